@@ -1,6 +1,6 @@
 # Says at once what is missing, where the compiler would say it one header at a time.
-set(needed_headers flatbuffers/flatbuffers.h fmt/format.h nlohmann/json.hpp
-                   protozero/pbf_reader.hpp xxhash.h)
+set(needed_headers flatbuffers/flatbuffers.h fmt/format.h minizip/unzip.h nlohmann/json.hpp
+                   protozero/pbf_reader.hpp xxhash.h zlib.h)
 if(ULNA_BUILD_CLI)
   list(APPEND needed_headers CLI/CLI.hpp libexif/exif-data.h stb/stb_image.h)
 endif()
