@@ -45,12 +45,16 @@ dev: deps
 
 # The shell reads these from the environment, unexpanded, so any file name is safe.
 $(foreach file,MODEL INPUT LABELS,$(eval override export $(file) := $$(value $(file))))
+# The demo's own model takes pixels from 0 to 1, unless ARGS says otherwise or INPUT is no picture.
+DEMO_PIXELS = $(if $(filter --pixels% --mean% --std% %.npy %.txt %.csv,$(ARGS) $(INPUT)),,--pixels unit)
 demo: release
 ifdef MODEL
-	build/release/bin/ulna run "$$MODEL" $${INPUT:+"$$INPUT"} $${LABELS:+--labels "$$LABELS"} $(ARGS)
+	@build/release/bin/ulna run "$$MODEL" $${INPUT:+"$$INPUT"} $${LABELS:+--labels "$$LABELS"} $(ARGS) || { \
+	  echo 'With make, flags go in ARGS, as in: make demo MODEL=... INPUT=... ARGS="--pixels imagenet"' >&2; \
+	  exit 1; }
 else
 	build/release/bin/ulna run examples/demo/digits.onnx "$${INPUT:-examples/demo/digit.png}" \
-	  --labels examples/demo/labels.txt --top 3 $(ARGS)
+	  --labels examples/demo/labels.txt --top 3 $(DEMO_PIXELS) $(ARGS)
 endif
 
 # The pkg-config file finds its prefix by itself, so one build serves any.

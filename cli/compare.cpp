@@ -49,12 +49,35 @@ std::vector<Findings::Expectation> check_files(const Session& session,
   return expectations;
 }
 
+std::filesystem::path model_in(const std::filesystem::path& folder) {
+  return folder / "model.ulna";
+}
+
+std::filesystem::path input_in(const std::filesystem::path& folder, size_t index) {
+  return folder / text("input_{}.npy", index);
+}
+
+/// How many inputs the reproducer has isn't known yet, so this claims all that it could replace.
+void claim_reproducer(const std::filesystem::path& folder, Destinations destinations) {
+  const std::vector<std::filesystem::path> inputs = numbered_files(folder, "input_", ".npy");
+  destinations.claim(model_in(folder), FileKind::saved_model);
+  for (const auto& path : inputs) destinations.claim(path, FileKind::array);
+
+  // An earlier reproducer has both parts. Either by itself is the user's own.
+  std::error_code absent;
+  const bool has_model = std::filesystem::is_regular_file(model_in(folder), absent);
+  if (has_model != inputs.empty()) return;
+  fail(ErrorKind::io,
+       "can't write {}: it is no part of an earlier reproducer; choose another folder",
+       quote((has_model ? model_in(folder) : inputs.front()).string()));
+}
+
 std::vector<std::string> write(const Comparison::Reproducer& reproducer,
                                const std::filesystem::path& folder) {
-  std::vector<std::string> paths{folder / "model.ulna"};
+  std::vector<std::string> paths{model_in(folder)};
   FileBatch files;
   for (size_t i = 0; i < reproducer.inputs.size(); ++i) {
-    paths.push_back(files.add_array(folder, text("input_{}", i), reproducer.inputs[i]));
+    files.add(paths.emplace_back(input_in(folder, i)), to_npy(reproducer.inputs[i]));
   }
   save(reproducer.model, paths.front());
   files.commit();
@@ -121,6 +144,10 @@ bool Findings::agrees() const {
 void compare_command(const ModelArguments& arguments, const CompareArguments& compare) {
   Findings findings{load_model(arguments)};
   const Model& model = findings.model;
+  if (compare.output_folder) {
+    const auto expected = Ports::outputs(model).assign(compare.expected);
+    claim_reproducer(*compare.output_folder, destinations_of(model, arguments, expected));
+  }
   const bool has_files = !compare.expected.empty();
   const std::vector<Input> inputs =
       read_inputs(model, arguments, has_files ? MissingInputs::ask : MissingInputs::randomise);

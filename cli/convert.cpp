@@ -38,8 +38,14 @@ void convert_command(const ModelArguments& arguments, const std::string& destina
         text("the output should end in .tosa or .ulna, but it is {}", quote(destination)));
   }
   const Model model = load_model(arguments);
+  destinations_of(model, arguments)
+      .claim(path, path.extension() == ".ulna" ? FileKind::saved_model : FileKind::tosa_model);
   with_shape_advice(model, arguments,
                     [&] { save(model, path, resolved_options(model, arguments)); });
+  // What went into a pipe can't be read back to be described.
+  if (!std::filesystem::is_regular_file(path)) {
+    return arguments.json ? print(file_json(destination)) : print_line("Wrote " + destination);
+  }
   const Conversion conversion{destination, std::filesystem::file_size(path), model,
                               Model::load(path)};
 

@@ -33,37 +33,50 @@ Tensor random_tensor(const TensorSpec& spec, std::mt19937& engine) {
 }
 
 /// A file's kind comes from its content, not its extension.
-Input read_input(const std::string& file, const TensorSpec& spec, ImageOptions options,
+Input read_input(const std::string& file, const TensorSpec& spec, const ImageOptions& options,
                  ChannelOrder usual_order, FunctionRef<TensorMetadata()> metadata) {
   const std::string content = read_file(file);
   try {
     if (is_npy(content)) return {spec.name, parse_npy(content), file, ""};
     if (!is_image(content)) return {spec.name, parse_numbers(content, spec), file, ""};
-    // As in TFLite's own libraries, a uint8 input takes the pixels themselves.
-    const bool asks_file =
-        options.mean.empty() && options.deviation.empty() && spec.info.type != DataType::uint8;
-    const TensorMetadata own = asks_file ? metadata() : TensorMetadata{};
-    options.mean.insert(options.mean.end(), own.mean.begin(), own.mean.end());
-    options.deviation.insert(options.deviation.end(), own.deviation.begin(), own.deviation.end());
-    auto [tensor, preprocessing] = image_to_tensor(content, spec, options, usual_order);
-    if (!own.mean.empty() || !own.deviation.empty()) preprocessing += ", as the model's file says";
+    auto [tensor, preprocessing] = image_to_tensor(content, spec, options, usual_order, metadata);
     return {spec.name, std::move(tensor), file, std::move(preprocessing)};
   } catch (const Error& error) {
     rethrow_at(file, error);
   }
 }
 
+/// Frameworks often state these for pixels of 0 to 1. No set of images is so close to black.
+void check_scaling(const Scaling& scaling) {
+  std::vector<double> values = scaling.mean;
+  values.insert(values.end(), scaling.deviation.begin(), scaling.deviation.end());
+  const auto is_fraction = [](double value) { return value > 0 && value < 1; };
+  if (std::ranges::any_of(values, is_fraction) && std::ranges::max(values) <= 1) {
+    throw UsageError(
+        "--mean and --std apply to pixels of 0 to 255, and these are for 0 to 1; multiply both by "
+        "255");
+  }
+}
+
 void check_image_options(const ImageOptions& options, const std::vector<Input>& inputs) {
   const auto is_picture = [](const Input& input) { return !input.preprocessing.empty(); };
-  const bool given = !options.mean.empty() || !options.deviation.empty() || options.crop;
+  const bool given = options.scaling || options.background || options.crop;
   if (given && std::ranges::none_of(inputs, is_picture)) {
-    throw UsageError("--mean, --std and --crop apply to images, and no input is one");
+    throw UsageError(
+        "--pixels, --mean, --std, --background and --crop apply to images, and no input is one");
   }
-  const auto fraction = [](double value) { return value > 0 && value < 1; };
-  if (!options.deviation.empty() && std::ranges::all_of(options.deviation, fraction)) {
-    complain(
-        "warning: --mean and --std apply to pixels of 0 to 255; "
-        "multiply both by 255 if yours are meant for 0 to 1");
+  if (options.scaling) check_scaling(*options.scaling);
+}
+
+/// The `tosa` back end writes these itself, as it plans, and can't know what else the command
+/// reads.
+void claim_dumps(const Options& options, Destinations& destinations) {
+  const auto tosa = options.backend_options.find("tosa");
+  if (tosa == options.backend_options.end()) return;
+  const auto folder = tosa->second.find("dump");
+  if (folder == tosa->second.end() || folder->second.empty()) return;
+  for (const auto& path : numbered_files(folder->second, "partition_", ".tosa")) {
+    destinations.claim(path, FileKind::tosa_model);
   }
 }
 
@@ -78,17 +91,23 @@ Model load_model(const ModelArguments& arguments, bool allow_unsupported) {
   }
   LoadOptions options = arguments.load;
   options.allow_unsupported = allow_unsupported;
-  return Model::load(arguments.path, options);
+  Model model = Model::load(arguments.path, options);
+  Destinations destinations = destinations_of(model, arguments);
+  claim_dumps(arguments.options, destinations);
+  return model;
 }
 
-Metadata metadata_of(const Model& model) {
-  try {
-    return model.metadata();
-  } catch (const Error& error) {
-    complain(text("warning: {}, or give --labels, --mean and --std", error.what()));
-    return {std::vector<TensorMetadata>(model.inputs().size()),
-            std::vector<TensorMetadata>(model.outputs().size())};
+Destinations destinations_of(const Model& model, const ModelArguments& arguments,
+                             const std::vector<std::optional<std::string>>& other_files) {
+  Destinations destinations;
+  destinations.protect(arguments.path);
+  for (const auto& path : arguments.options.backend_paths) destinations.protect(path);
+  for (const auto& files : {Ports::inputs(model).assign(arguments.inputs), other_files}) {
+    for (const std::optional<std::string>& file : files) {
+      if (file) destinations.protect(*file);
+    }
   }
+  return destinations;
 }
 
 Options resolved_options(const Model& model, const ModelArguments& arguments) {
@@ -132,7 +151,7 @@ std::vector<Input> read_inputs(const Model& model, const ModelArguments& argumen
       spec.info.shape = spec.default_shape = shape->second;
       spec.has_rank = true;
     }
-    const auto metadata = [&] { return metadata_of(model).inputs[i]; };
+    const auto metadata = [&] { return model.metadata(MetadataPart::inputs).inputs[i]; };
     inputs.push_back(files[i] ? read_input(*files[i], spec, arguments.image, usual_order, metadata)
                               : Input{spec.name, random_tensor(spec, engine), "", ""});
     const Shape& found = inputs.back().tensor.shape();

@@ -11,6 +11,7 @@
 
 #include "base/function_ref.hpp"
 #include "commands.hpp"
+#include "files/destinations.hpp"
 #include "ports.hpp"
 
 namespace ulna::cli {
@@ -29,8 +30,9 @@ enum class MissingInputs { ask, randomise };
 /// Also warns of each plug-in that can't be loaded, which the library passes over in silence.
 Model load_model(const ModelArguments& arguments, bool allow_unsupported = false);
 
-/// A model runs without it, so if it is damaged this only warns.
-Metadata metadata_of(const Model& model);
+/// For a command that reads the model, its inputs, its plug-ins, and `other_files`.
+Destinations destinations_of(const Model& model, const ModelArguments& arguments,
+                             const std::vector<std::optional<std::string>>& other_files = {});
 
 /// The options, with every shape under its input's own name.
 Options resolved_options(const Model& model, const ModelArguments& arguments);

@@ -115,7 +115,13 @@ void print_inspection(const std::string& path, const Inspection& inspection) {
 Inspection inspect(const ModelArguments& arguments) {
   Inspection inspection{.model = load_model(arguments, /*allow_unsupported=*/true)};
   const Model& model = inspection.model;
-  inspection.metadata = metadata_of(model);
+  try {
+    inspection.metadata = model.metadata();
+  } catch (const Error& error) {
+    inspection.metadata_error = error;
+    inspection.metadata.inputs.resize(model.inputs().size());
+    inspection.metadata.outputs.resize(model.outputs().size());
+  }
   inspection.problems.assign(model.unsupported().begin(), model.unsupported().end());
   if (!inspection.problems.empty()) return inspection;
   try {
@@ -176,6 +182,7 @@ void inspect_command(const ModelArguments& arguments, bool dot) {
   }
   check_supported(inspection.problems.empty(), "{} can't be run:\n  {}", arguments.path,
                   join(inspection.problems, "\n  "));
+  if (inspection.metadata_error && !dot) throw Error(*inspection.metadata_error);
 }
 
 void backends_command(const Options& options, bool json) {

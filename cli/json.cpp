@@ -248,6 +248,10 @@ std::string to_json(const Conversion& conversion) {
                {"outputs", tensors(written.outputs(), conversion.original.outputs())}});
 }
 
+std::string file_json(const std::string& file) {
+  return dump(Json::object({{"file", file}}));
+}
+
 std::string to_json(const Benchmark& benchmark) {
   Json json = setup_json(benchmark.setup);
   json["runs"] = benchmark.runs;

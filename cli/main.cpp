@@ -70,6 +70,19 @@ std::vector<double> read_channel_values(const char* flag, const std::string& lis
   return *values;
 }
 
+Colour read_colour(const std::string& words) {
+  const std::string name = CLI::detail::to_lower(words);
+  if (name == "white") return {255, 255, 255};
+  if (name == "black") return {0, 0, 0};
+  const std::vector levels = parse_list<double>(words).value_or(std::vector<double>());
+  const auto is_level = [](double level) { return level >= 0 && level <= 255; };
+  if (levels.size() != 3 || !std::ranges::all_of(levels, is_level)) {
+    throw UsageError(
+        text("--background takes white, black, or R,G,B from 0 to 255, but got {}", quote(words)));
+  }
+  return {levels[0], levels[1], levels[2]};
+}
+
 using Reader = std::function<void(const std::string&)>;
 
 /// An option with one value, which never swallows the positional arguments after it.
@@ -177,13 +190,28 @@ class CommandLine {
     ImageOptions& image = arguments_.image;
     command.add_option("INPUT", arguments_.inputs, "FILE or NAME=FILE: .npy, text or an image")
         ->type_name("");
-    add(command, "--mean", "R,G,B", "Images become (pixel - mean) / std, for pixels of 0 to 255",
-        [&](auto& list) { image.mean = read_channel_values("--mean", list); });
+    const auto scaling = [&image]() -> Scaling& {
+      return image.scaling ? *image.scaling : image.scaling.emplace();
+    };
+    CLI::Option* const pixels =
+        add(command, "--pixels", "NAME", "Scale images: unit, signed, raw, imagenet or caffe",
+            [&](auto& name) {
+              image.scaling = named_scaling(name);
+              if (image.scaling) return;
+              throw UsageError(
+                  text("there is no --pixels {}; choose from:{}", quote(name), scaling_choices()));
+            });
+    add(command, "--mean", "R,G,B", "Or scale them as (pixel - mean) / std, for pixels of 0 to 255",
+        [=](auto& list) { scaling().mean = read_channel_values("--mean", list); })
+        ->excludes(pixels);
     add(command, "--std", "R,G,B", "One number serves every channel, here and in --mean",
-        [&](auto& list) {
-          image.deviation = read_channel_values("--std", list);
-          if (std::ranges::count(image.deviation, 0.0) > 0) throw UsageError("--std can't be 0");
-        });
+        [=](auto& list) {
+          const auto& values = scaling().deviation = read_channel_values("--std", list);
+          if (std::ranges::count(values, 0.0) > 0) throw UsageError("--std can't be 0");
+        })
+        ->excludes(pixels);
+    add(command, "--background", "COLOUR", "What shows through an image: white, black or R,G,B",
+        [&](auto& words) { image.background = read_colour(words); });
     command.add_flag("--crop", image.crop, "Take an image's centre instead of stretching it");
   }
 

@@ -130,6 +130,9 @@ std::vector<TensorInfo> Timings::inputs_of(const Profile::Step& step) const {
 void profile_command(const ModelArguments& arguments, std::optional<int> runs,
                      const ProfileArguments& profile) {
   const Model model = load_model(arguments);
+  Destinations destinations = destinations_of(model, arguments);
+  if (profile.trace) destinations.claim(*profile.trace, FileKind::trace);
+  if (profile.html) destinations.claim(*profile.html, FileKind::page);
   Timings timings;
   with_shape_advice(model, arguments, [&] { timings = measure(model, arguments, runs, profile); });
   if (arguments.json) return print(to_json(timings));

@@ -63,6 +63,8 @@ struct RunResult {
 struct Inspection {
   Model model;
   Metadata metadata;
+  /// Why the metadata is empty, if it is damaged.
+  std::optional<Error> metadata_error;
   /// Why the model can't be run. There is then no setup and no plan.
   std::vector<std::string> problems;
   /// Nor are there if the model can be run, but not with 1 for each free extent. This says so.
@@ -132,6 +134,8 @@ std::string to_text(const std::vector<SourceNode>& sources);
 std::string to_json(const RunResult& result);
 std::string to_json(const Inspection& inspection);
 std::string to_json(const Conversion& conversion);
+/// The same with only the file's name.
+std::string file_json(const std::string& file);
 std::string to_json(const Benchmark& benchmark);
 std::string to_json(const Timings& timings);
 std::string to_json(const Findings& findings);

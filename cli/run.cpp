@@ -6,9 +6,10 @@
 
 #include "base/data_type.hpp"
 #include "base/fail.hpp"
+#include "base/labels.hpp"
 #include "base/tensor_info.hpp"
 #include "files/file.hpp"
-#include "files/labels.hpp"
+#include "files/npy.hpp"
 #include "results.hpp"
 #include "terminal.hpp"
 
@@ -66,21 +67,29 @@ Output summarise(const std::string& name, const Tensor& tensor, int top) {
   return output;
 }
 
-/// A list that is one too long or too short would name every class wrongly, so it must fit.
+Labels read_labels(const std::string& file) {
+  const std::string content = read_file(file, Labels::most_bytes);
+  try {
+    return Labels(content);
+  } catch (const Error& error) {
+    rethrow_at(file, error);
+  }
+}
+
 void attach_labels(const Labels& labels, const std::string& file, std::vector<Output>& outputs) {
   bool used = false;
   std::vector<std::string> described;
   for (Output& output : outputs) {
     described.push_back(text("{} {}", quote(output.name), output.info));
     const auto names = labels.for_classes(classes_of(output.info.shape));
-    if (names.empty()) continue;
-    for (Ranked& ranked : output.top) ranked.label = names[ranked.index];
+    if (!names) continue;
+    for (Ranked& ranked : output.top) ranked.label = (*names)[ranked.index];
     used = true;
   }
   check_argument(used,
-                 "{}: it has {}, but no output is a list of that many scores ({}); give one label "
-                 "a line for each class, with no heading",
-                 file, counted(labels.size(), "label"), join(described));
+                 "{}: it has {}, but no output is a list of that many scores ({}); give a line "
+                 "for each class, with no heading, and count any numbers from 0",
+                 file, labels.extent(), join(described));
 }
 
 /// By the share of a segmentation's pixels that each class wins.
@@ -115,21 +124,44 @@ void attach_own_labels(const TensorMetadata& metadata, const Tensor& tensor, int
     }
     return;
   }
-  const Labels labels(metadata.labels);
   const bool is_list = !output.top.empty();
-  const auto names =
-      labels.for_classes(is_list ? classes_of(tensor.shape()) : tensor.shape().back());
-  if (names.empty()) return;
+  const int64_t classes = is_list ? classes_of(tensor.shape()) : tensor.shape().back();
+  check_model(metadata.labels.size() == classes,
+              "the model's metadata has {} for output {}, which is {}; pack the right ones",
+              counted(metadata.labels.size(), "label"), quote(output.name), output.info);
   if (!is_list) output.top = rank_by_area(tensor, top);
   output.ranks_areas = !is_list;
-  for (Ranked& ranked : output.top) ranked.label = names[ranked.index];
+  for (Ranked& ranked : output.top) ranked.label = metadata.labels[ranked.index];
 }
 
-void save(const std::vector<Tensor>& tensors, const std::filesystem::path& folder,
+/// Calls `work`, and adds the ways to do without the labels of the model's file to its error.
+void with_label_advice(FunctionRef<void()> work) {
+  try {
+    work();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::invalid_model) throw;
+    fail(error.kind(), "{}, or give --labels, or just save the outputs with --output",
+         error.what());
+  }
+}
+
+std::vector<std::filesystem::path> claim_outputs(const Model& model,
+                                                 const ModelArguments& arguments,
+                                                 const RunArguments& run,
+                                                 const std::vector<std::string>& names) {
+  if (!run.output_folder) return {};
+  Destinations destinations = destinations_of(model, arguments, {run.labels});
+  std::vector<std::filesystem::path> paths = array_paths(*run.output_folder, names);
+  for (const auto& path : paths) destinations.claim(path, FileKind::array);
+  return paths;
+}
+
+void save(const std::vector<Tensor>& tensors, const std::vector<std::filesystem::path>& paths,
           std::vector<Output>& outputs) {
   FileBatch batch;
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    outputs[i].file = batch.add_array(folder, outputs[i].name, tensors[i]);
+  for (size_t i = 0; i < paths.size(); ++i) {
+    batch.add(paths[i], to_npy(tensors[i]));
+    outputs[i].file = paths[i];
   }
   batch.commit();
 }
@@ -175,10 +207,22 @@ void print_result(const RunResult& result, bool with_scores) {
 
 void run_command(const ModelArguments& arguments, const RunArguments& run) {
   const Model model = load_model(arguments);
+  std::vector<std::string> names = run.tensors;
+  if (names.empty()) {
+    for (const TensorSpec& spec : model.outputs()) names.push_back(spec.name);
+  }
+  const std::vector<std::filesystem::path> paths = claim_outputs(model, arguments, run, names);
   RunResult result;
   result.inputs = read_inputs(model, arguments, MissingInputs::ask);
+
+  const bool shows_scores = arguments.json || !run.output_folder || run.labels || run.top;
   std::optional<Labels> labels;
-  if (run.labels) labels = Labels::read(*run.labels);
+  Metadata own;
+  if (run.labels) {
+    labels = read_labels(*run.labels);
+  } else if (shows_scores && run.tensors.empty()) {
+    with_label_advice([&] { own = model.metadata(MetadataPart::outputs); });
+  }
 
   std::vector<Tensor> tensors;
   with_shape_advice(model, arguments, [&] {
@@ -187,22 +231,19 @@ void run_command(const ModelArguments& arguments, const RunArguments& run) {
     tensors = run.tensors.empty() ? session.run(inputs) : session.fetch(inputs, run.tensors);
     result.setup = setup_of(session, session.report());
   });
+  const int top = run.top.value_or(default_top);
   for (size_t i = 0; i < tensors.size(); ++i) {
-    const std::string& name = run.tensors.empty() ? model.outputs()[i].name : run.tensors[i];
-    result.outputs.push_back(summarise(name, tensors[i], run.top.value_or(default_top)));
+    result.outputs.push_back(summarise(names[i], tensors[i], top));
   }
   if (labels) attach_labels(*labels, *run.labels, result.outputs);
-  if (!labels && run.tensors.empty()) {
-    const Metadata metadata = metadata_of(model);
-    for (size_t i = 0; i < tensors.size(); ++i) {
-      attach_own_labels(metadata.outputs[i], tensors[i], run.top.value_or(default_top),
-                        result.outputs[i]);
-    }
+  for (size_t i = 0; i < own.outputs.size(); ++i) {
+    with_label_advice(
+        [&] { attach_own_labels(own.outputs[i], tensors[i], top, result.outputs[i]); });
   }
-  if (run.output_folder) save(tensors, *run.output_folder, result.outputs);
+  save(tensors, paths, result.outputs);
 
   if (arguments.json) return print(to_json(result));
-  print_result(result, !run.output_folder || run.labels || run.top);
+  print_result(result, shows_scores);
 }
 
 }  // namespace ulna::cli

@@ -12,6 +12,8 @@
 namespace ulna::cli {
 namespace {
 
+bool diverted = false;
+
 bool is_control(unsigned char byte) {
   return byte < ' ' || byte == 0x7F;
 }
@@ -32,14 +34,19 @@ size_t width_of(const std::string& cell) {
 }  // namespace
 
 void print(std::string_view content) {
-  std::fwrite(content.data(), 1, content.size(), stdout);
-  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
+  std::FILE* const stream = diverted ? stderr : stdout;
+  std::fwrite(content.data(), 1, content.size(), stream);
+  if (std::fflush(stream) != 0 || std::ferror(stream) != 0) {
     fail(ErrorKind::io, "can't write to standard output: {}", std::strerror(errno));
   }
 }
 
 void print_line(std::string_view line) {
   print(escaped(line) + "\n");
+}
+
+void divert_printing() {
+  diverted = true;
 }
 
 void complain(std::string_view message) noexcept {

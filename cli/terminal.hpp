@@ -16,6 +16,8 @@ namespace ulna::cli {
 void print(std::string_view content);
 /// The same for one line, with any control characters in it escaped.
 void print_line(std::string_view line = "");
+/// Sends both of those to standard error from now on, because a file is going to standard output.
+void divert_printing();
 /// Writes a message to standard error.
 void complain(std::string_view message) noexcept;
 

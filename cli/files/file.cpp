@@ -7,24 +7,17 @@
 #include <cstdio>
 #include <cstring>
 #include <memory>
+#include <set>
 
 #include "base/fail.hpp"
-#include "files/npy.hpp"
 
 namespace ulna::cli {
 namespace {
-
-constexpr size_t most_bytes = size_t{1} << 30;
 
 struct Close {
   void operator()(std::FILE* file) const { std::fclose(file); }
 };
 using File = std::unique_ptr<std::FILE, Close>;
-
-void check_size(const std::string& path, size_t bytes) {
-  check_argument(bytes <= most_bytes,
-                 "{}: the command line reads files of at most 1 GiB; use the Python package", path);
-}
 
 /// Tensors' names hold slashes and anything else. Some file systems ignore case.
 std::string unique_file_name(const std::string& name, std::set<std::string>& taken) {
@@ -45,7 +38,12 @@ std::string unique_file_name(const std::string& name, std::set<std::string>& tak
 
 }  // namespace
 
-std::string read_file(const std::string& path) {
+std::string read_file(const std::string& path, size_t most_bytes) {
+  const auto check_size = [&](size_t bytes) {
+    check_argument(bytes <= most_bytes,
+                   "{}: the command line reads such files up to {}; use the Python package", path,
+                   bytes_text(most_bytes));
+  };
   if (path.empty()) fail(ErrorKind::io, "a file's name is empty; give the path of a file");
   std::error_code error;
   if (std::filesystem::is_directory(path, error)) {
@@ -54,7 +52,7 @@ std::string read_file(const std::string& path) {
   std::string content;
   // A pipe has no size.
   if (const size_t size = std::filesystem::file_size(path, error); !error) {
-    check_size(path, size);
+    check_size(size);
     content.reserve(size);
   }
 
@@ -62,7 +60,7 @@ std::string read_file(const std::string& path) {
   std::array<char, 1 << 16> block{};
   while (file && std::feof(file.get()) == 0 && std::ferror(file.get()) == 0) {
     const size_t count = std::fread(block.data(), 1, block.size(), file.get());
-    check_size(path, content.size() + count);
+    check_size(content.size() + count);
     content.append(block.data(), count);
   }
   if (!file || std::ferror(file.get()) != 0) {
@@ -74,16 +72,19 @@ std::string read_file(const std::string& path) {
   return content;
 }
 
-std::string FileBatch::add(const std::filesystem::path& path, std::string_view content) {
+std::vector<std::filesystem::path> array_paths(const std::filesystem::path& folder,
+                                               const std::vector<std::string>& names) {
+  std::set<std::string> taken;
+  std::vector<std::filesystem::path> paths;
+  paths.reserve(names.size());
+  for (const std::string& name : names) paths.push_back(folder / unique_file_name(name, taken));
+  return paths;
+}
+
+void FileBatch::add(const std::filesystem::path& path, std::string_view content) {
   DraftFile& draft = drafts_.emplace_back(path);
   draft.append(std::as_bytes(std::span(content)));
   draft.close();
-  return path.string();
-}
-
-std::string FileBatch::add_array(const std::filesystem::path& folder, const std::string& name,
-                                 const Tensor& tensor) {
-  return add(folder / unique_file_name(name, array_names_), to_npy(tensor));
 }
 
 void FileBatch::commit() {

@@ -1,33 +1,33 @@
 #pragma once
 
+#include <cstddef>
 #include <deque>
 #include <filesystem>
-#include <set>
 #include <string>
 #include <string_view>
-
-#include <ulna/tensor.hpp>
+#include <vector>
 
 #include "base/draft_file.hpp"
 
 namespace ulna::cli {
 
 /// The whole of a file or pipe. Throws, naming it, if it can't be read or is empty or too large.
-std::string read_file(const std::string& path);
+std::string read_file(const std::string& path, size_t most_bytes = size_t{1} << 30);
 
-/// New files, none of which takes its name until all have been written in full.
+/// A .npy file in `folder` for each tensor, with a name that is like its own, but safe and unique.
+std::vector<std::filesystem::path> array_paths(const std::filesystem::path& folder,
+                                               const std::vector<std::string>& names);
+
+/// New files, none of which takes its name until all have been written in full. Each path should
+/// have been claimed from `Destinations`.
 class FileBatch {
  public:
-  /// Makes the folder if need be, and returns the path.
-  std::string add(const std::filesystem::path& path, std::string_view content);
-  /// Adds a .npy file in `folder`, with a name that is like `name`, but safe and unused.
-  std::string add_array(const std::filesystem::path& folder, const std::string& name,
-                        const Tensor& tensor);
+  /// Makes the folder if need be.
+  void add(const std::filesystem::path& path, std::string_view content);
   void commit();
 
  private:
   std::deque<DraftFile> drafts_;
-  std::set<std::string> array_names_;
 };
 
 }  // namespace ulna::cli

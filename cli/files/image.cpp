@@ -1,14 +1,12 @@
 #include "files/image.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <optional>
+#include <vector>
 
 #include "base/data_type.hpp"
 #include "base/fail.hpp"
 #include "base/tensor_info.hpp"
-#include "files/picture.hpp"
-#include "terminal.hpp"
 
 namespace ulna::cli {
 namespace {
@@ -58,64 +56,15 @@ int64_t extent_of(const TensorSpec& spec, int axis, int64_t otherwise) {
   return spec.default_shape[axis] > 1 ? spec.default_shape[axis] : otherwise;
 }
 
-/// Turns a pixel into a stored value.
-class Normalisation {
- public:
-  Normalisation(const TensorInfo& info, const ImageOptions& options, int channels)
-      : info_(info), channel_of_(info), mean_(options.mean), deviation_(options.deviation) {
-    for (const std::vector<double>& values : {mean_, deviation_}) {
-      check_argument(values.size() <= 1 || values.size() == channels,
-                     "the input has {}, but --mean or --std has {} numbers",
-                     counted(channels, "channel"), values.size());
-    }
-    if (mean_.empty() && deviation_.empty()) {
-      // Eight bits hold the pixel itself, whatever real number that stands for.
-      if (is_8_bit(info.type)) info_.quantization = {};
-      if (info.type == DataType::int8) mean_ = {128};
-      if (is_float(info.type) || info_.quantization) deviation_ = {255};
-    }
-  }
-
-  double operator()(uint8_t pixel, int channel, int64_t index) const {
-    const double real = (pixel - pick(mean_, channel, 0)) / pick(deviation_, channel, 1);
-    if (is_float(info_.type)) return real;
-    const int64_t group = channel_of_(index);
-    return std::nearbyint(real / info_.quantization.scale(group)) +
-           info_.quantization.zero_point(group);
-  }
-
-  std::string describe() const {
-    std::string formula = mean_.empty() ? "pixel" : "pixel - " + listed(mean_);
-    if (!deviation_.empty()) {
-      formula =
-          text("{} / {}", mean_.empty() ? formula : text("({})", formula), listed(deviation_));
-    }
-    return text("value = {}{}", formula, info_.quantization ? ", quantised" : "");
-  }
-
- private:
-  static double pick(const std::vector<double>& values, int channel, double otherwise) {
-    return values.empty() ? otherwise : values[values.size() == 1 ? 0 : channel];
-  }
-  static std::string listed(const std::vector<double>& values) {
-    return values.size() == 1 ? join(values) : text("[{}]", join(values));
-  }
-
-  TensorInfo info_;
-  ChannelOf channel_of_;
-  std::vector<double> mean_;
-  std::vector<double> deviation_;
-};
-
-Tensor to_tensor(const Picture& picture, const TensorInfo& info, bool planar,
-                 const Normalisation& normalise) {
+Tensor to_tensor(const Picture& picture, const TensorInfo& info, bool planar, const Scaler& scale) {
   const int64_t area = picture.width * picture.height;
-  std::vector<double> values(picture.pixels.size());
+  std::vector<double> values(picture.samples());
   for (int64_t place = 0; place < area; ++place) {
+    const int64_t pixel = place * picture.channels;
     for (int channel = 0; channel < picture.channels; ++channel) {
-      const int64_t from = place * picture.channels + channel;
-      const int64_t to = planar ? channel * area + place : from;
-      values[to] = normalise(picture.pixels[from], channel, to);
+      const int64_t from = pixel + (scale.bgr() ? 2 - channel : channel);
+      const int64_t to = planar ? channel * area + place : pixel + channel;
+      values[to] = scale(picture.sample(from), channel, to);
     }
   }
   Tensor tensor(info.type, info.shape);
@@ -123,23 +72,41 @@ Tensor to_tensor(const Picture& picture, const TensorInfo& info, bool planar,
   return tensor;
 }
 
+/// No ground suits every picture: white hides light ink, black hides dark, and a model may care
+/// which it gets.
+Picture settle_alpha(Picture picture, int channels, const std::optional<Colour>& background,
+                     std::vector<std::string>& steps) {
+  if (is_opaque(picture)) {
+    if (picture.channels == channels) return picture;
+    return flattened(picture, {}, channels);
+  }
+  if (background) {
+    steps.push_back(text("laid on {}", join(*background, ",")));
+    return flattened(picture, *background, channels);
+  }
+  check_argument(picture.channels == channels,
+                 "the image is partly transparent, and the input has no alpha channel; say what "
+                 "shows through, with --background white, black or R,G,B");
+  return picture;
+}
+
 /// Adds what it does to `steps`.
-Picture fit(Picture picture, int64_t width, int64_t height, bool crop,
-            std::vector<std::string>& steps) {
-  if (crop && picture.width * height != picture.height * width) {
+Picture fit(Picture picture, int64_t width, int64_t height, int channels,
+            const ImageOptions& options, std::vector<std::string>& steps) {
+  if (options.crop && picture.width * height != picture.height * width) {
     picture = centre_of(picture, width, height);
     steps.push_back(text("cropped to the centre {}x{}", picture.width, picture.height));
   }
+  picture = settle_alpha(std::move(picture), channels, options.background, steps);
   if (picture.width == width && picture.height == height) return picture;
-  steps.push_back(text("{} to {}x{}", crop ? "resized" : "stretched", width, height));
+  steps.push_back(text("{} to {}x{}", options.crop ? "resized" : "stretched", width, height));
   return resized(picture, width, height);
 }
 
-std::string describe_channels(const DecodedPicture& decoded, int channels, const Layout& layout) {
-  std::string words = channels == 1 ? "grey" : channels == 3 ? "RGB" : "RGBA";
-  if (channels == 1 && decoded.had_colour) words = "made grey";
-  if (channels > 1) words += layout.planar() ? " channels-first" : " channels-last";
-  return decoded.had_alpha && channels < 4 ? words + ", alpha dropped" : words;
+std::string describe_channels(bool had_colour, int channels, bool bgr, const Layout& layout) {
+  if (channels == 1) return had_colour ? "made grey" : "grey";
+  return text("{}{} channels-{}", bgr ? "BGR" : "RGB", channels == 4 ? "A" : "",
+              layout.planar() ? "first" : "last");
 }
 
 }  // namespace
@@ -149,7 +116,8 @@ bool is_image(std::string_view content) {
 }
 
 PreparedImage image_to_tensor(std::string_view content, const TensorSpec& spec,
-                              const ImageOptions& options, ChannelOrder usual_order) {
+                              const ImageOptions& options, ChannelOrder usual_order,
+                              FunctionRef<TensorMetadata()> metadata) {
   const std::optional<Layout> layout = find_layout(spec.info.shape, usual_order);
   check_argument(layout && spec.info.type != DataType::boolean,
                  "input {} is {}, which is not one image of 1, 3 or 4 channels; give it .npy or "
@@ -168,14 +136,15 @@ PreparedImage image_to_tensor(std::string_view content, const TensorSpec& spec,
   const int64_t height = info.shape[layout->height] =
       extent_of(spec, layout->height, decoded.upright.height);
 
-  std::vector<std::string> steps{text("{}x{} {}{}", decoded.upright.width, decoded.upright.height,
+  std::vector<std::string> steps{text("{}x{} {}{}{}", decoded.upright.width, decoded.upright.height,
+                                      decoded.upright.deep ? "16-bit " : "",
                                       picture_format(content),
                                       decoded.turned ? " (turned upright)" : "")};
-  const Picture picture = fit(std::move(decoded.upright), width, height, options.crop, steps);
-  const Normalisation normalise(info, options, channels);
-  steps.push_back(describe_channels(decoded, channels, *layout));
-  steps.push_back(normalise.describe());
-  return {to_tensor(picture, info, layout->planar(), normalise), join(steps)};
+  const Picture picture = fit(std::move(decoded.upright), width, height, channels, options, steps);
+  const Scaler scale(picture, info, options.scaling, metadata);
+  steps.push_back(describe_channels(decoded.had_colour, channels, scale.bgr(), *layout));
+  steps.push_back(scale.describe());
+  return {to_tensor(picture, info, layout->planar(), scale), join(steps)};
 }
 
 }  // namespace ulna::cli

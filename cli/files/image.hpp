@@ -2,19 +2,23 @@
 
 // From a JPEG, PNG or BMP file to a model's input.
 
+#include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include <ulna/model.hpp>
+
+#include "base/function_ref.hpp"
+#include "files/picture.hpp"
+#include "files/scaling.hpp"
 
 namespace ulna::cli {
 
 struct ImageOptions {
-  /// Real values are `(pixel - mean) / deviation`. Each has one number, or one for each channel.
-  /// With both empty, the input's type decides.
-  std::vector<double> mean;
-  std::vector<double> deviation;
+  /// Without one, the model's file or the input's type decides.
+  std::optional<Scaling> scaling;
+  /// What shows through transparent pixels.
+  std::optional<Colour> background;
   /// Keep the aspect ratio by cutting off two edges, instead of stretching.
   bool crop = false;
 };
@@ -29,8 +33,9 @@ struct PreparedImage {
 
 bool is_image(std::string_view content);
 
-/// `usual_order` decides where the input's shape allows both.
+/// `usual_order` decides where the input's shape allows both. `metadata` is the input's.
 PreparedImage image_to_tensor(std::string_view content, const TensorSpec& spec,
-                              const ImageOptions& options, ChannelOrder usual_order);
+                              const ImageOptions& options, ChannelOrder usual_order,
+                              FunctionRef<TensorMetadata()> metadata);
 
 }  // namespace ulna::cli

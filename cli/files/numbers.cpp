@@ -8,43 +8,34 @@
 #include "base/data_type.hpp"
 #include "base/fail.hpp"
 #include "base/parse.hpp"
-#include "files/text_files.hpp"
+#include "base/text_files.hpp"
+#include "files/cells.hpp"
 
 namespace ulna::cli {
 namespace {
 
 constexpr size_t npos = std::string_view::npos;
-constexpr size_t longest_quoted_word = 40;
 
-/// A comment starts with a lone `#`. Spreadsheets write errors such as `#N/A`, which are not that.
-std::string_view without_comment(std::string_view line) {
-  return line == "#" ? "" : line.substr(0, line.find("# "));
-}
-
-/// Collects the elements of one input, a line at a time.
+/// Collects the elements of one input.
 class NumberReader {
  public:
-  /// Spreadsheets separate with semicolons where the comma is the decimal mark.
-  NumberReader(const TensorSpec& spec, bool semicolons)
-      : spec_(spec), separator_(semicolons ? ';' : ',') {}
-
-  void read_line(std::string_view line) {
-    ++line_;
-    line = without_comment(line);
-    line = line.substr(0, line.find_last_not_of(" \t,;") + 1);
-    if (trim(line, " \t[],;\"").empty()) return;
-    ++rows_;
-    const size_t before = count();
-    if (line.find(separator_) == npos) {
-      read_words(line);
-    } else {
-      read_fields(line);
-    }
-    check_row(count() - before);
+  NumberReader(std::string_view content, const TensorSpec& spec)
+      : spec_(spec),
+        dialect_(content),
+        fixed_(std::ranges::count(spec.info.shape, free_extent) == 0) {
+    check_commas_separate();
+    rows_ = read_cells(content, dialect_,
+                       [this](std::string_view word, size_t line) { read_number(word, line); });
   }
 
   Tensor finish() const {
+    check_argument(count() > 0, "the file has no numbers in it");
+    check_argument(fixed_ || !dialect_.starts_by_counting || !has_fractions_ || rows_.count() == 1,
+                   "the first row counts from 0, so it may be a heading; take it out, or if it is "
+                   "data, start it with 0.0");
+    rows_.check_even(spec_);
     Tensor tensor(spec_.info.type, shape());
+    rows_.check_width(spec_, tensor.shape());
     std::ranges::copy(elements_, tensor.mutable_bytes().begin());
     return tensor;
   }
@@ -52,66 +43,54 @@ class NumberReader {
  private:
   size_t count() const { return elements_.size() / size_of(spec_.info.type); }
 
-  /// The input's shape with 1 for each free extent.
-  Shape least_shape() const {
-    Shape shape = spec_.info.shape;
-    std::ranges::replace(shape, free_extent, 1);
-    return shape;
-  }
-
-  /// Where any count of samples will do, only the rows can show that a column is missing.
-  void check_row(size_t numbers) const {
-    const Shape least = least_shape();
-    const auto sample = static_cast<size_t>(least.elements());
-    if (least == spec_.info.shape || numbers == 0 || sample == 0) return;
-    check_argument(numbers % sample == 0 || sample % numbers == 0,
-                   "line {} has {}, but input {} has shape {} and needs a multiple of {}; fill in "
-                   "the row, or give the shape with --shape",
-                   line_, counted(numbers, "number"), quote(spec_.name), spec_.info.shape, sample);
-  }
-
-  void read_fields(std::string_view line) {
-    for (size_t start = 0; start <= line.size();) {
-      const size_t end = std::min(line.find(separator_, start), line.size());
-      const std::string_view written = line.substr(start, end - start);
-      const std::string_view field = trim(written, " \t[]\"");
-      check_argument(!field.empty(), "line {} has an empty field; fill in its number", line_);
-      if (field.find_first_of(blanks) != npos || std::ranges::count(written, '"') % 2 != 0) {
-        fail(ErrorKind::invalid_argument,
-             "line {}: {} is not one number; separate numbers in one way, use a point for "
-             "decimals, and leave out headings and marks for thousands",
-             line_, quote(field.substr(0, longest_quoted_word)));
-      }
-      read_words(field);
-      start = end + 1;
+  /// A column with decimal commas looks like a table of pairs. Only an input that takes pairs, or
+  /// takes no fractions, settles that.
+  void check_commas_separate() const {
+    int64_t width = 1;
+    for (const int64_t extent : spec_.info.shape) {
+      if (extent != 1) width = extent;
     }
+    check_argument(dialect_.paired_line == 0 || width == 2 || !is_float(spec_.info.type),
+                   "line {}: its comma may be a decimal mark, as input {} has shape {} and takes "
+                   "no pairs; use a point for decimals, or a space between two numbers",
+                   dialect_.paired_line, quote(spec_.name), spec_.info.shape);
   }
 
-  void read_words(std::string_view words) {
-    while (!(words = trim(words)).empty()) {
-      const std::string_view word = words.substr(0, words.find_first_of(blanks));
-      words.remove_prefix(word.size());
-      const std::string_view bare = trim(word, "[]\"");
-      if (!bare.empty()) read_number(bare);
-    }
+  /// Where a file has both marks, one of them groups thousands.
+  void check_one_mark(std::string_view word, size_t line) const {
+    if (word.find(',') == npos) return;
+    check_argument(!dialect_.points,
+                   "line {}: {} has a comma, and the file has points too; use one of them for "
+                   "decimals, and leave out marks for thousands",
+                   line, quote_start(word));
   }
 
-  void read_number(std::string_view word) {
+  void read_number(std::string_view word, size_t line) {
     std::string plain(word.substr(word.starts_with('+') ? 1 : 0));
-    std::ranges::replace(plain, ',', '.');
+    if (dialect_.decimal_commas()) std::ranges::replace(plain, ',', '.');
     if (strcasecmp(plain.c_str(), "true") == 0) plain = "1";
     if (strcasecmp(plain.c_str(), "false") == 0) plain = "0";
     const std::optional<double> value = parse_number<double>(plain);
     if (!value) {
       fail(ErrorKind::invalid_argument,
            "line {}: {} is not a number; an input is .npy, JPEG, PNG, BMP, or text with nothing "
-           "but numbers",
-           line_, quote(word.substr(0, longest_quoted_word)));
+           "but numbers, so leave out headings, units and marks for thousands",
+           line, quote_start(word));
     }
+    check_one_mark(word, line);
+    has_fractions_ = has_fractions_ || plain.find('.') != npos;
     if (!append(plain, *value)) {
-      fail(ErrorKind::invalid_argument, "line {}: input {} needs {}, which can't hold {}{}", line_,
-           quote(spec_.name), spec_.info.type, word.substr(0, longest_quoted_word),
+      fail(ErrorKind::invalid_argument, "line {}: input {} needs {}, which can't hold {}{}", line,
+           quote(spec_.name), spec_.info.type, trim(quote_start(word), "\""),
            spec_.info.quantization ? "; give the quantised integers" : "");
+    }
+    // The exact count helps with a near miss, but isn't worth reading a vast file for.
+    constexpr size_t counted_excess = 1 << 20;
+    if (fixed_ && spec_.has_rank && count() % counted_excess == 0) {
+      const size_t needed = spec_.info.shape.elements();
+      check_argument(count() < needed + counted_excess,
+                     "input {} has shape {} and needs {}, but the file has over {}",
+                     quote(spec_.name), spec_.info.shape, counted(needed, "number"), count());
     }
   }
 
@@ -139,12 +118,12 @@ class NumberReader {
     const size_t total = count();
     const Shape& declared = spec_.info.shape;
     const auto free_axes = std::ranges::count(declared, free_extent);
-    check_argument(total > 0, "the file has no numbers in it");
     // One line is one sample, which settles every free extent but the last.
-    check_argument(spec_.has_rank && (free_axes <= 1 || rows_ == 1),
+    check_argument(spec_.has_rank && (free_axes <= 1 || rows_.count() == 1),
                    "its {} could fill input {} in several ways; give the shape with --shape",
                    counted(total, "number"), quote(spec_.name));
-    Shape shape = least_shape();
+    Shape shape = declared;
+    std::ranges::replace(shape, free_extent, 1);
     const int64_t unit = shape.elements();
     for (int axis = shape.rank() - 1; axis >= 0 && unit > 0; --axis) {
       if (declared[axis] != free_extent) continue;
@@ -158,19 +137,13 @@ class NumberReader {
   }
 
   const TensorSpec& spec_;
-  char separator_;
-  size_t line_ = 0;
-  size_t rows_ = 0;
+  Dialect dialect_;
+  /// Whether the input has no free extent.
+  bool fixed_;
+  Rows rows_;
+  bool has_fractions_ = false;
   std::vector<std::byte> elements_;
 };
-
-bool uses_semicolons(std::string_view rest) {
-  while (!rest.empty()) {
-    const std::string_view line = take_line(rest);
-    if (without_comment(line).find(';') != npos) return true;
-  }
-  return false;
-}
 
 }  // namespace
 
@@ -180,9 +153,7 @@ Tensor parse_numbers(std::string_view content, const TensorSpec& spec) {
   const std::string decoded = to_utf8(content);
   check_argument(decoded.find('\0') == npos,
                  "the file isn't .npy, JPEG, PNG, BMP or text; convert it to one of those");
-  NumberReader reader(spec, uses_semicolons(decoded));
-  for (std::string_view rest = decoded; !rest.empty();) reader.read_line(take_line(rest));
-  return reader.finish();
+  return NumberReader(decoded, spec).finish();
 }
 
 }  // namespace ulna::cli

@@ -1,13 +1,11 @@
 #include "files/picture.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <memory>
 
-#include <libexif/exif-data.h>
-
 #include "base/fail.hpp"
+#include "files/orientation.hpp"
 
 // The resizer asserts exact float equalities, which some ordinary sizes miss by a rounding error.
 #define STBIR_ASSERT(condition) static_cast<void>(0)
@@ -63,64 +61,26 @@ struct Source {
        truncated ? "is truncated" : text("can't be decoded ({})", reason ? reason : "damaged"));
 }
 
-/// A PNG's eXIf chunk, under the heading that libexif expects. Chunks are a big-endian length,
-/// a type, data and a checksum.
-std::string png_exif(std::string_view content) {
-  for (size_t at = png_signature.size(); at + 8 <= content.size();) {
-    const size_t length = exif_get_long(bytes_of(content) + at, EXIF_BYTE_ORDER_MOTOROLA);
-    if (content.substr(at + 4, 4) == "eXIf") {
-      return std::string("Exif\0\0", 6).append(content.substr(at + 8, length));
-    }
-    at += length + 12;
-  }
-  return "";
-}
-
-/// How upright coordinates map to stored ones: swap the axes, then reverse them.
-struct Orientation {
-  bool swap = false;
-  bool reverse_x = false;
-  bool reverse_y = false;
-};
-
-Orientation orientation_of(std::string_view content) {
-  constexpr std::array<Orientation, 9> by_tag{{{},
-                                               {},
-                                               {.reverse_x = true},
-                                               {.reverse_x = true, .reverse_y = true},
-                                               {.reverse_y = true},
-                                               {.swap = true},
-                                               {.swap = true, .reverse_y = true},
-                                               {.swap = true, .reverse_x = true, .reverse_y = true},
-                                               {.swap = true, .reverse_x = true}}};
-  const bool png = content.starts_with(png_signature);
-  const std::string chunk = png ? png_exif(content) : "";
-  const std::string_view holder = png ? chunk : content;
-  const std::unique_ptr<ExifData, void (*)(ExifData*)> exif(
-      exif_data_new_from_data(bytes_of(holder), holder.size()), exif_data_unref);
-  if (!exif) return {};
-  const ExifEntry* entry = exif_content_get_entry(exif->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION);
-  if (entry == nullptr || entry->format != EXIF_FORMAT_SHORT || entry->size < 2) return {};
-  const size_t tag = exif_get_short(entry->data, exif_data_get_byte_order(exif.get()));
-  return tag < by_tag.size() ? by_tag[tag] : Orientation{};
-}
-
-Picture blank(int64_t width, int64_t height, int channels) {
+/// With the channels and the depth of `like`.
+Picture blank(int64_t width, int64_t height, const Picture& like) {
   check_pixels(width, height);
-  return {width, height, channels, std::vector<uint8_t>(width * height * channels)};
+  return {width, height, like.channels, like.deep,
+          std::vector<uint8_t>(width * height * like.pixel_bytes())};
 }
 
-Picture turn_upright(const uint8_t* stored, int64_t width, int64_t height, int channels,
-                     Orientation turn) {
-  Picture upright = turn.swap ? blank(height, width, channels) : blank(width, height, channels);
-  uint8_t* to = upright.pixels.data();
+/// `form` describes the pixels at `stored`, and has none of its own.
+Picture turn_upright(const uint8_t* stored, const Picture& form, Orientation turn) {
+  Picture upright =
+      turn.swap ? blank(form.height, form.width, form) : blank(form.width, form.height, form);
+  const int64_t pixel_bytes = form.pixel_bytes();
+  uint8_t* to = upright.bytes.data();
   for (int64_t y = 0; y < upright.height; ++y) {
     for (int64_t x = 0; x < upright.width; ++x) {
       int64_t column = turn.swap ? y : x;
       int64_t row = turn.swap ? x : y;
-      if (turn.reverse_x) column = width - 1 - column;
-      if (turn.reverse_y) row = height - 1 - row;
-      to = std::copy_n(stored + (row * width + column) * channels, channels, to);
+      if (turn.reverse_x) column = form.width - 1 - column;
+      if (turn.reverse_y) row = form.height - 1 - row;
+      to = std::copy_n(stored + (row * form.width + column) * pixel_bytes, pixel_bytes, to);
     }
   }
   return upright;
@@ -136,26 +96,34 @@ std::string_view picture_format(std::string_view content) {
 
 DecodedPicture decode_picture(std::string_view content, int channels) {
   constexpr stbi_io_callbacks callbacks{Source::read, Source::skip, Source::at_end};
+  const auto size = static_cast<int>(content.size());
   int width = 0;
   int height = 0;
   int stored_channels = 0;
   // A bad header is left for the decoder, which says more about it. A BMP's height has a sign.
-  if (stbi_info_from_memory(bytes_of(content), static_cast<int>(content.size()), &width, &height,
-                            &stored_channels) != 0) {
+  if (stbi_info_from_memory(bytes_of(content), size, &width, &height, &stored_channels) != 0) {
     check_pixels(width, std::abs(int64_t{height}));
   }
 
+  const std::string_view format = picture_format(content);
+  // The header doesn't show every kind of transparency, so alpha is asked of all that may have it.
+  const int wanted = format == "JPEG" || channels == 4 ? channels : channels + 1;
+  const bool deep = stbi_is_16_bit_from_memory(bytes_of(content), size) != 0;
   Source source{content};
-  const std::unique_ptr<uint8_t, void (*)(void*)> stored(
-      stbi_load_from_callbacks(&callbacks, &source, &width, &height, &stored_channels, channels),
-      stbi_image_free);
+  const auto load = [&](auto loader) -> void* {
+    return loader(&callbacks, &source, &width, &height, &stored_channels, wanted);
+  };
+  const std::unique_ptr<void, void (*)(void*)> stored(
+      deep ? load(stbi_load_16_from_callbacks) : load(stbi_load_from_callbacks), stbi_image_free);
   if (!stored || source.overrun) fail_to_decode(content, source.overrun || source.rest.empty());
 
-  const Orientation turn = orientation_of(content);
-  return {.upright = turn_upright(stored.get(), width, height, channels, turn),
-          .turned = turn.swap || turn.reverse_x || turn.reverse_y,
-          .had_colour = stored_channels >= 3,
-          .had_alpha = stored_channels % 2 == 0};
+  const Orientation turn = format == "JPEG"  ? jpeg_orientation(content)
+                           : format == "PNG" ? png_orientation(content)
+                                             : Orientation{};
+  return {.upright = turn_upright(static_cast<const uint8_t*>(stored.get()),
+                                  {width, height, wanted, deep}, turn),
+          .turned = !turn.upright(),
+          .had_colour = stored_channels >= 3};
 }
 
 Picture centre_of(const Picture& picture, int64_t width, int64_t height) {
@@ -164,23 +132,53 @@ Picture centre_of(const Picture& picture, int64_t width, int64_t height) {
     return std::clamp<int64_t>((extent * up + down / 2) / down, 1, most);
   };
   Picture centre = blank(scaled(picture.height, width, height, picture.width),
-                         scaled(picture.width, height, width, picture.height), picture.channels);
+                         scaled(picture.width, height, width, picture.height), picture);
   const int64_t left = (picture.width - centre.width) / 2;
   const int64_t top = (picture.height - centre.height) / 2;
-  const int64_t row_bytes = centre.width * centre.channels;
+  const int64_t row_bytes = centre.width * centre.pixel_bytes();
   for (int64_t y = 0; y < centre.height; ++y) {
-    std::copy_n(&picture.pixels[((top + y) * picture.width + left) * picture.channels], row_bytes,
-                &centre.pixels[y * row_bytes]);
+    std::copy_n(&picture.bytes[((top + y) * picture.width + left) * picture.pixel_bytes()],
+                row_bytes, &centre.bytes[y * row_bytes]);
   }
   return centre;
 }
 
+bool is_opaque(const Picture& picture) {
+  if (!picture.has_alpha()) return true;
+  for (int64_t i = picture.channels - 1; i < picture.samples(); i += picture.channels) {
+    if (picture.sample(i) != picture.full_scale()) return false;
+  }
+  return true;
+}
+
+Picture flattened(const Picture& picture, const Colour& ground, int channels) {
+  const int colours = picture.channels - 1;
+  const double full = picture.full_scale();
+  // The weights of ITU-R BT.601, as in the decoder.
+  const double grey = 0.299 * ground[0] + 0.587 * ground[1] + 0.114 * ground[2];
+  Picture flat = blank(picture.width, picture.height, {.channels = channels, .deep = picture.deep});
+  for (int64_t place = 0; place < picture.width * picture.height; ++place) {
+    const int64_t from = place * picture.channels;
+    const double cover = picture.sample(from + colours) / full;
+    for (int channel = 0; channel < colours; ++channel) {
+      const double under = (colours == 1 ? grey : ground[channel]) * full / 255;
+      flat.set_sample(place * channels + channel,
+                      std::lrint(cover * picture.sample(from + channel) + (1 - cover) * under));
+    }
+    if (flat.has_alpha()) flat.set_sample(place * channels + colours, picture.full_scale());
+  }
+  return flat;
+}
+
 Picture resized(const Picture& picture, int64_t width, int64_t height) {
-  Picture result = blank(width, height, picture.channels);
-  const int done = stbir_resize_uint8_generic(
-      picture.pixels.data(), picture.width, picture.height, 0, result.pixels.data(), width, height,
-      0, picture.channels, STBIR_ALPHA_CHANNEL_NONE, 0, STBIR_EDGE_CLAMP, STBIR_FILTER_TRIANGLE,
-      STBIR_COLORSPACE_LINEAR, nullptr);
+  Picture result = blank(width, height, picture);
+  // Colours are weighted by alpha, so that those of unseen pixels don't bleed into the rest.
+  const int alpha = picture.has_alpha() ? picture.channels - 1 : STBIR_ALPHA_CHANNEL_NONE;
+  const int done =
+      stbir_resize(picture.bytes.data(), picture.width, picture.height, 0, result.bytes.data(),
+                   width, height, 0, picture.deep ? STBIR_TYPE_UINT16 : STBIR_TYPE_UINT8,
+                   picture.channels, alpha, 0, STBIR_EDGE_CLAMP, STBIR_EDGE_CLAMP,
+                   STBIR_FILTER_TRIANGLE, STBIR_FILTER_TRIANGLE, STBIR_COLORSPACE_LINEAR, nullptr);
   if (done == 0) fail(ErrorKind::out_of_memory, "there isn't enough memory to resize the image");
   return result;
 }

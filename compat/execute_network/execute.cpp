@@ -10,6 +10,7 @@
 #include "commands.hpp"
 #include "execute_network/execute_network.hpp"
 #include "execute_network/tensor_files.hpp"
+#include "files/destinations.hpp"
 #include "files/file.hpp"
 #include "ports.hpp"
 #include "repeat.hpp"
@@ -79,9 +80,11 @@ class Executor {
         model_(Model::load(job.model)),
         inputs_(order_of(cli::Ports::inputs(model_), job.input_names)),
         outputs_(order_of(cli::Ports::outputs(model_), job.output_names)),
+        input_files_(files_of(job.input_files, inputs_.size(), "--input-tensor-data")),
         output_files_(files_of(job.output_files, outputs_.size(), "--write-outputs-to-file")),
         comparison_files_(files_of(job.comparison_files, outputs_.size(), "--compare-output")) {
     choose_shapes();
+    claim_files();
     read_inputs();
   }
 
@@ -109,9 +112,7 @@ class Executor {
     if (job_.profiles) cli::print(profile.to_trace());
 
     cli::FileBatch files;
-    if (job_.writes_dot)
-      contents[std::filesystem::path(job_.model).replace_extension(".dot")] =
-          to_dot(session.report());
+    if (job_.writes_dot) contents[dot_file()] = to_dot(session.report());
     for (const auto& [file, content] : contents) files.add(file, content);
     files.commit();
     check_argument(job_.threshold_ms == 0 || slowest <= job_.threshold_ms,
@@ -133,9 +134,33 @@ class Executor {
     }
   }
 
+  std::filesystem::path dot_file() const {
+    return std::filesystem::path(job_.model).replace_extension(".dot");
+  }
+
+  void claim_files() const {
+    cli::Destinations destinations;
+    destinations.protect(job_.model);
+    for (const auto& files : {input_files_, comparison_files_}) {
+      for (const std::string& file : files) destinations.protect(file);
+    }
+    for (const std::string& file : output_files_) destinations.claim(file, kind_of_output(file));
+    if (job_.writes_dot) destinations.claim(dot_file(), cli::FileKind::plan_graph);
+
+    // Iterations cycle through both lists, and those that share a file must share their inputs.
+    if (input_files_.empty() || output_files_.empty()) return;
+    const size_t input_sets = input_files_.size() / inputs_.size();
+    const size_t output_sets = output_files_.size() / outputs_.size();
+    if (job_.iterations > output_sets && output_sets % input_sets != 0) {
+      throw UsageError(
+          text("the results of different inputs would both go to {}; give --write-outputs-to-file "
+               "a file for each output of each of the {} sets of inputs",
+               quote(output_files_.front()), input_sets));
+    }
+  }
+
   void read_inputs() {
-    const std::vector<std::string> files =
-        files_of(job_.input_files, inputs_.size(), "--input-tensor-data");
+    const std::vector<std::string>& files = input_files_;
     feeds_.assign(files.empty() ? 1 : files.size() / inputs_.size(), Tensors(inputs_.size()));
     for (size_t i = 0; i < feeds_.size() * inputs_.size(); ++i) {
       const size_t place = inputs_[i % inputs_.size()];
@@ -195,6 +220,7 @@ class Executor {
   Model model_;
   std::vector<size_t> inputs_;
   std::vector<size_t> outputs_;
+  std::vector<std::string> input_files_;
   std::vector<std::string> output_files_;
   std::vector<std::string> comparison_files_;
   std::map<std::string, Shape> shapes_;

@@ -6,6 +6,7 @@
 #include "base/data_type.hpp"
 #include "base/fail.hpp"
 #include "base/tensor_info.hpp"
+#include "base/text_files.hpp"
 #include "files/file.hpp"
 #include "files/npy.hpp"
 #include "files/numbers.hpp"
@@ -16,8 +17,23 @@ namespace {
 
 /// An output's file starts with `name, Type : `, or in older releases `name: `.
 std::string_view without_heading(std::string_view content) {
-  const size_t colon = content.rfind(": ");
+  std::string_view rest = content;
+  const std::string_view line = take_line(rest);
+  const size_t colon = line.substr(0, line.find("# ")).rfind(": ");
   return colon == std::string_view::npos ? content : content.substr(colon + 2);
+}
+
+std::vector<int64_t> long_extents(const Shape& shape) {
+  std::vector<int64_t> extents(shape.begin(), shape.end());
+  std::erase(extents, 1);
+  return extents;
+}
+
+/// An array of another shape, such as channels-first for channels-last, would be scrambled.
+bool keeps_its_order(const Shape& found, const Shape& needed) {
+  const std::vector<int64_t> from = long_extents(found);
+  const std::vector<int64_t> to = long_extents(needed);
+  return from == to || from.size() <= 1 || to.size() <= 1;
 }
 
 Tensor quantized(const Tensor& reals, const TensorInfo& info) {
@@ -42,12 +58,14 @@ Tensor read_tensor(const std::string& file, const std::string& name, const Tenso
   const bool reads_reals = quantizes && info.quantization;
   const TensorInfo stored = reads_reals ? TensorInfo{DataType::float32, info.shape} : info;
   try {
-    const Tensor found =
-        cli::is_npy(content)
-            ? cli::parse_npy(content)
-            : cli::parse_numbers(without_heading(content), {name, stored, true, {}, stored.shape});
-    check_argument(found.type() == stored.type && found.bytes().size() == stored.bytes(),
-                   "it holds {}, but {} needs {}", found.info(), quote(name), stored);
+    const Tensor found = cli::is_npy(content)
+                             ? cli::parse_npy(content)
+                             : cli::parse_numbers(without_heading(to_utf8(content)),
+                                                  {name, stored, true, {}, stored.shape});
+    check_argument(found.type() == stored.type && found.bytes().size() == stored.bytes() &&
+                       keeps_its_order(found.shape(), stored.shape),
+                   "it holds {}, but {} needs {}; save it in that type and shape", found.info(),
+                   quote(name), stored);
     const Tensor tensor = Tensor::borrow(stored, found.bytes()).clone();
     return reads_reals ? quantized(tensor, info) : tensor;
   } catch (const Error& error) {
@@ -55,8 +73,13 @@ Tensor read_tensor(const std::string& file, const std::string& name, const Tenso
   }
 }
 
+cli::FileKind kind_of_output(const std::string& file) {
+  return std::filesystem::path(file).extension() == ".npy" ? cli::FileKind::array
+                                                           : cli::FileKind::tensor_text;
+}
+
 std::string write_tensor(const std::string& file, const std::string& name, const Tensor& tensor) {
-  if (std::filesystem::path(file).extension() == ".npy") return cli::to_npy(tensor);
+  if (kind_of_output(file) == cli::FileKind::array) return cli::to_npy(tensor);
   const std::optional<armnn::DataType> type = armnn_type(tensor.type());
   return text("{}, {} : {}", name, type ? GetDataTypeName(*type) : to_string(tensor.type()),
               values_text(tensor, true));
@@ -65,13 +88,19 @@ std::string write_tensor(const std::string& file, const std::string& name, const
 std::string values_text(const Tensor& tensor, bool in_full) {
   std::string line;
   if (is_float(tensor.type())) {
-    for (const float value : tensor.to_floats())
-      line += in_full ? text("{} ", value) : text("{:f} ", value);
+    const auto append = [&](const auto& values) {
+      for (const auto value : values) line += in_full ? text("{} ", value) : text("{:f} ", value);
+    };
+    tensor.type() == DataType::float64 ? append(tensor.values<double>())
+                                       : append(tensor.to_floats());
     return line;
   }
   std::vector<int64_t> values(tensor.size());
   load_elements(tensor.type(), tensor.bytes().data(), values);
-  for (const int64_t value : values) line += text("{} ", value);
+  for (const int64_t value : values) {
+    line += tensor.type() == DataType::uint64 ? text("{} ", static_cast<uint64_t>(value))
+                                              : text("{} ", value);
+  }
   return line;
 }
 

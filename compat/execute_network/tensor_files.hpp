@@ -4,15 +4,20 @@
 
 #include <ulna/model.hpp>
 
+#include "files/file_kind.hpp"
+
 // ExecuteNetwork's files. Each holds one tensor, as flat text or as .npy.
 
 namespace ulna::compat {
 
-/// Only the count of the file's elements must fit `info`. If `quantizes`, they are real numbers.
+/// The file is a flat list, or is laid out as `info` is. If `quantizes`, it holds real numbers.
 Tensor read_tensor(const std::string& file, const std::string& name, const TensorInfo& info,
                    bool quantizes);
 
-/// The content of an output's file, by its extension.
+/// Its extension says which an output's file is.
+cli::FileKind kind_of_output(const std::string& file);
+
+/// The content of an output's file.
 std::string write_tensor(const std::string& file, const std::string& name, const Tensor& tensor);
 
 /// Each stored value with a space after it. Floats have six decimals, or else all of their digits.

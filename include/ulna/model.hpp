@@ -45,6 +45,8 @@ struct Metadata {
   std::vector<TensorMetadata> outputs;
 };
 
+enum class MetadataPart { all, inputs, outputs };
+
 /// What a node that calls a custom operator says of it.
 struct CustomAttributes {
   /// ONNX attributes, or the entries of TFLite's custom options if those are a FlexBuffers map.
@@ -105,6 +107,8 @@ class ULNA_API Model {
   std::vector<std::string> tensor_names() const;
   /// Running doesn't need this, so it is read only now, and throws if it is damaged.
   Metadata metadata() const;
+  /// The same for a caller that needs only `part`, which damaged labels elsewhere don't stop.
+  Metadata metadata(MetadataPart part) const;
   /// The file's content. Nothing if the model was built in code, or has weights in other files.
   std::span<const std::byte> content() const;
 

@@ -104,7 +104,7 @@ struct Program {
   std::vector<std::string> unsupported;
 
   /// Null if the file has none. Lists that are too short are filled up.
-  std::function<Metadata()> read_metadata;
+  std::function<Metadata(MetadataPart)> read_metadata;
   bool has_other_files = false;
 
   std::vector<Slot> inputs;

@@ -149,8 +149,12 @@ std::vector<std::string> Model::tensor_names() const {
 }
 
 Metadata Model::metadata() const {
+  return metadata(MetadataPart::all);
+}
+
+Metadata Model::metadata(MetadataPart part) const {
   const auto& read = state_->code.program.read_metadata;
-  Metadata metadata = read ? call_on(state_->name, {}, read) : Metadata{};
+  Metadata metadata = read ? call_on(state_->name, {}, [&] { return read(part); }) : Metadata{};
   metadata.inputs.resize(inputs().size());
   metadata.outputs.resize(outputs().size());
   return metadata;

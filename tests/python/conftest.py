@@ -3,9 +3,11 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import settings
 
+import tiny_models as tiny
 import ulna
 from fuzz_seeds import Collector
 
@@ -65,5 +67,18 @@ def cli(cli_path):
         assert done.returncode == status, done.stderr
         assert done.stderr or status == 0
         return done
+
+    return run
+
+
+@pytest.fixture
+def feed(cli, tmp_path):
+    """Gives `content` to a model that returns its input. Returns that, or else the refusal."""
+
+    def run(content, shape, dtype="float32", *flags, status=0):
+        model = tiny.saved(tmp_path, tiny.identity(shape, dtype))
+        file = tiny.saved(tmp_path, content, "input")
+        done = cli("run", model, file, "--output", tmp_path, *flags, status=status)
+        return done.stderr if status else np.load(tmp_path / "y.npy")
 
     return run

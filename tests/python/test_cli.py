@@ -1,4 +1,4 @@
-"""The commands, their flags and their exit status. test_cli_files.py covers what they read."""
+"""The commands, their flags and their exit status. The other test_cli_ files cover their files."""
 
 import json
 import os
@@ -13,6 +13,7 @@ import ulna
 
 DIGITS = tiny.DEMO / "digits.onnx"
 DIGIT = tiny.DEMO / "digit.png"
+UNIT = "--pixels=unit"
 
 
 def written(folder, name, text):
@@ -20,7 +21,8 @@ def written(folder, name, text):
 
 
 def test_the_demo_reads_its_digit(cli):
-    printed = cli("run", DIGITS, DIGIT, "--labels", tiny.DEMO / "labels.txt", "--top", 3).stdout
+    flags = [UNIT, "--labels", tiny.DEMO / "labels.txt", "--top", 3]
+    printed = cli("run", DIGITS, DIGIT, *flags).stdout
     assert "64x64 PNG, stretched to 8x8, grey, value = pixel / 255" in printed
     *_, heading, best, _, _ = printed.splitlines()
     assert heading == 'output "scores" float32[1,10]'
@@ -128,7 +130,7 @@ def test_bench_reports_times_in_order(cli):
     assert 0 < result["min_ms"] <= result["median_ms"] <= result["p99_ms"]
     assert min(result["load_ms"], result["first_run_ms"]) > 0
     assert 2**20 < result["peak_memory_bytes"] < 2**25
-    assert "of 1 run\n" in cli("bench", DIGITS, DIGIT, "--runs", 1).stdout
+    assert "of 1 run\n" in cli("bench", DIGITS, DIGIT, UNIT, "--runs", 1).stdout
 
 
 def test_profile_accounts_for_every_product(cli):
@@ -147,7 +149,7 @@ def test_backends_lists_what_python_does(cli):
 
 def test_a_bad_plugin_gets_a_warning_and_harms_nothing(cli, tmp_path):
     plugin = written(tmp_path, "broken.so", "not a library")
-    assert "broken.so" in cli("run", DIGITS, DIGIT, "--backend-path", plugin).stderr
+    assert "broken.so" in cli("run", DIGITS, DIGIT, UNIT, "--backend-path", plugin).stderr
 
 
 @pytest.mark.parametrize(
@@ -162,6 +164,12 @@ def test_a_bad_plugin_gets_a_warning_and_harms_nothing(cli, tmp_path):
         (("run", DIGITS, DIGIT, "--top", 0), "--top"),
         (("run", DIGITS, DIGIT, "--std", 0), "--std"),
         (("run", DIGITS, DIGIT, "--mean", "nan"), "--mean"),
+        (("run", DIGITS, DIGIT, "--pixels", "tf"), "--pixels caffe"),
+        (("run", DIGITS, DIGIT, UNIT, "--std", 2), "excludes"),
+        (("run", DIGITS, DIGIT, "--mean", 0.5, "--std", 0.5), "multiply both by 255"),
+        (("run", DIGITS, DIGIT, "--std", 0.229), "multiply both by 255"),
+        (("run", DIGITS, DIGIT, "--background", "0,0,256"), "--background"),
+        (("bench", DIGITS, UNIT), "images"),
         (("run", DIGITS, DIGIT, "--colour"), "--colour"),
         (("bench", DIGITS, "--crop"), "images"),
         (("bench", DIGITS, "--runs", "many"), "--runs"),
@@ -182,9 +190,9 @@ def test_wrong_usage_exits_with_2(cli, arguments, message):
     ("arguments", "message"),
     [
         ((f"picture={DIGIT}",), 'no input named "picture"; its inputs are "image"'),
-        ((DIGIT, "--shape", "image=1,1,9,9"), "needs shape [?,1,8,8] but got [1,1,9,9]"),
-        ((DIGIT, "--backends", "npu"), "npu"),
-        ((DIGIT, "--isa", "mmx"), "mmx"),
+        ((DIGIT, UNIT, "--shape", "image=1,1,9,9"), "needs shape [?,1,8,8] but got [1,1,9,9]"),
+        ((DIGIT, UNIT, "--backends", "npu"), "npu"),
+        ((DIGIT, UNIT, "--isa", "mmx"), "mmx"),
         ((DIGIT, "--mean", "1,2,3"), "1 channel"),
         (("absent.png",), "absent.png: No such file"),
         ((tiny.DEMO,), "directory"),

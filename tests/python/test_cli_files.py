@@ -1,33 +1,17 @@
-"""What `ulna run` reads: arrays against NumPy, images against Pillow, text and labels."""
+"""Arrays and text as the command's inputs. NumPy writes the arrays."""
 
+import csv
 import io
-import json
-import struct
-import zlib
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
-from PIL import Image, ImageOps
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from numpy.testing import assert_array_equal
 
 import tiny_models as tiny
-import ulna
 from helpers import random_array
-
-ORIENTATION_TAG = 0x0112
-
-
-@pytest.fixture
-def feed(cli, tmp_path):
-    """Gives `content` to a model that returns its input. Returns that, or else the refusal."""
-
-    def run(content, shape, dtype="float32", *flags, status=0):
-        model = tiny.saved(tmp_path, tiny.identity(shape, dtype))
-        file = tiny.saved(tmp_path, content, "input")
-        done = cli("run", model, file, "--output", tmp_path, *flags, status=status)
-        return done.stderr if status else np.load(tmp_path / "y.npy")
-
-    return run
 
 
 def npy(array, version=None):
@@ -107,7 +91,7 @@ def test_integers_in_text_are_exact(feed):
         ("1 2 3", [None, 2], "float32", "a multiple of 2"),
         ("1,2,\n3,4,\n5,6,", [None, 3], "float32", "line 1 has 2 numbers"),
         ("#N/A,2\n3,4", [None, 2], "float32", '"#N/A" is not a number'),
-        ('"3,000.5",2', [None], "float32", "thousands"),
+        ('"3,000.5",2', [None], "float32", '"3,000.5" is not one number'),
         ("1\n2", [None, None], "float32", "--shape"),
         ("a,b\n1,2", [2], "float32", 'line 1: "a" is not a number'),
         ("1,2\n3,,4", [None], "float32", "line 2 has an empty field"),
@@ -122,166 +106,133 @@ def test_bad_text_is_refused(feed, text, shape, dtype, message):
     assert message in feed(text.encode(), shape, dtype, status=1)
 
 
-def encoded(image, kind="PNG", **settings):
-    stream = io.BytesIO()
-    image.save(stream, kind, **settings)
-    return stream.getvalue()
-
-
-def noise(width, height):
-    return Image.fromarray(random_array(np.random.default_rng(0), "uint8", (height, width, 3)))
-
-
-PICTURE = noise(7, 5)
-PIXELS = np.asarray(PICTURE).astype(np.float32)
+@pytest.mark.parametrize(
+    ("text", "shape", "message"),
+    [
+        # Empty cells.
+        ("1,2\n3,\n4,\n5,6", [None, 2], "line 2 has 1 number"),
+        ("1,2\n3,\n4,\n5,6", [3, 2], "line 2 has 1 number"),
+        ("1;2\n3;\n4;\n5;6", [None, 2], "line 2 has 1 number"),
+        ("1 2\n3\n4\n5 6", [None, 2], "line 2 has 1 number"),
+        ("1\t2\n\t3\n\t4", [None, 2], "line 2 has an empty field"),
+        ("1\t\t2\n3\t\t4", [None, 2], "line 1 has an empty field"),
+        (",1\n,2", [None, 2], "line 1 has an empty field"),
+        ("1,\n2,", [None, 2], "line 1 has 1 number"),
+        ('1\n""\n3', [None], "line 2 has an empty field"),
+        ("1\n\n3", [1, None], "line 2 is blank"),
+        ("[[1, 2], [3], [4]]", [None, 2], "has 1 number"),
+        # Commas within numbers.
+        ("0,5\n1,25\n-2,75", [1, None], "decimal mark"),
+        ("0,5\n1,25\n-2,75", [1, 6], "decimal mark"),
+        ("0,5\n1\n2,5E-3", [None], "decimal mark"),
+        ("0,5", [None], "decimal mark"),
+        ("0,5 1,25", [None], "use a point for decimals"),
+        ('"0,5","1,25"', [None], "use a point for decimals"),
+        ("1,05\n2,5", [None, 2], "use a point for decimals"),
+        ("-0,5\n2,5", [None, 2], "use a point for decimals"),
+        ("1.000,5;2", [None], "thousands"),
+        ("1.000;2,5", [None], "thousands"),
+        # The wrong width.
+        ("1,2\n3,4\n5,6\n7,8", [None, 4], "takes no pairs"),
+        ("1 2\n3 4\n5 6\n7 8", [None, 4], "line 1 has 2 numbers"),
+        ("1 2\n3 4\n5 6\n7 8", [2, 4], "line 1 has 2 numbers"),
+        ("1 2 3 4\n5 6 7 8", [None, 2], "line 1 has 4 numbers"),
+        ("1 2 3 4", [None, 2], "line 1 has 4 numbers"),
+        ("1\n2\n3\n4", [None, 2], "line 1 has 1 number"),
+        ("1 2 3\n4 5 6", [1, None], "line 1 has 3 numbers"),
+        ("[[1, 2, 3], [4, 5, 6]]", [3, 2], "line 1 has 3 numbers"),
+        ("0,1,2\n0.5,1.5,2.5", [None, 3], "heading"),
+    ],
+)
+def test_a_table_whose_numbers_could_shift_is_refused(feed, text, shape, message):
+    refusal = feed(text.encode(), shape, status=1)
+    assert "input: " in refusal and message in refusal
 
 
 @pytest.mark.parametrize(
-    ("shape", "expected"),
+    ("text", "shape", "found"),
     [
-        ([1, 5, 7, 3], PIXELS[None]),
-        ([5, 7, 3], PIXELS),
-        ([1, 3, 5, 7], PIXELS.transpose(2, 0, 1)[None]),
-        ([3, 5, 7], PIXELS.transpose(2, 0, 1)),
-        ([None, 3, None, None], PIXELS.transpose(2, 0, 1)[None]),
-        ([None, None, None, 3], PIXELS[None]),
-        ([None, None, None, None], PIXELS.transpose(2, 0, 1)[None]),
+        ("1,2\n3,4\n5,6", [None, 2], (3, 2)),
+        ("1,2,\n3,4,\n5,6,", [None, 2], (3, 2)),
+        ("1 2 3 4 5 6", [2, 3], (2, 3)),
+        ("1 2 3 4 5 6", [None, None], (1, 6)),
+        ("1,2,3,4,5,6", [1, None], (1, 6)),
+        ("1\n2\n3\n4\n5\n6\n\n", [1, None], (1, 6)),
+        ("1\n2\n3\n\n4\n5\n6", [2, 3], (2, 3)),
+        ("1\n2\n3\n4\n5\n6", [None, 6], (1, 6)),
+        ("1 2 3\n4 5 6", [1, 6], (1, 6)),
+        ("1 2 3\n4 5 6", [None, 2, 3], (1, 2, 3)),
+        ("1 2 3 4 5 6", [None, 2, 3], (1, 2, 3)),
+        ("1, 2, 3, 4,\n5, 6", [2, 3], (2, 3)),
+        ("[[1 2\n  3]\n [4 5\n  6]]", [None, 3], (2, 3)),
+        ("[\n\t[\n\t\t1,\n\t\t2,\n\t\t3\n\t],\n\t[4, 5, 6]\n]", [None, 3], (2, 3)),
+        ("1,0;\n2,0;\n3;\n4;\n5;\n6;", [None], (6,)),
     ],
 )
-@pytest.mark.parametrize("kind", ["PNG", "BMP"])
-def test_an_image_is_laid_out_as_the_input_needs(feed, kind, shape, expected):
-    assert_array_equal(feed(encoded(PICTURE, kind), shape, "uint8"), expected)
+def test_a_layout_with_one_reading_is_read(feed, text, shape, found):
+    assert_array_equal(feed(text.encode(), shape), np.arange(1, 7).reshape(found))
 
 
-@pytest.mark.parametrize("shape", [[1, 5, 7, 1], [1, 1, 5, 7], [1, 5, 7], [None, 5, 7], [5, 7]])
-def test_one_channel_is_grey(feed, shape):
-    grey = feed(encoded(PICTURE), shape, "uint8").reshape(5, 7)
-    assert_allclose(grey, np.asarray(PICTURE.convert("L"), float), atol=2)
+def test_a_shape_folds_a_plain_list(feed):
+    assert feed(b"1 2 3 4", [None, 2], "float32", "--shape", "2,2").tolist() == [[1, 2], [3, 4]]
 
 
-@pytest.mark.parametrize("mode", ["L", "P", "RGBA", "1"])
-def test_any_colour_mode_becomes_rgb(feed, mode):
-    image = PICTURE.convert(mode)
-    assert_array_equal(feed(encoded(image), [5, 7, 3], "uint8"), image.convert("RGB"))
+def test_a_vast_table_is_refused_before_its_end(feed):
+    assert "has over" in feed(b"1 " * 3_000_000 + b"never read", [4], status=1)
+
+
+@settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(data=st.data(), separator=st.sampled_from(",;\t"), ending=st.sampled_from(["\n", "\r\n"]))
+def test_a_table_is_read_as_written_or_refused(feed, data, separator, ending):
+    """The csv module writes it, with or without gaps, for an input of its width or of another."""
+    rows, width, needed = (data.draw(st.integers(2, 4)) for _ in range(3))
+    table = data.draw(arrays(np.float32, (rows, width), elements=st.integers(-99, 99))) / 4
+    cells = [[str(x).replace(".", "," if separator == ";" else ".") for x in row] for row in table]
+    gaps = data.draw(st.dictionaries(st.integers(0, rows - 1), st.integers(0, width - 1)))
+    for row, column in gaps.items():
+        cells[row][column] = ""
+    csv.writer(stream := io.StringIO(), delimiter=separator, lineterminator=ending).writerows(cells)
+    content = stream.getvalue().encode()
+    # An empty last column is no more than a separator at the end of each row.
+    if gaps == dict.fromkeys(range(rows), width - 1):
+        table, gaps = table[:, :-1], {}
+    if gaps or table.shape[1] != needed:
+        assert "input: " in feed(content, [None, needed], status=1)
+    else:
+        assert_array_equal(feed(content, [None, needed]), table)
 
 
 @pytest.mark.parametrize(
-    ("dtype", "flags", "expected"),
+    ("content", "message"),
     [
-        ("int8", [], PIXELS - 128),
-        ("float32", [], PIXELS / 255),
-        ("float32", ["--mean", 127.5, "--std", 127.5], PIXELS / 127.5 - 1),
-        ("float32", ["--mean", "-1,2,3", "--std", "4,5,6"], (PIXELS - [-1, 2, 3]) / [4, 5, 6]),
-        ("float32", ["--std", 1], PIXELS),
-        ("uint8", ["--mean", 100], np.maximum(PIXELS - 100, 0)),
+        (b"1 2\n3 4\n5 6", "line 1 has 2 numbers"),
+        (b"1,2,3\n4,,5,6", "empty field"),
+        (b"0,5\n1,5\n2,5", "decimal mark"),
     ],
 )
-def test_normalisation(feed, dtype, flags, expected):
-    assert_allclose(feed(encoded(PICTURE), [5, 7, 3], dtype, *flags), expected, atol=1e-5)
+def test_every_command_reads_tables_in_the_same_way(cli, tmp_path, content, message):
+    model = tiny.saved(tmp_path, tiny.identity([2, 3]))
+    good, bad = tiny.saved(tmp_path, SIX, "good"), tiny.saved(tmp_path, content, "bad")
+    for arguments in (
+        ["bench", model, bad],
+        ["compare", model, good, "--expect", bad],
+        ["execute-network", "-m", model, "-c", "CpuRef", "-d", bad],
+        ["execute-network", "-m", model, "-c", "CpuRef", "-d", good, "-C", bad],
+    ):
+        assert message in cli(*arguments, status=1).stderr
 
 
-def test_mean_and_std_are_quantised_where_needed(cli, models, tmp_path):
-    model = models / "tflite/mlperf_vww_int8.tflite"
-    session, image = (
-        ulna.load(model),
-        Image.open(models / "inputs/grace_hopper.bmp").resize((96, 96)),
-    )
-    quantization = session.inputs[0].quantization
-    real = (np.asarray(image)[None] - 40.0) / 300
-    stored = np.clip(np.rint(real / quantization.scale) + quantization.zero_point, -128, 127)
-    file = tiny.saved(tmp_path, encoded(image), "input.png")
-    done = cli("run", model, file, "--mean", 40, "--std", 300, "--output", tmp_path, "--json")
-    (output,) = json.loads(done.stdout)["outputs"]
-    assert_array_equal(np.load(output["file"]), session(stored.astype(np.int8)))
+def test_execute_network_does_not_refold_an_array(cli, tmp_path):
+    model = tiny.saved(tmp_path, tiny.identity([1, 3, 2]))
+    command = ["execute-network", "-m", model, "-c", "CpuRef", "-d"]
+    assert "float32[2,3]" in cli(*command, tiny.saved(tmp_path, SIX, "x"), status=1).stderr
+    flat = tiny.saved(tmp_path, npy(np.arange(6, dtype=np.float32)), "x")
+    assert "4.000000 5.000000" in cli(*command, flat).stdout
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG"])
-@pytest.mark.parametrize("orientation", range(1, 9))
-def test_an_image_is_turned_upright(feed, kind, orientation):
-    exif = Image.Exif()
-    exif[ORIENTATION_TAG] = orientation
-    content = encoded(PICTURE, kind, exif=exif, quality=100, subsampling=0)
-    upright = np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(content))), float)
-    assert_allclose(feed(content, [None, None, 3], "uint8"), upright, atol=3)
-
-
-@pytest.mark.parametrize("size", [(301, 97), (33, 450), (9, 6), (1, 1)])
-def test_resizing_is_antialiased(feed, size):
-    image = noise(*size)
-    expected = np.asarray(image.resize((24, 20), Image.Resampling.BILINEAR), float)
-    actual = feed(encoded(image), [20, 24, 3], "uint8")
-    # The two differ in how they weigh what lies beyond the edge.
-    assert_allclose(actual[1:-1, 1:-1], expected[1:-1, 1:-1], atol=1)
-
-
-def test_crop_takes_the_centre(feed):
-    assert_array_equal(feed(encoded(PICTURE), [5, 5, 3], "uint8", "--crop"), PIXELS[:, 1:6])
-
-
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "BMP"])
-@pytest.mark.parametrize("kept", [0.01, 0.5, 0.95])
-def test_a_truncated_image_is_refused(feed, kind, kept):
-    content = encoded(noise(64, 64), kind)
-    message = feed(content[: int(kept * len(content))], [5, 7, 3], status=1)
-    assert f"input: the {kind} image is truncated" in message
-
-
-def test_a_vast_image_is_refused_before_it_is_decoded(feed):
-    content = encoded(PICTURE)
-    header = b"IHDR" + struct.pack(">II", 18000, 18000) + content[24:29]
-    vast = content[:12] + header + struct.pack(">I", zlib.crc32(header)) + content[33:]
-    assert "megapixels" in feed(vast, [5, 7, 3], status=1)
-
-
-@pytest.mark.parametrize("shape", [[1, 784], [2, 5, 7, 3], [1, 5, 7, 6], [35]])
-def test_an_input_that_is_no_image_refuses_one(feed, shape):
-    assert "not one image" in feed(encoded(PICTURE), shape, status=1)
-
-
-@pytest.fixture
-def label(cli, tmp_path):
-    """The labels of three classes, read from `content`, or else the refusal."""
-
-    def run(content, status=0):
-        model = tiny.saved(tmp_path, tiny.identity([1, 3]))
-        files = [tiny.saved(tmp_path, *file) for file in ((b"3 2 1", "x"), (content, "labels"))]
-        done = cli("run", model, files[0], "--labels", files[1], "--json", status=status)
-        if status:
-            return done.stderr
-        return [entry["label"] for entry in json.loads(done.stdout)["outputs"][0]["top"]]
-
-    return run
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-@pytest.mark.parametrize(
-    "text",
-    [
-        'cat, "Felis"\né\n7 up',
-        'cat, "Felis"\r\né \r\n7 up\r\n\r\n',
-        '\rcat, "Felis"\r\ré\r\r7 up\r',
-        '0  cat, "Felis"\n1\té\n2: 7 up\n',
-    ],
-)
-def test_labels_as_people_save_them(label, text, encoding):
-    assert label(text.encode(encoding)) == ['cat, "Felis"', "é", "7 up"]
-
-
-@pytest.mark.parametrize("content", [b"cat\n\ndog\n", b"0 cat\n2 dog\n"])
-def test_a_class_may_have_no_label(label, content):
-    assert label(content) == ["cat", "", "dog"]
-
-
-def test_labels_that_are_numbers_stay_labels(label):
-    assert label(b"0\n1\n2\n") == ["0", "1", "2"]
-    assert label(b"1 euro\n2 euro\n5 euro") == ["1 euro", "2 euro", "5 euro"]
-
-
-def test_a_background_class_that_the_model_lacks_is_left_out(label):
-    assert label(b"background\na\nb\nc\n") == ["a", "b", "c"]
-    assert label(b"background\na\nb\n") == ["background", "a", "b"]
-
-
-@pytest.mark.parametrize("content", [b"heading\na\nb\nc\n", b"a\nb\n"])
-def test_labels_that_would_be_off_by_one_are_refused(label, content):
-    assert "float32[1,3]" in label(content, status=1)
+@pytest.mark.parametrize(("dtype", "number"), [("float64", 0.1 + 0.2), ("uint64", 2**64 - 1)])
+def test_execute_network_writes_wide_numbers_in_full(cli, tmp_path, dtype, number):
+    model = tiny.saved(tmp_path, tiny.identity([1], dtype))
+    file = tiny.saved(tmp_path, str(number).encode(), "x")
+    cli("execute-network", "-m", model, "-c", "CpuRef", "-d", file, "-w", tmp_path / "y")
+    assert (tmp_path / "y").read_text().split()[-1] == str(number)

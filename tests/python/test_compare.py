@@ -14,7 +14,7 @@ from helpers import build_plugin, relative_l2, seeded_inputs
 from onnx_nodes import run_peer
 from tflite_writer import REFERENCE
 
-DIGITS, DIGIT = tiny.DEMO / "digits.onnx", tiny.DEMO / "digit.png"
+DIGITS, DIGIT = tiny.DEMO / "digits.onnx", [tiny.DEMO / "digit.png", "--pixels=unit"]
 RESNET = "tflite/mlperf_resnet8_f32.tflite"
 
 
@@ -87,15 +87,15 @@ def test_the_cpu_agrees_with_the_reference(cli, models, name):
 
 
 def test_expected_outputs_are_checked(cli, tmp_path):
-    cli("run", DIGITS, DIGIT, "--output", tmp_path)
+    cli("run", DIGITS, *DIGIT, "--output", tmp_path)
     scores = np.load(tmp_path / "scores.npy")
-    assert "equal" in cli("compare", DIGITS, DIGIT, "--expect", tmp_path / "scores.npy").stdout
+    assert "equal" in cli("compare", DIGITS, *DIGIT, "--expect", tmp_path / "scores.npy").stdout
     np.savetxt(tmp_path / "near.csv", scores * 1.001, delimiter=",")
-    near = ["compare", DIGITS, DIGIT, "--expect", f"scores={tmp_path}/near.csv"]
+    near = ["compare", DIGITS, *DIGIT, "--expect", f"scores={tmp_path}/near.csv"]
     assert "DIFFERS" in cli(*near, status=1).stdout
     cli(*near, "--tolerance", "0.01")
     np.save(tmp_path / "short.npy", scores[:, :3])
-    refusal = cli("compare", DIGITS, DIGIT, "--expect", tmp_path / "short.npy", status=1).stderr
+    refusal = cli("compare", DIGITS, *DIGIT, "--expect", tmp_path / "short.npy", status=1).stderr
     assert "short.npy: it holds float32[1,3]" in refusal
     cli("compare", DIGITS, "--expect", tmp_path / "scores.npy", status=2)
 

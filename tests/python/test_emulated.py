@@ -76,5 +76,6 @@ def test_a_package_runs_a_model(build, processor, generator, tmp_path):
         (package,) = tmp_path.glob("ulna-*.tar.gz")
         run("tar", "-xf", package, "-C", tmp_path, "--one-top-level=unpacked")
     (program,) = tmp_path.glob("unpacked/*/bin/ulna")
-    arguments = [DEMO / "digits.onnx", DEMO / "digit.png", "--labels", DEMO / "labels.txt"]
+    arguments = [DEMO / "digits.onnx", DEMO / "digit.png", "--pixels=unit"]
+    arguments += ["--labels", DEMO / "labels.txt"]
     assert emulate(processor, program, "run", *arguments, "--top", 1).endswith("seven\n")

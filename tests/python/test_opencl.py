@@ -58,7 +58,7 @@ def classify(cli, tmp_path):
     def run(*options):
         flags = [f"--backend-option=opencl.{option}" for option in (f"cache={tmp_path}", *options)]
         flags += ["--backends", "opencl", "--labels", DEMO / "labels.txt", "--top", 1]
-        done = cli("run", DEMO / "digits.onnx", DEMO / "digit.png", *flags)
+        done = cli("run", DEMO / "digits.onnx", DEMO / "digit.png", "--pixels=unit", *flags)
         assert done.stdout.endswith("seven\n")
         return done.stderr
 
@@ -101,7 +101,7 @@ def test_the_profile_has_the_device_times(cli):
 def test_without_a_driver_only_this_back_end_is_missing(cli, tmp_path):
     env = os.environ | {"OCL_ICD_VENDORS": str(tmp_path)}
     assert "no OpenCL driver offers a device" in cli("backends", env=env).stdout
-    arguments = ["run", DEMO / "digits.onnx", DEMO / "digit.png"]
+    arguments = ["run", DEMO / "digits.onnx", DEMO / "digit.png", "--pixels=unit"]
     cli(*arguments, env=env)
     refusal = cli(*arguments, "--backends", "opencl,cpu", env=env, status=1).stderr
     assert "install your GPU's driver" in refusal
@@ -149,4 +149,5 @@ def test_without_the_loader_library_nothing_else_complains(cli, tmp_path):
     env = os.environ | {"LD_LIBRARY_PATH": str(tmp_path), "ULNA_BACKEND_PATH": ""}
     listed = json.loads(cli("backends", "--json", env=env).stdout)["backends"]
     assert [backend["id"] for backend in listed if not backend["available"]] == ["opencl"]
-    assert cli("run", DEMO / "digits.onnx", DEMO / "digit.png", env=env).stderr == ""
+    done = cli("run", DEMO / "digits.onnx", DEMO / "digit.png", "--pixels=unit", env=env)
+    assert done.stderr == ""

@@ -23,8 +23,8 @@ def run(*command, **variables):
 
 
 def check_command(command):
-    labels = tiny.DEMO / "labels.txt"
-    printed = run(command, "run", MODEL, tiny.DEMO / "digit.png", "--labels", labels, "--top", "1")
+    flags = ["--pixels=unit", "--labels", tiny.DEMO / "labels.txt", "--top", "1"]
+    printed = run(command, "run", MODEL, tiny.DEMO / "digit.png", *flags)
     assert printed.endswith("seven\n")
     assert "opencl.so" in run(command, "backends")
 

@@ -72,8 +72,8 @@ def test_convert_fixes_the_shapes_and_can_be_repeated(cli, tmp_path):
     path = tmp_path / "m.ulna"
     cli("convert", source, path, "--shape", "a=3,2", "--shape", "b=1,2")
     first = path.read_bytes()
-    cli("convert", path, path)
-    assert path.read_bytes() == first
+    cli("convert", path, tmp_path / "again.ulna")
+    assert (tmp_path / "again.ulna").read_bytes() == first
     outputs = ulna.load(first)([[1.0, 2]] * 3, [[3.0, 5]])
     np.testing.assert_array_equal(outputs, [[[4, 7]] * 3, [[-2, -3]] * 3])
 

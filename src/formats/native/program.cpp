@@ -83,7 +83,7 @@ Program program_of(SavedModel saved) {
   program.output_specs = completed(model->outputs, graph.outputs, graph);
   program.inputs = slots_of(std::span(graph.inputs).first(model->inputs.size()));
   program.outputs = slots_of(std::span(graph.outputs).first(model->outputs.size()));
-  program.read_metadata = [model] { return model->metadata; };
+  program.read_metadata = [model](MetadataPart) { return model->metadata; };
   if (!model->state.empty()) add_state(*model, program);
   return program;
 }

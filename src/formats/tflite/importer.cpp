@@ -60,9 +60,9 @@ Program import_model(const std::shared_ptr<const MappedFile>& file, const LoadOp
   const Subgraph& entry = structure->subgraphs[signature.subgraph];
   program.input_specs = specs_of(entry.inputs, signature.inputs, true);
   program.output_specs = specs_of(entry.outputs, signature.outputs, false);
-  if (!structure->metadata.empty()) {
-    program.read_metadata = [file, buffer = structure->metadata, subgraph = signature.subgraph] {
-      return read_metadata(*file, buffer, subgraph);
+  if (structure->metadata) {
+    program.read_metadata = [file, structure, subgraph = signature.subgraph](MetadataPart part) {
+      return read_metadata(*file, *structure, subgraph, part);
     };
   }
   flatten(structure, signature.subgraph, options, program);

@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 
 #include <metadata_generated.h>
 
 #include "base/fail.hpp"
+#include "base/labels.hpp"
 #include "formats/common/flat_buffers.hpp"
+#include "formats/tflite/archive.hpp"
 
 namespace ulna::tflite {
 namespace {
@@ -17,103 +20,112 @@ void check_intact(bool condition) {
   check_model(condition, "its metadata is damaged; download it again");
 }
 
-std::string_view slice(std::string_view bytes, size_t start, size_t size) {
-  check_intact(start <= bytes.size() && size <= bytes.size() - start);
-  return bytes.substr(start, size);
+/// The extent of the last axis that is longer than 1.
+size_t classes_in(const Shape& shape) {
+  size_t classes = 1;
+  for (const int64_t extent : shape) {
+    if (extent > 1) classes = extent;
+  }
+  return classes;
 }
 
-template <class Number>
-size_t number_at(std::string_view bytes, size_t start) {
-  Number number = 0;
-  slice(bytes, start, sizeof number).copy(reinterpret_cast<char*>(&number), sizeof number);
-  return number;
-}
+class MetadataReader {
+ public:
+  explicit MetadataReader(std::span<const std::byte> file) : file_(file), copier_(file.size()) {}
 
-/// One file of the zip archive that ends `bytes`. Nothing if a tool has dropped it, or has
-/// compressed it, which TFLite's own libraries don't read either.
-std::string_view archived(std::string_view bytes, std::string_view name) {
-  const size_t end = bytes.rfind("PK\5\6");
-  if (end == std::string_view::npos) return {};
-  // Offsets count from the start of the model or from that of the archive, depending on the tool.
-  size_t entry = end - number_at<uint32_t>(bytes, end + 12);
-  const size_t origin = entry - number_at<uint32_t>(bytes, end + 16);
-  while (slice(bytes, entry, 4) == "PK\1\2") {
-    const size_t name_size = number_at<uint16_t>(bytes, entry + 28);
-    if (slice(bytes, entry + 46, name_size) == name) {
-      if (number_at<uint16_t>(bytes, entry + 10) != 0) return {};
-      const size_t local = origin + number_at<uint32_t>(bytes, entry + 42);
-      check_intact(slice(bytes, local, 4) == "PK\3\4");
-      const size_t start = local + 30 + number_at<uint16_t>(bytes, local + 26) +
-                           number_at<uint16_t>(bytes, local + 28);
-      return slice(bytes, start, number_at<uint32_t>(bytes, entry + 20));
+  std::vector<TensorMetadata> read(const flat::Tables<notes::Tensor>* described,
+                                   const Declarations& declared) {
+    // They are matched by position, so with one missing the rest would go to the wrong tensors.
+    const size_t count = flat::length_of(described);
+    check_intact(count == 0 || count == declared.size());
+    std::vector<TensorMetadata> tensors(count);
+    for (size_t i = 0; i < count; ++i) {
+      read_normalization(*described->Get(i), tensors[i]);
+      read_labels(*described->Get(i), declared[i]->info.shape, tensors[i]);
     }
-    entry += 46 + name_size + number_at<uint16_t>(bytes, entry + 30) +
-             number_at<uint16_t>(bytes, entry + 32);
+    return tensors;
   }
-  return {};
-}
 
-std::vector<std::string> lines_of(std::string_view content) {
-  if (content.starts_with("\xef\xbb\xbf")) content.remove_prefix(3);
-  content = content.substr(0, content.find_last_not_of("\r\n") + 1);
-  std::vector<std::string> lines;
-  while (!content.empty()) {
-    content.remove_prefix(
-        lines.emplace_back(content.substr(0, content.find_first_of("\r\n"))).size());
-    content.remove_prefix(content.starts_with("\r\n") ? 2 : std::min<size_t>(content.size(), 1));
-  }
-  return lines;
-}
-
-TensorMetadata read_tensor(const notes::Tensor& tensor, std::string_view file,
-                           flat::Copier& copier) {
-  TensorMetadata metadata;
-  for (const notes::Step* step : items_of(tensor.steps())) {
-    if (const notes::Normalization* normalization = step->options_as_Normalization()) {
-      metadata.mean = copier.copy(normalization->mean());
-      metadata.deviation = copier.copy(normalization->deviation());
+ private:
+  void read_normalization(const notes::Tensor& tensor, TensorMetadata& metadata) {
+    for (const notes::Step* step : items_of(tensor.steps())) {
+      const notes::Normalization* normalization = step->options_as_Normalization();
+      if (normalization == nullptr) continue;
+      metadata.mean = copier_.copy(normalization->mean());
+      metadata.deviation = copier_.copy(normalization->deviation());
       check_intact(
           std::ranges::all_of(metadata.mean, [](float x) { return std::isfinite(x); }) &&
           std::ranges::all_of(metadata.deviation, [](float x) { return std::isnormal(x); }));
-      break;
+      return;
     }
   }
-  // Any later lists are translations.
-  for (const notes::File* list : items_of(tensor.files())) {
-    const bool names_values = list->kind() == notes::FileKind::value_labels;
-    if (list->name() == nullptr || !(names_values || list->kind() == notes::FileKind::axis_labels))
-      continue;
-    metadata.labels = lines_of(archived(file, list->name()->string_view()));
-    for (const std::string& label : metadata.labels)
-      copier.charge(sizeof(std::string) + label.size());
-    metadata.labels_name_values = names_values;
-    break;
+
+  void read_labels(const notes::Tensor& tensor, const Shape& shape, TensorMetadata& metadata) {
+    for (const notes::File* list : items_of(tensor.files())) {
+      const bool names_values = list->kind() == notes::FileKind::value_labels;
+      if (!names_values && list->kind() != notes::FileKind::axis_labels) continue;
+      const Labels labels = unpack(copier_.copy(list->name()));
+      metadata.labels = names_values
+                            ? labels.by_index()
+                            : labels.for_classes(classes_in(shape)).value_or(labels.by_index());
+      metadata.labels_name_values = names_values;
+      // Any later lists are translations.
+      return;
+    }
   }
-  return metadata;
-}
+
+  Labels unpack(const std::string& name) {
+    try {
+      if (!archive_) archive_.emplace(file_);
+      const std::string content = archive_->read(name, Labels::most_bytes);
+      Labels labels(content);
+      check_model(!labels.by_index().empty(), "it is empty");
+      // Every tensor may name the same list.
+      unpacked_ += content.size() + labels.by_index().size() * sizeof(std::string);
+      check_model(unpacked_ <= most_unpacked, "the model's labels pass the limit of {} in all",
+                  bytes_text(most_unpacked));
+      return labels;
+    } catch (const Error& error) {
+      if (!is_about_the_model(error)) throw;
+      fail(ErrorKind::invalid_model,
+           "its metadata is damaged, in the labels {}: {}; download or pack the model again",
+           quote(name), error.what());
+    }
+  }
+
+  static constexpr size_t most_unpacked = 2 * Labels::most_bytes;
+
+  std::span<const std::byte> file_;
+  flat::Copier copier_;
+  std::optional<Archive> archive_;
+  size_t unpacked_ = 0;
+};
 
 }  // namespace
 
-Metadata read_metadata(const MappedFile& file, std::span<const std::byte> buffer, size_t subgraph) {
+Metadata read_metadata(const MappedFile& file, const Structure& structure, size_t subgraph,
+                       MetadataPart part) {
   file.check_unchanged();
+  const std::span<const std::byte> buffer = *structure.metadata;
+  check_intact(!buffer.empty() && buffer.size() < FLATBUFFERS_MAX_BUFFER_SIZE);
   // A buffer need not be aligned within the file.
   const Buffer aligned = Buffer::copy_of(buffer);
   constexpr flatbuffers::uoffset_t max_depth = 8;
   constexpr flatbuffers::uoffset_t max_tables = 4096;
-  check_intact(buffer.size() < FLATBUFFERS_MAX_BUFFER_SIZE);
   flatbuffers::Verifier verifier(aligned.as<uint8_t>(), buffer.size(), max_depth, max_tables);
   check_intact(notes::VerifyModelBuffer(verifier));
 
   Metadata metadata;
   const auto subgraphs = items_of(notes::GetModel(aligned.bytes.data())->subgraphs());
   if (subgraph >= subgraphs.size()) return metadata;
-  const std::string_view bytes(file.content().as<char>(), file.bytes().size());
-  flat::Copier copier(bytes.size());
-  for (const notes::Tensor* input : items_of(subgraphs[subgraph]->inputs())) {
-    metadata.inputs.push_back(read_tensor(*input, bytes, copier));
+  const notes::Subgraph& described = *subgraphs[subgraph];
+  const Subgraph& declared = structure.subgraphs[subgraph];
+  MetadataReader reader(file.bytes());
+  if (part != MetadataPart::outputs) {
+    metadata.inputs = reader.read(described.inputs(), declared.inputs);
   }
-  for (const notes::Tensor* output : items_of(subgraphs[subgraph]->outputs())) {
-    metadata.outputs.push_back(read_tensor(*output, bytes, copier));
+  if (part != MetadataPart::inputs) {
+    metadata.outputs = reader.read(described.outputs(), declared.outputs);
   }
   return metadata;
 }

@@ -3,10 +3,13 @@
 #include <ulna/model.hpp>
 
 #include "base/mapped_file.hpp"
+#include "formats/tflite/structure.hpp"
 
 namespace ulna::tflite {
 
-/// `buffer` is `Structure::metadata`. Its labels are in a zip archive at the end of the file.
-Metadata read_metadata(const MappedFile& file, std::span<const std::byte> buffer, size_t subgraph);
+/// What `structure.metadata` says of one subgraph. Its labels are in a zip archive at the end of
+/// the file.
+Metadata read_metadata(const MappedFile& file, const Structure& structure, size_t subgraph,
+                       MetadataPart part);
 
 }  // namespace ulna::tflite

@@ -84,8 +84,10 @@ class Reader : flat::Copier {
     }
     for (size_t i = 0; i < length_of(model_.metadata()); ++i) {
       const wire::NamedBuffer& entry = *model_.metadata()->Get(i);
-      if (copy(entry.name()) != "TFLITE_METADATA" || entry.buffer() >= length_of(model_.buffers()))
-        continue;
+      if (copy(entry.name()) != "TFLITE_METADATA") continue;
+      // One that can't be found is empty, which is an error only for those who read it.
+      structure_->metadata.emplace();
+      if (entry.buffer() >= length_of(model_.buffers())) continue;
       const wire::Buffer& buffer = *model_.buffers()->Get(entry.buffer());
       structure_->metadata = locate(buffer.data(), buffer.offset(), buffer.size());
     }

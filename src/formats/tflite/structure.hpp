@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -110,8 +111,8 @@ struct Structure {
   std::deque<Declaration> tensors;
   std::vector<Subgraph> subgraphs;
   std::vector<Signature> signatures;
-  /// The buffer that says what inputs and outputs mean, within the model's file. It may be empty.
-  std::span<const std::byte> metadata;
+  /// The buffer that says what inputs and outputs mean, within the model's file.
+  std::optional<std::span<const std::byte>> metadata;
 };
 
 }  // namespace ulna::tflite

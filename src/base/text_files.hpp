@@ -6,11 +6,14 @@
 #include <string>
 #include <string_view>
 
-namespace ulna::cli {
+namespace ulna {
 
+/// Converts UTF-16 and drops a byte-order mark. Any other bytes pass as they are.
 std::string to_utf8(std::string_view content);
 
-/// Removes the first line of `rest`, and returns it without its end or the blanks around it.
+bool is_utf8(std::string_view content);
+
+/// Removes the first line of `rest`, and returns it without its end.
 std::string_view take_line(std::string_view& rest);
 
-}  // namespace ulna::cli
+}  // namespace ulna
