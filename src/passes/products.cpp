@@ -2,6 +2,7 @@
 #include <cmath>
 #include <utility>
 
+#include "graph/magnitudes.hpp"
 #include "passes/match.hpp"
 #include "passes/rules.hpp"
 
@@ -41,6 +42,13 @@ bool is_moderate(const Editor& editor, ValueId id) {
   return std::ranges::all_of(editor.read_reals(id), [](double x) {
     return x == 0 || (std::fabs(x) >= 0x1p-32 && std::fabs(x) <= 0x1p32);
   });
+}
+
+/// Whether weights can be multiplied or divided by the constant `id` without overflowing. An
+/// infinite weight would give NaN for each zero that it meets, or where signs differ in a sum.
+bool keeps_weights_finite(const Editor& editor, BinaryKind kind, ValueId id) {
+  const auto [least, greatest] = magnitudes_of(editor[id]);
+  return kind == BinaryKind::multiply ? greatest <= 0x1p32 : least >= 0x1p-32;
 }
 
 /// The operands of a multiplication, with any constant second.
@@ -88,8 +96,7 @@ Replacement fold_into_weights(Editor& editor, const Node& node) {
   const int64_t count = editor.shape(constant).back();
   const bool scales = kind == BinaryKind::multiply || kind == BinaryKind::divide;
   if (scales) {
-    if (!editor.is_constant(inputs[1])) return {};
-    // Reading a batch norm's scales would fold them again for every new shape.
+    if (!editor.is_constant(inputs[1]) || !keeps_weights_finite(editor, kind, constant)) return {};
     if (count == 1 && (!is_moderate(editor, constant) || editor.scalar_of(constant) == 0.0))
       return {};
     const ValueId factors =
@@ -143,7 +150,8 @@ Replacement one_hot_to_gather(Editor& editor, const Node& node) {
   const auto is_constant = [&](ValueId id) { return editor.is_constant(id); };
   if (editor.rank(weights[0]) != 2 || !std::ranges::all_of(weights, is_constant)) return {};
   const std::optional<ValueId> indices = match_one_hot(editor, node.inputs[0]);
-  if (!indices) return {};
+  // The product multiplies every other row by 0, which gives NaN unless that row is finite.
+  if (!indices || !is_finite_constant(editor[weights[0]])) return {};
 
   // An index out of range matches nothing, so it reads an added last row of zeros, from either end.
   ValueId table = matmul->transposed_b ? editor.transpose(weights[0], {1, 0}) : weights[0];

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "graph/magnitudes.hpp"
 #include "passes/match.hpp"
 #include "passes/rules.hpp"
 
@@ -55,6 +56,9 @@ Replacement convolve_before_upsampling(Editor& editor, const Node& node) {
   // Interpolation commutes with sums, but not with rounding or limits. It also costs enough that
   // it shouldn't be given many more channels.
   if (small.type != DataType::float32 || result.shape.back() > 2 * small.shape.back()) return {};
+  // Between two infinities it would find NaN.
+  const auto is_finite = [&](ValueId id) { return is_finite_constant(editor[id]); };
+  if (!std::ranges::all_of(std::span(node.inputs).subspan(1), is_finite)) return {};
   const ValueId sums = editor.add(op::Conv{conv->window}, std::move(inputs));
   return editor.clamp(editor.add(*resize, {sums}), conv->bounds);
 }

@@ -1,6 +1,7 @@
 """Constants, sizes and thread counts at which a shortcut could go wrong."""
 
 import numpy as np
+import onnx
 import pytest
 
 import ulna
@@ -37,6 +38,52 @@ def test_a_mask_of_the_lowest_float_may_be_scaled_up():
 )
 def test_constants_are_not_merged_into_an_infinity(function):
     check(function, x=np.float32([[0, 1e-9]]))
+
+
+@pytest.mark.parametrize("extreme", [np.inf, -np.inf, 3e38, 0])
+def test_an_extreme_scale_for_one_channel_stays_out_of_the_weights(extreme):
+    scales = np.float32([2, extreme])
+    weights = np.float32([[3, 4], [0, -3.5], [1, 0]])
+    x = np.float32([[1, 1, 1], [0, 0.25, 2]])
+    check(lambda x: x @ weights * scales, x=x)
+    check(lambda x: x @ weights / scales, x=x)
+    filters, image = weights.T.reshape(2, 3, 1, 1), x.reshape(2, 3, 1, 1)
+    check(lambda x: op.Conv(x, filters) * scales.reshape(2, 1, 1), x=image)
+
+
+def test_a_batch_norm_without_variance_gives_infinities():
+    scale, bias, mean, variance = np.float32([[1, 2], [0, 1], [0.5, 0.25], [4, 0]])
+    filters = np.float32([[1, 0], [2, -1]]).reshape(2, 2, 1, 1)
+    x = np.float32([[1, 1], [0, 1]]).reshape(2, 2, 1, 1)
+
+    def normalise(x):
+        return op.BatchNormalization(op.Conv(x, filters), scale, bias, mean, variance, epsilon=0.0)
+
+    y = ulna.load(trace(normalise, {"x": x}))(x)
+    assert y.reshape(2, 2).tolist() == [[0.25, np.inf], [-0.25, -np.inf]]
+
+
+@pytest.mark.parametrize("weight", [1, np.inf, np.nan])
+def test_a_one_hot_product_reads_every_row_of_its_weights(weight):
+    table = floats(5, 3)
+    table[2, 1] = weight
+
+    def embed(ids):
+        return op.Cast(op.Equal(ids, np.arange(5)), to=onnx.TensorProto.FLOAT) @ table
+
+    feed = {"ids": np.array([[0], [2], [9]])}
+    pair = Pair(trace(embed, feed))
+    pair.check(**feed)
+    assert ("gather" in pair.steps()) == np.isfinite(weight)
+
+
+def test_an_infinite_bias_is_not_interpolated():
+    def enlarge(x):
+        scales = np.float32([1, 1, 2, 2])
+        large = op.Resize(x, np.float32([]), scales, mode="linear")
+        return op.Conv(large, floats(2, 3, 1, 1), np.float32([1, -np.inf]))
+
+    check(enlarge, x=floats(1, 3, 4, 4))
 
 
 @pytest.mark.parametrize("step", [2**30, 2**31 - 1])

@@ -4,6 +4,8 @@
 #include "formats/common/axes.hpp"
 #include "formats/common/reductions.hpp"
 #include "formats/onnx/operators.hpp"
+#include "formats/onnx/ops/norms.hpp"
+#include "graph/magnitudes.hpp"
 
 namespace ulna::onnx {
 namespace {
@@ -62,7 +64,12 @@ class BatchNormalization {
       c.set_output(2, blend(running.variance, moments.variance).cast(c.input(4).type()));
     }
     const Term factor = operand(1) / (moments.variance + epsilon_).apply(UnaryKind::sqrt);
-    const Term y = x * factor + (operand(2) - moments.mean * factor);
+    // Scaling the mean beforehand saves a step, but a huge factor would leave infinity less
+    // infinity.
+    const bool is_moderate =
+        factor.is_constant() && magnitudes_of(c.builder()[factor]).greatest <= 0x1p32;
+    const Term y = is_moderate ? x * factor + (operand(2) - moments.mean * factor)
+                               : (x - moments.mean) * factor + operand(2);
     return y.cast(input.type()).reshape(input.shape());
   }
 
