@@ -15,13 +15,14 @@ struct Operator {
   std::string_view kind;
   void (*check)(const NodeView&);
   Recipe (*make)(const NodeView&, const Target&);
+  int version = 1;
 };
 
 constexpr auto all_operators = std::to_array<Operator>({
     {"conv", check_product, make_product},
     {"transposed_conv", check_product, make_product},
     {"mat_mul", check_product, make_product},
-    {"attention", check_attention, make_attention},
+    {"attention", check_attention, make_attention, 2},
     {"pool", check_pool, make_pool},
     {"resize", check_resize, make_resize},
     {"reduce", check_reduce, make_reduce},
@@ -77,8 +78,9 @@ class OpenClBackend final : public Backend {
   explicit OpenClBackend(Target target) : target_(std::move(target)) {}
 
   std::vector<OperatorVersion> operators() const override {
-    std::vector<OperatorVersion> versions(all_operators.size());
-    for (size_t i = 0; i < versions.size(); ++i) versions[i].kind = all_operators[i].kind;
+    std::vector<OperatorVersion> versions;
+    versions.reserve(all_operators.size());
+    for (const Operator& op : all_operators) versions.push_back({std::string(op.kind), op.version});
     return versions;
   }
 

@@ -14,6 +14,8 @@ from onnx.backend import base
 
 import ulna
 
+_LATEST_OPSET = 27
+
 
 class Representation(base.BackendRep):
     """A model that is ready to run."""
@@ -62,7 +64,7 @@ class Backend(base.Backend):
         outputs_info: Sequence[tuple[np.dtype[Any], tuple[int, ...]]] | None = None,
         **kwargs: Any,
     ) -> tuple[Any, ...]:
-        """Runs one node, in the opset `opset_version`, or else in the latest."""
+        """Runs one node, in the opset `opset_version`, or else in the latest that Ulna reads."""
         names = [name for name in node.input if name]
         named = inputs if isinstance(inputs, Mapping) else dict(zip(names, inputs, strict=True))
         arrays = {name: np.asarray(value) for name, value in named.items()}
@@ -72,7 +74,8 @@ class Backend(base.Backend):
             [_describe(name, array) for name, array in arrays.items()],
             [onnx.ValueInfoProto(name=name) for name in node.output if name],
         )
-        version = kwargs.pop("opset_version", 1 if node.domain else onnx.defs.onnx_opset_version())
+        latest = min(onnx.defs.onnx_opset_version(), _LATEST_OPSET)
+        version = kwargs.pop("opset_version", 1 if node.domain else latest)
         opset = onnx.helper.make_opsetid(node.domain, version)
         model = onnx.helper.make_model(graph, opset_imports=[opset])
         return cls.prepare(model, device, **kwargs).run(arrays)

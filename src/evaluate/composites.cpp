@@ -27,10 +27,17 @@ void softmax(std::span<double> line, double beta, bool log) {
     x *= beta;
     largest = std::max(largest, x);
   }
+  if (log) {
+    // The sum less the largest element's 1, beside which a small remainder would be lost.
+    double excess = static_cast<double>(std::ranges::count(line, largest)) - 1;
+    for (const double x : line) excess += x == largest ? 0 : std::exp(x - largest);
+    const double log_sum = std::isfinite(largest) ? std::log1p(excess) : NAN;
+    for (double& x : line) x = x - largest - log_sum;
+    return;
+  }
   double sum = 0;
   for (const double x : line) sum += std::exp(x - largest);
-  const double log_sum = std::log(sum);
-  for (double& x : line) x = log ? x - largest - log_sum : std::exp(x - largest) / sum;
+  for (double& x : line) x = std::exp(x - largest) / sum;
 }
 
 class QuantizedSoftmax {
@@ -150,6 +157,8 @@ void compute(const op::Attention& op, Tensors in, Tensors out) {
   Walk mask_walk = Walk::broadcast(masked ? in[3].shape() : Shape{}, scores_shape);
 
   std::vector<double> scores(keys.length());
+  std::vector<double> row_mask(keys.length());
+  const auto is_masked = [&](int64_t i) { return row_mask[i] < op.masked_below; };
   std::vector<double> result = workspace<double>(out[0].size());
   for (int64_t row = 0; row < scores_shape.elements(0, 3); ++row) {
     check_cancelled();
@@ -160,13 +169,16 @@ void compute(const op::Attention& op, Tensors in, Tensors out) {
     for (int64_t i = 0; i < keys.length(); ++i) {
       const double product = dot(query.data() + queries.offset(batch, head, position),
                                  key.data() + keys.offset(batch, group, i), keys.depth());
-      scores[i] = op.scale * product + mask[mask_walk.next()];
+      row_mask[i] = mask[mask_walk.next()];
+      scores[i] = is_masked(i) ? row_mask[i] : op.scale * product + row_mask[i];
     }
     softmax(scores, 1, false);
-    if (op.zero_undefined_rows)
+    const bool sees_nothing = std::ranges::count(row_mask, -HUGE_VAL) == keys.length();
+    if (op.zero_undefined_rows || (op.zero_masked_rows && sees_nothing))
       std::ranges::replace_if(scores, [](double x) { return std::isnan(x); }, 0);
     double* sums = result.data() + results.offset(batch, head, position);
     for (int64_t i = 0; i < keys.length(); ++i) {
+      if (is_masked(i) && scores[i] == 0) continue;
       const double* weighed = value.data() + values.offset(batch, group, i);
       for (int64_t k = 0; k < values.depth(); ++k) sums[k] += scores[i] * weighed[k];
     }

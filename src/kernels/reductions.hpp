@@ -48,6 +48,8 @@ struct Softmax {
   const float* mask = nullptr;
   /// In elements.
   int64_t mask_stride = 0;
+  /// An entry of the mask below this replaces its element.
+  float masked_below = -__builtin_inff();
 };
 
 struct Normalization {

@@ -111,6 +111,13 @@ std::string_view name_of_reduction(ReduceKind kind) {
   return "reduce";
 }
 
+int version_of(const Op& op) {
+  const auto* attention = std::get_if<op::Attention>(&op);
+  const bool masks_keys = attention && (attention->masked_below != op::Attention{}.masked_below ||
+                                        attention->zero_masked_rows);
+  return masks_keys ? 2 : 1;
+}
+
 /// The code behind an opaque operator, which its attributes don't identify.
 const void* implementation_of(const Op& op) {
   if (const auto* custom = std::get_if<op::Custom>(&op)) return custom->run.get();
@@ -121,7 +128,8 @@ const void* implementation_of(const Op& op) {
 }  // namespace
 
 OpDescription describe(const Op& op) {
-  return {.kind = kind_names[op.index()], .attributes = attributes_of(op)};
+  return {
+      .kind = kind_names[op.index()], .version = version_of(op), .attributes = attributes_of(op)};
 }
 
 std::span<const std::string_view> op_kinds() {

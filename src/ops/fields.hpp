@@ -59,6 +59,8 @@ class Fields {
     field_("interleaved_key_value", op.interleaved_key_value);
     field_("interleaved_output", op.interleaved_output);
     field_("zero_undefined_rows", op.zero_undefined_rows);
+    field_("masked_below", op.masked_below);
+    field_("zero_masked_rows", op.zero_masked_rows);
   }
   void operator()(op::Lstm& op) {
     field_("reverse", op.reverse);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <limits>
 #include <memory>
 #include <span>
 #include <string>
@@ -99,6 +100,15 @@ struct Attention {
   bool interleaved_output = false;
   /// A row whose softmax is NaN, as when all its scores are minus infinity, has weights of 0.
   bool zero_undefined_rows = false;
+  /// A mask entry below this masks its key. It replaces the score instead of adding to it, and the
+  /// key's value is left out of the sum if its weight is 0, so that neither need be finite.
+  float masked_below = -std::numeric_limits<float>::infinity();
+  /// A row whose mask is all minus infinity has weights of 0.
+  bool zero_masked_rows = false;
+
+  /// The `masked_below` for a mask that is added. Exporters mask with minus infinity or with the
+  /// lowest float, and no bias comes near those.
+  static constexpr float additive_mask_limit = -1e38F;
 };
 
 /// gates [T, B, 4H] (the input's projection, with biases), recurrent weights [4H, H], hidden

@@ -39,7 +39,8 @@ Graph simplify(Graph graph, const PassOptions& options) {
         gather_to_view, WidenHalfFloats(), DropDuplicates());
   // Recognise what exporters took apart, before anything moves or absorbs the parts.
   sweep(editor, merge_reshapes, merge_transpositions, recognize_gelu, recognize_normalization,
-        fold_into_normalization, recognize_softmax, recognize_attention, fold_head_transpositions);
+        fold_into_normalization, recognize_softmax, recognize_log_softmax, recognize_attention,
+        fold_head_transpositions);
   sweep(editor, fuse_clamp, recognize_activation);
   // Settle the layout.
   sweep(editor, merge_transpositions, merge_reshapes, SinkTranspositions(editor));

@@ -128,6 +128,17 @@ TEST(Evaluate, NormalizeAndAttention) {
               near({7, 6}));
 }
 
+TEST(Evaluate, AttentionLeavesOutMaskedKeys) {
+  // The first query sees two equal keys, the second none, and the third only two fills.
+  constexpr double out = -HUGE_VAL;
+  const op::Attention op{.masked_below = -1e29F, .zero_masked_rows = true};
+  EXPECT_EQ(result(op, {floats({1, 1, 3, 1}, {1, 1, 1}), floats({1, 1, 4, 1}, {2, 2, 3e38, NAN}),
+                        floats({1, 1, 4, 1}, {4, 8, 16, NAN}),
+                        floats({3, 4},
+                               {0, 0, -1e30, -1e30, out, out, out, out, -1e30, out, -1e30, out})}),
+            (Values{6, 0, 10}));
+}
+
 TEST(Evaluate, LstmOrdersItsGates) {
   // The input gate is open, half is forgotten, the candidate is -1, and the output gate is 3/4.
   const auto outputs = test::apply(

@@ -100,6 +100,38 @@ def test_group_normalization_scales_groups_until_opset_21():
     Node("GroupNormalization", x, scale, bias, opset=18, num_groups=3).check(*per_channel.run())
 
 
+def test_cropping_may_reach_into_the_padding_at_the_other_end():
+    node = Node("Pad", X[0, 0], fixed_ints(0, -6, 0, 3), np.float32(7))
+    node.check(np.full((4, 2), 7, np.float32))
+
+
+@pytest.mark.parametrize("size", [1e-30, 1, 1e30])
+def test_a_norm_is_right_though_its_powers_are_out_of_range(size):
+    x = X * np.float32(size)
+    exact = x.astype(np.float64)
+    lengths = np.linalg.norm(exact, axis=1, keepdims=True)
+    Node("ReduceL2", x, fixed_ints(1)).check(np.float32(lengths), atol=0)
+    Node("LpNormalization", x, axis=1).check(np.float32(exact / lengths))
+    cubes = (np.abs(exact) ** 3).sum((2, 3), keepdims=True)
+    Node("GlobalLpPool", x, p=3).check(np.float32(np.cbrt(cubes)), atol=0)
+
+
+@pytest.mark.parametrize("alpha", [0.5, -2.0, 1e6])
+def test_celu_is_accurate_near_zero(alpha):
+    x = np.float32([-3, -1e-3, -1e-9, 0, 2])
+    Node("Celu", x, alpha=alpha).check(np.where(x > 0, x, alpha * np.expm1(x / alpha)), atol=0)
+
+
+@pytest.mark.parametrize("backends", ["reference", "cpu", "opencl", "tosa"])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_log_softmax_keeps_the_doubt_about_a_near_certain_class(backends, axis):
+    x = np.float32([[0, -18, -20], [-25, 5, -30], [2, 2, -40], [1, 0.5, 0], [0, -np.inf, -1]])
+    expected = x - np.logaddexp.reduce(x.astype(np.float64), 1, keepdims=True)
+    node = Node("LogSoftmax", np.moveaxis(x, 1, axis), axis=axis)
+    (actual,) = node.load(backends=backends).run(node.feed).values()
+    np.testing.assert_allclose(np.moveaxis(actual, axis, 1), expected, rtol=1e-2)
+
+
 @pytest.mark.parametrize("seed", range(30))
 def test_broadcasting(seed):
     rng = np.random.default_rng(seed)

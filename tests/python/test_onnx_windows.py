@@ -103,6 +103,15 @@ def test_positions_of_maxima(order, extents):
     Node("MaxPool", x, outputs=2, storage_order=order, **attributes).check()
 
 
+def test_unpooling_undoes_a_pool_that_left_an_edge_out():
+    x = floats(np.random.default_rng(0), 2, 3, 5, 7)
+    window = {"kernel_shape": [2, 2], "strides": [2, 2]}
+    maxima, positions = Node("MaxPool", x, outputs=2, **window).run()
+    expected = np.zeros_like(x)
+    expected.flat[positions] = maxima
+    Node("MaxUnpool", maxima, positions, fixed_ints(*x.shape), **window).check(expected)
+
+
 @pytest.mark.parametrize(
     "pool",
     [
@@ -210,6 +219,21 @@ def test_interpolating_resize(coordinates, mode, antialias):
     modes = {"coordinate_transformation_mode": coordinates, "mode": mode, "antialias": antialias}
     Node("Resize", x, None, None, fixed_ints(1, 1, 6, 3), **modes).check_reference()
     Node("Resize", x, None, Fixed(np.float32([1, 1, 0.75, 1.2])), **modes).check_reference()
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+@pytest.mark.parametrize("scale", [0.2, 0.5, 0.6, 1.1, 1.5, 2.3])
+@pytest.mark.parametrize("shape", [(1, 2, 7, 9), (1, 2, 7), (1, 1, 5, 7, 9)])
+def test_a_scale_that_gives_no_whole_extent_keeps_the_corners(shape, scale, mode):
+    x = floats(np.random.default_rng(0), *shape)
+    scales = np.float32([1, 1] + [scale] * (x.ndim - 2))
+    sizes = np.floor(scales * np.float32(shape)).astype(np.int64)
+    region = Fixed(np.float32([0] * x.ndim + [1] * x.ndim))
+    for coordinates in ("align_corners", "tf_crop_and_resize"):
+        modes = {"coordinate_transformation_mode": coordinates, "mode": mode}
+        by_sizes = Node("Resize", x, region, None, Fixed(sizes), **modes)
+        by_sizes.check_reference()
+        Node("Resize", x, region, Fixed(scales), **modes).check(*by_sizes.run())
 
 
 @pytest.mark.parametrize("mode", ["nearest", "linear"])

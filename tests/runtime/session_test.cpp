@@ -212,6 +212,12 @@ TEST(Operators, AreAsTheGuideToBackEndsPromises) {
   }
 }
 
+TEST(Operators, AttentionThatMasksKeysIsOfVersion2) {
+  EXPECT_EQ(describe(op::Attention{.zero_undefined_rows = true}).version, 1);
+  EXPECT_EQ(describe(op::Attention{.masked_below = -1e30F}).version, 2);
+  EXPECT_EQ(describe(op::Attention{.zero_masked_rows = true}).version, 2);
+}
+
 // ---- The cost of planning ----
 
 /// Residual blocks with splits and joins. If `wide`, every block's result lives to the end.

@@ -235,6 +235,38 @@ ValueId attention(Draw& draw) {
   return draw.add(op, inputs);
 }
 
+/// Masks of every shape, over keys and values of which some aren't finite, masked or not.
+ValueId masked_attention(Draw& draw) {
+  const double fill = draw.one_of({-HUGE_VAL, -1e30});
+  const op::Attention op{.scale = 0.3F,
+                         .interleaved_query = draw.chance(),
+                         .interleaved_output = draw.chance(),
+                         .zero_undefined_rows = draw.chance(0.3),
+                         .masked_below = -1e29F,
+                         .zero_masked_rows = draw.chance()};
+  const int64_t batch = draw.between(1, 2);
+  const int64_t groups = draw.between(1, 2);
+  const int64_t heads = groups * draw.between(1, 2);
+  const int64_t queries = draw.one_of<int64_t>({1, draw.between(2, 110)});
+  const int64_t keys = draw.one_of<int64_t>({draw.between(1, 4), draw.between(5, 70)});
+  const auto with_some = [&](const Shape& shape, double share, std::initializer_list<double> odd) {
+    Values added(shape.elements());
+    for (double& value : added) value = draw.chance(share) ? draw.one_of(odd) : 0;
+    return draw.binary(BinaryKind::add, draw.floats(shape),
+                       draw.constant(tensor({DataType::float32}, shape, added)));
+  };
+  const auto or_one = [&](int64_t extent) { return draw.chance() ? extent : 1; };
+  const double rare = 1.0 / static_cast<double>(keys);
+  const ValueId query = draw.floats(op.interleaved_query ? Shape{batch, queries, heads, 5}
+                                                         : Shape{batch, heads, queries, 5});
+  const ValueId key = with_some({batch, groups, keys, 5}, rare / 8, {NAN});
+  const ValueId value =
+      with_some({batch, groups, keys, draw.one_of({7, 16, 64})}, rare, {NAN, HUGE_VAL, -HUGE_VAL});
+  const ValueId mask =
+      with_some({or_one(batch), or_one(heads), or_one(queries), keys}, 0.7, {fill, -HUGE_VAL});
+  return draw.add(op, {query, key, value, mask});
+}
+
 ValueId lstm(Draw& draw) {
   const int64_t batch = draw.between(1, 9);
   const int64_t units = draw.between(1, 40);
@@ -264,6 +296,7 @@ constexpr std::array cases{
     Case{"chain", 24, chain},
     Case{"strided", 16, strided},
     Case{"attention", 24, attention},
+    Case{"masked_attention", 40, masked_attention},
     Case{"lstm", 12, lstm},
 };
 

@@ -127,6 +127,19 @@ struct Softmax {
   /// Over the lines, unless its rank is 0.
   struct Loops mask;
   int mask_step;
+  float masked_below;
+  int zeroes_masked;
+};
+
+/// The second product of an attention, with a line of weights for each query of each head.
+struct MaskedSums {
+  /// Over the lines: where each starts in the mask, in the values and in the results.
+  struct Loops lines;
+  int keys;
+  int depth;
+  int mask_step;
+  int value_step;
+  float masked_below;
 };
 
 struct ByteSoftmax {

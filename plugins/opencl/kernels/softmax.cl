@@ -7,9 +7,11 @@ kernel void softmax(TENSOR(parameters), TENSOR(input), TENSOR(mask), TENSOR(outp
   SKIP_BEYOND(lines);
   global float* results = AT(float, output);
   const int mask_start = p->mask.rank == 0 ? -1 : offset_in(&p->mask, p->mask.rank, 0, LINE);
+#define MASK(i) (mask_start < 0 ? 0 : AT(float, mask)[mask_start + i * p->mask_step])
   FOR_EACH(i, lines) {
     const float x = AT(float, input)[place_of(lines, i)] * p->beta;
-    results[place_of(lines, i)] = mask_start < 0 ? x : x + AT(float, mask)[mask_start + i * p->mask_step];
+    const float entry = MASK(i);
+    results[place_of(lines, i)] = mask_start < 0 ? x : entry < p->masked_below ? entry : x + entry;
   }
 
   float largest, sum;
@@ -18,11 +20,19 @@ kernel void softmax(TENSOR(parameters), TENSOR(input), TENSOR(mask), TENSOR(outp
     const float shifted = results[place_of(lines, i)] - largest;
     results[place_of(lines, i)] = p->is_log ? shifted : exp(shifted);
   }
-  FOLD_LINE(sum, by_sum, lines, p->is_log ? exp(results[place_of(lines, i)]) : results[place_of(lines, i)]);
-  const bool zeroes = p->zeroes_undefined && isnan(sum);
-  const float change = p->is_log ? log(sum) : 1 / sum;
-  FOR_EACH(i, lines) {
-    const float x = results[place_of(lines, i)];
-    results[place_of(lines, i)] = zeroes ? 0 : p->is_log ? x - change : x * change;
+  if (p->is_log) {
+    // The sum less the largest element's 1, beside which a small remainder would be lost.
+    float ties;
+    FOLD_LINE(ties, by_sum, lines, results[place_of(lines, i)] == 0);
+    FOLD_LINE(sum, by_sum, lines, results[place_of(lines, i)] == 0 ? 0 : exp(results[place_of(lines, i)]));
+    const float log_sum = log1p(sum + (ties - 1));
+    FOR_EACH(i, lines) results[place_of(lines, i)] -= log_sum;
+    return;
   }
+
+  FOLD_LINE(sum, by_sum, lines, results[place_of(lines, i)]);
+  bool zeroes = isnan(sum) && (p->zeroes_undefined || p->zeroes_masked);
+  for (int i = 0; zeroes && !p->zeroes_undefined && i < lines.length; ++i) zeroes = MASK(i) == -INFINITY;
+  const float scale = 1 / sum;
+  FOR_EACH(i, lines) results[place_of(lines, i)] = zeroes ? 0 : results[place_of(lines, i)] * scale;
 }

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "operators/layer.hpp"
 #include "operators/operators.hpp"
 
@@ -13,11 +15,12 @@ struct Heads {
         count(to_int(shape[interleaved ? 2 : 1])),
         length(to_int(shape[interleaved ? 1 : 2])),
         depth(to_int(shape[3])),
+        batch_stride(count * length * depth),
         head_stride(interleaved ? depth : length * depth),
         row_stride(interleaved ? count * depth : depth) {}
 
   int start(int matrix) const {
-    return matrix / count * count * length * depth + matrix % count * head_stride;
+    return matrix / count * batch_stride + matrix % count * head_stride;
   }
 
   std::vector<int> starts() const {
@@ -30,6 +33,7 @@ struct Heads {
   int count;
   int length;
   int depth;
+  int batch_stride;
   int head_stride;
   int row_stride;
 };
@@ -60,10 +64,11 @@ class Attention {
                     .zeroes_undefined = to_int(node_.integer("zero_undefined_rows"))};
     const bool masked = node_.input_count() > 3;
     if (masked) {
-      const Walk mask =
-          Walk::broadcast(node_.input(3).info().shape, {rows[0], rows[1], rows[2], scores_.depth});
+      const Walk mask = mask_walk();
       softmax.mask = loops_over(rows, {mask});
       softmax.mask_step = to_int(mask.strides[3]);
+      softmax.masked_below = masked_below();
+      softmax.zeroes_masked = to_int(node_.integer("zero_masked_rows"));
     }
     recipe_.launches.push_back(
         softmax_launch(softmax, scores, masked ? Argument::input(3) : Argument{}, scores, target_));
@@ -71,10 +76,42 @@ class Attention {
     multiply(scores_, scores, 2,
              {values_.starts(), values_.length, values_.depth, values_.row_stride, 1}, results_,
              Argument::output());
+    if (masked && masked_below() > -INFINITY) leave_out_masked_values(scores);
     return std::move(recipe_);
   }
 
  private:
+  float masked_below() const { return static_cast<float>(node_.real("masked_below")); }
+
+  Walk mask_walk() const {
+    return Walk::broadcast(node_.input(3).info().shape,
+                           {scores_.batches, scores_.count, scores_.length, scores_.depth});
+  }
+
+  void leave_out_masked_values(const Argument& weights) {
+    const int64_t shared = queries_.count / keys_.count;
+    const Shape lines{queries_.batches, keys_.count, shared, queries_.length};
+    const auto by_groups = [&](int64_t batch, int64_t head, int64_t row) {
+      return Walk{{batch, shared * head, head, row}};
+    };
+    const Shape mask = mask_walk().strides;
+    const MaskedSums sums{
+        .lines = loops_over(
+            lines, {by_groups(mask[0], mask[1], mask[2]),
+                    Walk{{values_.batch_stride, values_.head_stride, 0, 0}},
+                    by_groups(results_.batch_stride, results_.head_stride, results_.row_stride)}),
+        .keys = values_.length,
+        .depth = values_.depth,
+        .mask_step = to_int(mask[3]),
+        .value_step = values_.row_stride,
+        .masked_below = masked_below()};
+    const Grid local{std::min<int64_t>(target_.device.traits().largest_group, 16), 1, 1};
+    recipe_.launches.push_back({target_.kernel({.name = "masked_sums", .local = local}),
+                                {lines.elements(), 1, 1},
+                                {target_.parameters(sums), weights, Argument::input(3),
+                                 Argument::input(2), Argument::output()}});
+  }
+
   /// Each head of `rows` by its group's matrix from input `weights`.
   void multiply(const Heads& rows, const Argument& input, size_t weights, const Matrices& matrices,
                 const Heads& result, const Argument& output) {

@@ -68,7 +68,8 @@ std::vector<OperatorVersion> Translator::operators() {
   std::vector<OperatorVersion> known;
   known.reserve(kinds.size());
   for (const Kind& kind : kinds)
-    known.push_back({std::string(kind.name), kind.name == "conv" ? 2 : 1});
+    known.push_back(
+        {std::string(kind.name), kind.name == "attention" || kind.name == "conv" ? 2 : 1});
   return known;
 }
 

@@ -36,6 +36,10 @@ void NodeReader::limit_inputs(int count) const {
   }
 }
 
+void NodeReader::refuse_output(int index, std::string_view name) const {
+  check_supported(!has_output(index), "output {}", quote(name));
+}
+
 void NodeReader::refuse_4_bits(int index) const {
   check_supported(!is_4_bit(operand(index).declared), "element type {}", operand(index).declared);
 }

@@ -55,6 +55,7 @@ class NodeReader {
   /// Refuses the node if it has this input, or any from `count` on.
   void refuse_input(int index, std::string_view name) const;
   void limit_inputs(int count) const;
+  void refuse_output(int index, std::string_view name) const;
   /// For an operator that can't treat 4-bit integers as the 8-bit ones that hold them.
   void refuse_4_bits(int index) const;
 

@@ -120,6 +120,10 @@ Term Term::gather(int64_t axis, Term indices) const {
   return apply(op::Gather{this->axis(axis)}, {indices});
 }
 
+Term Term::look_up(Term rows) const {
+  return gather(0, (rows < 0).select(rows - static_cast<double>(extent(0)), rows));
+}
+
 Term Term::pad(int64_t axis, int64_t before, int64_t after, double fill) const {
   Shape head = Shape::filled(rank(), 0);
   Shape tail = head;

@@ -72,6 +72,8 @@ class Term {
   /// One index along `axis`, without that axis.
   Term at(int64_t axis, int64_t index) const { return slice(axis, index, 1).squeeze(axis); }
   Term gather(int64_t axis, Term indices) const;
+  /// `gather(0, rows)`, for which a negative row is out of range too.
+  Term look_up(Term rows) const;
   /// Negative amounts crop.
   Term pad(int64_t axis, int64_t before, int64_t after, double fill = 0) const;
 

@@ -174,24 +174,46 @@ struct Shift {
   ULNA_INLINE Floats operator()(Floats a, Floats b) const { return maximum(a, b); }
 };
 
+/// Sums the weights without the largest one's 1, beside which a small remainder would be lost.
+template <class Walk>
+ULNA_INLINE void finish_log_softmax(Walk walk, float* line, Floats largest) {
+  const auto shifted = [&](int64_t i, auto extent) { return load(line + i, extent) - largest; };
+  const Floats ties = walk.template fold<Sum>(
+      [&](int64_t i, auto extent) { return shifted(i, extent) == 0 ? floats(1) : Floats{}; });
+  const Floats rest = walk.template fold<Sum>([&](int64_t i, auto extent) {
+    const Floats x = shifted(i, extent);
+    return x == 0 ? Floats{} : exp_of_negative(x);
+  });
+  const Floats excess = rest + (ties - 1);
+  const Floats log_sum = excess <= 1 ? log_of_ratio(excess / (excess + 2)) : log(excess + 1);
+  walk.each([&](int64_t i, int64_t /*index*/, auto extent) {
+    store(line + i, shifted(i, extent) - log_sum, extent);
+  });
+}
+
 template <class Walk>
 ULNA_INLINE void softmax(Walk walk, const float* from, float* to, Softmax options) {
   const Floats largest = walk.template fold<Shift>([&](int64_t i, auto extent) {
     Floats x = load(from + i, extent) * options.beta;
-    if (options.mask) x += load(options.mask + i, extent);
+    if (options.mask) {
+      const Floats mask = load(options.mask + i, extent);
+      x = mask < options.masked_below ? mask : x + mask;
+    }
     store(to + i, x, extent);
     return x;
   });
+  if (options.log) {
+    finish_log_softmax(walk, to, largest);
+    return;
+  }
   const Floats sum = walk.template fold<Sum>([&](int64_t i, auto extent) {
-    const Floats shifted = load(to + i, extent) - largest;
-    const Floats weight = exp_of_negative(shifted);
-    store(to + i, options.log ? shifted : weight, extent);
+    const Floats weight = exp_of_negative(load(to + i, extent) - largest);
+    store(to + i, weight, extent);
     return weight;
   });
-  const Floats scale = options.log ? floats(1) : 1 / sum;
-  const Floats offset = options.log ? -log(sum) : Floats{};
+  const Floats scale = 1 / sum;
   walk.each([&](int64_t i, int64_t /*index*/, auto extent) {
-    store(to + i, multiply_add(load(to + i, extent), scale, offset), extent);
+    store(to + i, load(to + i, extent) * scale, extent);
   });
 }
 

@@ -98,6 +98,7 @@ Results infer(const op::Attention& op, const Operands& in) {
   check_model(std::equal(key.begin(), key.end() - 1, value.begin()), "value {} doesn't suit key {}",
               in[2], in[1]);
   if (in.size() > 3) check_broadcasts(in[3], {query[0], query[1], query[2], key[2]});
+  check_model(op.masked_below < 0, "masked_below should be negative, but is {}", op.masked_below);
   return {{in[0].type, by_heads({query[0], query[1], query[2], value[3]}, op.interleaved_output)}};
 }
 

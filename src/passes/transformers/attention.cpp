@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <ranges>
 #include <vector>
 
 #include "ops/shape_rules.hpp"
@@ -10,8 +11,8 @@
 namespace ulna::passes {
 namespace {
 
-/// Adding a score to this changes nothing, so it can be added where the graph puts it in its place.
-constexpr double overwhelming_fill = -1e30;
+/// A fill this low stays apart from any bias, so a mask's entries show which of them are fills.
+constexpr double highest_fill = -1e20;
 
 // ---- Stacks of matrices ----
 
@@ -152,7 +153,7 @@ std::optional<Adjustment::Kind> kind_of_adjustment(Editor& editor, const Node& n
   }
   if (!node.as<op::Select>() || operand == 0) return {};
   const std::optional<double> other = editor.scalar_of(node.inputs[operand == 1 ? 2 : 1]);
-  return other && *other <= overwhelming_fill ? std::optional(fill) : std::nullopt;
+  return other ? std::optional(fill) : std::nullopt;
 }
 
 std::optional<Scores> match_scores(Editor& editor, ValueId id, int depth = 0) {
@@ -168,6 +169,23 @@ std::optional<Scores> match_scores(Editor& editor, ValueId id, int depth = 0) {
     return scores;
   }
   return {};
+}
+
+/// The `masked_below` that takes in added masks, and whatever the adjustments put in place of a
+/// score. None if a fill ends up too high for that.
+std::optional<float> masking_limit(Editor& editor, std::span<const Adjustment> adjustments) {
+  double limit = op::Attention::additive_mask_limit;
+  double later_scale = 1;
+  for (const auto& [kind, node, operand] : std::views::reverse(adjustments)) {
+    if (kind == Adjustment::Kind::scale)
+      later_scale *= match_scaling(editor, node->outputs[0])->scalar;
+    if (kind != Adjustment::Kind::fill) continue;
+    const double fill = *editor.scalar_of(node->inputs[operand == 1 ? 2 : 1]) * later_scale;
+    if (std::isnan(fill) || fill > highest_fill) return {};
+    // Half leaves room for rounding, and for a bias that is added later.
+    limit = std::max(limit, fill / 2);
+  }
+  return static_cast<float>(limit);
 }
 
 /// A mask for scores in the batch shape `from`, as one for the same scores in the batch shape `to`.
@@ -275,7 +293,8 @@ Replacement recognize_attention(Editor& editor, const Node& node) {
   const auto product = match_plain_product(editor, &node);
   const std::optional<Weights> weights = product ? match_weights(editor, product[0]) : std::nullopt;
   const auto scores = weights ? match_scores(editor, weights->scores) : std::nullopt;
-  if (!scores) return {};
+  const auto masked_below = scores ? masking_limit(editor, scores->adjustments) : std::nullopt;
+  if (!masked_below) return {};
   const Shape& shape = editor.shape(node.outputs[0]);
   const Shape batch = batch_of(shape);
   std::optional<Stack> value = match_operand(editor, node, 1, product->transposed_b);
@@ -292,13 +311,17 @@ Replacement recognize_attention(Editor& editor, const Node& node) {
   // Constants are better multiplied as packed weights.
   if (editor.is_constant(key.value) || editor.is_constant(value->value)) return {};
 
+  const auto scale = static_cast<float>(query.scale * key.scale * scores->scale);
+  if (!std::isnormal(scale) || !std::isnormal(static_cast<float>(value->scale))) return {};
+
   ValueIds inputs{by_heads(editor, query, heads), by_heads(editor, key, heads),
                   by_heads(editor, *value, heads)};
   if (value->scale != 1) inputs[2] = editor.binary(BinaryKind::multiply, inputs[2], value->scale);
-  if (const auto mask = make_mask(editor, scores->adjustments, heads)) inputs.push_back(*mask);
-  const op::Attention attention{
-      .scale = static_cast<float>(query.scale * key.scale * scores->scale),
-      .zero_undefined_rows = weights->zero_undefined_rows};
+  op::Attention attention{.scale = scale, .zero_undefined_rows = weights->zero_undefined_rows};
+  if (const auto mask = make_mask(editor, scores->adjustments, heads)) {
+    inputs.push_back(*mask);
+    attention.masked_below = *masked_below;
+  }
   return editor.reshape(editor.add(attention, std::move(inputs)), shape);
 }
 

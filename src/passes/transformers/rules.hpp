@@ -22,6 +22,8 @@ Replacement fold_into_normalization(Editor& editor, const Node& node);
 
 /// `exp(x - max(x)) / sum(exp(x - max(x)))`.
 Replacement recognize_softmax(Editor& editor, const Node& node);
+/// `x - max(x) - log(sum(exp(x - max(x))))`, in float64 too. Whole, it keeps results near 0.
+Replacement recognize_log_softmax(Editor& editor, const Node& node);
 
 // attention.cpp
 

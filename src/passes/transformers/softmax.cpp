@@ -20,20 +20,34 @@ std::optional<Axes> match_reduction(Editor& editor, ValueId id, ReduceKind kind,
   return reduce->axes;
 }
 
+/// The softmax whose denominator is `sum`, if that is `sum(powers)` and they are `exp(x - max(x))`.
+Replacement softmax_over(Editor& editor, ValueId powers, ValueId sum, bool log) {
+  const std::optional<ValueId> exponent = match_unary(editor, powers, UnaryKind::exp);
+  if (!exponent) return {};
+  const auto shifted = match_binary(editor, *exponent, BinaryKind::subtract);
+  if (!shifted) return {};
+
+  const auto axes = match_reduction(editor, sum, ReduceKind::sum, powers);
+  if (!axes || !std::has_single_bit(axes->mask)) return {};
+  if (match_reduction(editor, shifted[1], ReduceKind::maximum, shifted[0]) != axes) return {};
+  return editor.add(op::Softmax{.axis = std::countr_zero(axes->mask), .log = log}, {shifted[0]});
+}
+
 }  // namespace
 
 Replacement recognize_softmax(Editor& editor, const Node& node) {
   const auto quotient = match_float_arithmetic(editor, node);
   if (!quotient || quotient->kind != BinaryKind::divide) return {};
-  const std::optional<ValueId> exponent = match_unary(editor, quotient[0], UnaryKind::exp);
-  if (!exponent) return {};
-  const auto shifted = match_binary(editor, *exponent, BinaryKind::subtract);
-  if (!shifted) return {};
+  return softmax_over(editor, quotient[0], quotient[1], false);
+}
 
-  const auto axes = match_reduction(editor, quotient[1], ReduceKind::sum, quotient[0]);
-  if (!axes || !std::has_single_bit(axes->mask)) return {};
-  if (match_reduction(editor, shifted[1], ReduceKind::maximum, shifted[0]) != axes) return {};
-  return editor.add(op::Softmax{.axis = std::countr_zero(axes->mask)}, {shifted[0]});
+Replacement recognize_log_softmax(Editor& editor, const Node& node) {
+  const auto difference = match_binary(editor, node.outputs[0], BinaryKind::subtract);
+  const auto sum = difference ? match_unary(editor, difference[1], UnaryKind::log) : std::nullopt;
+  if (!sum) return {};
+  const auto reduce = match<op::Reduce>(editor, before_reshape(editor, *sum));
+  if (!reduce || match_unary(editor, reduce[0], UnaryKind::exp) != difference[0]) return {};
+  return softmax_over(editor, reduce[0], *sum, true);
 }
 
 }  // namespace ulna::passes

@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <cmath>
+#include <span>
 
 #include "backends/cpu/products/panels.hpp"
 #include "backends/cpu/steps.hpp"
@@ -9,6 +11,16 @@ namespace {
 
 /// Queries go through in blocks, so that their scores stay in the cache.
 constexpr int64_t block_rows = 48;
+
+/// Some queries of one head, on their way from the softmax to the results.
+struct QueryBlock {
+  int64_t rows;
+  /// [rows, keys], dense.
+  float* weights;
+  /// For the first of the rows. Null if there is no mask.
+  const float* mask;
+  float* results;
+};
 
 class Attention final : public Step {
  public:
@@ -27,6 +39,7 @@ class Attention final : public Step {
     if (site.input_count() > 3) {
       const Shape scores{site.input().shape[0], queries_.count(), queries_.length(), length};
       mask_strides_ = broadcast_strides(site.input(3).shape, scores);
+      masks_keys_ = op.masked_below > -INFINITY;
     }
     const int64_t per_query = length * (keys_.depth() + values_.depth()) / kernels_.floats.lanes;
     threads_ =
@@ -55,43 +68,107 @@ class Attention final : public Step {
     const int64_t group = head / (queries_.count() / keys_.count());
     const int64_t length = keys_.length();
     std::byte* keys = scratch;
-    std::byte* values = keys + whole_lines(key_panels_.bytes());
-    std::byte* scores = values + whole_lines(value_panels_.bytes());
+    std::byte* packed_values = keys + whole_lines(key_panels_.bytes());
+    std::byte* scores = packed_values + whole_lines(value_panels_.bytes());
     key_panels_.pack_floats(data_of<float>(operands.inputs[1]) + keys_.offset(batch, group),
                             {keys_.stride(), 1}, kernels_.moves, keys);
-    float* stored_values = data_of<float>(operands.inputs[2]) + values_.offset(batch, group);
-    if (value_panels_.count() == 1 && value_panels_.bytes() == 4 * length * values_.stride() &&
-        values_.stride() == values_.depth()) {
-      values = bytes_of(stored_values);
-    } else {
-      value_panels_.pack_floats(stored_values, {1, values_.stride()}, kernels_.moves, values);
-    }
+    const float* values = data_of<float>(operands.inputs[2]) + values_.offset(batch, group);
+    const std::byte* panels = values_are_panels() ? bytes_of(values) : pack(values, packed_values);
+    const auto sum_values = [&](const QueryBlock& block) {
+      value_panels_.multiply(scores, 4 * length, block.rows, panels,
+                             {bytes_of(block.results), 4 * results_.stride()});
+    };
 
     const float* queries = data_of<float>(operands.inputs[0]) + queries_.offset(batch, head);
     float* results = data_of<float>(operands.outputs[0]) + results_.offset(batch, head);
+    bool only_finite_packed = false;
     for (int64_t row = rows.first; row < rows.end() && !is_abandoned(); row += block_rows) {
-      const int64_t count = std::min(block_rows, rows.end() - row);
+      const QueryBlock block{std::min(block_rows, rows.end() - row),
+                             reinterpret_cast<float*>(scores), mask_of(operands, batch, head, row),
+                             results + row * results_.stride()};
       key_panels_.multiply(bytes_of(queries + row * queries_.stride()), 4 * queries_.stride(),
-                           count, keys, {scores, 4 * length});
-      kernels::Softmax softmax{.beta = op_.scale};
-      if (operands.inputs.size() > 3) {
-        softmax.mask = data_of<float>(operands.inputs[3]) + batch * mask_strides_[0] +
-                       head * mask_strides_[1] + row * mask_strides_[2];
-        softmax.mask_stride = mask_strides_[2];
+                           block.rows, keys, {scores, 4 * length});
+      weigh(block);
+      sum_values(block);
+      // Even at a weight of 0, a value that isn't finite spoils every row, so one row tells.
+      if (masks_keys_ && !only_finite_packed && !is_finite(block.results)) {
+        panels = pack_finite(values, packed_values);
+        only_finite_packed = true;
+        sum_values(block);
       }
-      weigh(reinterpret_cast<float*>(scores), count, softmax);
-      value_panels_.multiply(scores, 4 * length, count, values,
-                             {bytes_of(results + row * results_.stride()), 4 * results_.stride()});
+      if (only_finite_packed) add_non_finite(values, block);
     }
   }
 
-  void weigh(float* scores, int64_t rows, const kernels::Softmax& softmax) const {
+  const float* mask_of(const Operands& operands, int64_t batch, int64_t head, int64_t row) const {
+    if (operands.inputs.size() < 4) return nullptr;
+    return data_of<float>(operands.inputs[3]) + batch * mask_strides_[0] + head * mask_strides_[1] +
+           row * mask_strides_[2];
+  }
+
+  std::span<const float> mask_row(const QueryBlock& block, int64_t row) const {
+    return {block.mask + row * mask_strides_[2], static_cast<size_t>(keys_.length())};
+  }
+
+  /// Turns the block's scores into its weights.
+  void weigh(const QueryBlock& block) const {
     const int64_t length = keys_.length();
-    kernels_.reductions.softmax_along({scores, scores, rows, length}, softmax);
-    for (int64_t row = 0; op_.zero_undefined_rows && row < rows; ++row, scores += length) {
+    kernels_.reductions.softmax_along({block.weights, block.weights, block.rows, length},
+                                      {.beta = op_.scale,
+                                       .mask = block.mask,
+                                       .mask_stride = mask_strides_[2],
+                                       .masked_below = op_.masked_below});
+    const bool zeroes_masked = op_.zero_masked_rows && block.mask != nullptr;
+    if (!op_.zero_undefined_rows && !zeroes_masked) return;
+    for (int64_t row = 0; row < block.rows; ++row) {
+      float* weights = block.weights + row * length;
       // One NaN spoils the sum, and so the whole row.
-      if (std::isnan(*scores)) std::fill_n(scores, length, 0.0F);
+      if (!std::isnan(*weights)) continue;
+      if (op_.zero_undefined_rows || std::ranges::count(mask_row(block, row), -INFINITY) == length)
+        std::fill_n(weights, length, 0.0F);
     }
+  }
+
+  bool values_are_panels() const {
+    return value_panels_.count() == 1 && values_.stride() == values_.depth() &&
+           value_panels_.bytes() == 4 * keys_.length() * values_.depth();
+  }
+
+  const std::byte* pack(const float* values, std::byte* panels) const {
+    value_panels_.pack_floats(values, {1, values_.stride()}, kernels_.moves, panels);
+    return panels;
+  }
+
+  /// With zeros for the values that aren't finite.
+  const std::byte* pack_finite(const float* values, std::byte* panels) const {
+    pack(values, panels);
+    const std::span packed(reinterpret_cast<float*>(panels), value_panels_.bytes() / 4);
+    std::ranges::replace_if(packed, [](float x) { return !std::isfinite(x); }, 0.0F);
+    return panels;
+  }
+
+  /// Adds what `pack_finite` left out to each row that doesn't mask it.
+  void add_non_finite(const float* values, const QueryBlock& block) const {
+    const int64_t length = keys_.length();
+    for (int64_t key = 0; key < length; ++key) {
+      const float* value = values + key * values_.stride();
+      if (is_finite(value)) continue;
+      for (int64_t row = 0; row < block.rows; ++row) {
+        const float weight = block.weights[row * length + key];
+        if (weight == 0 && mask_row(block, row)[key] < op_.masked_below) continue;
+        float* sums = block.results + row * results_.stride();
+        for (int64_t i = 0; i < values_.depth(); ++i) {
+          if (!std::isfinite(value[i])) sums[i] += weight * value[i];
+        }
+      }
+    }
+  }
+
+  /// For a row of the values or of the results. One whose sum overflows costs only a second look.
+  bool is_finite(const float* row) const {
+    float sum = 0;
+    kernels_.reductions.sum_along({row, &sum, 1, values_.depth()}, 1);
+    return std::isfinite(sum);
   }
 
   op::Attention op_;
@@ -102,7 +179,8 @@ class Attention final : public Step {
   Heads results_;
   Panels key_panels_;
   Panels value_panels_;
-  Shape mask_strides_;
+  Shape mask_strides_ = Shape::filled(4, 0);
+  bool masks_keys_ = false;
   /// Over the whole batch.
   int64_t heads_;
   int64_t piece_rows_;

@@ -41,13 +41,19 @@ Term quantized_sum(const Site& site, const Shape& axes, ReduceKind kind) {
                                static_cast<double>(kind == ReduceKind::mean ? count : 1));
 }
 
-Term float_softmax(Emitter& e, Term x, int axis, double beta, bool log) {
-  if (beta != 1) x = e.binary(Code::mul, x, beta);
-  const Term below = e.binary(Code::sub, x, e.reduce(Code::reduce_max, x, {axis}));
-  const Term weights = e.unary(Code::exp, below);
-  const Term sums = e.reduce(Code::reduce_sum, weights, {axis});
-  if (log) return e.binary(Code::sub, below, e.unary(Code::log, sums));
-  return e.binary(Code::mul, weights, e.unary(Code::reciprocal, sums));
+/// The logarithm of the sum of `weights`, which are 1 wherever `exponents` are 0. One such 1 is
+/// kept out of the sum, since a small remainder would be lost beside it.
+Term log_of_sum(Emitter& e, const Term& exponents, const Term& weights, int axis) {
+  const Term zero = Emitter::scalar(weights, 0);
+  const Term largest = e.binary(Code::equal, exponents, zero);
+  const auto total = [&](const Term& x) { return e.reduce(Code::reduce_sum, x, {axis}); };
+  const Term ties = total(e.select(largest, weights, zero));
+  const Term excess =
+      e.binary(Code::add, total(e.select(largest, zero, weights)), e.binary(Code::sub, ties, 1));
+  const Term sum = e.binary(Code::add, excess, 1);
+  const Term lost = e.binary(Code::sub, excess, e.binary(Code::sub, sum, 1));
+  return e.binary(Code::add, e.unary(Code::log, sum),
+                  e.binary(Code::mul, lost, e.unary(Code::reciprocal, sum)));
 }
 
 // A table for int16 has an entry for every 128th input, and gives 7 more bits than it holds.
@@ -121,6 +127,15 @@ Term quantized_softmax(const Site& site, int axis) {
 
 }  // namespace
 
+Term float_softmax(Emitter& e, Term x, int axis, double beta, bool log) {
+  if (beta != 1) x = e.binary(Code::mul, x, beta);
+  const Term below = e.binary(Code::sub, x, e.reduce(Code::reduce_max, x, {axis}));
+  const Term weights = e.unary(Code::exp, below);
+  if (log) return e.binary(Code::sub, below, log_of_sum(e, below, weights, axis));
+  const Term sums = e.reduce(Code::reduce_sum, weights, {axis});
+  return e.binary(Code::mul, weights, e.unary(Code::reciprocal, sums));
+}
+
 Term emit_reduce(const Site& site) {
   Emitter& e = site.e;
   const Term x = site.input();
@@ -155,35 +170,6 @@ Term emit_normalize(const Site& site) {
                e.unary(Code::rsqrt, e.binary(Code::add, variance, site.node.real("epsilon"))));
   if (site.node.input_count() > 1) x = e.binary(Code::mul, x, site.input(1));
   return site.node.input_count() > 2 ? e.binary(Code::add, x, site.input(2)) : x;
-}
-
-Term emit_attention(const Site& site) {
-  Emitter& e = site.e;
-  const auto by_heads = [&](const Term& x, const char* flag) {
-    return site.node.integer(flag) != 0 ? e.transpose(x, {0, 2, 1, 3}) : x;
-  };
-  const Term query = by_heads(site.input(0), "interleaved_query");
-  const Term key = by_heads(site.input(1), "interleaved_key_value");
-  const Term value = by_heads(site.input(2), "interleaved_key_value");
-  const Term zero = Emitter::number(query.type, 0);
-  // The heads of one group are more rows for the same matrix.
-  const auto product = [&](const Term& rows, const Term& matrices) {
-    const Shape& shape = rows.shape;
-    const int64_t groups = matrices.shape[1];
-    const Term grouped =
-        e.reshape(rows, {shape[0], groups, shape[1] / groups * shape[2], shape[3]});
-    return e.reshape(multiply_matrices(e, grouped, matrices, zero, zero),
-                     {shape[0], shape[1], shape[2], matrices.shape[3]});
-  };
-
-  Term scores =
-      e.binary(Code::mul, product(query, e.transpose(key, {0, 1, 3, 2})), site.node.real("scale"));
-  if (site.node.input_count() > 3) scores = e.binary(Code::add, scores, site.input(3));
-  Term weights = float_softmax(e, scores, 3, 1, false);
-  if (site.node.integer("zero_undefined_rows") != 0) {
-    weights = e.select(e.binary(Code::equal, weights, weights), weights, zero);
-  }
-  return by_heads(product(weights, value), "interleaved_output");
 }
 
 Term emit_top_k(const Site& site) {

@@ -37,10 +37,14 @@ Term emit_lookup(const Site& site);
 Term emit_reduce(const Site& site);
 Term emit_softmax(const Site& site);
 Term emit_normalize(const Site& site);
-Term emit_attention(const Site& site);
 Term emit_top_k(const Site& site);
 /// Its second output.
 Term emit_top_index(const Site& site);
+Term float_softmax(Emitter& e, Term x, int axis, double beta, bool log);
+
+// attention.cpp
+
+Term emit_attention(const Site& site);
 
 // movement.cpp
 

@@ -118,8 +118,10 @@ Lower selu(NodeReader& node) {
 Lower celu(NodeReader& node) {
   const float alpha = node.real("alpha", 1);
   return formula([alpha](Term x) {
-    const Term curve = ((x / alpha).apply(UnaryKind::exp) - 1) * alpha;
-    return x.clamp({.min = 0}) + curve.clamp({.max = 0});
+    // Unlike `exp(t) - 1`, an ELU is accurate near 0. For t > 0, it is `-elu(-t) / exp(-t)`.
+    const Term exponent = x.clamp({.max = 0}) / std::abs(alpha);
+    const Term curve = exponent.apply(op::Unary{UnaryKind::elu, std::abs(alpha)});
+    return x.clamp({.min = 0}) + (alpha > 0 ? curve : curve / exponent.apply(UnaryKind::exp));
   });
 }
 

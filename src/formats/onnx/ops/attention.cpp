@@ -25,17 +25,42 @@ Term for_each_query_head(Term shared, int64_t count) {
       .reshape({shape[0], count, shape[2], shape[3]});
 }
 
-Term attend_in_steps(const Attending& a, float scale, Scores& scores) {
+Term attend_whole(const Attending& a, float scale) {
+  const bool both = a.key.interleaved && a.value.interleaved;
+  op::Attention op{scale, a.query.interleaved, both, a.query.interleaved};
+  if (a.mask) {
+    op.masked_below = op::Attention::additive_mask_limit;
+    op.zero_masked_rows = true;
+  }
+  return a.query.values.apply(
+      op, {both ? a.key.values : a.key.planar(), both ? a.value.values : a.value.planar(), a.mask});
+}
+
+Scores score_in_steps(const Attending& a, float scale) {
   const Term keys = for_each_query_head(a.key.planar(), a.query.count());
-  const Term values = for_each_query_head(a.value.planar(), a.query.count());
   const double root = std::sqrt(std::abs(scale));
-  scores.scaled = project(a.query.planar() * std::copysign(root, scale), keys * root);
-  scores.capped =
-      a.cap > 0 ? (scores.scaled / a.cap).apply(UnaryKind::tanh) * a.cap : scores.scaled;
-  scores.masked = scores.capped + a.mask;
-  scores.normalized = scores.masked.apply(op::Softmax{3});
-  const Term y = scores.normalized.apply(op::MatMul{}, {values});
-  return a.query.interleaved ? y.move_axis(1, 2) : y;
+  const Term scaled = project(a.query.planar() * std::copysign(root, scale), keys * root);
+  const Term capped = a.cap > 0 ? (scaled / a.cap).apply(UnaryKind::tanh) * a.cap : scaled;
+  if (!a.mask) return {scaled, capped, capped, capped.apply(op::Softmax{3})};
+
+  const Term masks = a.mask.widen() < op::Attention::additive_mask_limit;
+  const Term masked = masks.select(a.mask, capped + a.mask);
+  const Term sees_nothing =
+      masked.reduce(ReduceKind::maximum, Axes::only(3)).apply(BinaryKind::equal, -HUGE_VAL);
+  return {scaled, capped, masked,
+          sees_nothing.select(masked.scalar(0), masked.apply(op::Softmax{3}))};
+}
+
+/// Sums the values by scores that are already known. They go to the core operator as its mask,
+/// over queries and keys of zeros, since only it can leave masked values out.
+Term attend_by_scores(Attending a, Term scores) {
+  for (Heads* heads : {&a.query, &a.key}) {
+    Shape shape = heads->values.shape();
+    shape[3] = 1;
+    heads->values = scores.filled(shape, 0);
+  }
+  a.mask = scores;
+  return attend_whole(a, 1);
 }
 
 class Attention {
@@ -45,11 +70,13 @@ class Attention {
         shared_heads_(node.integer("kv_num_heads", 0)),
         scale_(node.real("scale", 0)),
         cap_(node.real("softcap", 0)),
-        causal_(node.flag("is_causal")),
+        left_window_(read_window(node, "left_window_size")),
+        right_window_(read_window(node, "right_window_size")),
         reported_(node.integer("qk_matmul_output_mode", 0)),
         doubles_(node.type("softmax_precision") == DataType::float64) {
     check_supported(reported_ >= 0 && reported_ <= 3, "qk_matmul_output_mode = {}", reported_);
     check_supported(scale_ != 0 || !node.has("scale"), "scale = 0");
+    if (node.flag("is_causal")) right_window_ = 0;
   }
 
   Term operator()(const Context& c) const {
@@ -66,7 +93,7 @@ class Attention {
     for (Heads* heads : {&a.query, &a.key, &a.value}) {
       heads->values = heads->values.cast(doubles_ ? DataType::float64 : type);
     }
-    a.mask = mask(c, a);
+    a.mask = mask_unless(visible_keys(c, a), bias(c, a), a);
     if (!c.has_output(3)) return attend(a).cast(type);
 
     Scores scores;
@@ -77,30 +104,47 @@ class Attention {
   }
 
  private:
-  Term mask(const Context& c, const Attending& a) const {
-    const int64_t keys = a.key.length();
-    const Term like = a.query.values;
-    Term allowed;
-    if (causal_) {
-      allowed = causal_mask(c, a.query.length(), keys, c.has_input(4) ? c.input(4).extent(2) : 0);
-    }
-    if (c.has_input(6)) allowed = allowed & (c.iota(keys) < c.input(6).along(0, 4));
-    if (!c.has_input(3)) return additive_mask(allowed, like);
+  static std::optional<int64_t> read_window(NodeReader& node, std::string_view name) {
+    const int64_t size = node.version() >= 25 ? node.integer(name, -1) : -1;
+    check_model(size >= -1, "its attribute {} can't be {}", quote(name), size);
+    return size >= 0 ? std::optional(size) : std::nullopt;
+  }
 
-    Term given = c.input(3);
-    given =
-        given.type() == DataType::boolean ? additive_mask(given, like) : given.cast(like.type());
-    if (given.shape().back() < keys && given.rank() > 0) {
-      given = given.pad(-1, 0, keys - given.extent(-1), -HUGE_VAL);
-    }
-    return given + additive_mask(allowed, like);
+  /// Which keys each query may see, by their places alone. Empty if they all see all.
+  Term visible_keys(const Context& c, const Attending& a) const {
+    const int64_t queries = a.query.length();
+    const int64_t keys = a.key.length();
+    const int64_t past = c.has_input(4) ? c.input(4).extent(2) : 0;
+    const Term lengths = c.has_input(6) ? c.input(6).along(0, 4) : Term();
+    Term visible = lengths ? c.iota(keys) < lengths : Term();
+    const bool limits_right = right_window_ && (lengths || *right_window_ < keys - 1 - past);
+    if (!left_window_ && !limits_right) return visible;
+
+    // In a cache that is kept outside the node, the last query is at the last key in use.
+    const Term start = lengths && !c.has_input(4) ? lengths - c.integer(queries) : c.integer(past);
+    const Term ahead = c.iota(keys) - (start + c.iota(queries).unsqueeze(1));
+    if (left_window_) visible = visible & (c.integer(-*left_window_) <= ahead);
+    if (limits_right) visible = visible & (ahead <= c.integer(*right_window_));
+    return visible;
+  }
+
+  /// The node's own mask, as numbers to add. Empty if it has none.
+  static Term bias(const Context& c, const Attending& a) {
+    if (!c.has_input(3)) return {};
+    const Term given = c.input(3);
+    const Term numbers = given.type() == DataType::boolean ? mask_unless(given, {}, a)
+                                                           : given.cast(a.query.values.type());
+    const int64_t missing = given.rank() > 0 ? a.key.length() - given.extent(-1) : 0;
+    return missing > 0 ? numbers.pad(-1, 0, missing, -HUGE_VAL) : numbers;
   }
 
   int64_t query_heads_;
   int64_t shared_heads_;
   float scale_;
   float cap_;
-  bool causal_;
+  /// How many keys before and after its own place a query may see. None stands for all.
+  std::optional<int64_t> left_window_;
+  std::optional<int64_t> right_window_;
   int64_t reported_;
   bool doubles_;
 };
@@ -191,24 +235,18 @@ Term attend(const Attending& a, Scores* scores) {
   const float scale = scale_or_default(a.scale, a.query.values.extent(3));
   Term y;
   if (scores != nullptr || a.cap > 0) {
-    Scores unused;
-    y = attend_in_steps(a, scale, scores != nullptr ? *scores : unused);
+    const Scores steps = score_in_steps(a, scale);
+    if (scores != nullptr) *scores = steps;
+    y = attend_by_scores(a, steps.masked);
   } else {
-    const bool both = a.key.interleaved && a.value.interleaved;
-    const op::Attention op{scale, a.query.interleaved, both, a.query.interleaved};
-    y = a.query.values.apply(op, {both ? a.key.values : a.key.planar(),
-                                  both ? a.value.values : a.value.planar(), a.mask});
+    y = attend_whole(a, scale);
   }
   return a.query.interleaved ? y.reshape({y.extent(0), y.extent(1), y.shape().elements(2, 4)}) : y;
 }
 
-Term additive_mask(Term allowed, Term like, double penalty) {
-  return allowed ? allowed.select(like.scalar(0), like.scalar(penalty)) : allowed;
-}
-
-Term causal_mask(const Context& c, int64_t queries, int64_t keys, int64_t past) {
-  if (past + 1 >= keys) return {};
-  return c.iota(keys) <= (c.iota(queries) + c.integer(past)).unsqueeze(1);
+Term mask_unless(Term allowed, Term bias, const Attending& attending) {
+  const Term like = attending.query.values;
+  return allowed ? allowed.select(bias ? bias : like.scalar(0), like.scalar(-HUGE_VAL)) : bias;
 }
 
 Heads rotate(const Heads& heads, Term cos, Term sin, bool adjacent_pairs) {

@@ -34,7 +34,8 @@ struct Attending {
   Heads query;
   Heads key;
   Heads value;
-  /// Added to the scores. May be empty.
+  /// Added to the scores. May be empty. A key that has minus infinity or the lowest float here has
+  /// no effect, whatever it or its value holds. A row of minus infinity gives zeros.
   Term mask{};
   /// 0 stands for one over the root of the depth.
   float scale = 0;
@@ -45,12 +46,9 @@ struct Attending {
 /// Gives [B, L, heads * E] for an interleaved query, and otherwise [B, heads, L, E].
 Term attend(const Attending& attending, Scores* scores = nullptr);
 
-/// 0 where `allowed`, and `penalty` elsewhere, in the type of `like`. Empty if `allowed` is.
-Term additive_mask(Term allowed, Term like, double penalty = -HUGE_VAL);
-
-/// Which of `keys` each of `queries` may see, when `past` keys come before the first query.
-/// Empty if they all see all.
-Term causal_mask(const Context& c, int64_t queries, int64_t keys, int64_t past);
+/// The mask for `attending` that is `bias` where `allowed`, and minus infinity elsewhere. Either
+/// may be empty.
+Term mask_unless(Term allowed, Term bias, const Attending& attending);
 
 /// Turns pairs of the first elements of each head. `cos` and `sin` are [B or 1, L, pairs].
 Heads rotate(const Heads& heads, Term cos, Term sin, bool adjacent_pairs);

@@ -160,6 +160,20 @@ class Slice {
   std::optional<int> extents_input_;
 };
 
+/// Negative amounts crop, and may reach past the input into the padding at its other end.
+Term pad_with(Term fill, Term x, const Shape& before, const Shape& after) {
+  Shape shape = x.shape();
+  bool leaves_input = true;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    leaves_input &= std::min(before[axis], after[axis]) >= -shape[axis];
+    shape[axis] = checked_add(checked_add(shape[axis], before[axis]), after[axis]);
+    check_model(shape[axis] >= 0, "padding {} and {} removes more than all of {}", before, after,
+                x.shape());
+  }
+  return leaves_input ? x.with(lower::pad(x.builder(), x, before, after, fill))
+                      : fill.reshape({}).broadcast(shape);
+}
+
 Lower pad(NodeReader& node) {
   using lower::Border;
   const auto border = node.choice<std::optional<Border>>("mode", {{"constant", {}},
@@ -187,7 +201,7 @@ Lower pad(NodeReader& node) {
     const DataType type = x.quantization() ? DataType::float32 : x.type();
     Term fill = has_fill ? c.input(2) : c.scalar(type, value);
     if (x.quantization()) fill = requantize(fill, x.encoding());
-    return c.term(lower::pad(c.builder(), x, before, after, fill));
+    return pad_with(fill, x, before, after);
   };
 }
 

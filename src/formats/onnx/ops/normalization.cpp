@@ -182,10 +182,11 @@ Lower lp_normalization(NodeReader& node) {
   const int64_t order = node.integer("p", 2);
   check_supported(order == 1 || order == 2, "p = {}", order);
   return [=](const Context& c) {
-    const Term x = c.input(0).widen();
-    const Term norm =
-        order == 1 ? x.apply(UnaryKind::abs).sum(axis) : (x * x).sum(axis).apply(UnaryKind::sqrt);
-    const Term divisor = norm.apply(BinaryKind::equal, 0).select(x.scalar(1), norm);
+    const Term input = c.input(0).widen();
+    const Axes axes = Axes::only(input.axis(axis));
+    const Term x = input / unit_of(input, axes);
+    const Term length = plain_norm(x, axes, order);
+    const Term divisor = length.apply(BinaryKind::equal, 0).select(x.scalar(1), length);
     return (x / divisor).cast(c.input(0).type());
   };
 }

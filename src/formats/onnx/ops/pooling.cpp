@@ -4,6 +4,7 @@
 #include "base/fail.hpp"
 #include "base/tensor_info.hpp"
 #include "formats/onnx/operators.hpp"
+#include "formats/onnx/ops/norms.hpp"
 #include "formats/onnx/ops/windows.hpp"
 
 namespace ulna::onnx {
@@ -90,10 +91,6 @@ Lower average_pool(NodeReader& node) {
   };
 }
 
-Term magnitudes_raised(Term x, double power) {
-  return x.widen().apply(UnaryKind::abs).apply(BinaryKind::power, power);
-}
-
 Lower lp_pool(NodeReader& node) {
   const auto power = static_cast<double>(node.positive("p", 2));
   return [pooling = Pooling(node), power](const Context& c) {
@@ -102,7 +99,8 @@ Lower lp_pool(NodeReader& node) {
     op.counted_before = op.window.pad_before;
     op.counted_after = op.window.pad_after;
     const auto taps = static_cast<double>(op.window.size.elements());
-    const Term sums = pool(magnitudes_raised(x, power), op) * taps;
+    const Term powers = x.widen().apply(UnaryKind::abs).apply(BinaryKind::power, power);
+    const Term sums = pool(powers, op) * taps;
     return sums.apply(BinaryKind::power, 1 / power).cast(x.type());
   };
 }
@@ -123,10 +121,9 @@ Term global_average_pool(const Context& c) {
 }
 
 Lower global_lp_pool(NodeReader& node) {
-  return [power = static_cast<double>(node.positive("p", 2))](const Context& c) {
+  return [order = node.positive("p", 2)](const Context& c) {
     const Term x = c.input(0);
-    const Term sums = magnitudes_raised(x, power).reduce(ReduceKind::sum, spatial_axes(x));
-    return sums.apply(BinaryKind::power, 1 / power).cast(x.type());
+    return norm(x.widen(), spatial_axes(x), order).cast(x.type());
   };
 }
 
@@ -139,15 +136,11 @@ Lower max_unpool(NodeReader& node) {
       const int64_t margin = window.reach(axis) - window.pad_before[axis] - window.pad_after[axis];
       shape[axis + 2] = checked_add(checked_mul(shape[axis + 2] - 1, window.stride[axis]), margin);
     }
-    Term y = x.filled({shape.elements()}, 0)
-                 .apply(op::ScatterElements{}, {c.input(1).flatten(), x.flatten()})
-                 .reshape(shape);
-    if (!c.has_input(2)) return y;
-    // The positions count within the inferred shape, as in ONNX's reference.
-    const Shape wanted = c.known_shape(2);
-    lower::require_rank(wanted, shape.rank(), "output_shape");
-    for (int axis = 0; axis < shape.rank(); ++axis) y = y.pad(axis, 0, wanted[axis] - shape[axis]);
-    return y;
+    if (c.has_input(2)) shape = c.known_shape(2);
+    lower::require_rank(shape, x.rank(), "output_shape");
+    return x.filled({shape.elements()}, 0)
+        .apply(op::ScatterElements{}, {c.input(1).flatten(), x.flatten()})
+        .reshape(shape);
   };
 }
 

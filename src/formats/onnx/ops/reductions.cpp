@@ -8,6 +8,7 @@
 #include "formats/common/axes.hpp"
 #include "formats/common/indices.hpp"
 #include "formats/onnx/operators.hpp"
+#include "formats/onnx/ops/norms.hpp"
 
 namespace ulna::onnx {
 namespace {
@@ -39,8 +40,13 @@ Term sum_square(Term x, Axes axes) {
   return (x * x).reduce(ReduceKind::sum, axes);
 }
 
-Term l2(Term x, Axes axes) {
-  return sum_square(x, axes).apply(UnaryKind::sqrt);
+Term l2(const Context& c, Axes axes) {
+  const Term x = c.input(0);
+  // An integer's square can't overflow a float64, and scaling it could cost a whole result its
+  // exactness.
+  const Term length = is_float(x.type()) ? norm(x.widen(), axes, 2)
+                                         : plain_norm(x.cast(DataType::float64), axes, 2);
+  return length.cast(x.type());
 }
 
 Term log_sum(Term x, Axes axes) {
@@ -161,7 +167,7 @@ std::span<const Operator> reduction_operators() {
       {"CumSum", 11, takes(2), cumulation<ReduceKind::sum>},
       {"NegativeLogLikelihoodLoss", 12, takes(2, 3), construct<Loss<false>>},
       {"ReduceL1", 1, takes(1, 2), reduction<composed<l1, false>>},
-      {"ReduceL2", 1, takes(1, 2), reduction<composed<l2, true>>},
+      {"ReduceL2", 1, takes(1, 2), reduction<l2>},
       {"ReduceLogSum", 1, takes(1, 2), reduction<composed<log_sum, true>>},
       {"ReduceLogSumExp", 1, takes(1, 2), reduction<composed<log_sum_exp, true>>},
       {"ReduceMax", 1, takes(1, 2), reduction<extremum<ReduceKind::maximum>>},

@@ -213,8 +213,7 @@ class Resize {
         return {axis.to, 2 * under, (axis.from - 1) * over + (1 - axis.to) * under, 2 * over};
       case Coordinates::align_corners:
         if (axis.to <= 1) return {axis.to, 0};
-        // As in ONNX's tests, the last corner is at the scaled extent before that is rounded.
-        return {axis.to, (axis.from - 1) * under, 0, axis.from * over - under};
+        return {axis.to, axis.from - 1, 0, axis.to - 1};
       default:
         if (coordinates_ == Coordinates::pytorch_half_pixel && axis.to <= 1) return {axis.to, 0};
         return {axis.to, 2 * under, under - over, 2 * over};
@@ -258,7 +257,7 @@ class Resize {
   static double crop_position(const Stretching& axis, int64_t index) {
     const auto last = static_cast<double>(axis.from - 1);
     const double span = (axis.crop_end - axis.crop_start) * last;
-    const double steps = axis.scale.value() * static_cast<double>(axis.from) - 1;
+    const auto steps = static_cast<double>(axis.to - 1);
     return axis.crop_start * last +
            (axis.to > 1 ? static_cast<double>(index) * span / steps : span / 2);
   }
