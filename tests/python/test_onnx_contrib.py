@@ -1,10 +1,13 @@
 """ONNX Runtime's own operators, against ONNX Runtime."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 from onnx import helper
+from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 
-from onnx_nodes import Fixed, Node, floats, run_peer
+import ulna
+from onnx_nodes import CONTRIB, Fixed, Node, floats, run_peer
 
 RNG = np.random.default_rng(0)
 
@@ -52,7 +55,10 @@ FLOAT_CASES = [
     contrib("FastGelu", X, weights(8)),
     contrib("BiasGelu", X, weights(8)),
     contrib("QuickGelu", X, alpha=1.5),
+    contrib("QuickGelu", X),
     contrib("FusedMatMul", X, X, transB=1, alpha=0.5),
+    contrib("FusedMatMul", X[0, 0], X, transA=1, transB=1),
+    contrib("FusedMatMul", data(3, 2, 4, 5), data(5, 2, 4, 6), transBatchA=1, transBatchB=1),
     contrib("FusedMatMul", X, X, transA=1, transBatchA=1, transBatchB=1),
     contrib(
         "FusedGemm", X[0], weights(8, 4), weights(4), activation="LeakyRelu", activation_alpha=0.3
@@ -63,6 +69,8 @@ FLOAT_CASES = [
     ),
     contrib("SkipLayerNormalization", X, data(2, 3, 8), weights(8), weights(8), weights(8)),
     contrib("SkipSimplifiedLayerNormalization", X, data(3, 8), weights(8), epsilon=0.1),
+    contrib("SkipLayerNormalization", X, data(1, 3, 8), weights(8), outputs=4),
+    contrib("SkipSimplifiedLayerNormalization", X, X, weights(8), weights(8), outputs=4),
     Node("SimplifiedLayerNormalization", X, weights(8), opset=14, epsilon=0.1),
     Node("LayerNormalization", X, weights(8), weights(8), opset=12),
     contrib(
@@ -74,7 +82,7 @@ FLOAT_CASES = [
         weights(2, 8),
         weights(8),
         weights(8),
-        MASK,
+        np.int32([[1, 2, 1], [-1, 1, 0]]),
         outputs=3,
     ),
     contrib(
@@ -169,7 +177,23 @@ FLOAT_CASES = [
         rotary_embedding_dim=4,
         num_heads=2,
     ),
+    contrib("RotaryEmbedding", data(2, 3, 16), np.int64([2]), *ANGLES, interleaved=1),
+    contrib("RotaryEmbedding", data(2, 2, 3, 4), np.int64([2]), *ANGLES),
+    contrib("GridSample", X[None], data(1, 4, 5, 2) * 2),
+    contrib("GridSample", X[None], data(1, 4, 5, 2) * 2, mode="bicubic", padding_mode="border"),
+    contrib("DequantizeLinear", steps(np.int16, 2, 3), np.abs(data(3)), steps(np.int16, 3)),
+    contrib("DequantizeLinear", steps(np.uint8, 2, 3), np.abs(data(2)), axis=0),
     contrib("DynamicQuantizeMatMul", X, SIGNED, SCALES, None, weights(24)),
+    contrib("DynamicQuantizeMatMul", X, SIGNED, SCALES, Fixed(steps(np.int8, 24) // 8)),
+    contrib(
+        "MatMulIntegerToFloat",
+        steps(np.uint8, 2, 3, 8),
+        SIGNED,
+        np.abs(data(2, 3, 1)) / 100,
+        SCALES,
+        np.uint8(7),
+        Fixed(steps(np.int8, 24) // 8),
+    ),
     contrib(
         "MatMulIntegerToFloat",
         steps(np.uint8, 2, 3, 8),
@@ -192,6 +216,7 @@ FLOAT_CASES = [
 
 RESULT = scaling(0.02, 110)
 INTEGER_CASES = [
+    contrib("QuantizeLinear", X, Fixed(np.abs(data(3)) / 9), Fixed(steps(np.int16, 3))),
     contrib("QLinearAdd", *quantized(2, 3, 8), *quantized(8), *RESULT),
     contrib("QLinearMul", *quantized(2, 3, 8), *quantized(3, 1), *RESULT),
     contrib("QLinearSigmoid", *quantized(40), *scaling(1 / 256, 0)),
@@ -305,6 +330,98 @@ def test_weights_of_few_bits(bits, offsets):
     ).check()
     table = Fixed(packed.value.reshape(5, -1))
     contrib("GatherBlockQuantized", table, IDS, scales, zero_points, **sizes).check()
+
+
+def test_weights_of_few_bits_may_have_fractional_zero_points():
+    operands = data(3, 32), Fixed(steps(np.uint8, 5, 2, 8)), weights(5, 2), Fixed(data(5, 2) + 8)
+    contrib("MatMulNBits", *operands, K=32, N=5, block_size=16).check()
+
+
+@pytest.mark.parametrize("offsets", [False, True])
+@pytest.mark.parametrize("dtype", [ml_dtypes.int4, ml_dtypes.uint4])
+@pytest.mark.parametrize(("rows", "blocks"), [(0, 1), (0, -1), (2, 1), (-2, 0)])
+def test_gathering_4_bit_integers(rows, blocks, dtype, offsets):
+    shape = [20, 19, 18]
+    table = Fixed(RNG.integers(0, 16, shape).astype(dtype))
+    shape[blocks] = 2
+    zero_points = Fixed(RNG.integers(0, 16, shape).astype(dtype)) if offsets else None
+    axes = {"gather_axis": rows, "quantize_axis": blocks, "block_size": 16}
+    contrib("GatherBlockQuantized", table, IDS - 2, weights(*shape), zero_points, **axes).check()
+
+
+@pytest.mark.parametrize("columns", [(), (16,)])
+def test_an_lstm_with_8_bit_weights(columns):
+    """ONNX Runtime rounds the activations too, so it agrees only roughly."""
+    matrices = [Fixed(steps(np.int8, 2, depth, 16) // 2) for depth in (8, 4)]
+    scales = [Fixed((np.abs(data(2, *columns)) + 1) / 200) for _ in matrices]
+    zeros = Fixed(np.zeros((2, *columns), np.int8))
+    operands = X, *matrices, weights(2, 32), np.int32([2, 1, 2]), data(2, 3, 4), None, None
+    operands += scales[0], zeros, scales[1], zeros
+    node = contrib(
+        "DynamicQuantizeLSTM", *operands, outputs=3, hidden_size=4, direction="bidirectional"
+    )
+    node.check(atol=5e-3)
+
+
+ACTIVATIONS = {"Relu": [], "Sigmoid": [], "Tanh": [], "LeakyRelu": [0.2], "HardSigmoid": [0.3, 0.4]}
+
+
+@pytest.mark.parametrize(("name", "parameters"), ACTIVATIONS.items())
+def test_fused_activations(name, parameters):
+    listed = {"activation_params": parameters} if parameters else {}
+    contrib("FusedConv", X, weights(4, 3, 2), activation=name, **listed).check()
+    named = dict(zip(["activation_alpha", "activation_beta"], parameters, strict=False))
+    contrib("FusedGemm", X[0], weights(8, 4), weights(4), activation=name, **named).check()
+
+
+def test_a_fused_activation_needs_its_parameters():
+    with pytest.raises(ulna.Error, match="needs 2 parameters, but has 0"):
+        contrib("FusedConv", X, weights(4, 3, 2), activation="HardSigmoid").load()
+
+
+def test_a_negative_token_is_an_error():
+    tables = weights(5, 8), weights(4, 8), None, weights(8), weights(8)
+    with pytest.raises(ulna.Error, match="out of range"):
+        contrib("EmbedLayerNormalization", IDS - 1, None, *tables, outputs=2).run()
+
+
+LACKING = {
+    "Attention": ["past_sequence_length"],
+    "GroupQueryAttention": [
+        *("head_sink", "k_scale", "v_scale", "q_norm_weight", "k_norm_weight", "query_seqlens"),
+        "output_qk",
+    ],
+    "MultiHeadAttention": ["past_sequence_length", "cache_indirection", "qk"],
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "lacking"), [(name, port) for name, ports in LACKING.items() for port in ports]
+)
+def test_an_input_or_output_that_is_not_implemented_is_refused_by_name(name, lacking):
+    (schema,) = (s for s in get_all_operator_schema() if (s.domain, s.name) == (CONTRIB, name))
+    operands = [X if i < 3 or x.name == lacking else None for i, x in enumerate(schema.inputs)]
+    outputs = len(schema.outputs) if lacking == schema.outputs[-1].name else 1
+    heads = {key: 1 for key, attribute in schema.attributes.items() if attribute.required}
+    with pytest.raises(ulna.UnsupportedError, match=f'put "{lacking}"'):
+        contrib(name, *operands, outputs=outputs, **heads).load()
+
+
+@pytest.mark.parametrize(
+    ("name", "attribute", "value"),
+    [
+        ("Attention", "past_present_share_buffer", 1),
+        ("FusedGemm", "activation", "Selu"),
+        ("GroupQueryAttention", "causal", 0),
+        ("GroupQueryAttention", "k_quant_type", "PER_TENSOR"),
+        ("GroupQueryAttention", "kv_cache_bit_width", 8),
+        ("GroupQueryAttention", "sliding_window_cache", 1),
+        ("GroupQueryAttention", "smooth_softmax", 1),
+    ],
+)
+def test_an_attribute_that_is_not_implemented_is_refused_by_name(name, attribute, value):
+    with pytest.raises(ulna.UnsupportedError, match=f'{attribute} = "?{value}'):
+        contrib(name, X, X, X, num_heads=1, kv_num_heads=1, **{attribute: value}).load()
 
 
 @pytest.mark.parametrize("kind", [0, 1])

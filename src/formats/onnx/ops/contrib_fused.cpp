@@ -1,5 +1,6 @@
 #include <array>
 
+#include "base/fail.hpp"
 #include "formats/onnx/operators.hpp"
 #include "formats/onnx/ops/products.hpp"
 
@@ -10,21 +11,34 @@ namespace {
 
 using FusedActivation = std::function<Term(Term)>;
 
-FusedActivation read_activation(NodeReader& node, float alpha, float beta) {
+/// `parameters` are those that the node states, in order. None has a default.
+FusedActivation read_activation(NodeReader& node, std::vector<double> parameters) {
+  struct Kind {
+    FusedActivation apply;
+    size_t parameters = 0;
+  };
+  const size_t stated = parameters.size();
+  parameters.resize(2);
+  const auto alpha = static_cast<float>(parameters[0]);
+  const auto beta = static_cast<float>(parameters[1]);
   const auto unary = [=](UnaryKind kind) -> FusedActivation {
     return [op = op::Unary{kind, alpha, beta}](Term x) { return x.apply(op); };
   };
-  return node.choice<FusedActivation>("activation",
-                                      {{"", [](Term x) { return x; }},
-                                       {"Relu", [](Term x) { return x.clamp({.min = 0}); }},
-                                       {"Clip", [=](Term x) { return x.clamp({alpha, beta}); }},
-                                       {"Elu", unary(UnaryKind::elu)},
-                                       {"HardSigmoid", unary(UnaryKind::hard_sigmoid)},
-                                       {"HardSwish", unary(UnaryKind::hard_swish)},
-                                       {"LeakyRelu", unary(UnaryKind::leaky_relu)},
-                                       {"Sigmoid", unary(UnaryKind::sigmoid)},
-                                       {"Softplus", unary(UnaryKind::softplus)},
-                                       {"Tanh", unary(UnaryKind::tanh)}});
+  const Kind kind = node.choice<Kind>(
+      "activation", {{"", {[](Term x) { return x; }}},
+                     {"Relu", {[](Term x) { return x.clamp({.min = 0}); }}},
+                     {"Clip", {[=](Term x) { return x.clamp({alpha, beta}); }, 2}},
+                     {"Elu", {unary(UnaryKind::elu), 1}},
+                     {"HardSigmoid", {unary(UnaryKind::hard_sigmoid), 2}},
+                     {"HardSwish", {unary(UnaryKind::hard_swish)}},
+                     {"LeakyRelu", {unary(UnaryKind::leaky_relu), 1}},
+                     {"Sigmoid", {unary(UnaryKind::sigmoid)}},
+                     {"Silu", {unary(UnaryKind::swish)}},
+                     {"Softplus", {unary(UnaryKind::softplus)}},
+                     {"Tanh", {unary(UnaryKind::tanh)}}});
+  check_model(stated >= kind.parameters, "its activation needs {} parameters, but has {}",
+              kind.parameters, stated);
+  return kind.apply;
 }
 
 /// Runs `first` on up to three inputs, adds any fourth, and activates the sum.
@@ -35,16 +49,16 @@ Lower activated(Lower first, FusedActivation activation) {
 }
 
 Lower fused_conv(NodeReader& node) {
-  std::vector<double> parameters = node.reals("activation_params");
-  parameters.resize(2);
-  return activated(read_as("Conv", node), read_activation(node, static_cast<float>(parameters[0]),
-                                                          static_cast<float>(parameters[1])));
+  return activated(read_as("Conv", node), read_activation(node, node.reals("activation_params")));
 }
 
 Lower fused_gemm(NodeReader& node) {
-  const float alpha = node.real("activation_alpha", 0);
-  const float beta = node.real("activation_beta", 0);
-  return activated(read_as("Gemm", node), read_activation(node, alpha, beta));
+  std::vector<double> parameters;
+  for (const std::string_view name : {"activation_alpha", "activation_beta"}) {
+    if (!node.has(name)) break;
+    parameters.push_back(node.real(name));
+  }
+  return activated(read_as("Gemm", node), read_activation(node, std::move(parameters)));
 }
 
 Lower nhwc_conv(NodeReader& node) {

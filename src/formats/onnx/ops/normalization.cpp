@@ -28,10 +28,16 @@ struct Moments {
   Term variance;
 };
 
+/// Unless they are `centered`, they are taken about a mean of 0.
 Moments moments_of(Term x, Axes axes, bool centered = true) {
-  const Term mean = x.reduce(ReduceKind::mean, axes);
-  const Term deviation = centered ? x - mean : x;
-  return {mean, (deviation * deviation).reduce(ReduceKind::mean, axes)};
+  const auto mean_of = [axes](Term terms) { return terms.reduce(ReduceKind::mean, axes); };
+  if (!centered) {
+    const Term variance = mean_of(x * x);
+    return {variance.filled(variance.shape(), 0), variance};
+  }
+  const Term mean = mean_of(x);
+  const Term deviation = x - mean;
+  return {mean, mean_of(deviation * deviation)};
 }
 
 /// Statistics are kept in float32 or better, which serves unless the node asks for float64.
@@ -156,12 +162,12 @@ Lower embed_layer_normalization(NodeReader& node) {
     const Term words = c.input(0);
     lower::require_rank(words.shape(), 2, "input_ids");
     const auto embed = [&](int table, Term indices) {
-      return real(c.stored(table).gather(0, indices));
+      return real(c.stored(table).look_up(indices));
     };
     Term x = embed(2, words) + embed(3, c.has_input(8) ? c.input(8) : c.iota(words.extent(1)));
     if (c.has_input(1)) x = x + embed(4, c.input(1));
-    c.set_output(
-        1, c.has_input(7) ? c.input(7).sum(1).squeeze(1) : words.filled({words.extent(0)}, 0));
+    const Term mask = c.has_input(7) ? c.input(7) : words.filled(words.shape(), 0);
+    c.set_output(1, mask.apply(BinaryKind::equal, 1).cast(mask.type()).sum(1).squeeze(1));
     c.set_output(2, x);
     return x.apply(op::Normalize{Axes::only(x.axis(-1)), epsilon}, {c.input(5), c.input(6)});
   };
