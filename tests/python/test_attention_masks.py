@@ -172,6 +172,13 @@ def test_onnx_runtimes_operators_ignore_masked_keys(run, make, filling):
     assert_close(run(node.model, node.feed)[0], run_peer(clean.model, clean.feed)[0])
 
 
+@pytest.mark.parametrize("backend", ["cpu", "opencl"])
+def test_a_padding_mask_needs_no_other_back_end(backend):
+    node = CONTRIB_OPERATORS["padding"](K, V)
+    (actual,) = node.load(backends=backend).run(node.feed).values()
+    assert_close(actual, run_peer(node.model, node.feed)[0])
+
+
 def guarded(weights):
     return op.Where(op.IsNaN(weights), 0, weights)
 

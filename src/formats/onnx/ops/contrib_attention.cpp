@@ -68,8 +68,7 @@ struct MaskedAttention {
   static Term without_outweighed_padding(Term mask, Term kept) {
     constexpr double decisive_lead = 1000;
     const Term best = mask.reduce(ReduceKind::maximum, Axes::only(mask.axis(-1)));
-    const Term outweighed = kept.apply(UnaryKind::bitwise_not) & (mask < best - decisive_lead);
-    return outweighed.select(mask.scalar(-HUGE_VAL), mask);
+    return kept.select(mask, (mask < best - decisive_lead).select(mask.scalar(-HUGE_VAL), mask));
   }
 
   int64_t heads;
