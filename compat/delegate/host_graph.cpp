@@ -26,16 +26,20 @@ bool is_constant(const litert::Tensor& tensor) {
 
 class FileWriter {
  public:
-  explicit FileWriter(const litert::Context& context) : context_(context) {
+  FileWriter(const litert::Context& context, bool is_litert)
+      : context_(context), is_litert_(is_litert) {
     buffers_.push_back(wire::CreateBuffer(builder_));
   }
 
   void add_node(const HostGraph::Node& node) {
     const auto code = static_cast<wire::Builtin>(node.code);
     const bool is_custom = code == wire::Builtin::CUSTOM;
+    check_supported(!may_hide_quant_spec(node),
+                    "its 2-bit weights may have a quant_spec, which its version doesn't show");
     const auto name = builder_.CreateString(node.custom_name);
     const StoredOptions options =
-        is_custom ? StoredOptions{} : write_options(code, node.options, builder_);
+        is_custom ? StoredOptions{}
+                  : write_options({code, node.version, node.options, is_litert_}, builder_);
     const auto inputs = list(node.inputs);
     const auto outputs = list(node.outputs);
     const auto intermediates = list(node.intermediates);
@@ -61,6 +65,14 @@ class FileWriter {
   }
 
  private:
+  /// LiteRT heeds a `quant_spec` even in a file that understates the operator's version, where it
+  /// isn't safe to look for one. The only kind that it accepts is for 2-bit weights.
+  bool may_hide_quant_spec(const HostGraph::Node& node) const {
+    return static_cast<wire::Builtin>(node.code) == wire::Builtin::FULLY_CONNECTED &&
+           node.version < quant_spec_version && node.inputs.size() > 1 && node.inputs[1] >= 0 &&
+           context_.tensors[node.inputs[1]].type == litert::Tensor::int2;
+  }
+
   template <class T>
   auto vector_of(const litert::Array<T>* array) {
     return builder_.CreateVector(items_of(array).data(), items_of(array).size());
@@ -124,6 +136,7 @@ class FileWriter {
   }
 
   const litert::Context& context_;
+  bool is_litert_;
   flatbuffers::FlatBufferBuilder builder_;
   std::unordered_map<int, int> numbers_;
   std::vector<Offset<wire::Tensor>> tensors_;
@@ -134,7 +147,7 @@ class FileWriter {
 
 }  // namespace
 
-HostGraph::HostGraph(litert::Context& context) : context_(context) {
+HostGraph::HostGraph(litert::Context& context) : context_(context), is_litert_(is_litert(context)) {
   litert::Ints* plan = nullptr;
   check_argument(context.get_plan(&context, &plan) == litert::Status::ok, "LiteRT gave no plan");
   plan_ = copy_of(plan);
@@ -181,7 +194,7 @@ HostGraph::Piece HostGraph::extract(std::span<const int> nodes,
                                     std::span<const int> outputs) const {
   std::vector<int> all;
   for (const int index : nodes) add_with_weights(index, all);
-  FileWriter writer(context_);
+  FileWriter writer(context_, is_litert_);
   std::vector<int> inputs;
   std::vector<int> variables;
   std::unordered_set<int> known{-1};

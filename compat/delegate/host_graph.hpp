@@ -48,6 +48,7 @@ class HostGraph {
   void add_with_weights(int index, std::vector<int>& nodes) const;
 
   litert::Context& context_;
+  bool is_litert_;
   std::vector<int> plan_;
   std::unordered_map<int, Node> nodes_;
   /// The nodes that only expand weights, by their results.

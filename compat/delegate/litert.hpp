@@ -1,11 +1,13 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
 
 // The layout of LiteRT's C structs, as far as a delegate reads them. A delegate calls LiteRT only
-// through the pointers in its context, so it links nothing of it. The structs only ever grow.
+// through the pointers in its context, so it links nothing of it. The structs only ever grow, and
+// all that is read of these has been there since TensorFlow Lite 2.3.
 
 namespace ulna::litert {
 
@@ -49,6 +51,9 @@ struct Sparsity {
 };
 
 struct Tensor {
+  /// One of the values of `type`.
+  static constexpr int32_t int2 = 20;
+
   int32_t type;
   std::byte* data;
   Ints* shape;
@@ -82,7 +87,7 @@ struct Node {
 
 struct Context;
 
-/// Passed by value, so it has every member.
+/// Passed by value, so it has every member. An older host's ends after `version`.
 struct Registration {
   void* (*create)(Context*, const char* parameters, size_t size);
   void (*destroy)(Context*, void* state);
@@ -95,6 +100,8 @@ struct Registration {
   void* external;
   void* asynchronous;
   uint64_t in_place;
+  /// A newer host finds zeros here for the members that it adds.
+  std::array<void*, 8> unused;
 };
 
 struct Delegate {
@@ -117,6 +124,15 @@ struct Partition {
   Ints* outputs;
 };
 
+/// What a host keeps for one of its own libraries.
+struct ExternalContext {
+  /// The kind that LiteRT 1.1 added.
+  static constexpr int32_t buffers = 4;
+
+  int32_t kind;
+  Status (*refresh)(Context*);
+};
+
 struct Context {
   size_t tensor_count;
   Status (*get_plan)(Context*, Ints** nodes);
@@ -128,6 +144,10 @@ struct Context {
   void* add_tensors;
   Status (*get_node)(Context*, int32_t index, Node**, Registration**);
   Status (*replace_nodes)(Context*, Registration, const Ints* nodes, Delegate*);
+  int32_t threads;
+  /// These two pass over a kind that the host doesn't know.
+  ExternalContext* (*get_external)(Context*, int32_t kind);
+  void (*set_external)(Context*, int32_t kind, ExternalContext*);
 };
 
 }  // namespace ulna::litert

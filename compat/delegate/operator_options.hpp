@@ -13,9 +13,24 @@ struct StoredOptions {
   flatbuffers::Offset<void> table{};
 };
 
-/// Turns the C struct that LiteRT made of a node's options back into their table. Throws
-/// `unsupported` for an operator whose struct is unknown here.
-StoredOptions write_options(wire::Builtin code, const std::byte* options,
-                            flatbuffers::FlatBufferBuilder& builder);
+/// The version of FULLY_CONNECTED that brought `quant_spec`.
+inline constexpr int32_t quant_spec_version = 15;
+
+/// A node's options, as the C struct that the host made of them.
+struct HostOptions {
+  wire::Builtin code;
+  /// The operator's. A host loads no version that is newer than itself.
+  int32_t version;
+  const std::byte* data;
+  /// As `is_litert` tells.
+  bool from_litert;
+};
+
+/// Whether the host is provably LiteRT 1.1 or later, and not an older TensorFlow Lite.
+bool is_litert(litert::Context& context);
+
+/// Turns the struct back into its table, reading only the members that the host is sure to have.
+/// Throws `unsupported` for a struct or a member that is not understood here.
+StoredOptions write_options(const HostOptions& options, flatbuffers::FlatBufferBuilder& builder);
 
 }  // namespace ulna::delegate
