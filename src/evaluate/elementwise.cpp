@@ -210,6 +210,13 @@ void compute(const op::Rescale& op, Tensors in, Tensors out) {
     return map_elements<int64_t>(in[0], out[0],
                                  [&](int64_t x) { return exact(x - input_zero) + zero_point; });
   }
+  // A float's 24 bits can't tell the steps of a 32-bit result apart.
+  if (size_of(out[0].type()) > 2) {
+    const double ratio = double{in[0].quantization().scale()} / out[0].quantization().scale();
+    return map_elements<int64_t>(in[0], out[0], [&](int64_t x) {
+      return std::rint(static_cast<double>(x - input_zero) * ratio) + zero_point;
+    });
+  }
   const float multiplier = multiplier_to(out[0].quantization(), in[0].quantization().scale());
   map_elements<int64_t>(
       in[0], out[0], [&](int64_t x) { return rescale(x - input_zero, multiplier) + zero_point; });

@@ -22,8 +22,7 @@ bool changes_nothing(const Node& node, const TensorInfo& info) {
   if (const auto* view = node.as<op::View>()) return keeps_order(*view, info.shape);
   if (const auto* clamp = node.as<op::Clamp>()) return limits_nothing(clamp->bounds, info.type);
   if (const auto* rescale = node.as<op::Rescale>()) {
-    // A float can't hold every int32, so even a multiplier of 1 rounds those.
-    return size_of(info.type) <= 2 && limits_nothing(rescale->bounds, info.type);
+    return limits_nothing(rescale->bounds, info.type);
   }
   if (const auto* resize = node.as<op::Resize>()) {
     return resize->rounding == Rounding::nearest_even &&

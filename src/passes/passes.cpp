@@ -1,19 +1,28 @@
 #include "passes/passes.hpp"
 
+#include "evaluate/precision.hpp"
 #include "passes/rules.hpp"
 #include "passes/transformers/rules.hpp"
 
 namespace ulna {
 namespace {
 
+/// Whether Ulna's own formula could be more than a step from the source's result.
+bool needs_source_rounding(const Graph& graph, const Node& node) {
+  // LiteRT defines its 16-bit softmax by tables.
+  if (node.as<op::Softmax>()) return graph.info(node.inputs[0]).type == DataType::int16;
+  const auto* binary = node.as<op::Binary>();
+  return binary && binary->rounding != Rounding::nearest_even &&
+         !is_precise(binary->kind, graph.info(node.inputs[0]), graph.info(node.inputs[1]),
+                     Encoding::of(graph.info(node.outputs[0])));
+}
+
 void use_default_rounding(Graph& graph) {
   const auto reset = [](auto& op) {
     if constexpr (requires { op.rounding; }) op.rounding = Rounding::nearest_even;
   };
   for (Node& node : graph.nodes) {
-    // LiteRT's 16-bit softmax is several steps from the true one, so only its own rule is near it.
-    if (node.as<op::Softmax>() && graph.info(node.inputs[0]).type == DataType::int16) continue;
-    std::visit(reset, node.op);
+    if (!needs_source_rounding(graph, node)) std::visit(reset, node.op);
   }
 }
 

@@ -7,6 +7,7 @@
 #include "base/arithmetic.hpp"
 #include "base/data_type.hpp"
 #include "base/fail.hpp"
+#include "formats/common/accumulator.hpp"
 #include "formats/common/axes.hpp"
 #include "formats/common/movement.hpp"
 #include "session/model_access.hpp"
@@ -29,8 +30,8 @@ std::optional<Encoding> result_encoding(const Builder& b, ValueId first,
   return quantised ? std::optional(Encoding{b.type(first), quantization}) : std::nullopt;
 }
 
-ValueId add_encoded(Builder& b, Op op, Ids in, const Quantization& quantization) {
-  return b.add(std::move(op), ValueIds(in), result_encoding(b, in[0], quantization));
+ValueId add_encoded(Builder& b, const Op& op, Ids in, const Quantization& quantization) {
+  return lower::add_without_wrapping(b, op, ValueIds(in), result_encoding(b, in[0], quantization));
 }
 
 Recipe encoded(Op op, Quantization quantization) {

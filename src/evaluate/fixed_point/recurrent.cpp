@@ -21,17 +21,17 @@ T clipped(T x, int32_t limit) {
   return limit == 0 ? x : static_cast<T>(std::clamp<int32_t>(x, -limit, limit));
 }
 
-/// Wraps as LiteRT's does. Blocks of a fixed length let the compiler use vectors.
-template <class Weight>
-int32_t dot(const Weight* weights, std::span<const int16_t> values) {
+/// Blocks of a fixed length let the compiler use vectors.
+template <class Sum = int32_t, class Weight>
+Sum dot(const Weight* weights, std::span<const int16_t> values) {
   constexpr size_t block = 16;
-  uint32_t sum = 0;
+  Sum sum = 0;
   size_t i = 0;
   for (; i + block <= values.size(); i += block) {
     for (size_t k = 0; k < block; ++k) sum += weights[i + k] * values[i + k];
   }
   for (; i < values.size(); ++i) sum += weights[i] * values[i];
-  return static_cast<int32_t>(sum);
+  return sum;
 }
 
 /// A function of 16 bits whose entries are filled on first use: they take long to compute, and a
@@ -191,8 +191,8 @@ void Svdf::operator()(std::span<const Tensor> in, std::span<const Tensor> out) c
   const size_t length = weights.size() / bias.size();
   for (size_t i = 0; i < results.size(); ++i) {
     const size_t unit = i % bias.size();
-    const auto sum = static_cast<int32_t>(
-        int64_t{bias[unit]} + dot(&weights[unit * length], history.subspan(i * length, length)));
+    const int32_t sum = saturate(
+        bias[unit] + dot<int64_t>(&weights[unit * length], history.subspan(i * length, length)));
     results[i] = narrowed<int8_t>(int64_t{rescale(sum, multiplier)} + zero_point);
   }
 }

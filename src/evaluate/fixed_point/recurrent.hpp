@@ -13,6 +13,9 @@ namespace ulna::fixed_point {
 
 /// An LSTM with 8-bit weights and hidden state, and 16-bit gates and cell state.
 struct Lstm {
+  /// An int32 holds any sum of this many products of bytes.
+  static constexpr int64_t widest = 65536;
+
   /// What takes each term of a gate to the gate's scale.
   struct Gate {
     Multiplier input;

@@ -7,6 +7,14 @@
 #include "formats/common/indices.hpp"
 
 namespace ulna::onnx {
+namespace {
+
+/// Whether a float holds the multiplier between two scales, with room for any integer times it.
+bool can_rescale(const Quantization& from, const Quantization& to) {
+  return double{from.scale()} / to.scale() <= 0x1p64;
+}
+
+}  // namespace
 
 Context Context::inner(std::vector<Term> inputs, std::optional<Encoding> target) const {
   Context context = with_inputs(std::move(inputs));
@@ -66,7 +74,8 @@ std::optional<Encoding> Context::target_for(Term x) const {
   const bool narrow = is_8_bit(x.type()) || x.type() == DataType::int16;
   if (!narrow || !x.quantization() || x.quantization().per_channel()) return std::nullopt;
   const std::optional<Encoding> result = target();
-  return result && result->type == x.type() ? result : std::nullopt;
+  if (!result || result->type != x.type()) return std::nullopt;
+  return can_rescale(x.quantization(), result->quantization) ? result : std::nullopt;
 }
 
 std::optional<Encoding> Context::target() const {
@@ -134,7 +143,9 @@ Term requantize(Term x, const Encoding& encoding) {
   if (x.encoding() == encoding) return x;
   const bool per_tensor =
       x.quantization() && !x.quantization().per_channel() && !encoding.quantization.per_channel();
-  if (per_tensor) return x.apply(op::Rescale{}, {}, encoding);
+  if (per_tensor && can_rescale(x.quantization(), encoding.quantization)) {
+    return x.apply(op::Rescale{}, {}, encoding);
+  }
   return real(x).cast(DataType::float32).apply(op::Quantize{}, {}, encoding);
 }
 

@@ -7,6 +7,7 @@
 #include "base/data_type.hpp"
 #include "base/fail.hpp"
 #include "evaluate/fixed_point/fixed_point.hpp"
+#include "evaluate/precision.hpp"
 #include "formats/common/axes.hpp"
 
 namespace ulna::tosa {
@@ -272,6 +273,11 @@ Term emit_rescale(const Site& site) {
   site.check_rounding();
   const Multiplier multiplier =
       fixed_point::quantize_multiplier(site.scale() / site.result_scale());
+  if (x.type == Type::int32 && type != Type::int32 && zero == 0) {
+    return site.bounded(site.narrow(x, multiplier));
+  }
+  check_supported(std::ldexp(reach_of(site.info()), multiplier.exponent) <= 0x1p30,
+                  "can't rescale {} to results of more than 30 bits", site.info().type);
   return site.bounded(site.rescale(x, {&multiplier, 1}, zero, type, new_zero));
 }
 

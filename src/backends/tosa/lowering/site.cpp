@@ -114,8 +114,27 @@ Term Site::widen(size_t index, double multiplier) const {
   return rescale(input(index), {&fixed, 1}, zero_point_of(info(index)), Type::int32, 0);
 }
 
-Term Site::narrow(const Term& x, Multiplier multiplier) const {
-  return rescale(x, {&multiplier, 1}, 0, type_of(result().type), zero_point_of(result()));
+Term Site::narrow(Term x, std::span<const Multiplier> multipliers) const {
+  const Type type = type_of(result().type);
+  const auto amplifies = [](Multiplier m) { return m.mantissa != 0 && m.exponent >= 0; };
+  if (x.type != Type::int32 || std::ranges::none_of(multipliers, amplifies)) {
+    return rescale(x, multipliers, 0, type, zero_point_of(result()));
+  }
+  // From this exponent on, anything but 0 saturates 16 bits.
+  constexpr int steepest = 18;
+  std::vector<Multiplier> limited;
+  std::vector<int64_t> least;
+  std::vector<int64_t> most;
+  for (const auto& [mantissa, exponent] : multipliers) {
+    limited.push_back({mantissa, std::min(exponent, steepest)});
+    const int bits = amplifies(limited.back()) ? 30 - limited.back().exponent : 31;
+    least.push_back(-(int64_t{1} << bits));
+    most.push_back((int64_t{1} << bits) - 1);
+  }
+  const Shape channels = multipliers.size() > 1 ? Shape{std::ssize(multipliers)} : Shape();
+  x = e.binary(Code::maximum, x, Emitter::integers(Type::int32, channels, least));
+  x = e.binary(Code::minimum, x, Emitter::integers(Type::int32, channels, most));
+  return rescale(x, limited, 0, type, zero_point_of(result()));
 }
 
 }  // namespace ulna::tosa

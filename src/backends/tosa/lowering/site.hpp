@@ -54,8 +54,10 @@ struct Site {
                int32_t new_zero) const;
   /// An input less its zero point, times `multiplier`, as int32.
   Term widen(size_t index, double multiplier) const;
-  /// `x * multiplier`, in the result's encoding.
-  Term narrow(const Term& x, Multiplier multiplier) const;
+  /// `x * multipliers` in the result's encoding, for any `x`: RESCALE takes only what it can scale
+  /// within 31 bits, so larger values are first limited to ones that also saturate.
+  Term narrow(Term x, std::span<const Multiplier> multipliers) const;
+  Term narrow(const Term& x, Multiplier multiplier) const { return narrow(x, {&multiplier, 1}); }
   Term narrow(const Term& x, double multiplier) const {
     return narrow(x, fixed_point::quantize_multiplier(multiplier));
   }

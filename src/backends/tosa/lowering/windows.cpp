@@ -140,8 +140,7 @@ Term finish(const Site& site, const Term& sums) {
     multipliers.push_back(channel.fixed);
   }
   if (!site.info(1).quantization.per_channel()) multipliers.resize(1);
-  return site.bounded(
-      site.rescale(sums, multipliers, 0, type_of(result.type), zero_point_of(result)));
+  return site.bounded(site.narrow(sums, multipliers));
 }
 
 Term swap_last_axes(Emitter& e, const Term& x) {

@@ -4,6 +4,7 @@
 
 #include "base/data_type.hpp"
 #include "base/fail.hpp"
+#include "evaluate/precision.hpp"
 #include "formats/common/indices.hpp"
 #include "formats/onnx/operators.hpp"
 
@@ -180,7 +181,8 @@ Lower along_axis(NodeReader& node, Function function) {
 Lower softmax(NodeReader& node) {
   return along_axis(node, [](const Context& c, Term x, int axis) {
     const std::optional<Encoding> target = c.target_for(x);
-    return (target ? x : real(x)).apply(op::Softmax{axis}, {}, target);
+    const bool folds = target && is_precise_softmax(x.extent(axis), *target);
+    return folds ? x.apply(op::Softmax{axis}, {}, target) : real(x).apply(op::Softmax{axis});
   });
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/data_type.hpp"
 #include "base/fail.hpp"
+#include "evaluate/precision.hpp"
 #include "formats/onnx/operators.hpp"
 
 namespace ulna::onnx {
@@ -24,7 +25,8 @@ Term quantizable(const Context& c) {
   const Term a = c.weights(0);
   const Term b = c.weights(1);
   const std::optional<Encoding> target = c.target_for(a);
-  return target && c.target_for(b) ? a.apply(op::Binary{kind}, {b}, target) : binary<kind>(c);
+  const bool folds = target && c.target_for(b) && is_precise(kind, a.info(), b.info(), *target);
+  return folds ? a.apply(op::Binary{kind}, {b}, target) : binary<kind>(c);
 }
 
 template <BinaryKind kind>

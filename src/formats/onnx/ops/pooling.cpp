@@ -1,3 +1,5 @@
+#include "formats/onnx/ops/pooling.hpp"
+
 #include <array>
 
 #include "base/arithmetic.hpp"
@@ -12,12 +14,14 @@ namespace {
 
 class Pooling {
  public:
-  explicit Pooling(NodeReader& node)
-      : attributes_(WindowAttributes::read(node)), ceil_mode_(node.flag("ceil_mode")) {
+  explicit Pooling(NodeReader& node, bool is_contrib = false)
+      : attributes_(WindowAttributes::read(node)),
+        ceil_mode_(node.flag("ceil_mode")),
+        is_contrib_(is_contrib) {
     check_model(attributes_.size.rank() > 0, "it has no kernel_shape");
     // With any automatic padding, both modes give the same shape.
     const std::string_view mode = node.string("auto_pad", "NOTSET");
-    if (mode != "NOTSET" && !mode.empty()) ceil_mode_ = false;
+    if (mode != "NOTSET" && !mode.empty() && !(is_contrib && mode == "VALID")) ceil_mode_ = false;
   }
 
   /// With `counts_padding`, an average divides by the stated padding too, but never by what
@@ -27,7 +31,8 @@ class Pooling {
     const Window stated = to_core(window);
     if (ceil_mode_) round_up(window, spatial_extents(x.shape()));
     if (!counts_padding) return {kind, to_core(window)};
-    return {kind, to_core(window), stated.pad_before, stated.pad_after};
+    const Window counted = is_contrib_ ? to_core(window) : stated;
+    return {kind, to_core(window), counted.pad_before, counted.pad_after};
   }
 
  private:
@@ -45,6 +50,8 @@ class Pooling {
 
   WindowAttributes attributes_;
   bool ceil_mode_;
+  /// As for `read_contrib_average_pool`.
+  bool is_contrib_;
 };
 
 Term pool(Term x, const op::Pool& op, const std::optional<Encoding>& target = {}) {
@@ -82,9 +89,10 @@ Lower max_pool(NodeReader& node) {
   };
 }
 
+template <bool is_contrib>
 Lower average_pool(NodeReader& node) {
   const bool counts_padding = node.flag("count_include_pad");
-  return [pooling = Pooling(node), counts_padding](const Context& c) {
+  return [pooling = Pooling(node, is_contrib), counts_padding](const Context& c) {
     const std::optional<Encoding> target = c.target_for(c.weights(0));
     const Term x = target ? c.weights(0) : c.input(0);
     return pool(x, pooling.over(x, PoolKind::average, counts_padding), target);
@@ -146,9 +154,13 @@ Lower max_unpool(NodeReader& node) {
 
 }  // namespace
 
+Lower read_contrib_average_pool(NodeReader& node) {
+  return average_pool<true>(node);
+}
+
 std::span<const Operator> pooling_operators() {
   static constexpr auto operators = std::to_array<Operator>({
-      Operator{"AveragePool", 1, takes(1), average_pool}.except("Up to 3 spatial axes"),
+      Operator{"AveragePool", 1, takes(1), average_pool<false>}.except("Up to 3 spatial axes"),
       {"GlobalAveragePool", 1, takes(1), plain<global_average_pool>},
       {"GlobalLpPool", 2, takes(1), global_lp_pool},
       {"GlobalMaxPool", 1, takes(1), plain<global_max_pool>, Quantized::commutes},

@@ -9,65 +9,10 @@
 #include "base/function_ref.hpp"
 #include "formats/common/axes.hpp"
 #include "formats/onnx/operators.hpp"
+#include "formats/onnx/ops/integer_product.hpp"
 
 namespace ulna::onnx {
 namespace {
-
-bool has_integer_form(const Product& product) {
-  const Quantization& input = product.input.quantization();
-  const Quantization& weights = product.weights.quantization();
-  return input && !input.per_channel() && is_8_bit(product.input.type()) && weights &&
-         (!weights.per_channel() || weights.axis() == product.channel_axis) &&
-         is_8_bit(product.weights.type());
-}
-
-/// What one step of each channel's accumulator stands for.
-std::vector<double> accumulator_scales(const Product& product) {
-  const std::span<const float> weights = product.weights.quantization().scales();
-  const float input = product.input.quantization().scale();
-  std::vector<double> scales(weights.size());
-  std::ranges::transform(weights, scales.begin(), [input](float scale) { return scale * input; });
-  return scales;
-}
-
-/// Whether a bias can go into the accumulator as it is. Quantisers write them so.
-bool is_accumulator(Term bias, std::span<const double> scales) {
-  const Quantization& quantization = bias.quantization();
-  if (bias.type() != DataType::int32 || !quantization) return false;
-  for (int64_t channel = 0; channel < bias.elements(); ++channel) {
-    const double wanted = scales[scales.size() == 1 ? 0 : channel % scales.size()];
-    const bool agrees = std::abs(quantization.scale(channel) - wanted) <= 1e-6 * wanted;
-    if (!agrees || quantization.zero_point(channel) != 0) return false;
-  }
-  return true;
-}
-
-/// The bias in steps of the accumulator, or nothing if it can't be had so.
-Term accumulator_bias(Term bias, std::span<const double> scales, bool may_round) {
-  if (is_accumulator(bias, scales)) return bias.relabel({});
-  if (!may_round || !bias.is_constant()) return {};
-  bias = real(bias);
-  const Term steps = (bias / bias.constant({std::ssize(scales)}, scales)).apply(UnaryKind::round);
-  // The products need the rest of the accumulator's range.
-  const auto fits = [](double step) { return std::abs(step) <= 0x1p30; };
-  return std::ranges::all_of(bias.builder().read_reals(steps), fits) ? steps.cast(DataType::int32)
-                                                                     : Term();
-}
-
-Term apply_integer_product(const Op& op, const Product& product,
-                           const std::optional<Encoding>& target) {
-  const auto& [x, weights, bias, channel_axis] = product;
-  const std::vector<double> scales = accumulator_scales(product);
-  const bool narrows = target && is_8_bit(target->type);
-  const Term addend = bias ? accumulator_bias(bias, scales, narrows) : Term();
-  const bool fits = !bias || addend;
-  if (fits && narrows) return x.apply(op, {weights, addend}, target);
-
-  const Term sums = x.apply(op, {weights, addend}, Encoding{DataType::int32});
-  const Term steps = sums.cast(DataType::float32);
-  const Term result = steps * steps.constant({std::ssize(scales)}, scales);
-  return fits ? result : result + real(bias);
-}
 
 Term apply_product_of_vectors(Term a, Term b, FunctionRef<Term(Term, Term)> multiply) {
   check_model(a.rank() > 0 && b.rank() > 0, "it can't multiply a scalar");
@@ -189,6 +134,23 @@ Term multiply_integers(const Offset& a, const Offset& b) {
   return apply_product_of_vectors(a.values, b.values, [&](Term left, Term right) {
     return multiply_integer_matrices({left, a.zero_point}, {right, b.zero_point});
   });
+}
+
+Term multiply_integers_to_floats(const Offset& a, const Offset& b) {
+  constexpr int64_t longest_int32_sum = INT32_MAX / (255 * 255);
+  const int64_t depth = a.values.shape().back();
+  const int rows = std::max(b.values.rank() - 2, 0);
+  if (depth <= longest_int32_sum) return multiply_integers(a, b).cast(DataType::float32);
+  check_model(b.values.extent(rows) == depth, "can't multiply {} by {}", a.values.shape(),
+              b.values.shape());
+  Term sums;
+  for (int64_t first = 0; first < depth; first += longest_int32_sum) {
+    const int64_t count = std::min(longest_int32_sum, depth - first);
+    const Term part = multiply_integers({a.values.slice(-1, first, count), a.zero_point},
+                                        {b.values.slice(rows, first, count), b.zero_point});
+    sums = sums + part.cast(DataType::int64);
+  }
+  return sums.cast(DataType::float32);
 }
 
 std::span<const Operator> product_operators() {

@@ -16,7 +16,7 @@ struct Product {
 };
 
 /// Applies the core operator `op`, whose results have their channels last. 8-bit operands stay
-/// integers, and then give `target` if there is one. Otherwise this gives floats.
+/// integers, and give `target` if that is within one step. Otherwise this gives floats.
 Term apply_product(const Op& op, const Product& product, const std::optional<Encoding>& target);
 
 /// `a` times `b` as in NumPy, where a vector stands for a row or a column.
@@ -41,5 +41,7 @@ struct Offset {
 
 /// The int32 product of two matrices, less their zero points.
 Term multiply_integers(const Offset& a, const Offset& b);
+/// The same in float32, which never wraps, however long the sums are.
+Term multiply_integers_to_floats(const Offset& a, const Offset& b);
 
 }  // namespace ulna::onnx

@@ -9,6 +9,7 @@
 #include "base/fail.hpp"
 #include "base/memory_budget.hpp"
 #include "formats/onnx/operators.hpp"
+#include "formats/onnx/ops/pooling.hpp"
 #include "formats/onnx/ops/products.hpp"
 
 namespace ulna::onnx {
@@ -157,27 +158,49 @@ Lower q_linear_mat_mul(NodeReader& node) {
 }
 
 Lower q_gemm(NodeReader& node) {
+  // ONNX Runtime's schema and its kernel disagree about what one of them alone means.
+  check_supported(node.has_input(7) == node.has_input(8),
+                  "a y_scale or a y_zero_point without the other");
   return Wrapped(node, read_as("Gemm", node), 7)
       .scaled(node, 0)
       .scaled(node, 3, node.flag("transB") ? 0 : 1)
       .biased(6, node.real("alpha", 1));
 }
 
-/// Reads QLinearName as Name, for `count` operands that each come with a scale and a zero point.
-template <int count>
-Lower q_linear(NodeReader& node) {
-  constexpr std::string_view prefix = "QLinear";
-  // The version decides how Softmax reads its axis, and keeps ReduceMean's axes an attribute.
-  node.set_version(node.integer("opset", 13));
-  Lower inner = read_as(node.op_type().substr(prefix.size()), node);
-  if (node.flag("channels_last")) {
-    inner = [first = std::move(inner)](const Context& c) {
-      return first(c.inner({c.weights(0).move_axis(-1, 1)}, c.target())).move_axis(1, -1);
-    };
-  }
+/// For `count` operands that each come with a scale and a zero point, as the result does.
+Lower wrap_operands(NodeReader& node, Lower inner, int count) {
+  check_model(node.has_input(3 * count), "its input {}, the result's scale, is missing", 3 * count);
   Wrapped wrapped(node, std::move(inner), 3 * count);
   for (int i = 0; i < count; ++i) wrapped.scaled(node, 3 * i);
   return wrapped;
+}
+
+/// Reads QLinearName as Name.
+Lower read_inner(NodeReader& node, int64_t opset = 13) {
+  constexpr std::string_view prefix = "QLinear";
+  node.set_version(opset);
+  return read_as(node.op_type().substr(prefix.size()), node);
+}
+
+template <int count>
+Lower q_linear(NodeReader& node) {
+  return wrap_operands(node, read_inner(node), count);
+}
+
+template <bool global>
+Lower q_linear_pool(NodeReader& node) {
+  Lower pool = global ? read_inner(node) : read_contrib_average_pool(node);
+  if (!node.flag("channels_last")) return wrap_operands(node, std::move(pool), 1);
+  const auto channels_last = [pool = std::move(pool)](const Context& c) {
+    return pool(c.inner({c.weights(0).move_axis(-1, 1)}, c.target())).move_axis(1, -1);
+  };
+  return wrap_operands(node, channels_last, 1);
+}
+
+Lower q_linear_softmax(NodeReader& node) {
+  const int64_t opset = node.integer("opset");
+  // Its own schema makes the last axis the default for every opset, as Softmax does from 13.
+  return wrap_operands(node, read_inner(node, node.has("axis") ? opset : 13), 1);
 }
 
 Lower q_linear_concat(NodeReader& node) {
@@ -191,15 +214,17 @@ Lower q_linear_where(NodeReader& node) {
 }
 
 Term mat_mul_integer_to_float(const Context& c) {
-  const Term sums = multiply_integers({c.input(0), c.optional(4)}, {c.input(1), c.optional(5)});
+  const Term sums =
+      multiply_integers_to_floats({c.input(0), c.optional(4)}, {c.input(1), c.optional(5)});
   const Term scale = c.input(2).widen() * c.input(3).widen();
-  return (sums.cast(DataType::float32) * scale).cast(c.input(2).type()) + c.optional(6);
+  return (sums * scale).cast(c.input(2).type()) + c.optional(6);
 }
 
 Term dynamic_quantize_mat_mul(const Context& c) {
   const DynamicQuantization a = quantize_dynamically(c.input(0));
-  const Term sums = multiply_integers({a.values, a.zero_point}, {c.input(1), c.optional(3)});
-  return sums.cast(DataType::float32) * (a.scale * c.input(2)) + c.optional(4);
+  const Term sums =
+      multiply_integers_to_floats({a.values, a.zero_point}, {c.input(1), c.optional(3)});
+  return sums * (a.scale * c.input(2)) + c.optional(4);
 }
 
 }  // namespace
@@ -285,13 +310,13 @@ std::span<const Operator> quantization_operators() {
       {"com.microsoft:MatMulIntegerToFloat", 1, takes(4, 7), plain<mat_mul_integer_to_float>},
       {"com.microsoft:QGemm", 1, takes(6, 9), q_gemm},
       {"com.microsoft:QLinearAdd", 1, takes(2, 8), q_linear<2>},
-      {"com.microsoft:QLinearAveragePool", 1, takes(2, 5), q_linear<1>},
+      {"com.microsoft:QLinearAveragePool", 1, takes(2, 5), q_linear_pool<false>},
       {"com.microsoft:QLinearConcat", 1, takes(5, any_number), q_linear_concat},
-      {"com.microsoft:QLinearGlobalAveragePool", 1, takes(5), q_linear<1>},
+      {"com.microsoft:QLinearGlobalAveragePool", 1, takes(5), q_linear_pool<true>},
       {"com.microsoft:QLinearLeakyRelu", 1, takes(2, 5), q_linear<1>},
       {"com.microsoft:QLinearMul", 1, takes(2, 8), q_linear<2>},
       {"com.microsoft:QLinearSigmoid", 1, takes(2, 5), q_linear<1>},
-      {"com.microsoft:QLinearSoftmax", 1, takes(2, 5), q_linear<1>},
+      {"com.microsoft:QLinearSoftmax", 1, takes(2, 5), q_linear_softmax},
       {"com.microsoft:QLinearWhere", 1, takes(9), q_linear_where},
       {"com.microsoft:QuantizeLinear", 1, takes(2, 3), quantize_linear},
   });

@@ -2,6 +2,7 @@
 
 #include "evaluate/fixed_point/functions.hpp"
 #include "evaluate/fixed_point/recurrent.hpp"
+#include "formats/common/accumulator.hpp"
 #include "formats/common/axes.hpp"
 #include "formats/tflite/operators/recurrent.hpp"
 #include "formats/tflite/operators/tables.hpp"
@@ -107,6 +108,8 @@ ValueId integer_lstm(Call& call, ValueId steps) {
   const int64_t width = recurrent[1];
   check_model(units > 0 && (lstm.projects || width == units),
               "recurrent weights {} need a projection", recurrent);
+  check_supported(std::max(units, width) <= fixed_point::Lstm::widest,
+                  "is implemented for up to {} units", fixed_point::Lstm::widest);
 
   const auto stacked = [&](int (LstmInputs::*index_of)(Gate) const, DataType type, Shape shape) {
     ValueIds parts(all_gates.size());
@@ -116,8 +119,9 @@ ValueId integer_lstm(Call& call, ValueId steps) {
     return b.concat(std::move(parts), 0);
   };
   const ValueId biases = stacked(&LstmInputs::bias, int32, {units});
-  ValueIds operands{steps, stacked(&LstmInputs::weights, int8, {units, b.shape(steps)[2]})};
-  if (!lstm.normalizes) operands.push_back(biases);
+  const ValueId weights = stacked(&LstmInputs::weights, int8, {units, b.shape(steps)[2]});
+  const ValueId sums = lower::Accumulator(b, op::MatMul{.transposed_b = true}, steps, weights)
+                           .sums(lstm.normalizes ? std::nullopt : std::optional(biases));
   const ValueId hidden = state_input(call, at.hidden, batch, width);
   const ValueId cell = state_input(call, at.cell(), batch, units);
   check_supported(b.type(hidden) == int8 && b.type(cell) == int16,
@@ -125,7 +129,7 @@ ValueId integer_lstm(Call& call, ValueId steps) {
 
   const int64_t projected = lstm.projects ? width : 1;
   ValueIds inputs{
-      b.add(op::MatMul{.transposed_b = true}, std::move(operands), Encoding{int32}),
+      b.cast(b.clamp(sums, {INT32_MIN, INT32_MAX}), int32),
       hidden,
       cell,
       stacked(&LstmInputs::recurrent, int8, recurrent),
@@ -151,9 +155,9 @@ void integer_svdf(Call& call) {
 
   const ValueId x = call.input(0);
   const ValueId weights = stored_input(call, 1, int8, {sizes.filters, b.shape(x)[1]});
-  const ValueId features =
-      b.add(op::MatMul{true, {}, Rounding::fixed_point}, {x, b.relabel(weights, {scale(1), 0})},
-            Encoding{int16, {scale(4), 0}});
+  const ValueId features = lower::add_without_wrapping(
+      b, op::MatMul{true, {}, Rounding::fixed_point}, {x, b.relabel(weights, {scale(1), 0})},
+      Encoding{int16, {scale(4), 0}});
 
   // LiteRT doesn't apply the activation here: the output's range stands for it.
   const fixed_point::Svdf svdf{quantize_multiplier(double{scale(4)} * scale(2) / output.scale()),

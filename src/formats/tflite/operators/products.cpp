@@ -3,6 +3,7 @@
 
 #include "base/data_type.hpp"
 #include "evaluate/fixed_point/fixed_point.hpp"
+#include "formats/common/accumulator.hpp"
 #include "formats/common/axes.hpp"
 #include "formats/common/volumes.hpp"
 #include "formats/tflite/operators/tables.hpp"
@@ -32,6 +33,12 @@ ValueIds with_bias(Call& call, ValueId x, ValueId weights, int bias) {
   check_model(is_float(b.type(terms)) == is_float(accumulator), "{} input can't take a {} bias",
               b.type(x), b.type(terms));
   return {x, weights, b.cast(b.reshape(terms, {b.shape(terms).elements()}), accumulator)};
+}
+
+/// Under `exact`, sums wrap where those of LiteRT's kernels do.
+ValueId add_product(Call& call, const Op& op, const ValueIds& operands, const Encoding& result) {
+  if (call.operands.exact()) return call.b.add(op, operands, result);
+  return lower::add_without_wrapping(call.b, op, operands, result);
 }
 
 /// The spatial extents of weights [O, window..., I].
@@ -68,7 +75,7 @@ ValueId add_convolution(Call& call, Convolution conv, ValueId x, ValueId weights
   Builder& b = call.b;
   const auto add = [&](const Encoding& result) {
     return lower::convolve_by_planes(b, conv, x, weights, [&](const Op& op, ValueId a, ValueId w) {
-      return b.add(op, with_bias(call, a, w, bias), result);
+      return add_product(call, op, with_bias(call, a, w, bias), result);
     });
   };
   // With an int32 bias, LiteRT rounds 16-bit results as it does 8-bit ones.
@@ -185,7 +192,7 @@ ValueId dynamic_range_product(Call& call, ValueId x, ValueId weights) {
   const ValueId stored = b.relabel(weights, {});
   const auto product = [&](ValueId left) {
     const op::MatMul matmul{.transposed_b = true};
-    return b.cast(b.add(matmul, {left, stored}, Encoding{DataType::int32}), DataType::float32);
+    return b.cast(lower::Accumulator(b, matmul, left, stored).sums({}), DataType::float32);
   };
   ValueId y = product(rows.stored);
   if (rows.zero_points) {
@@ -213,8 +220,8 @@ void fully_connected(Call& call) {
   } else {
     const Rounding rounding =
         b.info(x).quantization ? Rounding::double_precision : Rounding::nearest_even;
-    y = b.add(op::MatMul{true, fused_bounds(call), rounding},
-              with_bias(call, x, weights_for(call, x, 1), 2), call.encoding());
+    y = add_product(call, op::MatMul{true, fused_bounds(call), rounding},
+                    with_bias(call, x, weights_for(call, x, 1), 2), call.encoding());
   }
   if (call.settings.flag("keep_axes")) {
     Shape shape = b.shape(input);
@@ -248,7 +255,7 @@ void batch_matmul(Call& call) {
   }
   matmul.rounding = Rounding::fixed_point;
   if (b.type(y) != DataType::int16) {
-    call.set_output(b.add(matmul, {x, y}, call.encoding()));
+    call.set_output(add_product(call, matmul, {x, y}, call.encoding()));
     return;
   }
   // The core multiplies 16-bit values only by 8-bit ones, so these are widened.
