@@ -61,6 +61,11 @@ ValueId swapped(const Call& call) {
   return call.b.binary(Kind, y, x);
 }
 
+template <BinaryKind Kind>
+ValueId arithmetic(const Call& call) {
+  return lower_arithmetic(call, Kind);
+}
+
 template <ReduceKind Kind>
 ValueId reduce(const Call& call) {
   return lower_reduction(call, Kind);
@@ -86,14 +91,14 @@ constexpr auto rules = std::to_array<Rule>({
     {"ERF", "M", floats, unary<UnaryKind::erf>},
     {"SIGMOID", "M", floats, unary<UnaryKind::sigmoid>},
     {"TANH", "M", floats, unary<UnaryKind::tanh>},
-    {"ADD", "MM", wide, binary<BinaryKind::add>},
+    {"ADD", "MM", wide, arithmetic<BinaryKind::add>},
     {"ARITHMETIC_RIGHT_SHIFT", "MM", integers, lower_arithmetic_shift},
     {"BITWISE_AND", "MM", integers, binary<BinaryKind::bitwise_and>},
     {"BITWISE_OR", "MM", integers, binary<BinaryKind::bitwise_or>},
     {"BITWISE_XOR", "MM", integers, binary<BinaryKind::bitwise_xor>},
-    {"INTDIV", "MM", "int32", binary<BinaryKind::divide>},
+    {"INTDIV", "MM", "int32", arithmetic<BinaryKind::divide>},
     {"LOGICAL_AND", "MM", "bool", binary<BinaryKind::bitwise_and>},
-    {"LOGICAL_LEFT_SHIFT", "MM", integers, binary<BinaryKind::shift_left>},
+    {"LOGICAL_LEFT_SHIFT", "MM", integers, lower_left_shift},
     {"LOGICAL_RIGHT_SHIFT", "MM", integers, lower_logical_shift},
     {"LOGICAL_OR", "MM", "bool", binary<BinaryKind::bitwise_or>},
     {"LOGICAL_XOR", "MM", "bool", binary<BinaryKind::bitwise_xor>},
@@ -101,9 +106,9 @@ constexpr auto rules = std::to_array<Rule>({
     {"MINIMUM", "MM", wide, lower_extremum},
     {"MUL", "MMc", "int8>int32 int16>int32 int32 float16 float32", lower_multiply},
     {"POW", "MM", floats, binary<BinaryKind::power>},
-    {"SUB", "MM", wide, binary<BinaryKind::subtract>},
+    {"SUB", "MM", wide, arithmetic<BinaryKind::subtract>},
     {"TABLE", "Mm", "int8 int16>int32", lower_table},
-    {"ABS", "M", wide, unary<UnaryKind::abs>},
+    {"ABS", "M", wide, lower_abs},
     {"BITWISE_NOT", "M", integers, unary<UnaryKind::bitwise_not>},
     {"CEIL", "M", floats, unary<UnaryKind::ceil>},
     {"CLZ", "M", "int32", lower_leading_zeros},

@@ -32,6 +32,19 @@ Constant interpolated(const Constant& table) {
   return Constant::derived(table.key().with("interpolated"), entries * sizeof(int32_t), fill);
 }
 
+/// The value to shift, and a count that is less than its width.
+std::pair<ValueId, ValueId> shift_operands(const Call& call) {
+  const auto [x, count] = call.pair();
+  const Range widths{0, 8 * static_cast<int64_t>(size_of(call.type())) - 1};
+  return {x, within(call.b, count, widths, "shift", call.type())};
+}
+
+/// The first input, which must have a negative if it is int32.
+ValueId negatable_input(const Call& call) {
+  if (call.type() != DataType::int32) return call.input(0);
+  return within(call.b, call.input(0), {-INT32_MAX, INT32_MAX}, "input", DataType::int32);
+}
+
 }  // namespace
 
 ValueId choose_among_numbers(Builder& b, ValueId x, bool greatest,
@@ -55,7 +68,7 @@ ValueId lower_clamp(const Call& call) {
 
 ValueId lower_arithmetic_shift(const Call& call) {
   Builder& b = call.b;
-  const auto [x, count] = call.pair();
+  const auto [x, count] = shift_operands(call);
   const ValueId shifted = b.binary(BinaryKind::shift_right, x, count);
   if (!call.attributes().round) return shifted;
   // The last bit to be shifted out, of which there is none for a count of 0.
@@ -65,11 +78,25 @@ ValueId lower_arithmetic_shift(const Call& call) {
   return b.binary(BinaryKind::add, shifted, b.binary(BinaryKind::bitwise_and, last, mask));
 }
 
+ValueId lower_left_shift(const Call& call) {
+  const auto [x, count] = shift_operands(call);
+  return call.b.binary(BinaryKind::shift_left, x, count);
+}
+
 ValueId lower_logical_shift(const Call& call) {
   Builder& b = call.b;
-  const auto [x, count] = call.pair();
+  const auto [x, count] = shift_operands(call);
   const Encoding bits{unsigned_type(call.type())};
   return b.binary(BinaryKind::shift_right, reinterpret(b, x, bits), reinterpret(b, count, bits));
+}
+
+ValueId lower_arithmetic(const Call& call, BinaryKind kind) {
+  const auto [x, y] = call.pair();
+  return is_float(call.type()) ? call.b.binary(kind, x, y) : without_overflow(call.b, kind, x, y);
+}
+
+ValueId lower_abs(const Call& call) {
+  return call.b.unary(UnaryKind::abs, negatable_input(call));
 }
 
 ValueId lower_extremum(const Call& call) {
@@ -91,7 +118,10 @@ ValueId lower_multiply(const Call& call) {
   const ValueId product = b.binary(BinaryKind::multiply, b.cast(x, type), b.cast(y, type));
   if (shift == 0) return product;
   return map_integers(b, "rounding_shift", product, DataType::int32, [shift](auto values, int64_t) {
-    for (int64_t& value : values) value = ((value >> (shift - 1)) + 1) >> 1;
+    for (int64_t& value : values) {
+      value = ((value >> (shift - 1)) + 1) >> 1;
+      check_within(value, int32_range, "result");
+    }
   });
 }
 
@@ -119,7 +149,9 @@ ValueId lower_negate(const Call& call) {
   Builder& b = call.b;
   const int32_t zero_points = call.zero_point(1) + call.zero_point(2);
   const DataType type = call.type();
-  if (is_float(type) || type == DataType::int32) return b.unary(UnaryKind::negate, call.input(0));
+  if (is_float(type) || type == DataType::int32) {
+    return b.unary(UnaryKind::negate, negatable_input(call));
+  }
   const ValueId x = b.cast(call.input(0), DataType::int32);
   const ValueId negated = b.binary(BinaryKind::subtract, b.scalar_like(x, zero_points), x);
   return b.cast(b.clamp(negated, {lowest_value(type), highest_value(type)}), type);
@@ -158,7 +190,13 @@ ValueId lower_reduction(const Call& call, ReduceKind kind) {
   if ((greatest || kind == ReduceKind::minimum) && call.ignores_nan()) {
     return choose_among_numbers(call.b, call.input(0), greatest, apply);
   }
-  return apply(call.input(0));
+  const ValueId x = call.input(0);
+  if (kind != ReduceKind::sum || is_float(call.type())) return apply(x);
+  const Range terms = range_of(call.b, x);
+  const int64_t count = std::max<int64_t>(call.b.shape(x)[call.axis()], 1);
+  if (Range{INT32_MIN / count, INT32_MAX / count}.contains(terms)) return apply(x);
+  return within(call.b, apply(call.b.cast(x, DataType::int64)), int32_range, "sum",
+                DataType::int32);
 }
 
 }  // namespace ulna::tosa

@@ -1,5 +1,8 @@
 #include "formats/common/movement.hpp"
 
+#include <algorithm>
+#include <array>
+
 #include "base/fail.hpp"
 #include "formats/common/indices.hpp"
 #include "formats/tosa/operators/operators.hpp"
@@ -14,12 +17,37 @@ ValueId array_input(const Call& call) {
 }
 
 /// Indices [N, W] into `values` [N, K, C].
-ValueId indices_into(const Call& call, ValueId values) {
-  const ValueId indices = call.input(1, 2);
+ValueId indices_into(const Call& call, ValueId values, ValueId indices) {
   check_model(call.b.shape(indices)[0] == call.b.shape(values)[0],
               "indices {} and values {} should have the same batch", call.b.shape(indices),
               call.b.shape(values));
   return lower::forbid_negative(call.b, indices);
+}
+
+/// The indices [N, W] of a scatter, of which no two in a row may be the same.
+ValueId distinct(Builder& b, ValueId indices) {
+  const auto check = [](std::span<const Tensor> in, std::span<const Tensor> out) {
+    const std::span given = in[0].values<int32_t>();
+    const std::span results = out[0].mutable_values<int32_t>();
+    const size_t width = in[0].shape().back();
+    // Each row is sorted where it will be stored.
+    for (size_t first = 0; first < given.size(); first += width) {
+      const std::span row = results.subspan(first, width);
+      std::ranges::copy(given.subspan(first, width), row.begin());
+      std::ranges::sort(row);
+      const auto twice = std::ranges::adjacent_find(row);
+      if (twice != row.end()) {
+        fail(ErrorKind::invalid_argument, "it has index {} twice, which TOSA forbids", *twice);
+      }
+      std::ranges::copy(given.subspan(first, width), row.begin());
+    }
+  };
+  if (b.shape(indices).back() < 2) return indices;
+  if (!b.is_constant(indices)) {
+    return b.on_host("check_distinct", {indices}, {b.info(indices)}, check).front();
+  }
+  check(std::array{b[indices].tensor()}, std::array{Tensor(b.info(indices))});
+  return indices;
 }
 
 }  // namespace
@@ -75,13 +103,15 @@ ValueId lower_transpose(const Call& call) {
 
 ValueId lower_gather(const Call& call) {
   const ValueId values = call.input(0, 3);
-  return call.b.add(op::Gather{.axis = 1, .batch_axes = 1}, {values, indices_into(call, values)});
+  const ValueId indices = indices_into(call, values, call.input(1, 2));
+  return call.b.add(op::Gather{.axis = 1, .batch_axes = 1}, {values, indices});
 }
 
 ValueId lower_scatter(const Call& call) {
   Builder& b = call.b;
   const ValueId values = call.input(0, 3);
-  const ValueId indices = lower::unsqueeze(b, indices_into(call, values), 2);
+  const ValueId rows = indices_into(call, values, distinct(b, call.input(1, 2)));
+  const ValueId indices = lower::unsqueeze(b, rows, 2);
   const ValueId updates = call.input(2, 3);
   const Shape wanted{b.shape(indices)[0], b.shape(indices)[1], b.shape(values)[2]};
   check_model(b.shape(updates) == wanted, "updates {} should have shape {}", b.shape(updates),

@@ -8,6 +8,7 @@
 
 #include "base/function_ref.hpp"
 #include "formats/tosa/call.hpp"
+#include "formats/tosa/operators/ranges.hpp"
 
 // The operators that are more than one core operator, or have attributes to check.
 
@@ -26,7 +27,11 @@ ValueId lower_resize(const Call& call);
 
 ValueId lower_clamp(const Call& call);
 ValueId lower_arithmetic_shift(const Call& call);
+ValueId lower_left_shift(const Call& call);
 ValueId lower_logical_shift(const Call& call);
+/// An add, subtract or divide.
+ValueId lower_arithmetic(const Call& call, BinaryKind kind);
+ValueId lower_abs(const Call& call);
 ValueId lower_extremum(const Call& call);
 ValueId lower_multiply(const Call& call);
 ValueId lower_table(const Call& call);
@@ -62,12 +67,17 @@ struct Scale {
   int shift = 2;
   /// Whether a shift of more than 31 bits rounds after 31 of them too.
   bool twice = false;
+  /// Whether the multiplier is of 32 bits, and not 16.
+  bool scale32 = true;
 
+  /// The values that TOSA allows it to be applied to.
+  Range domain() const;
+
+  /// For an `x` in the domain.
   int64_t operator()(int64_t x) const {
     const int64_t nudge = twice && shift > 31 ? int64_t{1} << 30 : 0;
     const int64_t rounding = (int64_t{1} << (shift - 1)) + (x < 0 ? -nudge : nudge);
-    // Unsigned, because a caller's 48-bit input may hold anything.
-    return static_cast<int64_t>(static_cast<uint64_t>(x) * multiplier + rounding) >> shift;
+    return (x * multiplier + rounding) >> shift;
   }
 };
 

@@ -4,6 +4,7 @@
 
 #include "base/data_type.hpp"
 #include "base/fail.hpp"
+#include "formats/common/accumulator.hpp"
 #include "formats/tosa/operators/operators.hpp"
 
 // A quantised network in TOSA is mostly rescales, between int8 and int32. Each is joined to what
@@ -19,10 +20,19 @@ void apply(const Rescaling& rescaling, std::span<int64_t> values, int64_t first)
   const auto highest = static_cast<int64_t>(highest_value(rescaling.type));
   size_t channel = first % rescaling.scales.size();
   for (int64_t& value : values) {
-    const int64_t scaled = rescaling.scales[channel](value - rescaling.input_zero);
+    const Scale& scale = rescaling.scales[channel];
+    const int64_t centered = value - rescaling.input_zero;
+    check_within(centered, scale.domain(), "input, less its zero point,");
+    const int64_t scaled = scale(centered);
     value = std::clamp(scaled + rescaling.output_zero, lowest, highest);
     if (++channel == rescaling.scales.size()) channel = 0;
   }
+}
+
+/// Whether a rescale with one scale may be applied to all of `range`, and so made a table.
+bool takes(const Rescaling& rescaling, const Range& range) {
+  const int64_t zero = rescaling.input_zero;
+  return rescaling.scales.front().domain().contains(Range{range.least - zero, range.most - zero});
 }
 
 ValueId add_host_code(Builder& b, std::string name, ValueIds inputs, DataType type,
@@ -46,6 +56,7 @@ struct ByteFunction {
   bool is_signed;
 
   int64_t at_bits(int bits) const { return table[is_signed ? bits ^ 0x80 : bits]; }
+  Range range() const { return {std::ranges::min(table), std::ranges::max(table)}; }
 };
 
 std::optional<ByteFunction> as_byte_function(const Builder& b, ValueId x) {
@@ -73,11 +84,26 @@ Scale normalized(Scale scale) {
   return scale;
 }
 
+/// Whether every sum that a convolution can give is in the domain of its scale.
+bool takes_all_sums(Builder& b, const Node& conv, const Rescaling& rescaling) {
+  const auto takes_any = [](const Scale& scale) { return scale.domain().contains(int32_range); };
+  if (std::ranges::all_of(rescaling.scales, takes_any)) return true;
+  if (!b.is_constant(conv.inputs[2])) return false;
+  lower::Accumulator accumulator(b, conv.op, conv.inputs[0], conv.inputs[1]);
+  const std::vector<int64_t> biases = b.read_integers(conv.inputs[2]);
+  for (int64_t channel = 0; channel < accumulator.channels(); ++channel) {
+    const auto limit = static_cast<int64_t>(accumulator.limit(channel));
+    const Range sums{biases[channel] - limit, biases[channel] + limit};
+    if (!rescaling.scales[channel % rescaling.scales.size()].domain().contains(sums)) return false;
+  }
+  return true;
+}
+
 std::optional<ValueId> join_convolution(const Call& call, ValueId x, const Rescaling& rescaling) {
   Builder& b = call.b;
   const Node* node = b.producer(x);
   if (!node || !node->as<op::Conv>() || b.type(x) != DataType::int32 ||
-      rescaling.type != DataType::int8) {
+      rescaling.type != DataType::int8 || !takes_all_sums(b, *node, rescaling)) {
     return std::nullopt;
   }
   const int64_t filters = b.shape(x).back();
@@ -126,7 +152,10 @@ std::optional<ValueId> join_pair(const Call& call, ValueId x, const Rescaling& r
   }
   const std::optional<ByteFunction> first = as_byte_function(b, node->inputs[0]);
   const std::optional<ByteFunction> second = as_byte_function(b, node->inputs[1]);
-  if (!first || !second) return std::nullopt;
+  if (!first || !second ||
+      !takes(rescaling, range_of(binary->kind, first->range(), second->range()))) {
+    return std::nullopt;
+  }
 
   const auto look_up = [table = pair_table(binary->kind, *first, *second, rescaling)](
                            std::span<const Tensor> in, std::span<const Tensor> out) {
@@ -168,12 +197,23 @@ std::vector<Scale> scales_of(const Call& call) {
   for (int64_t i = 0; i < count; ++i) {
     check_model(multipliers[i] >= 0, "multiplier {} is negative", multipliers[i]);
     check_model(shifts[i] >= 2 && shifts[i] <= 62, "shift {} should be from 2 to 62", shifts[i]);
-    scales[i] = {multipliers[i], static_cast<int>(shifts[i]), twice};
+    scales[i] = {multipliers[i], static_cast<int>(shifts[i]), twice, attributes.scale32};
   }
   return scales;
 }
 
 }  // namespace
+
+Range Scale::domain() const {
+  const int64_t half = int64_t{1} << (shift - 1);
+  if (scale32) return {-half, half - 1};
+  // The result must fit an int32, as it does for any 48-bit input from this shift on.
+  constexpr int safe_shift = 31;
+  if (multiplier == 0 || shift >= safe_shift) return int48_range;
+  const int64_t end = int64_t{1} << (31 + shift);
+  return {std::max(-((end + half) / multiplier), int48_range.least),
+          std::min((end - half - 1) / multiplier, int48_range.most)};
+}
 
 ValueId map_integers(Builder& b, std::string name, ValueId x, DataType type, IntegerMap map) {
   const auto run = [map = std::move(map)](std::span<const Tensor> in, std::span<const Tensor> out) {
@@ -198,7 +238,8 @@ ValueId rescale(const Call& call, ValueId x, Rescaling rescaling) {
   if (const std::optional<ValueId> joined = join_convolution(call, x, rescaling)) return *joined;
   if (rescaling.scales.size() == 1) {
     if (const std::optional<ValueId> joined = join_pair(call, x, rescaling)) return *joined;
-    if (std::optional<ByteFunction> function = as_byte_function(b, x)) {
+    std::optional<ByteFunction> function = as_byte_function(b, x);
+    if (function && takes(rescaling, function->range())) {
       apply(rescaling, function->table, 0);
       const ValueId table = b.integers({rescaling.type, {byte_values}}, function->table);
       return b.add(op::Lookup{}, {function->argument, table});

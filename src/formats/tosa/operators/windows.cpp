@@ -3,6 +3,7 @@
 
 #include "base/data_type.hpp"
 #include "base/fail.hpp"
+#include "formats/common/accumulator.hpp"
 #include "formats/common/axes.hpp"
 #include "formats/tosa/operators/operators.hpp"
 
@@ -45,12 +46,33 @@ Shape spatial_axes(const Shape& filters) {
   return Shape(std::span(filters.begin() + 1, filters.end() - 1));
 }
 
-ValueId convolve(const Call& call, Op op, ValueId weights) {
+/// A product in the type that it accumulates in, which its sums must fit.
+ValueId accumulate(Builder& b, const Op& op, const ValueIds& operands, DataType type) {
+  const auto bias = operands.size() > 2 ? std::optional(operands[2]) : std::nullopt;
+  if (type == DataType::int32) {
+    const ValueId sums = lower::Accumulator(b, op, operands[0], operands[1]).sums(bias);
+    return within(b, sums, int32_range, "sum", type);
+  }
+  const ValueId sums = b.add(op, operands, Encoding{type});
+  if (is_float(type)) return sums;
+  // 16-bit input is multiplied by a matrix of the same, or else by 8-bit filters.
+  const Shape& weights = b.shape(operands[1]);
+  const bool is_matrix = std::holds_alternative<op::MatMul>(op);
+  const auto length =
+      static_cast<double>(is_matrix ? weights[1] : weights.elements(1, weights.rank()));
+  const Range biases = bias ? range_of(b, *bias) : Range{};
+  const double limit =
+      length * (is_matrix ? 0x1p30 : 0x1p23) +
+      std::max(-static_cast<double>(biases.least), static_cast<double>(biases.most));
+  return limit < 0x1p47 ? sums : within(b, sums, int48_range, "sum", type);
+}
+
+ValueId convolve(const Call& call, const Op& op, ValueId weights) {
   Builder& b = call.b;
   check_accumulator(call, call.result().type);
   const ValueId x = call.centered(0, 3, b.rank(weights));
   const ValueId bias = b.broadcast(call.input(2, 1), {b.shape(weights)[0]});
-  return b.add(std::move(op), {x, weights, bias}, Encoding{call.result_type()});
+  return accumulate(b, op, {x, weights, bias}, call.result_type());
 }
 
 Window pool_window(const Call& call) {
@@ -182,7 +204,7 @@ ValueId lower_matmul(const Call& call) {
   if (call.type() != DataType::int8) {
     for (ValueId& factor : factors) factor = b.cast(factor, call.result_type());
   }
-  return b.add(op::MatMul{}, std::move(factors), Encoding{call.result_type()});
+  return accumulate(b, op::MatMul{}, factors, call.result_type());
 }
 
 ValueId lower_average_pool(const Call& call) {
@@ -204,8 +226,12 @@ ValueId lower_average_pool(const Call& call) {
   const ValueId ones =
       b.broadcast(b.scalar({DataType::int8}, 1), {channels, window.size[0], window.size[1], 1});
   const Encoding wide{call.type() == DataType::int8 ? DataType::int32 : DataType::int64};
-  const ValueId sums = b.add(op::Conv{window, channels},
-                             {x, ones, b.broadcast(b.scalar(wide, 0), {channels})}, wide);
+  const ValueId zeros = b.broadcast(b.scalar(wide, 0), {channels});
+  ValueId sums = accumulate(b, op::Conv{window, channels}, {x, ones, zeros}, wide.type);
+  // TOSA sums 16-bit values in an int32 too.
+  if (wide.type == DataType::int64 && window.size.elements() > INT32_MIN / INT16_MIN) {
+    sums = within(b, sums, int32_range, "sum", DataType::int32);
+  }
   check_whole_steps(call, window);
   if (call.attributes().pad != Shape::filled(4, 0))
     return divide_by_taps(call, sums, window, zero_point);
