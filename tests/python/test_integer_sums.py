@@ -6,6 +6,7 @@ from onnx import numpy_helper
 
 import ulna
 from onnx_nodes import Fixed, Node, parse, run_peer
+from test_tflite_operators import draw_case
 from tflite_writer import Graph, Tensor, constant, options, run_litert, write
 from tflite_writer import Node as Operator
 
@@ -298,6 +299,16 @@ def test_tflite_sums_never_wrap(operator, long):
     actual = results(content, (x ^ 128).view(np.int8).reshape(shape))
     sums = x @ weights.T.astype(np.float64) + bias
     assert_within_one_step(actual.reshape(sums.shape), sums / 4e7, 5)
+
+
+def test_an_svdf_s_sums_saturate():
+    draw, feeds = draw_case("SVDF", "int8", 0)
+    (node,) = draw.graph.nodes
+    units = node.inputs[1].shape[0] // node.options.rank
+    for extreme, expected in (INT32.max, 127), (INT32.min, -128):
+        node.inputs[3] = constant(np.full(units, extreme, np.int32), scale=1.0)
+        session = ulna.load(write(draw.graph))
+        assert all((session(*feed) == expected).all() for feed in feeds)
 
 
 REQUANTISATIONS = [("int16", "int32"), ("int16", "int16"), ("int16", "int8"), ("int8", "int16")]
