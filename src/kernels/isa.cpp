@@ -25,7 +25,7 @@ ULNA_DECLARE_KERNELS(bf16)
 #define ULNA_KERNELS(isa, integers, bytes, halves, narrower)                              \
   Kernels {                                                                               \
     isa::float_dots, integers::short_dots, bytes, halves, isa::winograd, isa::float_maps, \
-        isa::byte_maps, isa::reductions, isa::moves, narrower                             \
+        isa::byte_maps, isa::reductions, isa::moves, isa::largest_magnitude, narrower     \
   }
 
 namespace ulna::kernels {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/dots.hpp"
+#include "kernels/magnitude.hpp"
 #include "kernels/maps.hpp"
 #include "kernels/moves.hpp"
 #include "kernels/reductions.hpp"
@@ -24,6 +25,7 @@ struct Kernels {
   const ByteMaps& byte_maps;
   const Reductions& reductions;
   const Moves& moves;
+  LargestMagnitude& largest_magnitude;
   /// A set with shorter vectors, for tensors with too few channels to fill these. May be null.
   const Kernels* narrower;
 };
@@ -42,4 +44,5 @@ struct Kernels {
   extern const ByteMaps byte_maps;    \
   extern const Reductions reductions; \
   extern const Moves moves;           \
+  LargestMagnitude largest_magnitude; \
   }

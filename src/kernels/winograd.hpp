@@ -55,6 +55,9 @@ struct Winograd {
   /// No integer sum, before its bias, may be this far from 0.
   static constexpr int32_t sum_limit = 1 << 25;
 
+  /// Along each axis, float plane 0 is the first tap divided by this, and plane 5 is the last tap.
+  static constexpr float first_tap_divisor = 0.87890625F;
+
   /// From 9 dense planes of `count` numbers to 36. `count` is whole vectors.
   void (*float_weights)(const float* from, int64_t count, float* to);
   void (*integer_weights)(const int16_t* from, int64_t count, int16_t* to);

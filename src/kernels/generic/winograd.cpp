@@ -11,6 +11,7 @@ constexpr float near = 0.625F;
 constexpr float far = 1.5F;
 constexpr float near2 = near * near;
 constexpr float far2 = far * far;
+static_assert(near2 * far2 == Winograd::first_tap_divisor);
 
 ULNA_INLINE Floats plus(Floats sum, float factor, Floats x) {
   return multiply_add(floats(factor), x, sum);

@@ -1,7 +1,9 @@
 #include "backends/cpu/products/convolution.hpp"
 
+#include <cmath>
 #include <cstring>
 
+#include "backends/cpu/products/filler.hpp"
 #include "base/processor.hpp"
 #include "base/text.hpp"
 
@@ -24,8 +26,8 @@ int64_t pick_step(const Slide& slide) {
 
 Convolution::Convolution(const LayerSpec& spec, const Target& target)
     : Layer(spec),
-      dots_(dots_for(spec, *target.kernels)),
-      moves_(target.kernels->moves),
+      set_(*target.kernels),
+      dots_(dots_for(spec, set_)),
       rows_(over_patch(spec.rows)),
       columns_(over_patch(spec.columns)),
       joins_taps_(spec.groups == 1 && spec.columns.dilation == 1),
@@ -49,7 +51,7 @@ WeightStrides Convolution::weight_strides() const {
 }
 
 void Convolution::pack(int64_t panel, const std::byte* weights, std::byte* to) const {
-  panels_.pack(panel, spec_.weights.info, weights, weight_strides(), moves_, to);
+  panels_.pack(panel, spec_.weights.info, weights, weight_strides(), set_.moves, to);
 }
 
 std::string Convolution::name() const {
@@ -124,12 +126,23 @@ void Convolution::stage(const Image& input, const Region& region, const Patch& p
     staging.from = input.at(y * pick_step(spec_.rows), (left + first) * pick_step(spec_.columns));
     staging.to = line + first * pixel_bytes_;
     if (spec_.input.type == DataType::int16) {
-      moves_.copy({staging.from, staging.from_stride, staging.to, staging.to_stride, staging.rows,
-                   2 * staging.columns});
+      set_.moves.copy({staging.from, staging.from_stride, staging.to, staging.to_stride,
+                       staging.rows, 2 * staging.columns});
     } else {
       dots_.stage(staging);
     }
   }
+}
+
+bool Convolution::is_finite(const Region& region, const Patch& patch) const {
+  kernels::FloatRows pixels{patch.data, spec_.channels, columns_.reach(region.columns.count),
+                            patch.pixel_stride};
+  if (pixels.stride == pixel_bytes_) pixels.columns *= std::exchange(pixels.count, 1);
+  for (int64_t line = 0; line < rows_.reach(region.lines.count); ++line) {
+    if (!std::isfinite(set_.largest_magnitude(pixels))) return false;
+    pixels.data += patch.line_stride;
+  }
+  return true;
 }
 
 void Convolution::multiply(const LayerOperands& operands, const Region& region, const Patch& patch,
@@ -142,6 +155,7 @@ void Convolution::multiply(const LayerOperands& operands, const Region& region, 
                            .runs = runs,
                            .run_count = run_count_};
   product.gap = rows_.stride * patch.line_stride - product.width * product.stride;
+  const bool needs_care = has_filler(spec_, panels_, dots_) && !is_finite(region, patch);
   for (int64_t index = region.parts.first; index < region.parts.end(); ++index) {
     const Panels::Panel panel = panels_[index];
     product.input = patch.data + panel.block * block_bytes;
@@ -149,7 +163,11 @@ void Convolution::multiply(const LayerOperands& operands, const Region& region, 
     product.upcoming = product.weights + panel.bytes;
     product.upcoming_bytes = std::min(panel.bytes, panels_.bytes() - panel.offset - panel.bytes);
     product.results = results(operands, region.lines.first, region.columns.first, panel.filters);
-    dots_.multiply(product, epilogue_.finish());
+    if (needs_care) {
+      multiply_without_filler(spec_, panels_, set_, product, epilogue_.finish());
+    } else {
+      dots_.multiply(product, epilogue_.finish());
+    }
   }
 }
 

@@ -39,9 +39,10 @@ class Convolution final : public Layer {
   void stage(const Image& input, const Region& region, const Patch& patch) const;
   void multiply(const LayerOperands& operands, const Region& region, const Patch& patch,
                 const kernels::Run* runs) const;
+  bool is_finite(const Region& region, const Patch& patch) const;
 
+  const kernels::Kernels& set_;
   const kernels::DotKernels& dots_;
-  const kernels::Moves& moves_;
   /// The window over the staged patch, which leaves out pixels that a stride skips entirely.
   Slide rows_;
   Slide columns_;

@@ -199,7 +199,7 @@ class Depthwise final : public Layer {
 
 bool is_depthwise(const LayerSpec& spec) {
   return spec.groups == spec.channels && spec.groups == spec.filters && spec.groups > 1 &&
-         spec.rows.size <= tallest_window && spec.input.type != DataType::int16;
+         spec.rows.size <= tallest_window && spec.input.type != DataType::int16 && !spec.has_tap;
 }
 
 LayerPointer make_depthwise(const LayerSpec& spec, const kernels::Kernels& set) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -65,6 +66,8 @@ struct LayerSpec {
   /// are not constant are packed by the step, for each run.
   Value weights{};
   bool filters_last = false;
+  /// Set if float weights are filled out with zeros, at the taps for which it says false.
+  std::function<bool(int64_t filter, int64_t tap)> has_tap{};
   Constant bias{};
 
   /// They apply after the residual.

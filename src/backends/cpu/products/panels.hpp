@@ -35,6 +35,7 @@ class Panels {
   int64_t run_units() const { return ceil_div(run_length(), dots_->numbers_per_unit); }
   int tile_rows() const { return dots_->tile_rows[width_ / dots_->lanes - 1]; }
   int64_t width() const { return width_; }
+  int64_t merged_groups() const { return merged_; }
   /// Names the layout.
   Key key(const Key& weights) const;
 

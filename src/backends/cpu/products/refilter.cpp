@@ -45,6 +45,21 @@ void write_weights(const Value& original, const Refiltering& change, std::byte* 
   }
 }
 
+/// Null if every filter has every tap.
+decltype(LayerSpec::has_tap) own_taps(const LayerSpec& original, const Refiltering& change) {
+  const int64_t width = change.columns.size;
+  const auto has_tap = [had_tap = original.has_tap, change, width](int64_t filter, int64_t tap) {
+    const int64_t source = change.tap(filter, tap / width, tap % width);
+    return source >= 0 && (!had_tap || had_tap(change.source(filter), source));
+  };
+  for (int64_t filter = 0; filter < change.filters; ++filter) {
+    for (int64_t tap = 0; tap < change.rows.size * width; ++tap) {
+      if (!has_tap(filter, tap)) return has_tap;
+    }
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 LayerSpec refiltered(LayerSpec spec, const Refiltering& change) {
@@ -55,6 +70,7 @@ LayerSpec refiltered(LayerSpec spec, const Refiltering& change) {
   const auto fill = [=](std::span<std::byte> to) { write_weights(original, change, to.data()); };
   const Key key = change.key.with(original.constant.key(), original.info);
   spec.weights = {info, Constant::derived(key, info.bytes(), fill)};
+  if (spec.input.type == DataType::float32) spec.has_tap = own_taps(spec, change);
   if (spec.bias) spec.bias = spread_channels(spec.bias, spec.filters, change);
   if (spec.rescales) spec.rescales = spread_channels(spec.rescales, spec.filters, change);
   if (spec.tail.slopes && spec.tail.slopes.size() > sizeof(float)) {

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "backends/cpu/products/direct_tiles.hpp"
 #include "backends/cpu/products/epilogue.hpp"
 #include "backends/cpu/products/panels.hpp"
 #include "base/data_type.hpp"
@@ -40,13 +41,14 @@ class Winograd final : public Layer {
         panels_(dots_, spec.filters, spec.channels, planes),
         input_row_bytes_(round_up(panels_.run_units(), dots_.lanes) * kernels::unit_bytes),
         encoding_(is_float() ? kernels::ByteEncoding{} : byte_encoding(spec.input)),
-        epilogue_(spec, dots_) {
+        epilogue_(spec, dots_),
+        direct_(spec_, panels_, set_) {
     const Key key = panels_.key(spec.weights.constant.key()).with("winograd", spec.weights.info);
     const auto fill = [&](std::span<std::byte> to) {
       const int threads = packing_threads(panels_, target);
       is_float() ? pack_floats(threads, to.data()) : pack_integers(threads, to.data());
     };
-    weights_ = WeightCache::get(Constant::derived(key, panels_.bytes(), fill));
+    weights_ = WeightCache::get(Constant::derived(key, kept_taps_at(panels_.bytes()), fill));
   }
 
   std::string name() const override {
@@ -68,7 +70,10 @@ class Winograd final : public Layer {
 
   size_t scratch_bytes(int64_t lines, int64_t columns) const override {
     const int64_t tiles = tiles_over(lines, columns);
-    return planes * (plane_bytes(tiles, input_row_bytes_) + plane_bytes(tiles, sum_row_bytes()));
+    const size_t transformed =
+        planes * (plane_bytes(tiles, input_row_bytes_) + plane_bytes(tiles, sum_row_bytes()));
+    if (!is_float()) return transformed;
+    return transformed + whole_lines(tiles) + whole_lines(spec_.depth() * sum_row_bytes());
   }
 
   void compute(const LayerOperands& operands, const Region& region,
@@ -77,15 +82,54 @@ class Winograd final : public Layer {
     const Planes inputs{scratch, plane_bytes(tiles, input_row_bytes_), input_row_bytes_};
     const Planes sums{scratch + planes * inputs.plane_stride, plane_bytes(tiles, sum_row_bytes()),
                       sum_row_bytes()};
-    if (!region.repeats_pixels) transform_input(operands.input, region, inputs);
+    std::byte* const rest = sums.data + planes * sums.plane_stride;
+    const std::span spoilt(reinterpret_cast<bool*>(rest), is_float() ? tiles : 0);
+    if (!region.repeats_pixels) {
+      transform_input(operands.input, region, inputs);
+      if (is_float()) gather_spoilt_tiles(operands.input, region, inputs, spoilt);
+    }
+    const int64_t direct_tiles = std::ranges::count(spoilt, true);
     for (int64_t index = region.parts.first; index < region.parts.end(); ++index) {
-      multiply(inputs, tiles, panels_[index], sums);
-      transform_output(sums, operands, region, panels_[index].filters);
+      const Panels::Panel panel = panels_[index];
+      if (direct_tiles < tiles) multiply(inputs, tiles, panel, sums);
+      if (direct_tiles == 0) {
+        transform_output(sums, operands, region, panel.filters);
+        continue;
+      }
+      auto* plain = reinterpret_cast<float*>(rest + whole_lines(tiles));
+      restore_taps(panel, plain);
+      for (int64_t tile = 0; tile < tiles; ++tile) {
+        const Region part = tile_of(region, tile);
+        if (spoilt[tile]) {
+          compute_directly(from_tile(inputs, tile), plain, operands, part, panel.filters);
+        } else {
+          transform_output(from_tile(sums, tile), operands, part, panel.filters);
+        }
+      }
     }
   }
 
  private:
   using Planes = kernels::Winograd::Planes;
+
+  static Planes from_tile(Planes all, int64_t tile) {
+    all.data += tile * all.tile_stride;
+    return all;
+  }
+
+  static Region tile_of(const Region& region, int64_t tile) {
+    const auto part = [](Range whole, int64_t index) {
+      const int64_t first = whole.first + index * tile_side;
+      return Range{first, std::min(tile_side, whole.end() - first)};
+    };
+    const int64_t across = tiles_over(1, region.columns.count);
+    return {part(region.lines, tile / across), part(region.columns, tile % across), region.parts};
+  }
+
+  /// The taps that float layers keep come after all the panels, and in the same order.
+  int64_t kept_taps_at(int64_t panel_offset) const {
+    return panels_.bytes() + (is_float() ? panel_offset / planes * DirectTiles::kept_taps : 0);
+  }
 
   bool is_float() const { return spec_.input.type == DataType::float32; }
   int64_t sum_row_bytes() const { return panels_.width() * kernels::unit_bytes; }
@@ -109,6 +153,8 @@ class Winograd final : public Layer {
                             bytes_of(plain), count / spec_.channels * kernels::unit_bytes,
                             panel.filters.count, spec_.depth()});
       set_.winograd.float_weights(plain, count, reinterpret_cast<float*>(to + panel.offset));
+      DirectTiles::keep_taps(plain, count,
+                             reinterpret_cast<float*>(to + kept_taps_at(panel.offset)));
     });
   }
 
@@ -155,6 +201,33 @@ class Winograd final : public Layer {
     }
   }
 
+  void gather_spoilt_tiles(const Image& image, const Region& region, const Planes& inputs,
+                           std::span<bool> spoilt) const {
+    std::ranges::fill(spoilt, false);
+    if (!direct_.may_be_spoilt(inputs, std::ssize(spoilt))) return;
+    for (int64_t tile = 0; tile < std::ssize(spoilt); ++tile) {
+      const Region part = tile_of(region, tile);
+      const Planes own = from_tile(inputs, tile);
+      spoilt[tile] = direct_.is_spoilt(own, image, part.lines.first, part.columns.first);
+      if (spoilt[tile]) direct_.gather(image, part.lines.first, part.columns.first, own);
+    }
+  }
+
+  void restore_taps(const Panels::Panel& panel, float* to) const {
+    const auto at = [&](int64_t offset) { return weights_.as<float>() + offset / sizeof(float); };
+    DirectTiles::restore_taps(at(panel.offset), at(kept_taps_at(panel.offset)),
+                              panel.bytes / (planes * kernels::unit_bytes), to);
+  }
+
+  void compute_directly(const Planes& gathered, const float* plain, const LayerOperands& operands,
+                        const Region& tile, Range filters) const {
+    for (int64_t line = 0; line < tile.lines.count; ++line) {
+      direct_.multiply(gathered, line, tile.columns.count, plain,
+                       results(operands, tile.lines.first + line, tile.columns.first, filters),
+                       epilogue_.finish());
+    }
+  }
+
   void multiply(const Planes& inputs, int64_t tiles, const Panels::Panel& panel,
                 const Planes& sums) const {
     const kernels::Run run{0, panels_.run_units()};
@@ -198,6 +271,7 @@ class Winograd final : public Layer {
   kernels::ByteEncoding encoding_;
   Buffer weights_;
   Epilogue epilogue_;
+  DirectTiles direct_;
 };
 
 /// Whether no input can take a sum past what the transforms give exactly.
