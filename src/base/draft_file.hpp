@@ -4,14 +4,20 @@
 #include <filesystem>
 #include <span>
 
+#include "base/descriptor.hpp"
+
 namespace ulna {
 
 /// A file that takes its name only once it is whole, and otherwise leaves nothing behind. Several
 /// processes may write the same one, and the last wins. Failures throw `io`.
+///
+/// A file that it replaces keeps its mode and owner, and a link to it stays a link. A pipe or a
+/// device is written to as the bytes come.
 class DraftFile {
  public:
-  /// Makes the folder too, if need be.
-  explicit DraftFile(std::filesystem::path path);
+  /// Makes the folder too, if need be. A new file gets no more than `permissions`.
+  explicit DraftFile(std::filesystem::path path,
+                     std::filesystem::perms permissions = std::filesystem::perms::all);
   DraftFile(const DraftFile&) = delete;
   DraftFile& operator=(const DraftFile&) = delete;
   ~DraftFile();
@@ -23,12 +29,19 @@ class DraftFile {
   void close();
   void commit();
 
+  /// Removes the drafts in `folder` whose writers were killed.
+  static void remove_abandoned(const std::filesystem::path& folder);
+
  private:
-  [[noreturn]] void fail_with(int error) const;
+  void open_draft(mode_t mode);
+  void check(bool succeeded) const;
 
   std::filesystem::path path_;
+  /// Where `path_` leads. Empty for a pipe or a device.
+  std::filesystem::path target_;
+  /// Empty while the draft has no name, so that the system frees it if this process is killed.
   std::filesystem::path draft_;
-  int descriptor_ = -1;
+  Descriptor descriptor_;
 };
 
 }  // namespace ulna
