@@ -4,6 +4,7 @@
 #include <numeric>
 #include <vector>
 
+#include "base/interruptible.hpp"
 #include "evaluate/elements.hpp"
 #include "evaluate/fixed_point/fixed_point.hpp"
 #include "evaluate/formulas.hpp"
@@ -83,7 +84,8 @@ void top_k(const op::TopK& op, const Tensor& input, Tensors out) {
       return precedes(b, a) ? op.greatest : i < j;
     };
     std::iota(order.begin(), order.end(), 0);
-    std::partial_sort(order.begin(), order.begin() + op.count, order.end(), comes_first);
+    std::partial_sort(order.begin(), order.begin() + op.count, order.end(),
+                      interruptible(comes_first));
     for (int64_t i = 0; i < op.count; ++i) {
       const int64_t place = result_lines.at(line, i);
       best[place] = first[order[i] * lines.stride];

@@ -38,7 +38,7 @@ class TopK final : public Step {
                     [&](int64_t first, int64_t n, int worker) {
                       std::byte* scratch = data_of(operands.scratch) + worker * scratch_bytes_;
                       const std::span heap(reinterpret_cast<int64_t*>(scratch), count_);
-                      for (int64_t line = first; line < first + n; ++line) {
+                      for (int64_t line = first; line < first + n && !is_abandoned(); ++line) {
                         switch (type_) {
                           case DataType::int8: select<int8_t>(operands, line, heap); break;
                           case DataType::uint8: select<uint8_t>(operands, line, heap); break;
@@ -58,15 +58,20 @@ class TopK final : public Step {
     const auto entry = [&](int64_t i) {
       return (int64_t{rank_of(from[i * inner]) ^ inversion_} << 32) + (UINT32_MAX - i);
     };
+    auto should_stop = [moves = 0U]() mutable { return ++moves % 4096 == 0 && is_abandoned(); };
     for (int64_t i = 0; i < count_; ++i) heap[i] = entry(i);
     std::ranges::make_heap(heap, std::greater());
     for (int64_t i = count_; i < length; ++i) {
       if (entry(i) < heap.front()) continue;
+      if (should_stop()) return;
       std::ranges::pop_heap(heap, std::greater());
       heap.back() = entry(i);
       std::ranges::push_heap(heap, std::greater());
     }
-    std::ranges::sort_heap(heap, std::greater());
+    for (auto end = heap.end(); end != heap.begin(); --end) {
+      if (should_stop()) return;
+      std::ranges::pop_heap(heap.begin(), end, std::greater());
+    }
     for (int64_t i = 0; i < count_; ++i) {
       const int64_t index = UINT32_MAX - static_cast<uint32_t>(heap[i]);
       const int64_t place = (line / inner * count_ + i) * inner + line % inner;

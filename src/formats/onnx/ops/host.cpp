@@ -7,6 +7,7 @@
 
 #include "base/data_type.hpp"
 #include "base/fail.hpp"
+#include "base/interruptible.hpp"
 #include "evaluate/elements.hpp"
 #include "formats/common/axes.hpp"
 #include "formats/onnx/operators.hpp"
@@ -71,9 +72,10 @@ std::vector<std::vector<int64_t>> group_rows(const Tensor& matrix) {
   require_room(matrix.shape()[0], 2 * sizeof(int64_t) + 2 * sizeof(std::vector<int64_t>));
   std::vector<int64_t> order(matrix.shape()[0]);
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, less);
+  std::ranges::stable_sort(order, interruptible(less));
   std::vector<std::vector<int64_t>> groups;
   for (const int64_t row : order) {
+    check_cancelled();
     if (groups.empty() || less(groups.back().front(), row)) groups.emplace_back();
     groups.back().push_back(row);
   }
@@ -83,7 +85,10 @@ std::vector<std::vector<int64_t>> group_rows(const Tensor& matrix) {
 /// Gives each group's first row, each row's group, each group's size, and the number of groups.
 void find_unique_rows(const Tensor& matrix, bool sorted, Tensors out) {
   auto groups = is_float(matrix.type()) ? group_rows<double>(matrix) : group_rows<int64_t>(matrix);
-  if (!sorted) std::ranges::sort(groups, {}, [](const auto& group) { return group.front(); });
+  if (!sorted) {
+    std::ranges::sort(groups, interruptible(std::less()),
+                      [](const auto& group) { return group.front(); });
+  }
   for (const Tensor& result : out) std::ranges::fill(result.mutable_values<int64_t>(), 0);
   for (int64_t i = 0; i < std::ssize(groups); ++i) {
     out[0].mutable_values<int64_t>()[i] = groups[i].front();

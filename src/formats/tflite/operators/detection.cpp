@@ -4,6 +4,7 @@
 
 #include "base/call.hpp"
 #include "base/function_ref.hpp"
+#include "base/interruptible.hpp"
 #include "evaluate/portable_math.hpp"
 #include "formats/common/axes.hpp"
 #include "formats/tflite/call.hpp"
@@ -209,8 +210,9 @@ class Detector {
         const float score = scores.values<float>()[chosen[i].index * classes + label];
         labels[label] = {std::isnan(score) ? -HUGE_VALF : score, label};
       }
-      std::partial_sort(labels.begin(), labels.begin() + listed, labels.end(),
-                        [](const Candidate& a, const Candidate& b) { return b < a; });
+      std::partial_sort(
+          labels.begin(), labels.begin() + listed, labels.end(),
+          interruptible([](const Candidate& a, const Candidate& b) { return b < a; }));
       for (int64_t k = 0; k < listed; ++k) {
         report(out, i * classes_per_box_ + k, chosen[i].box, labels[k].index, labels[k].score);
       }
@@ -231,7 +233,7 @@ class Detector {
         all.push_back({found.score, label, 0, found.box});
       }
     }
-    std::ranges::stable_sort(all, std::greater(), &Candidate::score);
+    std::ranges::stable_sort(all, interruptible(std::greater()), &Candidate::score);
     const int64_t count = std::min(std::ssize(all), suppression_.limit);
     for (int64_t i = 0; i < count; ++i) report(out, i, all[i].box, all[i].index, all[i].score);
     return count;
