@@ -44,14 +44,42 @@ def test_external_data_in_a_subfolder_at_an_odd_offset(tmp_path):
     np.testing.assert_array_equal(ulna.load(model)(IDENTITY), WEIGHTS)
 
 
-def test_external_data_in_a_hugging_face_cache(tmp_path):
-    write_model(tmp_path / "blobs/1a2b", location="model.onnx_data")
-    (tmp_path / "blobs/3c4d").write_bytes(WEIGHTS.tobytes())
-    snapshot = tmp_path / "snapshots/5e6f/onnx"
+def hugging_face_cache(root, shared):
+    """A snapshot's folder. The files that are named in `shared` are in the store of all models."""
+    repository, store = root / "models--acme--net", root / "blobs"
+    write_model(repository / "blobs/1a2b", location="model.onnx_data")
+    (repository / "blobs/3c4d").write_bytes(WEIGHTS.tobytes())
+    snapshot = repository / "snapshots/5e6f/onnx"
     snapshot.mkdir(parents=True)
-    (snapshot / "model.onnx").symlink_to("../../../blobs/1a2b")
-    (snapshot / "model.onnx_data").symlink_to("../../../blobs/3c4d")
+    store.mkdir()
+    (store / ".huggingface-shared-blobs").write_text("1\n")
+    for name, blob in {"model.onnx": "1a2b", "model.onnx_data": "3c4d"}.items():
+        (snapshot / name).symlink_to(f"../../../blobs/{blob}")
+        if name in shared:
+            (store / blob[:2]).mkdir()
+            (repository / "blobs" / blob).rename(store / blob[:2] / blob)
+            (repository / "blobs" / blob).symlink_to(f"../../blobs/{blob[:2]}/{blob}")
+    return snapshot
+
+
+@pytest.mark.parametrize(
+    "shared", [[], ["model.onnx"], ["model.onnx_data"], ["model.onnx", "model.onnx_data"]]
+)
+def test_external_data_in_a_hugging_face_cache(tmp_path, shared):
+    snapshot = hugging_face_cache(tmp_path, shared)
     np.testing.assert_array_equal(ulna.load(snapshot / "model.onnx")(IDENTITY), WEIGHTS)
+
+
+@pytest.mark.parametrize("link", ["snapshots/5e6f/onnx/model.onnx_data", "blobs/3c4d"])
+@pytest.mark.parametrize("target", ["secret", "blobs/secret", "models--acme--other/blobs/secret"])
+def test_a_hugging_face_cache_leads_nowhere_else(tmp_path, link, target):
+    snapshot = hugging_face_cache(tmp_path, ["model.onnx", "model.onnx_data"])
+    (tmp_path / target).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / target).write_bytes(WEIGHTS.tobytes())
+    (tmp_path / "models--acme--net" / link).unlink()
+    (tmp_path / "models--acme--net" / link).symlink_to(tmp_path / target)
+    with pytest.raises(ulna.InvalidModelError, match="model's folder"):
+        ulna.load(snapshot / "model.onnx")
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 #include "formats/onnx/external_path.hpp"
 
 #include <algorithm>
+#include <optional>
 
 #include "base/fail.hpp"
 
@@ -23,6 +24,26 @@ fs::path real_path(const fs::path& path) {
   return real;
 }
 
+/// The folder that a link points into, wherever a second link may lead from there.
+std::optional<fs::path> linked_folder(const fs::path& link) {
+  std::error_code error;
+  const fs::path target = link.parent_path() / fs::read_symlink(link, error);
+  if (error) return std::nullopt;
+  return real_path(target.has_parent_path() ? target.parent_path() : ".");
+}
+
+/// In a Hugging Face cache, a model and its data are links into their repository's folder of blobs.
+/// A blob is a file, or else a link into the store that all repositories share.
+bool is_in_same_repository(const fs::path& model, const fs::path& data) {
+  const std::optional<fs::path> blobs = linked_folder(model);
+  if (!blobs || linked_folder(data) != blobs) return false;
+  const fs::path place = real_path(data).parent_path();
+  const fs::path store = blobs->parent_path().parent_path() / "blobs";
+  std::error_code error;
+  return place == *blobs ||
+         (place.parent_path() == store && fs::exists(store / ".huggingface-shared-blobs", error));
+}
+
 }  // namespace
 
 fs::path external_path(const fs::path& model, std::string_view location) {
@@ -36,8 +57,9 @@ fs::path external_path(const fs::path& model, std::string_view location) {
 
   const fs::path folder = real_path(model.has_parent_path() ? model.parent_path() : ".");
   fs::path target = real_path(folder / relative);
-  // In a Hugging Face cache, the model and its data are both links into one folder of blobs.
-  check_model(is_beneath(target, folder) || target.parent_path() == real_path(model).parent_path(),
+  check_model(is_beneath(target, folder) ||
+                  target.parent_path() == real_path(model).parent_path() ||
+                  is_in_same_repository(model, folder / relative),
               "its external data {} is a link out of the model's folder; copy the file there",
               quote(location));
   return target;
