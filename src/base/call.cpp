@@ -10,6 +10,7 @@ namespace ulna {
 namespace {
 
 thread_local Call* innermost = nullptr;
+thread_local uint64_t calls_made = 0;
 
 /// Good to a few milliseconds, and far cheaper to read than the standard clocks.
 std::chrono::nanoseconds coarse_time() {
@@ -29,6 +30,7 @@ Call::Call(const Terms& terms, const std::atomic<uint64_t>* cancellations)
     : terms_(terms),
       cancellations_(cancellations),
       cancellations_before_(cancellations != nullptr ? cancellations->load() : 0),
+      number_(++calls_made),
       outer_(std::exchange(innermost, this)) {
   if (terms.should_stop) next_question_ = coarse_time() + patience;
 }

@@ -40,6 +40,8 @@ class Call {
   static Call* current();
 
   const std::shared_ptr<MemoryBudget>& budget() const { return terms_.budget; }
+  /// Differs from that of the call before it on this thread.
+  uint64_t number() const { return number_; }
   /// Once true, it stays so.
   bool is_cancelled() noexcept;
 
@@ -51,6 +53,7 @@ class Call {
   uint64_t cancellations_before_;
   std::chrono::nanoseconds next_question_{};
   bool cancelled_ = false;
+  uint64_t number_;
   Call* outer_;
   FloatMode float_mode_{Denormals::keep};
 };

@@ -1,8 +1,10 @@
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include <ulna/backend/memory.hpp>
 
+#include "base/call.hpp"
 #include "base/fail.hpp"
 #include "base/memory_budget.hpp"
 #include "memory/allocation.hpp"
@@ -11,6 +13,15 @@ namespace ulna {
 namespace {
 
 constexpr int not_ended = -1;
+
+/// An arena is freed once this many runs have each found it far too large. Making it again then
+/// costs less than the run that needs it.
+constexpr uint64_t recent_runs = 32;
+
+bool is_far_larger(size_t held, size_t needed) {
+  constexpr size_t least_saved = size_t{16} << 20;
+  return held / 4 > needed && held - needed >= least_saved;
+}
 
 }  // namespace
 
@@ -72,6 +83,9 @@ struct MemoryPool::Arena {
   std::shared_ptr<Allocator> allocator;
   std::vector<Buffer> buffers;
   uint64_t generation = 0;
+  /// The `Call` that last had it, and the pool's last run that made good use of it.
+  uint64_t call = 0;
+  uint64_t needed_at = 0;
 };
 
 MemoryPool::~MemoryPool() {
@@ -116,6 +130,23 @@ MemoryPool::Arena& MemoryPool::claim(const std::shared_ptr<Allocator>& allocator
   return *arena;
 }
 
+void MemoryPool::note_need(Arena& claimed, size_t bytes) {
+  // The stages of a program, and the passes of its loops, are one run.
+  const Call* call = Call::current();
+  const bool is_new_run = !call || std::exchange(claimed.call, call->number()) != call->number();
+  const uint64_t run = is_new_run ? ++runs_ : runs_.load();
+  if (!is_far_larger(claimed.bytes, bytes)) claimed.needed_at = run;
+  if (!is_new_run || run % recent_runs != 0) return;
+
+  const auto is_stale = [&](const Arena& arena) { return arena.needed_at + recent_runs < run; };
+  if (is_stale(claimed)) claimed.reset(claimed.allocator);
+  for (Arena* arena = arenas_; arena; arena = arena->next) {
+    if (!is_far_larger(arena->bytes, bytes) || !arena->try_claim(claimed.allocator.get())) continue;
+    if (is_stale(*arena)) arena->reset(nullptr);
+    arena->release();
+  }
+}
+
 MemoryGroup::MemoryGroup(MemoryManager manager) : manager_(std::move(manager)) {
   check_argument(manager_.allocator && manager_.pool,
                  "memory manager {} needs an allocator and a pool", quote(manager_.name));
@@ -130,6 +161,7 @@ void MemoryGroup::acquire() {
   if (!planned_) plan();
   if (!mappings_.empty()) {
     MemoryPool::Arena& arena = manager_.pool->claim(manager_.allocator, arena_);
+    manager_.pool->note_need(arena, bytes_);
     if (&arena != arena_ || arena.generation != generation_) bind_to(arena);
   }
   acquired_ = true;
@@ -171,6 +203,7 @@ const MemoryPlan& MemoryGroup::plan() {
   plan_ = plan_memory(lifetimes_, manager_.strategy, manager_.alignment);
   validate_memory_plan(lifetimes_, plan_, manager_.alignment);
   for (size_t i = 0; i < mappings_.size(); ++i) mappings_[i].placement = plan_.placements[i];
+  bytes_ = std::reduce(plan_.buffers.begin(), plan_.buffers.end());
   planned_ = true;
   return plan_;
 }

@@ -230,6 +230,35 @@ TEST(Pool, GroupsThatTakeTurnsNeedOnlyTheLargestArena) {
   EXPECT_EQ(allocator->live_bytes, 2048);
 }
 
+TEST(Pool, GivesBackArenasThatRecentRunsFindFarTooLarge) {
+  const MemoryManager manager;
+  constexpr size_t large_bytes = size_t{16} << 20;
+  Chain small(manager, 1024);
+  Chain large(manager, large_bytes);
+  Chain other(manager, large_bytes);
+  const auto run = [](Chain& chain, int times) {
+    for (int i = 0; i < times; ++i) {
+      const MemoryGroupScope scope(chain.group);
+      chain.b.address()[chain.b.storage_bytes() - 1] = std::byte{1};
+    }
+  };
+  for (int frame = 0; frame < 10; ++frame) {
+    run(large, 1);
+    run(small, 30);
+    EXPECT_EQ(manager.pool->reserved_bytes(), 2 * large_bytes);
+  }
+  {
+    // A second thread leaves a second arena, which no later run takes.
+    const MemoryGroupScope scope(other.group);
+    run(large, 1);
+  }
+  EXPECT_EQ(manager.pool->reserved_bytes(), 4 * large_bytes);
+  run(small, 65);
+  EXPECT_EQ(manager.pool->reserved_bytes(), 2048);
+  run(large, 1);
+  EXPECT_EQ(manager.pool->reserved_bytes(), 2 * large_bytes);
+}
+
 TEST(Pool, RecoversFromAFullAllocator) {
   const auto allocator = std::make_shared<CountingAllocator>();
   const MemoryManager manager{.allocator = allocator};

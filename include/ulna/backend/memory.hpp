@@ -30,8 +30,8 @@ class ULNA_API Allocator {
 ULNA_API std::shared_ptr<Allocator> host_allocator();
 
 /// Lends arenas to memory groups. It makes another only when all are in use, so it holds one for
-/// each run that has been under way at once, each as large as the largest that it has served.
-/// Thread-safe, and never waits.
+/// each run that has been under way at once. An arena grows to the largest that it has served, and
+/// is freed if that is far more than recent runs need. Thread-safe, and never waits.
 class ULNA_API MemoryPool {
  public:
   MemoryPool() = default;
@@ -48,8 +48,12 @@ class ULNA_API MemoryPool {
   friend class MemoryGroup;
   struct Arena;
   Arena& claim(const std::shared_ptr<Allocator>& allocator, Arena* preferred);
+  /// Notes what a run needs of the arena that it has claimed, and frees those that have long been
+  /// too large.
+  void note_need(Arena& claimed, size_t bytes);
 
   std::atomic<Arena*> arenas_ = nullptr;
+  std::atomic<uint64_t> runs_ = 0;
 };
 
 /// Where one kind of memory comes from, and how it is shared out.
@@ -80,7 +84,7 @@ class ULNA_API MemoryGroup {
   ~MemoryGroup();
 
   /// Takes an arena from the pool and binds every handle to its place. With the same arena as last
-  /// time, this is one atomic operation.
+  /// time, this is two atomic operations.
   void acquire();
   /// Gives the arena back. The handles' memory must not be touched until the next `acquire`.
   void release() noexcept;
@@ -105,6 +109,7 @@ class ULNA_API MemoryGroup {
   bool ending_ = false;
   bool planned_ = false;
   MemoryPlan plan_;
+  size_t bytes_ = 0;
 
   bool acquired_ = false;
   /// The arena that the handles are bound to, and how often its buffers had changed by then.
