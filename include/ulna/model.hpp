@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <map>
@@ -79,12 +80,15 @@ struct LoadOptions {
   /// A folder in which sessions keep the weights that they pack. Later ones, in any process, map
   /// them from there, and so start sooner and share that memory.
   std::filesystem::path cache_dir{};
+  /// The bytes that the folder may hold. What was used longest ago makes room for what is added.
+  uint64_t cache_limit = uint64_t{4} << 30;
 };
 
 /// A verified model. Immutable, cheap to copy, and safe to share between threads.
 class ULNA_API Model {
  public:
-  /// Maps a TFLite, ONNX, TOSA or saved file. Its content, not its extension, says which it is.
+  /// Reads a TFLite, ONNX, TOSA or saved file. Its content, not its extension, says which it is.
+  /// Nothing that happens to the file afterwards changes the model.
   static Model load(const std::filesystem::path& path, const LoadOptions& options = {});
   /// Copies and reads a model that is already in memory.
   static Model from_bytes(std::span<const std::byte> bytes, const LoadOptions& options = {});
@@ -110,7 +114,13 @@ class ULNA_API Model {
   /// The same for a caller that needs only `part`, which damaged labels elsewhere don't stop.
   Metadata metadata(MetadataPart part) const;
   /// The file's content. Nothing if the model was built in code, or has weights in other files.
+  /// The model keeps it in memory from then on. Throws if the file is needed and has changed.
   std::span<const std::byte> content() const;
+  /// The files that it was read from: its own, and then those of its external data.
+  std::vector<std::filesystem::path> files() const;
+  /// A hash of what it was read from, which is the same in every release. Empty if it was built in
+  /// code.
+  std::string digest() const;
 
  private:
   friend struct ModelAccess;

@@ -60,11 +60,14 @@ class ULNA_API Session {
 
   /// Returns the model's state to its initial values.
   void reset();
-  /// A copy of that state, for `set_state` on any session of the same model.
+  /// A copy of that state, for `set_state` on any session of the same model and signature.
   std::vector<Tensor> state() const;
   void set_state(const std::vector<Tensor>& state);
   /// Another stream over the same weights and plans, starting from this one's state.
   Session clone() const;
+  /// A session for one of the model's `signatures`, which shares this one's weights and state. What
+  /// one writes to a variable the other reads, and `reset` on either resets both.
+  Session with_signature(const std::string& name) const;
 
  private:
   struct State;

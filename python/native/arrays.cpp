@@ -17,7 +17,7 @@ PyArray_Descr* descriptor_of(DataType type) {
 }
 
 DataType to_data_type(nb::handle dtype) {
-  const auto name = nb::cast<std::string>(dtype.attr("name"));
+  const auto name = unless_exiting([&] { return nb::cast<std::string>(dtype.attr("name")); });
   for (size_t index = 0; index < type_count; ++index) {
     const auto type = static_cast<DataType>(index);
     if (to_string(type) == name) return type;

@@ -10,6 +10,8 @@
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/vector.h>
 
+#include "gil.hpp"
+
 namespace ulna::python {
 
 namespace nb = nanobind;
@@ -23,19 +25,14 @@ inline nb::object checked(PyObject* result) {
 /// Calls a function or class from the Python half of the package.
 template <class... Args>
 nb::object call(const char* module, const char* name, Args&&... args) {
-  return nb::module_::import_(module).attr(name)(std::forward<Args>(args)...);
+  const nb::object function =
+      unless_exiting([&] { return nb::object(nb::module_::import_(module).attr(name)); });
+  return call_object(function, std::forward<Args>(args)...);
 }
 
 template <class... Args>
 nb::object make_record(const char* name, Args&&... args) {
   return call("ulna._types", "make_record", name, std::forward<Args>(args)...);
-}
-
-/// Whatever may wait for a run must let go of the GIL: that run may be in a custom operator.
-template <class Function>
-auto without_gil(Function function) {
-  const nb::gil_scoped_release unlocked;
-  return function();
 }
 
 /// A tuple of `convert(item)` for each of `items`.

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <chrono>
 
-#include <unistd.h>
-
 #include "arrays.hpp"
 
 namespace ulna::python {
@@ -38,20 +36,20 @@ nb::tuple info_records(std::span<const TensorInfo> infos) {
 CustomOperator to_custom_operator(nb::handle adapter) {
   const auto describe = [adapter](std::span<const TensorInfo> inputs,
                                   const CustomAttributes& attributes) {
-    const nb::gil_scoped_acquire gil;
+    const Locked gil;
     const nb::object infos =
-        adapter.attr("describe")(info_records(inputs), attributes_record(attributes));
+        call_object(adapter.attr("describe"), info_records(inputs), attributes_record(attributes));
     std::vector<TensorInfo> outputs;
     for (const nb::handle info : infos) outputs.push_back(to_tensor_info(info));
     return outputs;
   };
   const auto run = [adapter](std::span<const Tensor> inputs, std::span<const Tensor> outputs,
                              const CustomAttributes& attributes) {
-    const nb::gil_scoped_acquire gil;
+    const Locked gil;
     const nb::tuple expected =
         tuple_of(outputs, [](const Tensor& output) { return to_python(output.info()); });
-    const nb::object results = adapter.attr("run")(tuple_of(inputs, copy_to_array), expected,
-                                                   attributes_record(attributes));
+    const nb::object results = call_object(adapter.attr("run"), tuple_of(inputs, copy_to_array),
+                                           expected, attributes_record(attributes));
     for (size_t i = 0; i < outputs.size(); ++i) {
       const Tensor result = view_of(results[i], outputs[i].type()).value();
       std::ranges::copy(result.bytes(), outputs[i].mutable_bytes().begin());
@@ -64,6 +62,9 @@ LoadOptions to_load_options(nb::handle request) {
   LoadOptions options;
   options.signature = nb::cast<std::string>(request.attr("signature"));
   options.cache_dir = to_path(request.attr("cache_dir"));
+  if (const nb::object limit = request.attr("cache_limit"); !limit.is_none()) {
+    options.cache_limit = nb::cast<uint64_t>(limit);
+  }
   for (const auto [name, adapter] : nb::cast<nb::dict>(request.attr("custom_operators"))) {
     options.custom_operators[nb::cast<std::string>(name)] = to_custom_operator(adapter);
   }
@@ -76,9 +77,9 @@ bool signal_handler_raised() {
   constexpr std::chrono::milliseconds interval{200};
   thread_local std::chrono::steady_clock::time_point next{};
   const auto now = std::chrono::steady_clock::now();
-  if (gettid() != getpid() || now < next) return false;
+  if (!is_main_thread() || now < next) return false;
   next = now + interval;
-  const nb::gil_scoped_acquire gil;
+  const Locked gil;
   return PyErr_CheckSignals() != 0;
 }
 
@@ -111,12 +112,12 @@ Session load_session(nb::handle request) {
   const nb::object content = request.attr("content");
   if (content.is_none()) {
     const std::filesystem::path path = to_path(request.attr("path"));
-    const nb::gil_scoped_release unlocked;
-    return Session(Model::load(path, load_options), std::move(options));
+    return without_gil(
+        [&] { return Session(Model::load(path, load_options), std::move(options)); });
   }
   const std::span<const std::byte> bytes = bytes_of(content);
-  const nb::gil_scoped_release unlocked;
-  return Session(Model::from_bytes(bytes, load_options), std::move(options));
+  return without_gil(
+      [&] { return Session(Model::from_bytes(bytes, load_options), std::move(options)); });
 }
 
 std::filesystem::path to_path(nb::handle bytes) {

@@ -52,21 +52,22 @@ void clone_into(Runner* self, Runner& original) {
   new (self) Runner(without_gil([&] { return original.session().clone(); }));
 }
 
+void signature_into(Runner* self, Runner& original, const std::string& name) {
+  new (self) Runner(without_gil([&] { return original.session().with_signature(name); }));
+}
+
 void define_runner(nb::module_& module) {
   nb::class_<Runner> runner(module, "Runner");
   define_tools(module, runner);
   runner.def("__init__", clone_into)
+      .def("__init__", signature_into)
       .def("__init__", load_into)
       .def("run", &Runner::run, "inputs"_a.none(), nb::kw_only(), "out"_a = nb::none(),
            "Runs the model on a dict or a list of arrays, and returns its outputs by name.\n\n"
            "`out` holds an array for each output, which is then written in place.")
-      .def(
-          "__call__",
-          [](const Runner& self, const nb::args& inputs, nb::handle out) {
-            return self.call_with(inputs, out);
-          },
-          "inputs"_a, "out"_a = nb::none(),
-          "Runs the model on positional inputs. Returns its one output, or a tuple of several.")
+      .def("__call__", &Runner::call_with, "inputs"_a, "out"_a = nb::none(),
+           "Runs the model on positional inputs, or on a dict of them. Returns its one output, or "
+           "a tuple of several.")
       .def("profile", &Runner::profile, "inputs"_a.none(), "Runs once, and says where time went.")
       .def(
           "report",

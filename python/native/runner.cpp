@@ -24,6 +24,11 @@ std::vector<nb::object> plain_items(nb::handle values, const std::vector<nb::obj
   return items;
 }
 
+/// What a `match` statement takes for one, unlike `PyMapping_Check`, which arrays pass.
+bool is_mapping(nb::handle object) {
+  return PyType_HasFeature(Py_TYPE(object.ptr()), Py_TPFLAGS_MAPPING) != 0;
+}
+
 }  // namespace
 
 Runner::Side::Side(Role side_role, std::span<const TensorSpec> side_specs)
@@ -63,18 +68,11 @@ std::vector<nb::object> Runner::results(nb::handle inputs, nb::handle out) const
   const Bound sources = bind(inputs_, inputs);
   if (!out.is_none()) {
     Bound targets = bind(outputs_, out);
-    {
-      const nb::gil_scoped_release unlocked;
-      session_.run_into(sources.tensors, targets.tensors);
-    }
+    without_gil([&] { session_.run_into(sources.tensors, targets.tensors); });
     return std::move(targets.objects);
   }
 
-  std::vector<Tensor> outputs;
-  {
-    const nb::gil_scoped_release unlocked;
-    outputs = session_.run(sources.tensors);
-  }
+  std::vector<Tensor> outputs = without_gil([&] { return session_.run(sources.tensors); });
   std::vector<nb::object> arrays;
   arrays.reserve(outputs.size());
   for (Tensor& output : outputs) arrays.push_back(to_array(std::move(output)));
@@ -88,20 +86,16 @@ nb::dict Runner::run(nb::handle inputs, nb::handle out) const {
   return named;
 }
 
-nb::object Runner::call_with(nb::handle inputs, nb::handle out) const {
-  const std::vector<nb::object> arrays = results(inputs, out);
+nb::object Runner::call_with(const nb::args& inputs, nb::handle out) const {
+  const bool by_name = inputs.size() == 1 && is_mapping(inputs[0]);
+  const std::vector<nb::object> arrays = results(by_name ? inputs[0] : nb::handle(inputs), out);
   if (arrays.size() == 1) return arrays.front();
   return tuple_of(arrays);
 }
 
 nb::tuple Runner::profile(nb::handle inputs) const {
   const Bound sources = bind(inputs_, inputs);
-  std::vector<ProfileEvent> events;
-  {
-    const nb::gil_scoped_release unlocked;
-    events = session_.profile(sources.tensors);
-  }
-  return to_records(events);
+  return to_records(without_gil([&] { return session_.profile(sources.tensors); }));
 }
 
 }  // namespace ulna::python

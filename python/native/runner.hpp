@@ -19,8 +19,9 @@ class Runner {
   const nb::tuple& output_records() const { return outputs_.records; }
 
   nb::dict run(nb::handle inputs, nb::handle out) const;
-  /// The same, giving a lone output as it is and several as a tuple.
-  nb::object call_with(nb::handle inputs, nb::handle out) const;
+  /// The same for arguments that are the inputs, or one mapping of them. It gives a lone output as
+  /// it is and several as a tuple.
+  nb::object call_with(const nb::args& inputs, nb::handle out) const;
   nb::tuple profile(nb::handle inputs) const;
 
   /// Views of the caller's objects. Another thread may empty the caller's list during a run, so

@@ -27,8 +27,8 @@ Tensor view_of_any(nb::handle array) {
 nb::tuple watch(Runner& self, nb::handle inputs, nb::handle callback, const Names& names) {
   const Runner::Bound bound = self.bind_inputs(inputs);
   const auto show = [callback](const std::string& name, const Tensor& tensor) {
-    const nb::gil_scoped_acquire gil;
-    callback(name, to_array(tensor.clone()));
+    const Locked gil;
+    call_object(callback, name, to_array(tensor.clone()));
   };
   return arrays_of(without_gil([&] { return self.session().watch(bound.tensors, show, names); }));
 }
@@ -88,9 +88,11 @@ void define_tools(nb::module_& module, nb::class_<Runner>& runner) {
       .def("_set_state", set_state)
       .def("_content",
            [](Runner& self) {
-             const std::span<const std::byte> content = self.session().model().content();
+             const std::span<const std::byte> content =
+                 without_gil([&] { return self.session().model().content(); });
              return nb::bytes(content.data(), content.size());
            })
+      .def("_digest", [](Runner& self) { return self.session().model().digest(); })
       .def(
           "state",
           [](Runner& self) {

@@ -57,6 +57,8 @@ def as_output(value: object, spec: TensorSpec) -> Array:
         raise InvalidArgumentError(f"{subject} must be an array, but got {type(value).__name__}")
     array = _view(value, subject)
     _require_tensor(array, spec.dtype, subject)
+    if _is_dlpack(value) and not array.flags.writeable and _exports_as_writable(value):
+        array = np.asarray(_Writable(array))
     needs = {
         "writable": array.flags.writeable,
         "C-contiguous": array.flags.c_contiguous,
@@ -68,6 +70,28 @@ def as_output(value: object, spec: TensorSpec) -> Array:
             f"{subject} must be {' and '.join(missing)}; make it with numpy.empty"
         )
     return array
+
+
+class _Writable:
+    """NumPy makes a DLPack tensor read-only if either side is too old to say whether it is."""
+
+    def __init__(self, array: Array) -> None:
+        self._array = array
+        address, _ = array.__array_interface__["data"]
+        self.__array_interface__ = array.__array_interface__ | {"data": (address, False)}
+
+
+def _is_dlpack(value: object) -> bool:
+    return hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)
+
+
+def _exports_as_writable(tensor: Any) -> bool:
+    """DLPack's older form has no flag, so a library refuses it for data that is read-only."""
+    try:
+        tensor.__dlpack__()
+    except (BufferError, TypeError):
+        return False
+    return True
 
 
 def _names(specs: Iterable[TensorSpec]) -> str:
@@ -106,7 +130,7 @@ def _is_untyped(value: object) -> bool:
 
 def _view(value: Any, subject: str) -> Array:
     try:
-        if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
+        if _is_dlpack(value):
             return np.from_dlpack(value)
         return np.asarray(value)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:

@@ -25,7 +25,7 @@ from ulna._arguments import (
 )
 from ulna._arrays import as_dense
 from ulna._custom import Adapter, CustomOperator
-from ulna._errors import InvalidArgumentError
+from ulna._errors import FileError, InvalidArgumentError
 from ulna._types import Array, BackendStatus, Comparison, Difference, Profile, TensorSpec
 
 if TYPE_CHECKING:
@@ -42,6 +42,7 @@ class Request:
     content: bytes | None
     signature: str
     cache_dir: bytes
+    cache_limit: int | None
     custom_operators: dict[str, Adapter]
     backends: list[str] | None
     threads: int
@@ -75,24 +76,44 @@ class Session(_native.Runner):
 
     __module__ = "ulna"
 
-    def __init__(self, source: "Request | Session") -> None:
+    def __init__(self, source: "Request | Session", signature: str | None = None) -> None:
         if not isinstance(source, Request | Session):
             raise InvalidArgumentError("make a session with ulna.load(model)")
-        super().__init__(source)
-        # The native session borrows the request's callbacks.
-        self._request: Request = source if isinstance(source, Request) else source._request
-        self._absolute_path: str = (
-            os.path.abspath(os.fsdecode(source.path or b"/"))
-            if isinstance(source, Request)
-            else source._absolute_path
-        )
+        # For the result of `with_signature`, the session whose state it shares, and the name.
+        self._origin: tuple[Session, str] | None = None
+        # Those that have been opened on this session's state.
+        self._opened: set[str] = set()
+        if isinstance(source, Request):
+            super().__init__(source)
+            # The native session borrows the request's callbacks.
+            self._request: Request = source
+            self._absolute_path: str = os.path.abspath(os.fsdecode(source.path or b"/"))
+            return
+        self._request, self._absolute_path = source._request, source._absolute_path
+        if signature is None:
+            super().__init__(source)
+            self._opened |= source._opened
+        else:
+            super().__init__(source, signature)
+            self._origin = source, signature
+            source._opened.add(signature)
 
     def clone(self) -> "Session":
         """Another stream over the same weights and plans, starting from this one's state."""
-        return Session(self)
+        if self._origin is None:
+            return Session(self)
+        first, signature = self._origin
+        return Session(first.clone(), signature)
+
+    def with_signature(self, name: str) -> "Session":
+        """A session for one of `signatures`, which shares this one's weights and state.
+
+        What one writes to a variable the other reads, and `reset` on either resets both.
+        """
+        return Session(self if self._origin is None else self._origin[0], as_text(name, "name"))
 
     def set_state(self, state: Iterable[npt.ArrayLike]) -> None:
-        """Takes the result of `state`, from any session of the same model."""
+        """Takes the result of `state`, from any session of the same model and signature."""
         self._set_state([_dense(array, "each array of the state") for array in state])
 
     def fetch(self, inputs: "_Inputs", names: str | Iterable[str]) -> dict[str, Array]:
@@ -157,9 +178,14 @@ class Session(_native.Runner):
         self._save(as_path(path, "path"))
 
     def __reduce__(self) -> tuple[Any, ...]:
+        if self._origin is not None:
+            # Sessions that are pickled together then still share their state.
+            return _restore_signature, self._origin
         # The content goes too, so that another machine needs no copy of the file.
         model = self._content() or self._absolute_path
-        return _restore, (model, self._request.keywords(), list(self.state()))
+        others = {name: list(self.with_signature(name).state()) for name in sorted(self._opened)}
+        state = list(self.state())
+        return _restore, (model, self._request.keywords(), state, others, self._digest())
 
     def __repr__(self) -> str:
         return f"<ulna.Session {self.format}: {_summary(self.inputs)} -> {_summary(self.outputs)}>"
@@ -176,6 +202,7 @@ def load(
     shapes: Mapping[str, Sequence[int]] | None = None,
     signature: str | None = None,
     cache_dir: PathLike | None = None,
+    cache_limit: int | None = None,
     custom_operators: Mapping[str, CustomOperator] | None = None,
     backend_paths: PathLike | Iterable[PathLike] = (),
     backend_options: Mapping[str, Mapping[str, object]] | None = None,
@@ -194,6 +221,7 @@ def load(
         shapes: Input shapes to plan for at once. Runs may still bring others.
         signature: The TFLite signature to run. By default, the first subgraph runs.
         cache_dir: A folder for packed weights, which later sessions map and share.
+        cache_limit: The bytes that `cache_dir` may hold. By default 4 GiB.
         custom_operators: By TFLite custom code, or by ONNX `domain:name`.
         backend_paths: Plug-in libraries, or folders of them, besides `ULNA_BACKEND_PATH`.
         backend_options: By back end, then by option name.
@@ -207,6 +235,7 @@ def load(
         content=content,
         signature=as_text(signature or "", "signature"),
         cache_dir=b"" if cache_dir is None else as_path(cache_dir, "cache_dir"),
+        cache_limit=None if cache_limit is None else as_count(cache_limit, "cache_limit", bits=63),
         custom_operators={name: Adapter(name, operator) for name, operator in operators.items()},
         backends=None if backends is None else as_backend_names(backends),
         threads=0 if threads is None else as_count(threads, "threads"),
@@ -224,11 +253,30 @@ def load(
     return Session(request)
 
 
-def _restore(model: str | bytes, keywords: dict[str, Any], state: list[Array]) -> Session:
-    """Users' pickles name this function, so it keeps its place and its arguments for good."""
+# Users' pickles name these two functions, so they keep their places and their arguments for good.
+
+
+def _restore(
+    model: str | bytes,
+    keywords: dict[str, Any],
+    state: list[Array],
+    other_signatures: dict[str, list[Array]] | None = None,
+    digest: str | None = None,
+) -> Session:
     session = load(model, **keywords)
+    if digest not in (None, session._digest()):
+        where = model if isinstance(model, str) else "the model in memory"
+        raise FileError(
+            f"{where}: this is not the model that was pickled; put back the files that it had"
+        )
+    for name, other in (other_signatures or {}).items():
+        session.with_signature(name).set_state(other)
     session.set_state(state)
     return session
+
+
+def _restore_signature(first: Session, name: str) -> Session:
+    return first.with_signature(name)
 
 
 def difference(

@@ -15,6 +15,10 @@ Checksum::Checksum() : state_(std::make_unique<State>()) {
 
 Checksum::~Checksum() = default;
 
+uint64_t Checksum::of(std::span<const std::byte> bytes) {
+  return XXH3_64bits(bytes.data(), bytes.size());
+}
+
 void Checksum::add(std::span<const std::byte> bytes) {
   XXH3_64bits_update(&state_->hash, bytes.data(), bytes.size());
 }

@@ -15,6 +15,8 @@ class Checksum {
   Checksum& operator=(const Checksum&) = delete;
   ~Checksum();
 
+  static uint64_t of(std::span<const std::byte> bytes);
+
   void add(std::span<const std::byte> bytes);
   uint64_t value() const;
 

@@ -1,5 +1,6 @@
 #include "base/memory_budget.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/call.hpp"
@@ -32,6 +33,13 @@ void require_room(size_t count, size_t size) {
 
 void require_within_limit(size_t bytes) {
   require(static_cast<double>(bytes), false);
+}
+
+size_t room_left() {
+  const Call* call = Call::current();
+  if (call == nullptr) return available_memory();
+  const MemoryBudget& budget = *call->budget();
+  return budget.limit - std::min(budget.used.load(), budget.limit);
 }
 
 Charge::Charge(size_t bytes) : bytes_(bytes) {

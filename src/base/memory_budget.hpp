@@ -27,6 +27,9 @@ void require_room(size_t count, size_t size = 1);
 /// The same, but for memory that would take the place of what is in use.
 void require_within_limit(size_t bytes);
 
+/// The bytes that fit beside what is in use.
+size_t room_left();
+
 /// Zeros to work in, if there is room for them.
 template <class T>
 std::vector<T> workspace(size_t count) {

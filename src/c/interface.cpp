@@ -94,6 +94,8 @@ void read_setting(std::string_view setting, Settings& settings) {
     settings.load.signature = value;
   } else if (name == "cache_dir") {
     settings.load.cache_dir = value;
+  } else if (name == "cache_limit") {
+    read_number(settings.load.cache_limit);
   } else {
     fail(ErrorKind::invalid_argument, "there is no option {}; <ulna/ulna.h> lists them",
          quote(name));

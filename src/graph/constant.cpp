@@ -4,30 +4,14 @@
 #include <array>
 
 #include "base/memory_budget.hpp"
+#include "base/model_file.hpp"
 #include "base/weak_table.hpp"
 
 namespace ulna {
 namespace {
 
-/// Mapped ranges this large give their pages back once nobody is reading them.
-constexpr size_t release_threshold = size_t{64} << 10;
-
 /// Shapes, axes and scalars fit in this. Every new input shape makes and reads hundreds of them.
 constexpr size_t inline_bytes = 64;
-
-/// An object, and not a deleter, which would keep the file open while any weak pointer lasts.
-struct Pages {
-  Pages(std::shared_ptr<const MappedFile> of, std::span<const std::byte> part)
-      : file(std::move(of)), range(part) {}
-  Pages(const Pages&) = delete;
-  Pages& operator=(const Pages&) = delete;
-  ~Pages() {
-    if (range.size() >= release_threshold) file->release_pages(range);
-  }
-
-  std::shared_ptr<const MappedFile> file;
-  std::span<const std::byte> range;
-};
 
 struct Derived {
   explicit Derived(size_t size) : memory(allocate_lasting_bytes(size)), charge(size) {}
@@ -50,6 +34,7 @@ struct Constant::State {
   /// At most one of these is set. If neither is, the bytes are in `small`.
   std::shared_ptr<const void> data{};
   std::function<std::shared_ptr<const void>()> make{};
+  bool stored = false;
   alignas(std::max_align_t) std::array<std::byte, inline_bytes> small{};
 };
 
@@ -65,18 +50,18 @@ Constant Constant::copy_of(std::span<const std::byte> bytes) {
   return Constant(std::move(state));
 }
 
-Constant Constant::mapped(std::shared_ptr<const MappedFile> file, std::span<const std::byte> range,
+Constant Constant::stored(std::shared_ptr<const ModelFile> file, std::span<const std::byte> range,
                           size_t alignment) {
-  if (range.size() <= inline_bytes) return copy_of(range);
+  if (range.empty()) return copy_of(range);
+  if (range.size() <= inline_bytes) return copy_of(file->hold(range).bytes);
   const Key key = file->key().with(range.data() - file->bytes().data(), range.size());
   const bool aligned = reinterpret_cast<uintptr_t>(range.data()) % alignment == 0;
   auto make = [file = std::move(file), range, aligned]() -> std::shared_ptr<const void> {
-    file->check_unchanged();
-    const auto pages = std::make_shared<const Pages>(file, range);
-    return aligned ? std::shared_ptr<const void>(pages, range.data())
+    const Buffer stored = file->consume(range);
+    return aligned ? std::shared_ptr<const void>(stored.owner, range.data())
                    : Buffer::copy_of(range).owner;
   };
-  return Constant({key.with(aligned), range.size(), nullptr, std::move(make)});
+  return Constant({key.with(aligned), range.size(), nullptr, std::move(make), true});
 }
 
 Constant Constant::derived(const Key& key, size_t size, Fill fill) {
@@ -102,6 +87,10 @@ const Key& Constant::key() const {
 
 size_t Constant::size() const {
   return state_->size;
+}
+
+bool Constant::is_stored() const {
+  return state_->stored;
 }
 
 Buffer Constant::get() const {

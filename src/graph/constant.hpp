@@ -7,9 +7,10 @@
 
 #include "base/buffer.hpp"
 #include "base/key.hpp"
-#include "base/mapped_file.hpp"
 
 namespace ulna {
+
+class ModelFile;
 
 /// Bytes that never change, named by a key and made only when they are asked for.
 ///
@@ -24,7 +25,7 @@ class Constant {
   /// A copy, keyed by its content.
   static Constant copy_of(std::span<const std::byte> bytes);
   /// A range of a model's file. It is copied only if it isn't aligned to `alignment`.
-  static Constant mapped(std::shared_ptr<const MappedFile> file, std::span<const std::byte> range,
+  static Constant stored(std::shared_ptr<const ModelFile> file, std::span<const std::byte> range,
                          size_t alignment);
   /// `size` bytes that `fill` writes. The key must cover everything that they depend on.
   static Constant derived(const Key& key, size_t size, Fill fill);
@@ -34,6 +35,8 @@ class Constant {
   explicit operator bool() const { return state_ != nullptr; }
   const Key& key() const;
   size_t size() const;
+  /// Whether `get` may have to read the model's file again, unless a buffer is kept meanwhile.
+  bool is_stored() const;
 
   /// The bytes. Keep the buffer to keep them. Derived ones are aligned to `buffer_alignment`.
   Buffer get() const;

@@ -13,7 +13,7 @@ namespace {
 /// Anything smaller is packed sooner than a file is opened.
 constexpr size_t least_bytes = size_t{16} << 10;
 
-thread_local const WeightCache* current = nullptr;
+thread_local WeightCache* current = nullptr;
 
 /// Another build may pack differently. The binary's notes include its build id.
 Key key_of_build() {
@@ -29,11 +29,12 @@ Key key_of_build() {
 
 }  // namespace
 
-WeightCache::WeightCache(const std::filesystem::path& folder)
-    : folder_(folder), outer_(std::exchange(current, this)) {}
+WeightCache::WeightCache(CacheFolder folder)
+    : folder_(std::move(folder)), outer_(std::exchange(current, this)) {}
 
 WeightCache::~WeightCache() {
   current = outer_;
+  if (has_grown_) folder_.trim();
 }
 
 Buffer WeightCache::get(const Constant& packed) {
@@ -42,12 +43,13 @@ Buffer WeightCache::get(const Constant& packed) {
   return Constant::provided(packed.key().with("cached"), packed.size(), make).get();
 }
 
-Buffer WeightCache::map_or_make(const Constant& packed) const {
+Buffer WeightCache::map_or_make(const Constant& packed) {
   static const Key build = key_of_build();
   const Key key = packed.key().with(build);
   if (Buffer saved = folder_.read_large(key); saved.bytes.size() == packed.size()) return saved;
   Buffer made = packed.get();
   folder_.write_large(key, made.bytes);
+  has_grown_ = true;
   // The first process maps it too, and so shares it with later ones.
   Buffer saved = folder_.read_large(key);
   return saved.bytes.size() == packed.size() ? saved : made;

@@ -9,8 +9,7 @@ namespace ulna {
 /// Like `FoldMemory`, it is a scope because the back-end contract lies between its two ends.
 class WeightCache {
  public:
-  /// An empty `folder` keeps nothing.
-  explicit WeightCache(const std::filesystem::path& folder);
+  explicit WeightCache(CacheFolder folder);
   WeightCache(const WeightCache&) = delete;
   WeightCache& operator=(const WeightCache&) = delete;
   ~WeightCache();
@@ -19,10 +18,11 @@ class WeightCache {
   static Buffer get(const Constant& packed);
 
  private:
-  Buffer map_or_make(const Constant& packed) const;
+  Buffer map_or_make(const Constant& packed);
 
   CacheFolder folder_;
-  const WeightCache* outer_;
+  WeightCache* outer_;
+  bool has_grown_ = false;
 };
 
 }  // namespace ulna

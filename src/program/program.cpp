@@ -33,9 +33,11 @@ Slot Program::add_constant(std::string name, TensorInfo info, Constant constant)
   return slot;
 }
 
-Slot Program::add_variable(std::string name, TensorInfo info, Constant initial) {
+Slot Program::add_variable(std::string name, TensorInfo info, Constant initial,
+                           const Key& identity) {
   const Slot slot = add_constant(std::move(name), std::move(info), std::move(initial));
   slots.back().variable = true;
+  slots.back().identity = identity;
   return slot;
 }
 

@@ -83,11 +83,15 @@ struct Program {
     Value initial;
     /// A variable keeps what a successful run leaves in it for the next run.
     bool variable = false;
+    /// Which variable it is, in every signature of the file.
+    Key identity{};
   };
 
   Slot add_slot(std::string name);
   Slot add_constant(std::string name, TensorInfo info, Constant constant);
-  Slot add_variable(std::string name, TensorInfo info, Constant initial);
+  /// Without an `identity`, no other signature shares it.
+  Slot add_variable(std::string name, TensorInfo info, Constant initial,
+                    const Key& identity = Key::unique());
   int32_t add_source(SourceNode node);
   Label add_label();
   /// Puts `label` before the next instruction to be added.
@@ -105,7 +109,12 @@ struct Program {
 
   /// Null if the file has none. Lists that are too short are filled up.
   std::function<Metadata(MetadataPart)> read_metadata;
-  bool has_other_files = false;
+  /// The external data that it names.
+  std::vector<std::shared_ptr<const ModelFile>> data_files;
+  /// Which of `signatures` this is. Empty if it is none of them.
+  std::string signature;
+  /// The program of another signature, to run on this one's variables. Null if the format has none.
+  std::function<Program(const std::string& name)> with_signature;
 
   std::vector<Slot> inputs;
   std::vector<Slot> outputs;

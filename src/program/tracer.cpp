@@ -249,9 +249,11 @@ class Tracer final : Lowering {
   /// Makes now the constants that a run reads as tensors, or every run would fold them again.
   void pin_constants() {
     const bool last = place_ == code_.program.instructions.size();
+    const bool appends =
+        !last && std::holds_alternative<instruction::Append>(code_.program.instructions[place_]);
     const std::vector<Slot>* carried = code_.flow.carried_by_loop(place_);
     for (auto& [slot, value] : stage_.constants) {
-      if (last || (carried != nullptr && std::ranges::binary_search(*carried, slot))) {
+      if (last || appends || (carried != nullptr && std::ranges::binary_search(*carried, slot))) {
         value.constant = value.constant.pinned();
       }
     }

@@ -11,7 +11,7 @@
 #include <ulna/backend/plugin.hpp>
 
 #include "base/fail.hpp"
-#include "base/mapped_file.hpp"
+#include "base/input_file.hpp"
 
 namespace ulna {
 namespace {
@@ -40,8 +40,8 @@ Record read_record(std::span<const std::byte> file, size_t offset) {
 
 /// `dlopen` crashes on a truncated library, and runs the constructors of any other.
 void check_looks_like_plugin(const fs::path& path) {
-  const std::shared_ptr<const MappedFile> mapped = MappedFile::open(path);
-  const std::span<const std::byte> file = mapped->bytes();
+  const Buffer mapped = InputFile(path).map();
+  const std::span<const std::byte> file = mapped.bytes;
   const std::string_view content(reinterpret_cast<const char*>(file.data()), file.size());
   check_argument(content.starts_with(ELFMAG), "it is not a shared library");
   const auto header = read_record<ElfW(Ehdr)>(file, 0);

@@ -104,9 +104,7 @@ struct Plan::State {
   State(const Runtime& runtime, Graph graph)
       : partitioned(within_limit(partition(std::move(graph), runtime))),
         schedule(make_schedule(partitioned, runtime)),
-        executions(runtime, partitioned, schedule) {
-    require_within_limit(executions.any().arena_bytes());
-  }
+        executions(runtime, partitioned, schedule) {}
 
   const Partition partitioned;
   const Schedule schedule;
@@ -125,7 +123,10 @@ Plan::Plan(std::shared_ptr<const Runtime> runtime, Graph graph)
       ++told;
       announce_load(entry, id_);
     }
-    state_ = std::make_unique<State>(*runtime_, std::move(graph));
+    auto state = std::make_unique<State>(*runtime_, std::move(graph));
+    arena_bytes_ = state->executions.any().arena_bytes();
+    require_within_limit(arena_bytes_);
+    state_ = std::move(state);
   } catch (...) {
     end_load();
     throw;

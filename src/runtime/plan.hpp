@@ -35,6 +35,8 @@ class Plan {
   /// The graph as the back ends rewrote it. Its inputs and outputs are the original's.
   const Graph& graph() const;
   PlanReport report() const;
+  /// What each run takes from the pools.
+  size_t arena_bytes() const { return arena_bytes_; }
 
  private:
   struct State;
@@ -42,6 +44,7 @@ class Plan {
   /// What the back ends' contexts know it by.
   uint64_t id_;
   std::unique_ptr<State> state_;
+  size_t arena_bytes_ = 0;
 };
 
 }  // namespace ulna

@@ -4,6 +4,8 @@
 #include <ulna/model.hpp>
 
 #include "base/call.hpp"
+#include "base/checksum.hpp"
+#include "base/draft_file.hpp"
 #include "base/fail.hpp"
 #include "base/function_ref.hpp"
 #include "formats/native/native.hpp"
@@ -32,15 +34,19 @@ void make_names_unique(std::vector<TensorSpec>& specs, std::string_view role) {
   }
 }
 
-Program import_any(const std::shared_ptr<const MappedFile>& file, const LoadOptions& options) {
-  const std::span<const std::byte> bytes = file->bytes();
-  if (native::recognises(bytes)) return native::import_model(file, options);
-  if (tflite::recognises(bytes)) return tflite::import_model(file, options);
-  if (tosa::recognises(bytes)) return tosa::import_model(file, options);
+using Importer = Program (*)(const std::shared_ptr<const ModelFile>&, const LoadOptions&);
+
+/// Enough to tell the formats apart, so that a large file of another kind isn't read.
+constexpr size_t head_bytes = size_t{64} << 10;
+
+Importer importer_for(std::span<const std::byte> bytes) {
+  if (native::recognises(bytes)) return native::import_model;
+  if (tflite::recognises(bytes)) return tflite::import_model;
+  if (tosa::recognises(bytes)) return tosa::import_model;
   // ONNX has no magic number, so whatever does have one is ruled out first.
   const std::string_view diagnosis = diagnose_foreign_file(bytes);
   check_model(diagnosis.empty(), "{}", diagnosis);
-  if (onnx::recognises(bytes)) return onnx::import_model(file, options);
+  if (onnx::recognises(bytes)) return onnx::import_model;
 
   constexpr size_t shortest_header = 8;
   check_model(bytes.size() >= shortest_header,
@@ -50,33 +56,33 @@ Program import_any(const std::shared_ptr<const MappedFile>& file, const LoadOpti
        "this is not a TFLite, ONNX or TOSA model; convert it to one of those");
 }
 
-/// Absolute, because sessions may plan after the working folder has changed.
-std::filesystem::path cache_of(const LoadOptions& options) {
-  if (options.cache_dir.empty()) return {};
+CacheFolder open_cache(const LoadOptions& options) {
+  if (options.cache_dir.empty()) return CacheFolder();
   std::error_code error;
   std::filesystem::create_directories(options.cache_dir, error);
   if (error) {
     fail(ErrorKind::io, "can't use {} as a cache: {}; choose another folder",
          quote(options.cache_dir.string()), error.message());
   }
-  return std::filesystem::absolute(options.cache_dir, error);
+  DraftFile::remove_abandoned(options.cache_dir);
+  // Absolute, because sessions may plan after the working folder has changed.
+  return CacheFolder(std::filesystem::absolute(options.cache_dir, error), options.cache_limit);
 }
 
-Model read_model(FunctionRef<std::shared_ptr<const MappedFile>()> open,
-                 const LoadOptions& options) {
-  try {
-    const std::shared_ptr<const MappedFile> file = open();
-    return call_on(file->name(), {}, [&] {
-      return ModelAccess::make(file->name(), import_any(file, options), file);
-    });
-  } catch (const std::bad_alloc&) {
-    rethrow_at("opening the model");
-  }
+Model read_model(const std::string& name, std::span<const std::byte> head,
+                 FunctionRef<std::shared_ptr<const ModelFile>()> read, const LoadOptions& options) {
+  return call_on(name, {}, [&] {
+    const Importer import_model = importer_for(head);
+    const std::shared_ptr<const ModelFile> file = read();
+    // A damaged file's structure may lie within a constant, and must not be freed with it.
+    const Buffer whole = file->hold(file->bytes());
+    return ModelAccess::make(name, import_model(file, options), file);
+  });
 }
 
 }  // namespace
 
-Model ModelAccess::make(std::string name, Program program, std::shared_ptr<const MappedFile> file) {
+Model ModelAccess::make(std::string name, Program program, std::shared_ptr<const ModelFile> file) {
   if (!program.unsupported.empty()) {
     // Such a program is never run, and may have gaps.
     program.instructions.clear();
@@ -99,12 +105,23 @@ void ModelAccess::check_runnable(const Model& model) {
 
 Model::Model(std::shared_ptr<const State> state) : state_(std::move(state)) {}
 
-Model Model::load(const std::filesystem::path& path, const LoadOptions& options) {
-  return read_model([&] { return MappedFile::open(path, cache_of(options)); }, options);
+Model Model::load(const std::filesystem::path& path, const LoadOptions& options) try {
+  const CacheFolder cache = open_cache(options);
+  InputFile file(path);
+  std::vector<std::byte> head(std::min<uint64_t>(file.stamp().size, head_bytes));
+  if (!file.read(0, head)) head.clear();
+  const auto read = [&] { return ModelFile::read(std::move(file), cache); };
+  return read_model(path.string(), head, read, options);
+} catch (const std::bad_alloc&) {
+  rethrow_at("opening the model");
 }
 
-Model Model::from_bytes(std::span<const std::byte> bytes, const LoadOptions& options) {
-  return read_model([&] { return MappedFile::copy_of(bytes, cache_of(options)); }, options);
+Model Model::from_bytes(std::span<const std::byte> bytes, const LoadOptions& options) try {
+  const CacheFolder cache = open_cache(options);
+  const auto read = [&] { return ModelFile::copy_of(bytes, cache); };
+  return read_model("the model in memory", bytes, read, options);
+} catch (const std::bad_alloc&) {
+  rethrow_at("opening the model");
 }
 
 const std::string& Model::format() const noexcept {
@@ -161,9 +178,26 @@ Metadata Model::metadata(MetadataPart part) const {
 }
 
 std::span<const std::byte> Model::content() const {
-  if (!state_->file || state_->code.program.has_other_files) return {};
-  state_->file->check_unchanged();
-  return state_->file->bytes();
+  if (!state_->file || !state_->code.program.data_files.empty()) return {};
+  Buffer whole =
+      call_on(state_->name, {}, [&] { return state_->file->hold(state_->file->bytes()); });
+  const std::scoped_lock lock(state_->content_mutex);
+  std::swap(state_->content, whole);
+  return state_->content.bytes;
+}
+
+std::vector<std::filesystem::path> Model::files() const {
+  if (!state_->file || state_->file->path().empty()) return {};
+  std::vector<std::filesystem::path> paths{state_->file->path()};
+  for (const auto& data : state_->code.program.data_files) paths.push_back(data->path());
+  return paths;
+}
+
+std::string Model::digest() const {
+  if (!state_->file) return {};
+  std::vector<uint64_t> parts{state_->file->digest()};
+  for (const auto& data : state_->code.program.data_files) parts.push_back(data->digest());
+  return text("{:016x}", Checksum::of(std::as_bytes(std::span(parts))));
 }
 
 }  // namespace ulna

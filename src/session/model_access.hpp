@@ -5,6 +5,8 @@
 
 #include <ulna/model.hpp>
 
+#include "base/fork.hpp"
+#include "base/model_file.hpp"
 #include "program/tracer.hpp"
 
 namespace ulna {
@@ -14,13 +16,16 @@ struct Model::State {
   std::string name;
   Traceable code;
   /// Null for a model that was built in code.
-  std::shared_ptr<const MappedFile> file;
+  std::shared_ptr<const ModelFile> file;
+  /// What `content` has given out.
+  mutable Buffer content{};
+  mutable BriefMutex content_mutex{};
 };
 
 /// The library's way into a `Model`.
 struct ModelAccess {
   /// Verifies the program, and makes the names of its inputs and outputs unique.
-  static Model make(std::string name, Program program, std::shared_ptr<const MappedFile> file = {});
+  static Model make(std::string name, Program program, std::shared_ptr<const ModelFile> file = {});
   static Model with_program(const Model& model, Program program) {
     return make(name(model), std::move(program), model.state_->file);
   }
@@ -29,8 +34,8 @@ struct ModelAccess {
 
   static const std::string& name(const Model& model) { return model.state_->name; }
   static const Traceable& code(const Model& model) { return model.state_->code; }
-  static std::filesystem::path cache_dir(const Model& model) {
-    return model.state_->file ? model.state_->file->cache() : "";
+  static CacheFolder cache(const Model& model) {
+    return model.state_->file ? model.state_->file->cache() : CacheFolder();
   }
 };
 

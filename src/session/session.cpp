@@ -9,97 +9,21 @@
 #include "base/fail.hpp"
 #include "base/fork.hpp"
 #include "base/function_ref.hpp"
-#include "program/watching.hpp"
-#include "session/arguments.hpp"
-#include "session/interpreter.hpp"
-#include "session/model_access.hpp"
+#include "session/engine.hpp"
 
 namespace ulna {
-namespace {
-
-/// What a session shares with its clones.
-class Engine {
- public:
-  Engine(Model model, Options options, Terms terms)
-      : model_(std::move(model)),
-        options_(std::move(options)),
-        terms_(std::move(terms)),
-        shapes_(choose_shapes(model_.inputs(), options_)),
-        stages_(code(), options_, ModelAccess::cache_dir(model_)) {}
-
-  const Model& model() const { return model_; }
-  const Traceable& code() const { return ModelAccess::code(model_); }
-  const Options& options() const { return options_; }
-  const Terms& terms() const { return terms_; }
-  const InputShapes& shapes() const { return shapes_; }
-
-  /// Lends `work` an interpreter that no other thread is using.
-  void interpret(FunctionRef<void(Interpreter&)> work) {
-    std::unique_ptr<Interpreter> interpreter = take_interpreter();
-    work(*interpreter);
-    interpreter->clear();
-    const std::scoped_lock lock(mutex_);
-    idle_.push_back(std::move(interpreter));
-  }
-
-  /// An engine for the same model, which watches `names`. The latest is kept.
-  std::shared_ptr<Engine> watching(const std::vector<std::string>& names) {
-    if (const std::scoped_lock lock(mutex_); watching_ && names == watched_) return watching_;
-    const auto made = std::make_shared<Engine>(
-        ModelAccess::with_program(model_, with_watches(code(), names)), options_, terms_);
-    std::shared_ptr<Engine> replaced;  // Freed after the lock is.
-    std::vector<std::string> watched = names;
-    const std::scoped_lock lock(mutex_);
-    replaced = std::exchange(watching_, made);
-    watched_.swap(watched);
-    return made;
-  }
-
-  /// The model's name for a message, with the shapes that the caller chose, which may be at fault.
-  std::string describe(FunctionRef<Shape(size_t)> shape_of) const {
-    std::vector<std::string> chosen;
-    for (size_t i = 0; i < model_.inputs().size(); ++i) {
-      const TensorSpec& spec = model_.inputs()[i];
-      if (!has_fixed_shape(spec)) chosen.push_back(text("{} {}", quote(spec.name), shape_of(i)));
-    }
-    const std::string& name = ModelAccess::name(model_);
-    return chosen.empty() ? name : text("{}, given {}", name, join(chosen));
-  }
-
- private:
-  std::unique_ptr<Interpreter> take_interpreter() {
-    if (const std::scoped_lock lock(mutex_); !idle_.empty()) {
-      std::unique_ptr<Interpreter> interpreter = std::move(idle_.back());
-      idle_.pop_back();
-      return interpreter;
-    }
-    return std::make_unique<Interpreter>(code(), stages_);
-  }
-
-  const Model model_;
-  const Options options_;
-  const Terms terms_;
-  const InputShapes shapes_;
-  StageCache stages_;
-  BriefMutex mutex_;
-  std::vector<std::unique_ptr<Interpreter>> idle_;
-  std::shared_ptr<Engine> watching_;
-  std::vector<std::string> watched_;
-};
-
-}  // namespace
 
 struct Session::State {
-  State(std::shared_ptr<Engine> shared, Variables initial)
-      : engine(std::move(shared)), stateful(!initial.empty()), variables(std::move(initial)) {}
+  State(std::shared_ptr<Signatures> all, std::shared_ptr<Engine> own, Variables initial)
+      : signatures(std::move(all)), engine(std::move(own)), variables(std::move(initial)) {}
 
   /// Calls `work` in its turn, and says in any error which model and which input shapes it met.
   void interpret(Engine& chosen, FunctionRef<Shape(size_t)> shape_of,
                  FunctionRef<void(Interpreter&)> work) {
     const Call call(engine->terms(), &cancellations);
     try {
-      std::unique_lock lock(turn, std::defer_lock);
-      if (stateful) lock.lock();
+      std::unique_lock lock(variables.turn(), std::defer_lock);
+      if (!variables.empty()) lock.lock();
       chosen.interpret(work);
     } catch (...) {
       rethrow_at(engine->describe(shape_of));
@@ -111,7 +35,7 @@ struct Session::State {
   auto with_variables(Work work) {
     const Call call(engine->terms(), &cancellations);
     try {
-      const std::scoped_lock lock(turn);
+      const std::scoped_lock lock(variables.turn());
       return work(variables);
     } catch (...) {
       rethrow_at(ModelAccess::name(engine->model()));
@@ -141,10 +65,8 @@ struct Session::State {
     return stage;
   }
 
+  const std::shared_ptr<Signatures> signatures;
   const std::shared_ptr<Engine> engine;
-  const bool stateful;
-  /// Guards `variables`.
-  LongMutex turn;
   Variables variables;
   std::atomic<uint64_t> cancellations = 0;
 };
@@ -157,7 +79,8 @@ Session::Session(Model model, Options options) {
   try {
     const Call call(terms);
     auto engine = std::make_shared<Engine>(std::move(model), std::move(options), terms);
-    state_ = std::make_unique<State>(engine, Variables(engine->code()));
+    state_ = std::make_unique<State>(std::make_shared<Signatures>(engine), engine,
+                                     Variables(engine->code()));
   } catch (...) {
     rethrow_at(name);
   }
@@ -233,7 +156,7 @@ PlanReport Session::report() const {
 }
 
 void Session::reset() {
-  state_->with_variables([&](Variables& own) { own.replace(Variables(state_->engine->code())); });
+  state_->with_variables([](Variables& own) { own.reset(); });
 }
 
 std::vector<Tensor> Session::state() const {
@@ -246,8 +169,18 @@ void Session::set_state(const std::vector<Tensor>& state) {
 
 Session Session::clone() const {
   return state_->with_variables([&](const Variables& own) {
-    return Session(std::make_unique<State>(state_->engine, own.clone()));
+    return Session(std::make_unique<State>(state_->signatures, state_->engine, own.clone()));
   });
+}
+
+Session Session::with_signature(const std::string& name) const {
+  Session other = state_->with_variables([&](Variables& own) {
+    const std::shared_ptr<Engine> engine = state_->signatures->engine_for(name);
+    return Session(
+        std::make_unique<State>(state_->signatures, engine, own.shared_with(engine->code())));
+  });
+  if (other.state_->engine->shapes().known) other.state_->first_stage();
+  return other;
 }
 
 std::string version() {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "base/fail.hpp"
 #include "graph/weight_cache.hpp"
 #include "passes/passes.hpp"
 #include "registry/registry.hpp"
@@ -38,20 +39,20 @@ void find_destinations(const Traceable& code, PlannedStage& planned) {
 
 }  // namespace
 
-StageCache::StageCache(const Traceable& code, const Options& options,
-                       std::filesystem::path cache_dir)
+StageCache::StageCache(const Traceable& code, const Options& options, CacheFolder weights)
     : code_(code),
       exact_(options.exact),
-      cache_dir_(std::move(cache_dir)),
+      weights_(std::move(weights)),
       runtime_(make_runtime(options)) {}
 
 std::shared_ptr<const PlannedStage> StageCache::get(size_t place, const Environment& environment) {
   if (auto cached = find(place, environment)) return cached;
   const std::scoped_lock lock(planning_);
   if (auto cached = find(place, environment)) return cached;
-  auto planned = std::make_shared<const PlannedStage>(plan(place, environment));
+  auto planned = std::make_shared<const PlannedStage>(plan_in_any_room(place, environment));
   // A real run has the elements that such a stage lacked, and gets further.
   if (!planned->stage.cut_short) insert(place, planned);
+  leave_room();
   return planned;
 }
 
@@ -63,22 +64,60 @@ std::shared_ptr<const PlannedStage> StageCache::find(size_t place, const Environ
                                [&](const Guard& guard) { return guard.holds(environment); });
   });
   if (found == stages.end()) return nullptr;
+  older_weight_ += stages.front()->weight - (*found)->weight;
   std::rotate(stages.begin(), found, found + 1);
   return stages.front();
 }
 
 void StageCache::insert(size_t place, const std::shared_ptr<const PlannedStage>& stage) {
-  Stages evicted;  // Freed after the lock is.
+  Stages evicted;
   const std::scoped_lock lock(mutex_);
   Stages& stages = stages_[place];
   stages.insert(stages.begin(), stage);
+  if (stages.size() > 1) older_weight_ += stages[1]->weight;
+  if (stage->plan) largest_arena_ = std::max(largest_arena_, stage->plan->arena_bytes());
   size_t weight = 0;
   for (const auto& planned : stages) weight += planned->weight;
   while (stages.size() > min_stages && weight > node_budget) {
-    evicted.push_back(std::move(stages.back()));
-    weight -= evicted.back()->weight;
-    stages.pop_back();
+    weight -= stages.back()->weight;
+    evict(stages, evicted);
   }
+}
+
+void StageCache::evict(Stages& stages, Stages& evicted) {
+  evicted.push_back(std::move(stages.back()));
+  stages.pop_back();
+  if (!stages.empty()) older_weight_ -= evicted.back()->weight;
+}
+
+void StageCache::leave_room() {
+  const size_t room = room_left();
+  Stages evicted;
+  const std::scoped_lock lock(mutex_);
+  const size_t usable = older_weight_ + room / bytes_per_node;
+  const size_t spare = usable - std::min(largest_arena_ / bytes_per_node, usable);
+  const auto count = [](const auto& entry) { return entry.second.size(); };
+  while (older_weight_ > spare / 2) {
+    evict(std::ranges::max_element(stages_, {}, count)->second, evicted);
+  }
+}
+
+bool StageCache::make_room(size_t place) {
+  Stages evicted;
+  const std::scoped_lock lock(mutex_);
+  for (auto& [other, stages] : stages_) {
+    while (stages.size() > (other == place ? 0 : 1)) evict(stages, evicted);
+  }
+  return !evicted.empty();
+}
+
+PlannedStage StageCache::plan_in_any_room(size_t place, const Environment& environment) {
+  try {
+    return plan(place, environment);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::out_of_memory || !make_room(place)) throw;
+  }
+  return plan(place, environment);
 }
 
 std::optional<StageCache::Precedent> StageCache::take_precedent(size_t place) {
@@ -97,6 +136,8 @@ PlannedStage StageCache::plan(size_t place, const Environment& environment) {
   auto [stage, graph] = trace(code_, place, environment, exact_);
   graph = simplify(std::move(graph), {.exact = exact_});
   PlannedStage planned{.stage = std::move(stage), .weight = stage_overhead + graph.nodes.size()};
+  require_room(graph.nodes.size(), bytes_per_node);
+  planned.charge = Charge(graph.nodes.size() * bytes_per_node);
 
   // Weights are shared, so only the constants that the last plan didn't have are this one's cost.
   ConstantSizes constants = large_constants(planned.stage, graph);
@@ -108,7 +149,7 @@ PlannedStage StageCache::plan(size_t place, const Environment& environment) {
   for (const ValueId output : graph.outputs) planned.outputs.push_back({graph.info(output)});
   if (planned.stage.next == code_.program.instructions.size()) find_destinations(code_, planned);
   if (keeps_graphs_) planned.graph = std::make_shared<const Graph>(graph);
-  const WeightCache weights(cache_dir_);
+  const WeightCache weights(weights_);
   if (!graph.outputs.empty()) planned.plan = std::make_unique<Plan>(runtime_, std::move(graph));
 
   const std::scoped_lock lock(mutex_);

@@ -7,7 +7,9 @@
 
 #include <ulna/options.hpp>
 
+#include "base/cache_folder.hpp"
 #include "base/fork.hpp"
+#include "base/memory_budget.hpp"
 #include "graph/fold_memory.hpp"
 #include "program/tracer.hpp"
 #include "runtime/plan.hpp"
@@ -32,10 +34,12 @@ struct PlannedStage {
   std::shared_ptr<const Graph> graph{};
   /// A measure of the memory that it holds.
   size_t weight = 0;
+  /// For its nodes, steps and handles. Its constants have charges of their own.
+  Charge charge{};
 };
 
-/// Plans stages on demand, and keeps the most recently used ones that start at each place.
-/// Thread-safe.
+/// Plans stages on demand, and keeps the most recently used ones that start at each place. Under
+/// a memory limit, all but the latest at each place give way. Thread-safe.
 class StageCache {
  public:
   /// A place keeps this many stages, and more only while their nodes number under `node_budget`.
@@ -44,11 +48,12 @@ class StageCache {
   static constexpr size_t node_budget = 4096;
   /// What a stage costs beside its nodes, counted in nodes.
   static constexpr size_t stage_overhead = 16;
-  /// Constants that depend on shapes, such as masks, count as a node for this many bytes.
+  /// About what a planned node holds. Constants that depend on shapes, such as masks, count as a
+  /// node for each so many bytes.
   static constexpr size_t bytes_per_node = size_t{4} << 10;
 
-  /// `code` must outlive the cache. Packed weights are kept in `cache_dir`, unless that is empty.
-  StageCache(const Traceable& code, const Options& options, std::filesystem::path cache_dir = {});
+  /// `code` must outlive the cache. Packed weights are kept in `weights`.
+  StageCache(const Traceable& code, const Options& options, CacheFolder weights = CacheFolder());
 
   /// Has each stage that is planned from now on keep its graph.
   void keep_graphs() { keeps_graphs_ = true; }
@@ -70,14 +75,21 @@ class StageCache {
 
   std::shared_ptr<const PlannedStage> find(size_t place, const Environment& environment);
   void insert(size_t place, const std::shared_ptr<const PlannedStage>& stage);
+  /// Forgets the older stages, until they take no more than half of the memory that runs can spare.
+  void leave_room();
+  /// Forgets all at `place`, and all but the latest elsewhere. Says whether there were any.
+  bool make_room(size_t place);
+  /// Moves the oldest of `stages` to `evicted`, which is to be freed after the lock is.
+  void evict(Stages& stages, Stages& evicted);
   /// Out of the map, so that a fork or a failure leaves none half changed.
   std::optional<Precedent> take_precedent(size_t place);
+  PlannedStage plan_in_any_room(size_t place, const Environment& environment);
   PlannedStage plan(size_t place, const Environment& environment);
   static ConstantSizes large_constants(const Stage& stage, const Graph& graph);
 
   const Traceable& code_;
   const bool exact_;
-  const std::filesystem::path cache_dir_;
+  const CacheFolder weights_;
   bool keeps_graphs_ = false;
   const std::shared_ptr<const Runtime> runtime_;
   /// Threads that want the same new stage wait for one of them to plan it. Cached ones don't wait.
@@ -85,6 +97,9 @@ class StageCache {
   BriefMutex mutex_;
   std::unordered_map<size_t, Precedent> precedents_;
   std::unordered_map<size_t, Stages> stages_;
+  /// The weight of all but the latest stage at each place.
+  size_t older_weight_ = 0;
+  size_t largest_arena_ = 0;
 };
 
 }  // namespace ulna

@@ -15,79 +15,106 @@ bool is_same(const Tensor& a, const Tensor& b) {
 
 }  // namespace
 
-Variables::Variables(const Traceable& code) {
+Variables::Variables(const Traceable& code) : store_(std::make_shared<Store>()) {
+  use(code);
+}
+
+Variables Variables::shared_with(const Traceable& code) {
+  Variables shared(store_);
+  shared.use(code);
+  return shared;
+}
+
+void Variables::use(const Traceable& code) {
   for (const Slot slot : code.flow.variables()) {
-    variables_.emplace_back(slot, code.program.slots[index_of(slot)].initial.tensor());
+    const Program::SlotState& state = code.program.slots[index_of(slot)];
+    auto found = store_->variables.find(state.identity);
+    if (found == store_->variables.end()) {
+      Variable added{state.initial, Contents(state.initial.tensor())};
+      const std::scoped_lock lock(store_->changing);
+      found = store_->variables.emplace(state.identity, std::move(added)).first;
+    }
+    uses_.push_back({slot, state.identity, &found->second.contents});
   }
 }
 
 Variables Variables::clone() const {
-  Variables copy;
-  for (const Variable& variable : variables_) {
-    copy.variables_.emplace_back(variable.slot, variable.current);
+  Variables copy(std::make_shared<Store>());
+  auto& copied = copy.store_->variables;
+  for (const auto& [identity, variable] : store_->variables) {
+    copied.emplace(identity, Variable{variable.initial, Contents(variable.contents.current)});
+  }
+  for (const Use& use : uses_) {
+    copy.uses_.push_back({use.slot, use.identity, &copied.at(use.identity).contents});
   }
   return copy;
 }
 
+void Variables::reset() {
+  std::vector<Replacement> replacements;
+  for (auto& [identity, variable] : store_->variables) {
+    replacements.emplace_back(&variable.contents, variable.initial.tensor());
+  }
+  replace(replacements);
+}
+
+void Variables::replace(std::span<Replacement> replacements) {
+  const std::scoped_lock lock(store_->changing);
+  for (auto& [old, fresh] : replacements) std::swap(*old, fresh);
+}
+
 std::vector<Tensor> Variables::values() const {
   std::vector<Tensor> values;
-  values.reserve(variables_.size());
-  for (const Variable& variable : variables_) values.push_back(variable.current.clone());
+  values.reserve(uses_.size());
+  for (const Use& use : uses_) values.push_back(use.contents->current.clone());
   return values;
 }
 
-void Variables::replace(Variables other) {
-  const std::scoped_lock lock(changing_);
-  variables_.swap(other.variables_);
-}
-
 void Variables::assign(const std::vector<Tensor>& values) {
-  check_argument(values.size() == variables_.size(),
+  check_argument(values.size() == uses_.size(),
                  "the model's state is {} tensors, but got {}; take it from the same model",
-                 variables_.size(), values.size());
-  Variables assigned;
+                 uses_.size(), values.size());
+  std::vector<Replacement> replacements;
   for (size_t i = 0; i < values.size(); ++i) {
-    const TensorInfo& own = variables_[i].current.info();
+    const TensorInfo& own = uses_[i].contents->current.info();
     // A variable may change shape from run to run.
     const TensorInfo info = with_shape(own, values[i].shape());
     check_argument(values[i].type() == own.type && quantization_fits(info),
                    "tensor {} of the model's state is {}, but got {}; take it from the same model",
                    i, own, values[i].info());
-    assigned.variables_.emplace_back(variables_[i].slot, Tensor::borrow(info, values[i].bytes()));
+    replacements.emplace_back(uses_[i].contents, Tensor::borrow(info, values[i].bytes()));
   }
-  replace(std::move(assigned));
+  replace(replacements);
 }
 
 void Variables::bind(Environment& environment) const {
-  for (const Variable& variable : variables_) {
-    environment.bind(variable.slot, Binding(variable.current));
-  }
+  for (const Use& use : uses_) environment.bind(use.slot, Binding(use.contents->current));
 }
 
 const Tensor& Variables::next_buffer(size_t index, const TensorInfo& info) {
-  Tensor& next = variables_[index].next;
-  if (next.info() != info) {
+  Contents& contents = *uses_[index].contents;
+  if (contents.next.info() != info) {
     Tensor other = uninitialised_tensor(info);
-    const std::scoped_lock lock(changing_);
-    std::swap(next, other);
-    variables_[index].charge = Charge(info.bytes() + variables_[index].current.bytes().size());
+    const std::scoped_lock lock(store_->changing);
+    std::swap(contents.next, other);
+    contents.charge = Charge(info.bytes() + contents.current.bytes().size());
   }
-  return next;
+  return contents.next;
 }
 
 void Variables::commit(const Environment& environment) {
-  for (size_t i = 0; i < variables_.size(); ++i) {
-    Variable& variable = variables_[i];
-    const Tensor value = environment[variable.slot].elements();
-    variable.changed = !is_same(value, variable.current);
-    if (!variable.changed) continue;
+  for (size_t i = 0; i < uses_.size(); ++i) {
+    Contents& contents = *uses_[i].contents;
+    const Tensor value = environment[uses_[i].slot].elements();
+    contents.changed = !is_same(value, contents.current);
+    if (!contents.changed) continue;
     const Tensor& next = next_buffer(i, value.info());
     if (!is_same(value, next)) std::ranges::copy(value.bytes(), next.mutable_bytes().data());
   }
-  if (variables_.empty()) return;
-  const std::scoped_lock lock(changing_);
-  for (Variable& variable : variables_) {
-    if (variable.changed) std::swap(variable.current, variable.next);
+  if (uses_.empty()) return;
+  const std::scoped_lock lock(store_->changing);
+  for (const Use& use : uses_) {
+    if (use.contents->changed) std::swap(use.contents->current, use.contents->next);
   }
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+#include <unordered_map>
 #include <vector>
 
 #include "base/fork.hpp"
@@ -11,17 +13,26 @@ namespace ulna {
 
 /// What a session carries from run to run, in the order of `Flow::variables`. Each variable has a
 /// second buffer for its next value, so a run that fails changes nothing, and none allocates.
+///
+/// The signatures of a file keep their variables in one store. Whoever uses a store that others may
+/// be using holds its `turn`.
 class Variables {
  public:
-  /// Starts from the initial values.
+  /// Starts a store, from the initial values.
   explicit Variables(const Traceable& code);
 
+  /// The variables of another signature, in the same store.
+  Variables shared_with(const Traceable& code);
+  /// These variables in a copy of the whole store.
   Variables clone() const;
+  /// Returns the whole store to its initial values.
+  void reset();
+  LongMutex& turn() const { return store_->turn; }
+
   /// Copies, both ways. `assign` throws and takes none unless all fit.
   std::vector<Tensor> values() const;
   void assign(const std::vector<Tensor>& values);
-  void replace(Variables other);
-  bool empty() const { return variables_.empty(); }
+  bool empty() const { return uses_.empty(); }
 
   void bind(Environment& environment) const;
   /// Where the next value of a variable may be written.
@@ -30,22 +41,43 @@ class Variables {
   void commit(const Environment& environment);
 
  private:
-  struct Variable {
-    Variable(Slot of, const Tensor& initial)
-        : slot(of), current(initial.clone()), charge(current.bytes().size()) {}
+  struct Contents {
+    explicit Contents(const Tensor& value)
+        : current(value.clone()), charge(current.bytes().size()) {}
 
-    Slot slot;
     Tensor current;
     Tensor next;
     Charge charge;
     bool changed = false;
   };
 
-  Variables() = default;
+  struct Variable {
+    Value initial;
+    Contents contents;
+  };
 
-  std::vector<Variable> variables_;
-  /// Held for each change, so that a fork finds the state of one run or of the next.
-  BriefMutex changing_;
+  struct Store {
+    LongMutex turn;
+    /// Held for each change, so that a fork finds the state of one run or of the next.
+    BriefMutex changing;
+    std::unordered_map<Key, Variable, Key::Hash> variables;
+  };
+
+  struct Use {
+    Slot slot;
+    Key identity;
+    Contents* contents;
+  };
+
+  using Replacement = std::pair<Contents*, Contents>;
+
+  explicit Variables(std::shared_ptr<Store> store) : store_(std::move(store)) {}
+  void use(const Traceable& code);
+  /// All at once. The old contents are left in the list.
+  void replace(std::span<Replacement> replacements);
+
+  std::shared_ptr<Store> store_;
+  std::vector<Use> uses_;
 };
 
 }  // namespace ulna

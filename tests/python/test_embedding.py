@@ -89,6 +89,76 @@ def test_another_thread_cancels_a_run():
     assert session(np.int64(3)) == 3
 
 
+@pytest.mark.parametrize(
+    ("body", "backend"),
+    [
+        ("y, i = TopK(x, k)", "cpu"),
+        ("y, i = TopK(x, k)", "reference"),
+        ("y = Unique(x)", "reference"),
+    ],
+)
+def test_sorting_can_be_stopped(tmp_path, body, backend):
+    """Handlers run only when the engine asks, so it must keep asking within the one step."""
+    count = 30_000_000
+    graph = f"g (float[{count}] x) => (float[N] y) <int64[1] k = {{{count}}}> {{ {body} }}"
+    tiny.saved(tmp_path, parse(graph))
+    in_own_process(
+        tmp_path,
+        f"""
+        session = ulna.load("model.onnx", backends="{backend}", threads=1)
+        x, patience = np.random.default_rng(0).random({count}, np.float32), iter(range(8, -99, -1))
+        signal.signal(signal.SIGALRM, lambda *_: 1 / next(patience))
+        try:
+            signal.setitimer(signal.ITIMER_REAL, 0.15, 0.15)
+            session(x)
+            raise SystemExit("it ran to its end")
+        except ZeroDivisionError:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+        """,
+    )
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        "session(np.ones(4, np.float32))",
+        "session([1.0] * (next(lengths) % 300 + 1))",
+        "session.watch([[1.0]], lambda *_: time.sleep(0.001))",
+        "custom([1.0])",
+        "ulna.load('model.onnx')",
+    ],
+)
+def test_python_exits_while_daemon_threads_work(tmp_path, work):
+    tiny.saved(tmp_path, tiny.chain(["Neg", "Exp"], [None]))
+    tiny.saved(tmp_path, parse("g (float[1] x) => (float[1] y) { y = test.Slow(x) }"), "slow.onnx")
+    script = f"""
+        import itertools, threading
+        session, lengths = ulna.load("model.onnx"), itertools.count()
+        slow = ulna.CustomOperator(lambda inputs, _: time.sleep(0.001) or inputs[0])
+        custom = ulna.load("slow.onnx", custom_operators={{"test:Slow": slow}})
+        def serve():
+            while True:
+                {work}
+        for _ in range(4):
+            threading.Thread(target=serve, daemon=True).start()
+        time.sleep(0.05)
+        """
+    for _ in range(3):
+        in_own_process(tmp_path, script)
+
+
+def test_kept_plans_give_way_to_the_memory_limit(tmp_path):
+    steps = "\n".join(f"x{i + 1} = CumSum(x{i}, axis)" for i in range(2000))
+    graph = f"g (float[N] x0) => (float[N] x2000) <int64 axis = {{0}}> {{ {steps} }}"
+    model = parse(graph)
+    with pytest.raises(ulna.OutOfMemoryError, match="memory_limit"):
+        ulna.load(model, memory_limit=6 * 2**20)(np.zeros(3, np.float32))
+    for limit in (12 * 2**20, 32 * 2**20):
+        session = ulna.load(model, memory_limit=limit)
+        for length in [*range(2, 12), 2]:
+            assert not session(np.zeros(length, np.float32)).any()
+
+
 def test_a_callback_that_uses_its_own_stateful_session_is_refused():
     x, state, y = (tflite.Tensor("float32", variable=kept) for kept in (False, True, False))
     session = ulna.load(tflite.write(tflite.Graph([x], [y], [tflite.Node("ADD", [x, state], [y])])))

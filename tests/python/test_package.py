@@ -6,7 +6,9 @@ import subprocess
 import sys
 import threading
 import weakref
+from collections import UserDict
 from concurrent.futures import ThreadPoolExecutor
+from types import MappingProxyType
 
 import numpy as np
 import pytest
@@ -73,6 +75,28 @@ def test_call_gives_a_tuple_for_several_outputs(pair):
     total, difference = pair(A, B)
     assert_array_equal(total, A + B)
     assert_array_equal(difference, A - B)
+
+
+@pytest.mark.parametrize("mapping", [dict, MappingProxyType, UserDict])
+def test_call_takes_inputs_by_name(pair, mapping):
+    assert_array_equal(pair(mapping({"b": B, "a": A}))[1], A - B)
+    with pytest.raises(ulna.InvalidArgumentError, match='missing input "b"'):
+        pair(mapping({"a": A}))
+
+
+def test_out_takes_a_dlpack_tensor_that_cant_say_it_is_writable():
+    class Old(Foreign):
+        def __init__(self, array):
+            super().__init__(array)
+            self.__dlpack__ = lambda stream=None: array.__dlpack__()
+
+    session, out = ulna.load(tiny.chain(["Neg"], [2, 3])), np.zeros_like(A)
+    session(A, out=Old(out))
+    assert_array_equal(out, -A)
+    out.flags.writeable = False
+    for tensor in (Old(out), Foreign(out)):
+        with pytest.raises(ulna.InvalidArgumentError, match="buffer for output"):
+            session(B, out=tensor)
 
 
 @pytest.mark.parametrize("shape", [(), (0, 3), (2, 3)])

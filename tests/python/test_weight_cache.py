@@ -1,6 +1,9 @@
 """`cache_dir`: packed weights that processes share."""
 
+import fcntl
 import os
+import pickle
+import shutil
 import subprocess
 import time
 from pathlib import Path
@@ -110,3 +113,65 @@ def test_processes_fill_it_at_once(model, tmp_path, cli_path):
 def test_a_file_is_no_cache(model):
     with pytest.raises(ulna.FileError, match="as a cache"):
         ulna.load(model[0], cache_dir=model[0])
+
+
+def large_model(folder, seed):
+    """Large enough for the cache to keep a copy of the file too."""
+    weights = np.random.default_rng(seed).normal(size=(128, 4096)).astype(np.float32)
+    return tiny.saved(folder, trace(lambda x: x @ weights, {"x": X}), f"{seed}.onnx"), X @ weights
+
+
+def test_a_large_model_is_mapped_from_the_cache(tmp_path):
+    path, expected = large_model(tmp_path, 1)
+    os.utime(path, (1e9, 1e9))
+    first, second = (ulna.load(path, cache_dir=tmp_path / "cache") for _ in range(2))
+    assert len(entries(tmp_path / "cache")) == 2
+    assert str(path) not in Path("/proc/self/maps").read_text()
+    path.write_bytes(b"")
+    shutil.rmtree(tmp_path / "cache")
+    for session in (first, second, pickle.loads(pickle.dumps(second))):
+        assert ulna.difference(session(X), expected).agrees
+
+
+def test_what_was_used_longest_ago_makes_room(tmp_path):
+    cache, limit = tmp_path / "cache", 9 * 2**20
+    a, b, c = (large_model(tmp_path, seed) for seed in range(3))
+    check(*a, cache, cache_limit=limit)
+    kept = entries(cache)
+    for model in (b, a, c):
+        settle()
+        check(*model, cache, cache_limit=limit)
+        assert sum(file.stat().st_size for file in cache.iterdir()) <= limit
+    assert len(entries(cache)) == 4
+    assert kept.items() <= entries(cache).items()
+
+
+def test_only_entries_are_removed(model, tmp_path):
+    others = {tmp_path / "cache" / name for name in ("notes.txt", "0123456789abcdef" * 2, ".ulna")}
+    (tmp_path / "cache").mkdir()
+    for file in others:
+        file.write_bytes(bytes(100_000))
+    check(*model, tmp_path / "cache", cache_limit=70_000)
+    assert others <= set(entries(tmp_path / "cache"))
+    assert len(entries(tmp_path / "cache")) <= len(others) + 1
+
+
+def test_a_limit_of_nothing_keeps_nothing(model, tmp_path):
+    check(*model, tmp_path / "cache", cache_limit=0)
+    assert not list((tmp_path / "cache").iterdir())
+
+
+def test_drafts_are_cleared_away_unless_their_writers_live(model, tmp_path):
+    abandoned, live = tmp_path / ".ulna-1-0000abcd", tmp_path / ".ulna-1-0000ef01"
+    abandoned.write_bytes(b"half")
+    with live.open("wb") as draft:
+        fcntl.flock(draft, fcntl.LOCK_EX)
+        check(*model, tmp_path)
+    assert (abandoned.exists(), live.exists()) == (False, True)
+
+
+def test_the_entries_of_a_private_model_are_private(tmp_path):
+    path, expected = large_model(tmp_path, 1)
+    path.chmod(0o600)
+    check(path, expected, tmp_path / "cache")
+    assert {file.stat().st_mode & 0o777 for file in (tmp_path / "cache").iterdir()} == {0o600}

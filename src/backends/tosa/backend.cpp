@@ -42,7 +42,7 @@ class HandleFactory final : public TensorHandleFactory {
 
 /// Reads a blob as it would a file, and knows nothing else of the model.
 Graph read_graph(const Blob& blob) {
-  const Traceable code(import_model(MappedFile::copy_of(blob), {}));
+  const Traceable code(import_model(ModelFile::copy_of(blob), {}));
   std::vector<Shape> shapes;
   shapes.reserve(code.program.input_specs.size());
   for (const TensorSpec& input : code.program.input_specs) shapes.push_back(input.info.shape);
@@ -129,7 +129,7 @@ class TosaBackend final : public Backend {
 
   std::unique_ptr<Workload> make_workload(const NodeView& node) const override {
     // A blob has a new key in every process, so caching its weights would only fill the folder.
-    const WeightCache none({});
+    const WeightCache none{CacheFolder()};
     return std::make_unique<GraphWorkload>(*static_cast<const Blob*>(node.blob().get()), inner_);
   }
 

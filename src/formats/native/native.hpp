@@ -4,7 +4,7 @@
 #include <memory>
 #include <span>
 
-#include "base/mapped_file.hpp"
+#include "base/model_file.hpp"
 #include "program/program.hpp"
 
 // Ulna's own format, `.ulna`.
@@ -29,7 +29,7 @@ void write(const SavedModel& model, const std::filesystem::path& path);
 
 bool recognises(std::span<const std::byte> bytes);
 /// Checks every byte of the file.
-Program import_model(const std::shared_ptr<const MappedFile>& file, const LoadOptions& options);
+Program import_model(const std::shared_ptr<const ModelFile>& file, const LoadOptions& options);
 
 /// A node for each of the graph's.
 Program program_of(SavedModel model);

@@ -52,6 +52,7 @@ void add_state(const SavedModel& model, Program& program) {
     Program::SlotState& slot = program.slots[static_cast<size_t>(update.to[i])];
     slot.initial.constant = model.state[i];
     slot.variable = true;
+    slot.identity = Key::unique();
   }
   // An output may be a variable's old value, so each is copied first.
   instruction::Move keep{program.outputs, {}};

@@ -25,7 +25,7 @@ Plain read_plain(Bytes bytes) {
   return value;
 }
 
-Header verified_header(const MappedFile& file) {
+Header verified_header(const ModelFile& file) {
   const Bytes bytes = file.bytes();
   constexpr size_t least_size = sizeof(Header) + sizeof(uint64_t);
   constexpr std::string_view remedy = "copy it again as a binary file, or save the model again";
@@ -44,8 +44,7 @@ Header verified_header(const MappedFile& file) {
   constexpr size_t chunk_size = size_t{4} << 20;
   for (Bytes rest = bytes.first(bytes.size() - sizeof(uint64_t)); !rest.empty();) {
     const Bytes chunk = rest.first(std::min(chunk_size, rest.size()));
-    checksum.add(chunk);
-    file.release_pages(chunk);
+    checksum.add(file.consume(chunk).bytes);
     rest = rest.subspan(chunk.size());
   }
   check_model(checksum.value() == read_plain<uint64_t>(bytes.last(sizeof(uint64_t))),
@@ -69,7 +68,7 @@ DataType type_named(std::string_view name) {
 
 class Reader : flat::Copier {
  public:
-  Reader(std::shared_ptr<const MappedFile> file, const Header& header)
+  Reader(std::shared_ptr<const ModelFile> file, const Header& header)
       : Copier(file->bytes().size()),
         file_(std::move(file)),
         stored_(verified_root(file_->bytes().subspan(sizeof header, header.structure_bytes))),
@@ -114,7 +113,7 @@ class Reader : flat::Copier {
     const auto is_truth = [](std::byte x) { return x <= std::byte{1}; };
     check_model(info.type != DataType::boolean || std::ranges::all_of(range, is_truth),
                 "it holds a boolean that is neither 0 nor 1");
-    return Constant::mapped(file_, range, size_of(info.type));
+    return Constant::stored(file_, range, size_of(info.type));
   }
 
   void read_tensor(const wire::Tensor& tensor) {
@@ -167,7 +166,7 @@ class Reader : flat::Copier {
     return id_of(port.tensor());
   }
 
-  std::shared_ptr<const MappedFile> file_;
+  std::shared_ptr<const ModelFile> file_;
   const wire::Model& stored_;
   Bytes data_;
   SavedModel model_;
@@ -181,7 +180,7 @@ bool recognises(Bytes bytes) {
   return bytes.size() >= name.size() && std::ranges::equal(bytes.first(name.size()), name);
 }
 
-Program import_model(const std::shared_ptr<const MappedFile>& file, const LoadOptions& options) {
+Program import_model(const std::shared_ptr<const ModelFile>& file, const LoadOptions& options) {
   check_argument(options.signature.empty(), "a saved model has no signatures, so {} can't be run",
                  quote(options.signature));
   Program program = program_of(Reader(file, verified_header(*file)).read());

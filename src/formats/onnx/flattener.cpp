@@ -88,7 +88,7 @@ void check_signature(const Operator& entry, const NodeReader& reader) {
 
 class Flattener {
  public:
-  Flattener(const ModelProto& model, const std::shared_ptr<const MappedFile>& file,
+  Flattener(const ModelProto& model, const std::shared_ptr<const ModelFile>& file,
             const LoadOptions& options, Refusals& refusals)
       : options_(options), refusals_(refusals), tensors_(file) {
     for (const FunctionProto& function : model.functions) {
@@ -105,7 +105,7 @@ class Flattener {
       if (outlines_.contains(slot)) refusals_.add("an output", "sequence type");
     }
     if (refusals_.empty()) bind_lowerings(program_, std::move(read_nodes_));
-    program_.has_other_files = tensors_.has_read_other_files();
+    program_.data_files = tensors_.data_files();
     return std::move(program_);
   }
 
@@ -421,7 +421,7 @@ std::vector<const ValueInfoProto*> free_inputs(const GraphProto& graph) {
   return inputs;
 }
 
-Program flatten(const ModelProto& model, const std::shared_ptr<const MappedFile>& file,
+Program flatten(const ModelProto& model, const std::shared_ptr<const ModelFile>& file,
                 const LoadOptions& options, Refusals& refusals) {
   return Flattener(model, file, options, refusals).run(model);
 }

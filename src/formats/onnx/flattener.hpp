@@ -4,7 +4,7 @@
 
 #include <ulna/model.hpp>
 
-#include "base/mapped_file.hpp"
+#include "base/model_file.hpp"
 #include "formats/common/refusals.hpp"
 #include "formats/onnx/proto.hpp"
 #include "program/program.hpp"
@@ -14,7 +14,7 @@ namespace ulna::onnx {
 /// Turns a model's graph, its subgraphs and the functions that it calls into one list of
 /// instructions. Its inputs are those of the graph's that have no initializer. What is unsupported
 /// is added to `refusals`, and the program is then incomplete.
-Program flatten(const ModelProto& model, const std::shared_ptr<const MappedFile>& file,
+Program flatten(const ModelProto& model, const std::shared_ptr<const ModelFile>& file,
                 const LoadOptions& options, Refusals& refusals);
 
 /// The inputs that the caller must supply. Old files also list their weights as inputs.

@@ -37,7 +37,7 @@ bool recognises(std::span<const std::byte> bytes) {
   return starts_like_model(bytes);
 }
 
-Program import_model(const std::shared_ptr<const MappedFile>& file, const LoadOptions& options) {
+Program import_model(const std::shared_ptr<const ModelFile>& file, const LoadOptions& options) {
   check_argument(options.signature.empty(), "ONNX models have no signatures, so {} can't be run",
                  quote(options.signature));
   const ModelProto model = parse_model(file->bytes());

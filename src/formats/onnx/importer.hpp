@@ -7,7 +7,7 @@
 
 #include <ulna/model.hpp>
 
-#include "base/mapped_file.hpp"
+#include "base/model_file.hpp"
 #include "formats/common/support.hpp"
 #include "program/program.hpp"
 
@@ -18,7 +18,7 @@ bool recognises(std::span<const std::byte> bytes);
 
 /// Verifies the file and every node in it. All that is unsupported is listed in one error.
 /// The caller adds the file's name to errors.
-Program import_model(const std::shared_ptr<const MappedFile>& file, const LoadOptions& options);
+Program import_model(const std::shared_ptr<const ModelFile>& file, const LoadOptions& options);
 
 /// Sorted by name, which is `domain:name` outside ONNX's own domain.
 std::vector<OperatorSupport> supported_operators();

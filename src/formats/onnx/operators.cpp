@@ -43,7 +43,8 @@ Term tabulate(const Context& c, const Lower& function) {
 }  // namespace
 
 std::span<const Operator> all_operators() {
-  static const std::vector<Operator> operators = gather_families();
+  // Never destroyed, because another thread may be loading while the process exits.
+  static const auto& operators = *new std::vector<Operator>(gather_families());
   return operators;
 }
 

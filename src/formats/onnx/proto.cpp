@@ -302,7 +302,7 @@ bool starts_like_model(Bytes bytes) {
       has_graph |= fields.number() == graph;
     }
   } catch (const protozero::end_of_buffer_exception&) {
-    return has_version;
+    return has_version || has_graph;
   } catch (const protozero::exception&) {
     return false;
   }

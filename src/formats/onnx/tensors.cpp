@@ -151,6 +151,12 @@ Value TensorReader::read(const SparseTensorProto& tensor) {
   return {info, Constant::derived(key, size, std::move(fill))};
 }
 
+std::vector<std::shared_ptr<const ModelFile>> TensorReader::data_files() const {
+  std::vector<std::shared_ptr<const ModelFile>> files;
+  for (const auto& [location, file] : external_files_) files.push_back(file);
+  return files;
+}
+
 Constant TensorReader::stored_bytes(const TensorProto& tensor, DataType type, size_t size) {
   const size_t width = size_of(type);
   const auto check_size = [size](size_t stored) {
@@ -160,7 +166,7 @@ Constant TensorReader::stored_bytes(const TensorProto& tensor, DataType type, si
   if (tensor.raw_data || tensor.float_data.size() == 1) {
     const Bytes bytes = tensor.raw_data ? *tensor.raw_data : tensor.float_data.front();
     check_size(bytes.size());
-    return Constant::mapped(file_, bytes, width);
+    return Constant::stored(file_, bytes, width);
   }
 
   std::vector<std::byte> bytes;
@@ -180,9 +186,14 @@ Constant TensorReader::stored_bytes(const TensorProto& tensor, DataType type, si
 Constant TensorReader::external_bytes(const TensorProto& tensor, size_t size, size_t alignment) {
   const auto location = tensor.external_data.find("location");
   check_model(location != tensor.external_data.end(), "its external data has no location");
-  std::shared_ptr<const MappedFile>& file = external_files_[location->second];
-  if (!file)
-    file = MappedFile::open(external_path(file_->path(), location->second), file_->cache());
+  std::shared_ptr<const ModelFile>& file = external_files_[location->second];
+  if (!file) {
+    std::filesystem::path path = external_path(file_->path(), location->second);
+    // A file may go by many names, and must be held only once.
+    const auto [known, added] = external_paths_.try_emplace(path);
+    if (added) known->second = ModelFile::read(InputFile(std::move(path)), file_->cache());
+    file = known->second;
+  }
 
   const size_t offset = external_number(tensor, "offset", 0);
   const size_t length = external_number(tensor, "length", size);
@@ -192,7 +203,7 @@ Constant TensorReader::external_bytes(const TensorProto& tensor, size_t size, si
   check_model(offset <= bytes.size() && size <= bytes.size() - offset,
               "it needs {} bytes at offset {} of {}, which has only {}; that file may be truncated",
               size, offset, quote(location->second), bytes.size());
-  return Constant::mapped(file, bytes.subspan(offset, size), alignment);
+  return Constant::stored(file, bytes.subspan(offset, size), alignment);
 }
 
 }  // namespace ulna::onnx

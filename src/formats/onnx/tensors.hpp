@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/mapped_file.hpp"
+#include "base/model_file.hpp"
 #include "formats/onnx/proto.hpp"
 #include "graph/graph.hpp"
 
@@ -25,21 +25,23 @@ constexpr bool is_4_bit(ElementType type) {
 /// The same as `data_type`, but 4-bit integers are held in 8 bits.
 DataType storage_type(ElementType type);
 
-/// Makes constants of a model's tensors, and leaves their bytes mapped wherever it can.
+/// Makes constants of a model's tensors, and leaves their bytes in place wherever it can.
 class TensorReader {
  public:
-  explicit TensorReader(std::shared_ptr<const MappedFile> file) : file_(std::move(file)) {}
+  explicit TensorReader(std::shared_ptr<const ModelFile> file) : file_(std::move(file)) {}
 
   Value read(const TensorProto& tensor);
   Value read(const SparseTensorProto& tensor);
-  bool has_read_other_files() const { return !external_files_.empty(); }
+  /// The external data that has been read, in the order of its locations.
+  std::vector<std::shared_ptr<const ModelFile>> data_files() const;
 
  private:
   Constant stored_bytes(const TensorProto& tensor, DataType type, size_t size);
   Constant external_bytes(const TensorProto& tensor, size_t size, size_t alignment);
 
-  std::shared_ptr<const MappedFile> file_;
-  std::map<std::string_view, std::shared_ptr<const MappedFile>> external_files_;
+  std::shared_ptr<const ModelFile> file_;
+  std::map<std::string_view, std::shared_ptr<const ModelFile>> external_files_;
+  std::map<std::filesystem::path, std::shared_ptr<const ModelFile>> external_paths_;
 };
 
 }  // namespace ulna::onnx

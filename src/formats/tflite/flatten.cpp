@@ -58,11 +58,16 @@ class Flattener {
             Program& program)
       : structure_(std::move(structure)), options_(options), program_(program) {}
 
-  void run(int64_t entry) {
+  Initialisers run(int64_t entry, const Initialisers* shared) && {
+    may_fold_ = shared == nullptr;
+    if (shared != nullptr) {
+      for (const int64_t body : *shared) fold_initialiser(body);
+    }
     for (const Declaration* tensor : subgraph_at(*structure_, entry).inputs) {
       program_.inputs.push_back(program_.add_slot(tensor->name));
     }
     program_.outputs = slots_of(call(entry, {program_.inputs.begin(), program_.inputs.end()}));
+    return std::move(folded_);
   }
 
  private:
@@ -114,9 +119,11 @@ class Flattener {
     check_model(tensor->data || tensor->variable || tensor->info.bytes() == 0,
                 "tensor {} is read before anything writes it", quote(tensor->name));
     const Constant data = tensor->data ? tensor->data : zeros(tensor->info);
-    return stored_[tensor] = tensor->variable
-                                 ? program_.add_variable(tensor->name, tensor->info, data)
-                                 : program_.add_constant(tensor->name, tensor->info, data);
+    if (!tensor->variable) {
+      return stored_[tensor] = program_.add_constant(tensor->name, tensor->info, data);
+    }
+    const Key identity = Key{}.with("tensor", reinterpret_cast<uintptr_t>(tensor));
+    return stored_[tensor] = program_.add_variable(tensor->name, tensor->info, data, identity);
   }
 
   static Slot slot_of(const Operand& operand) {
@@ -246,7 +253,8 @@ class Flattener {
   Slot variable(const VariableName& name, const Declaration& like, const Constant& data = {}) {
     const auto [entry, added] = variables_.try_emplace(name);
     if (added) {
-      entry->second = program_.add_variable(name.second, like.info, data ? data : zeros(like.info));
+      entry->second = program_.add_variable(name.second, like.info, data ? data : zeros(like.info),
+                                            Key{}.with("resource", name.first, name.second));
     }
     return entry->second;
   }
@@ -292,6 +300,13 @@ class Flattener {
     return true;
   }
 
+  bool fold_initialiser(int64_t body) {
+    if (!initialise_variables(subgraph_at(*structure_, body))) return false;
+    pending_calls_[body] = Slot::none;
+    folded_.push_back(body);
+    return true;
+  }
+
   Operands call_once(const Operator& node) {
     const int64_t body = node.settings.integer("body");
     const auto flag = [](bool value) {
@@ -299,8 +314,9 @@ class Flattener {
     };
     const TensorInfo info{DataType::boolean};
     const auto [pending, first] = pending_calls_.try_emplace(body, Slot::none);
-    if (first && (depth_ > 1 || !initialise_variables(subgraph_at(*structure_, body)))) {
-      pending->second = program_.add_variable("first run", info, flag(true));
+    if (first && (!may_fold_ || depth_ > 1 || !fold_initialiser(body))) {
+      pending->second =
+          program_.add_variable("first run", info, flag(true), Key{}.with("once", body));
     }
     if (pending->second == Slot::none) return {};
 
@@ -319,6 +335,8 @@ class Flattener {
   std::map<VariableName, Slot> variables_;
   /// By subgraph: whether CALL_ONCE has yet to run it, or none if it never needs to.
   std::map<int64_t, Slot> pending_calls_;
+  bool may_fold_ = true;
+  Initialisers folded_;
   int depth_ = 0;
   int64_t expanded_bytes_ = 0;
 };
@@ -339,12 +357,13 @@ std::span<const Rule> control_rules() {
   return rules;
 }
 
-void flatten(const std::shared_ptr<const Structure>& structure, int64_t entry,
-             const LoadOptions& options, Program& program) {
+Initialisers flatten(const std::shared_ptr<const Structure>& structure, int64_t entry,
+                     const LoadOptions& options, const Initialisers* shared, Program& program) {
   const Refusals refusals = survey(*structure, entry, options, program.operators);
   if (!options.allow_unsupported) refusals.throw_if_any();
   program.unsupported = refusals.lines();
-  if (refusals.empty()) Flattener(structure, options, program).run(entry);
+  if (!refusals.empty()) return {};
+  return Flattener(structure, options, program).run(entry, shared);
 }
 
 }  // namespace ulna::tflite

@@ -43,20 +43,16 @@ std::vector<TensorSpec> specs_of(const Declarations& tensors,
   return specs;
 }
 
-}  // namespace
-
-bool recognises(std::span<const std::byte> bytes) {
-  return flat::has_identifier(bytes, "TFL3");
-}
-
-Program import_model(const std::shared_ptr<const MappedFile>& file, const LoadOptions& options) {
-  const std::shared_ptr<const Structure> structure = read_structure(file);
+Program import_signature(const std::shared_ptr<const ModelFile>& file,
+                         const std::shared_ptr<const Structure>& structure,
+                         const LoadOptions& options, const Initialisers* shared) {
   Program program;
   program.format = "TFLite";
   for (const Signature& signature : structure->signatures) {
     program.signatures.push_back(signature.name);
   }
   const Signature signature = select_signature(*structure, options.signature, program.signatures);
+  program.signature = signature.name;
   const Subgraph& entry = structure->subgraphs[signature.subgraph];
   program.input_specs = specs_of(entry.inputs, signature.inputs, true);
   program.output_specs = specs_of(entry.outputs, signature.outputs, false);
@@ -65,8 +61,23 @@ Program import_model(const std::shared_ptr<const MappedFile>& file, const LoadOp
       return read_metadata(*file, *structure, subgraph, part);
     };
   }
-  flatten(structure, signature.subgraph, options, program);
+  const Initialisers done = flatten(structure, signature.subgraph, options, shared, program);
+  program.with_signature = [file, structure, options, done](const std::string& name) {
+    LoadOptions chosen = options;
+    chosen.signature = name;
+    return import_signature(file, structure, chosen, &done);
+  };
   return program;
+}
+
+}  // namespace
+
+bool recognises(std::span<const std::byte> bytes) {
+  return flat::has_identifier(bytes, "TFL3");
+}
+
+Program import_model(const std::shared_ptr<const ModelFile>& file, const LoadOptions& options) {
+  return import_signature(file, read_structure(file), options, nullptr);
 }
 
 }  // namespace ulna::tflite

@@ -103,9 +103,8 @@ class MetadataReader {
 
 }  // namespace
 
-Metadata read_metadata(const MappedFile& file, const Structure& structure, size_t subgraph,
+Metadata read_metadata(const ModelFile& file, const Structure& structure, size_t subgraph,
                        MetadataPart part) {
-  file.check_unchanged();
   const std::span<const std::byte> buffer = *structure.metadata;
   check_intact(!buffer.empty() && buffer.size() < FLATBUFFERS_MAX_BUFFER_SIZE);
   // A buffer need not be aligned within the file.

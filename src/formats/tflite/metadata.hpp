@@ -2,14 +2,14 @@
 
 #include <ulna/model.hpp>
 
-#include "base/mapped_file.hpp"
+#include "base/model_file.hpp"
 #include "formats/tflite/structure.hpp"
 
 namespace ulna::tflite {
 
 /// What `structure.metadata` says of one subgraph. Its labels are in a zip archive at the end of
 /// the file.
-Metadata read_metadata(const MappedFile& file, const Structure& structure, size_t subgraph,
+Metadata read_metadata(const ModelFile& file, const Structure& structure, size_t subgraph,
                        MetadataPart part);
 
 }  // namespace ulna::tflite

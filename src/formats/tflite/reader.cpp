@@ -69,7 +69,7 @@ const wire::Model& verified_root(std::span<const std::byte> bytes) {
 
 class Reader : flat::Copier {
  public:
-  explicit Reader(std::shared_ptr<const MappedFile> file)
+  explicit Reader(std::shared_ptr<const ModelFile> file)
       : Copier(file->bytes().size()),
         file_(std::move(file)),
         model_(verified_root(file_->bytes())) {}
@@ -186,9 +186,9 @@ class Reader : flat::Copier {
     if (source.sparsity() != nullptr) {
       check_supported(stored.packed_bits == 0, "sparse {} tensors", stored.name);
       tensor.data =
-          densified(Constant::mapped(file_, range, 1), info, read_layout(*source.sparsity()));
+          densified(Constant::stored(file_, range, 1), info, read_layout(*source.sparsity()));
     } else if (stored.packed_bits != 0) {
-      tensor.data = unpacked(Constant::mapped(file_, range, 1), info, stored.packed_bits);
+      tensor.data = unpacked(Constant::stored(file_, range, 1), info, stored.packed_bits);
     } else {
       check_model(range.size() >= info.bytes(), "{} takes {} bytes, but its buffer has {}", info,
                   info.bytes(), range.size());
@@ -197,7 +197,7 @@ class Reader : flat::Copier {
       check_model(info.type != DataType::boolean ||
                       std::ranges::all_of(range, [](std::byte x) { return x <= std::byte{1}; }),
                   "it holds a boolean that is neither 0 nor 1");
-      tensor.data = Constant::mapped(file_, range, size_of(info.type));
+      tensor.data = Constant::stored(file_, range, size_of(info.type));
     }
   }
 
@@ -396,7 +396,7 @@ class Reader : flat::Copier {
                                       read_aliases(source.outputs(), all)});
   }
 
-  std::shared_ptr<const MappedFile> file_;
+  std::shared_ptr<const ModelFile> file_;
   const wire::Model& model_;
   std::shared_ptr<Structure> structure_ = std::make_shared<Structure>();
   /// By subgraph.
@@ -405,7 +405,7 @@ class Reader : flat::Copier {
 
 }  // namespace
 
-std::shared_ptr<const Structure> read_structure(const std::shared_ptr<const MappedFile>& file) {
+std::shared_ptr<const Structure> read_structure(const std::shared_ptr<const ModelFile>& file) {
   return Reader(file).read();
 }
 

@@ -5,13 +5,13 @@
 
 #include <ulna/model.hpp>
 
-#include "base/mapped_file.hpp"
+#include "base/model_file.hpp"
 #include "formats/tflite/structure.hpp"
 
 namespace ulna::tflite {
 
 /// Verifies a file, and copies all of it but the weights.
-std::shared_ptr<const Structure> read_structure(const std::shared_ptr<const MappedFile>& file);
+std::shared_ptr<const Structure> read_structure(const std::shared_ptr<const ModelFile>& file);
 
 /// The entries of custom options, if they are a well-formed FlexBuffers map.
 CustomAttributes read_custom_options(std::span<const std::byte> bytes);

@@ -10,7 +10,8 @@ namespace {
 
 /// In order of name.
 const std::vector<Rule>& all_rules() {
-  static const std::vector<Rule> rules = [] {
+  // Never destroyed, because another thread may be planning while the process exits.
+  static const auto& rules = *new std::vector<Rule>([] {
     std::vector<Rule> all;
     for (const std::span<const Rule> family :
          {activation_rules(), arithmetic_rules(), control_rules(), conversion_rules(),
@@ -20,7 +21,7 @@ const std::vector<Rule>& all_rules() {
     }
     std::ranges::sort(all, {}, &Rule::name);
     return all;
-  }();
+  }());
   return rules;
 }
 

@@ -40,7 +40,7 @@ std::vector<bool> find_unsigned(const Block& block) {
 
 class Importer {
  public:
-  Importer(const std::shared_ptr<const MappedFile>& file, const LoadOptions& options)
+  Importer(const std::shared_ptr<const ModelFile>& file, const LoadOptions& options)
       : options_(options), block_(std::make_shared<const Block>(read_block(file, refusals_))) {}
 
   Program import() && {
@@ -164,7 +164,7 @@ bool recognises(std::span<const std::byte> bytes) {
   return flat::has_identifier(bytes, "TOSA");
 }
 
-Program import_model(const std::shared_ptr<const MappedFile>& file, const LoadOptions& options) {
+Program import_model(const std::shared_ptr<const ModelFile>& file, const LoadOptions& options) {
   return Importer(file, options).import();
 }
 

@@ -6,7 +6,7 @@
 
 #include <ulna/model.hpp>
 
-#include "base/mapped_file.hpp"
+#include "base/model_file.hpp"
 #include "program/program.hpp"
 
 namespace ulna::tosa {
@@ -16,6 +16,6 @@ bool recognises(std::span<const std::byte> bytes);
 
 /// Verifies the file and every operator in it. All that is unsupported is listed in one error.
 /// The caller adds the file's name to errors.
-Program import_model(const std::shared_ptr<const MappedFile>& file, const LoadOptions& options);
+Program import_model(const std::shared_ptr<const ModelFile>& file, const LoadOptions& options);
 
 }  // namespace ulna::tosa

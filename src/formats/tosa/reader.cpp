@@ -112,7 +112,7 @@ void sort_operators(Block& block) {
 
 class Reader {
  public:
-  Reader(const std::shared_ptr<const MappedFile>& file, Refusals& refusals)
+  Reader(const std::shared_ptr<const ModelFile>& file, Refusals& refusals)
       : file_(file),
         refusals_(refusals),
         start_(reinterpret_cast<const uint8_t*>(file->bytes().data())),
@@ -223,7 +223,7 @@ class Reader {
     const bool packed = tensor.type == Type::int48;
     tensor.data = data.empty()
                       ? Constant::copy_of(data)
-                      : Constant::mapped(file_, data, packed ? 1 : stored_size(tensor.type));
+                      : Constant::stored(file_, data, packed ? 1 : stored_size(tensor.type));
     if (packed) tensor.data = unpacked_int48(tensor.data);
   }
 
@@ -303,7 +303,7 @@ class Reader {
     }
   }
 
-  const std::shared_ptr<const MappedFile>& file_;
+  const std::shared_ptr<const ModelFile>& file_;
   Refusals& refusals_;
   const uint8_t* start_;
   flatbuffers::Verifier verifier_;
@@ -316,7 +316,7 @@ class Reader {
 
 }  // namespace
 
-Block read_block(const std::shared_ptr<const MappedFile>& file, Refusals& refusals) {
+Block read_block(const std::shared_ptr<const ModelFile>& file, Refusals& refusals) {
   return Reader(file, refusals).read();
 }
 

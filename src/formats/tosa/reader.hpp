@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "base/mapped_file.hpp"
+#include "base/model_file.hpp"
 #include "formats/common/refusals.hpp"
 #include "formats/tosa/structure.hpp"
 
@@ -10,6 +10,6 @@ namespace ulna::tosa {
 
 /// Verifies a TOSA 1.0 file, and gives its main block. Tensors that only an extension allows are
 /// added to `refusals`, and the block is then fit only to be described.
-Block read_block(const std::shared_ptr<const MappedFile>& file, Refusals& refusals);
+Block read_block(const std::shared_ptr<const ModelFile>& file, Refusals& refusals);
 
 }  // namespace ulna::tosa

@@ -1,0 +1,100 @@
+#include "session/engine.hpp"
+
+#include <mutex>
+#include <utility>
+
+#include "base/fail.hpp"
+#include "program/watching.hpp"
+
+namespace ulna {
+namespace {
+
+std::vector<Buffer> hold_constants_of_runs(const Traceable& code) {
+  std::vector<Buffer> held;
+  const auto constant_in = [&](Slot slot) -> const Constant& {
+    return code.program.slots[index_of(slot)].initial.constant;
+  };
+  const auto hold = [&](Slot slot) {
+    if (constant_in(slot)) held.push_back(constant_in(slot).get());
+  };
+  std::ranges::for_each(code.program.outputs, hold);
+  std::ranges::for_each(code.flow.preset(), hold);
+  for (const Slot slot : code.flow.variables()) {
+    // Zeros are better made again at each reset.
+    if (constant_in(slot).is_stored()) hold(slot);
+  }
+  for (const Instruction& step : code.program.instructions) {
+    if (const auto* append = std::get_if<instruction::Append>(&step)) hold(append->item);
+  }
+  return held;
+}
+
+}  // namespace
+
+Engine::Engine(Model model, Options options, Terms terms)
+    : model_(std::move(model)),
+      options_(std::move(options)),
+      terms_(std::move(terms)),
+      shapes_(choose_shapes(model_.inputs(), options_)),
+      held_(hold_constants_of_runs(code())),
+      stages_(code(), options_, ModelAccess::cache(model_)) {}
+
+void Engine::interpret(FunctionRef<void(Interpreter&)> work) {
+  std::unique_ptr<Interpreter> interpreter = take_interpreter();
+  work(*interpreter);
+  interpreter->clear();
+  const std::scoped_lock lock(mutex_);
+  idle_.push_back(std::move(interpreter));
+}
+
+std::unique_ptr<Interpreter> Engine::take_interpreter() {
+  if (const std::scoped_lock lock(mutex_); !idle_.empty()) {
+    std::unique_ptr<Interpreter> interpreter = std::move(idle_.back());
+    idle_.pop_back();
+    return interpreter;
+  }
+  return std::make_unique<Interpreter>(code(), stages_);
+}
+
+std::shared_ptr<Engine> Engine::watching(const std::vector<std::string>& names) {
+  if (const std::scoped_lock lock(mutex_); watching_ && names == watched_) return watching_;
+  const auto made = std::make_shared<Engine>(
+      ModelAccess::with_program(model_, with_watches(code(), names)), options_, terms_);
+  std::shared_ptr<Engine> replaced;  // Freed after the lock is.
+  std::vector<std::string> watched = names;
+  const std::scoped_lock lock(mutex_);
+  replaced = std::exchange(watching_, made);
+  watched_.swap(watched);
+  return made;
+}
+
+std::string Engine::describe(FunctionRef<Shape(size_t)> shape_of) const {
+  std::vector<std::string> chosen;
+  for (size_t i = 0; i < model_.inputs().size(); ++i) {
+    const TensorSpec& spec = model_.inputs()[i];
+    if (!has_fixed_shape(spec)) chosen.push_back(text("{} {}", quote(spec.name), shape_of(i)));
+  }
+  const std::string& name = ModelAccess::name(model_);
+  return chosen.empty() ? name : text("{}, given {}", name, join(chosen));
+}
+
+std::shared_ptr<Engine> Signatures::engine_for(const std::string& name) {
+  const Program& first = first_->code().program;
+  check_argument(std::ranges::count(first.signatures, name) > 0,
+                 "there is no signature {}; the model has {}", quote(name),
+                 first.signatures.empty() ? "none" : join(first.signatures));
+  if (name == first.signature) return first_;
+  if (const std::scoped_lock lock(mutex_); others_.contains(name)) return others_[name];
+
+  Model model = ModelAccess::with_program(first_->model(), first.with_signature(name));
+  check_supported(model.unsupported().empty(), "Ulna doesn't support {}",
+                  join(model.unsupported(), "; "));
+  Options options = first_->options();
+  // Those name the inputs of the first.
+  options.shapes.clear();
+  const auto made = std::make_shared<Engine>(std::move(model), std::move(options), first_->terms());
+  const std::scoped_lock lock(mutex_);
+  return others_.try_emplace(name, made).first->second;
+}
+
+}  // namespace ulna
