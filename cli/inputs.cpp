@@ -100,7 +100,7 @@ Model load_model(const ModelArguments& arguments, bool allow_unsupported) {
 Destinations destinations_of(const Model& model, const ModelArguments& arguments,
                              const std::vector<std::optional<std::string>>& other_files) {
   Destinations destinations;
-  destinations.protect(arguments.path);
+  for (const auto& path : model.files()) destinations.protect(path);
   for (const auto& path : arguments.options.backend_paths) destinations.protect(path);
   for (const auto& files : {Ports::inputs(model).assign(arguments.inputs), other_files}) {
     for (const std::optional<std::string>& file : files) {

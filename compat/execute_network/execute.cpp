@@ -140,7 +140,7 @@ class Executor {
 
   void claim_files() const {
     cli::Destinations destinations;
-    destinations.protect(job_.model);
+    for (const auto& path : model_.files()) destinations.protect(path);
     for (const auto& files : {input_files_, comparison_files_}) {
       for (const std::string& file : files) destinations.protect(file);
     }

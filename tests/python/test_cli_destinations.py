@@ -1,7 +1,10 @@
 """What the commands write, and what they refuse to write over."""
 
+import json
 import os
 import shutil
+import stat
+import threading
 
 import numpy as np
 import onnx
@@ -116,7 +119,7 @@ def test_nor_are_labels_or_external_data(refusal, folder):
     assert "reads it" in refusal("run", "net.onnx", "x.npy", "--labels", "y.npy", "--output", ".")
     model = onnx.load(tiny.DEMO / "digits.onnx")
     onnx.save(model, "split.onnx", save_as_external_data=True, location="weights.json")
-    assert "weights.json" in refusal("profile", "split.onnx", "--trace", "weights.json")
+    assert "reads it" in refusal("profile", "split.onnx", "--trace", "weights.json")
 
 
 def test_a_reproducer_replaces_only_an_earlier_one(cli, refusal):
@@ -140,14 +143,47 @@ def test_one_bad_place_stops_every_write(refusal, place):
 
 
 @each_writer
-def test_an_earlier_result_is_replaced(cli, folder, name, command):
+def test_an_earlier_result_is_replaced_and_keeps_its_mode(cli, folder, name, command):
     file = tiny.saved(folder, b'{"old": true}', name)
+    file.chmod(0o600)
     for _ in range(2):
         cli(*command)
         assert b'"old"' not in file.read_bytes()
+        assert stat.S_IMODE(file.stat().st_mode) == 0o600
 
 
 @pytest.mark.parametrize("flag", ["--html", "--trace"])
 def test_an_earlier_report_is_known_under_any_name(cli, flag):
     for _ in range(2):
         cli("profile", "net.onnx", "--runs", 1, flag, "report")
+
+
+@each_writer
+def test_a_link_is_written_through(cli, folder, name, command):
+    os.symlink("target", name)
+    for _ in range(2):
+        cli(*command)
+        assert os.readlink(name) == "target"
+        assert (folder / "target").stat().st_size > 0
+
+
+@each_writer
+def test_a_pipe_is_written_through(cli, folder, name, command):
+    os.mkfifo(pipe := folder / name)
+    received = []
+    reader = threading.Thread(target=lambda: received.append(pipe.read_bytes()), daemon=True)
+    reader.start()
+    cli(*command, timeout=60)
+    reader.join(60)
+    assert pipe.is_fifo()
+    pipe.unlink()
+    cli(*command)
+    # A report's times differ from run to run.
+    length = 16 if command[0] == "profile" else None
+    assert received[0][:length] == pipe.read_bytes()[:length]
+
+
+def test_a_report_may_go_to_standard_output_or_nowhere(cli):
+    done = cli("profile", "net.onnx", "--runs", 1, "--trace", "/dev/stdout", "--html", os.devnull)
+    assert json.loads(done.stdout)["traceEvents"]
+    assert "Total" in done.stderr
