@@ -109,6 +109,18 @@ Reader count_into(Count& count, const char* flag, int least) {
   };
 }
 
+void add_size(CLI::App& command, const char* flag, const char* help,
+              const std::function<void(int64_t)>& take) {
+  add(command, flag, "SIZE", help,
+      [flag, take](const std::string& size) {
+        const int64_t bytes = parse_number<int64_t>(size).value_or(0);
+        if (bytes == 0) throw UsageError(text("{} takes a size above 0", std::string_view(flag)));
+        take(bytes);
+      })
+      ->transform(CLI::AsSizeValue(false).description(""))
+      ->transform([](const std::string& size) { return size.starts_with('-') ? "0" : size; });
+}
+
 class CommandLine {
  public:
   CommandLine() {
@@ -171,18 +183,15 @@ class CommandLine {
         [this](auto& signature) { arguments_.load.signature = signature; });
     add(command, "--cache-dir", "DIR", "Keep packed weights there, for later runs to map",
         [this](auto& folder) { arguments_.load.cache_dir = folder; });
+    add_size(command, "--cache-limit", "The most that --cache-dir may hold (default: 4G)",
+             [this](int64_t bytes) { arguments_.load.cache_limit = bytes; });
     add_repeated(command, "--backend-option", "BACKEND.NAME=VALUE", "An option of one back end",
                  [&](auto& argument) { read_backend_option(argument, options); });
     add(command, "--memory-strategy", "NAME", "How tensors share memory (default: offsets)",
         [&](auto& strategy) { options.memory_strategy = strategies_.at(strategy); })
         ->check(CLI::IsMember(strategies_));
-    add(command, "--memory-limit", "SIZE", "Refuse work that needs more, such as 512M",
-        [&](auto& bytes) {
-          options.memory_limit = parse_number<int64_t>(bytes).value_or(0);
-          if (options.memory_limit == 0) throw UsageError("--memory-limit takes a size above 0");
-        })
-        ->transform(CLI::AsSizeValue(false).description(""))
-        ->transform([](const std::string& size) { return size.starts_with('-') ? "0" : size; });
+    add_size(command, "--memory-limit", "Refuse work that needs more, such as 512M",
+             [&](int64_t bytes) { options.memory_limit = bytes; });
     return command;
   }
 

@@ -156,6 +156,12 @@ def test_only_entries_are_removed(model, tmp_path):
     assert len(entries(tmp_path / "cache")) <= len(others) + 1
 
 
+def test_the_command_takes_a_limit(model, tmp_path, cli):
+    cli("bench", model[0], "--runs", 1, "--cache-dir", tmp_path / "cache", "--cache-limit", "100K")
+    assert len(entries(tmp_path / "cache")) == 1
+    cli("bench", model[0], "--cache-limit", "plenty", status=2)
+
+
 def test_a_limit_of_nothing_keeps_nothing(model, tmp_path):
     check(*model, tmp_path / "cache", cache_limit=0)
     assert not list((tmp_path / "cache").iterdir())
