@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/fail.hpp"
+#include "base/interruptible.hpp"
 #include "formats/common/indices.hpp"
 #include "formats/tosa/operators/operators.hpp"
 
@@ -34,7 +35,7 @@ ValueId distinct(Builder& b, ValueId indices) {
     for (size_t first = 0; first < given.size(); first += width) {
       const std::span row = results.subspan(first, width);
       std::ranges::copy(given.subspan(first, width), row.begin());
-      std::ranges::sort(row);
+      std::ranges::sort(row, interruptible(std::less()));
       const auto twice = std::ranges::adjacent_find(row);
       if (twice != row.end()) {
         fail(ErrorKind::invalid_argument, "it has index {} twice, which TOSA forbids", *twice);
