@@ -56,6 +56,22 @@ void signature_into(Runner* self, Runner& original, const std::string& name) {
   new (self) Runner(without_gil([&] { return original.session().with_signature(name); }));
 }
 
+/// Whether a DLPack capsule says that it must not be written to, or holds only a copy.
+bool is_marked_read_only(nb::handle capsule) {
+  struct VersionedTensor {
+    uint32_t major;
+    uint32_t minor;
+    void* context;
+    void (*deleter)(void*);
+    uint64_t flags;
+  };
+  constexpr const char* name = "dltensor_versioned";
+  constexpr uint64_t read_only_or_copied = 0b11;
+  if (PyCapsule_IsValid(capsule.ptr(), name) == 0) return false;
+  const auto* tensor = static_cast<VersionedTensor*>(PyCapsule_GetPointer(capsule.ptr(), name));
+  return (tensor->flags & read_only_or_copied) != 0;
+}
+
 void define_runner(nb::module_& module) {
   nb::class_<Runner> runner(module, "Runner");
   define_tools(module, runner);
@@ -109,6 +125,7 @@ void define_module(nb::module_& module) {
   module.def("backends",
              [](nb::handle paths) { return to_records(list_backends(to_paths(paths))); });
   module.def("instruction_sets", instruction_sets);
+  module.def("is_marked_read_only", is_marked_read_only);
   module.def("version", version);
 }
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ulna import _native
 from ulna._errors import InvalidArgumentError, UnsupportedError
 from ulna._types import Array, TensorSpec
 
@@ -86,12 +87,12 @@ def _is_dlpack(value: object) -> bool:
 
 
 def _exports_as_writable(tensor: Any) -> bool:
-    """DLPack's older form has no flag, so a library refuses it for data that is read-only."""
     try:
-        tensor.__dlpack__()
-    except (BufferError, TypeError):
-        return False
-    return True
+        capsule = tensor.__dlpack__(max_version=(1, 0))
+    except TypeError:
+        # DLPack's older form has no flag. A library refuses it for data that is read-only.
+        return True
+    return not _native.is_marked_read_only(capsule)
 
 
 def _names(specs: Iterable[TensorSpec]) -> str:

@@ -105,6 +105,9 @@ class Session(_native.Runner):
         first, signature = self._origin
         return Session(first.clone(), signature)
 
+    def __copy__(self) -> "Session":
+        return self.clone()
+
     def with_signature(self, name: str) -> "Session":
         """A session for one of `signatures`, which shares this one's weights and state.
 

@@ -10,7 +10,14 @@ namespace ulna {
 namespace {
 
 thread_local Call* innermost = nullptr;
-thread_local uint64_t calls_made = 0;
+
+/// Each thread counts from a start of its own, so that calls share no counter.
+uint64_t next_number() {
+  static std::atomic<uint64_t> threads = 0;
+  thread_local uint64_t number = 0;
+  if (number == 0) number = ++threads << 32;
+  return ++number;
+}
 
 /// Good to a few milliseconds, and far cheaper to read than the standard clocks.
 std::chrono::nanoseconds coarse_time() {
@@ -30,7 +37,7 @@ Call::Call(const Terms& terms, const std::atomic<uint64_t>* cancellations)
     : terms_(terms),
       cancellations_(cancellations),
       cancellations_before_(cancellations != nullptr ? cancellations->load() : 0),
-      number_(++calls_made),
+      number_(next_number()),
       outer_(std::exchange(innermost, this)) {
   if (terms.should_stop) next_question_ = coarse_time() + patience;
 }

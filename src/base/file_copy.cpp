@@ -87,7 +87,7 @@ FileCopy::Run FileCopy::find_run(Run bounds, Test test) const {
   return {first, end};
 }
 
-void FileCopy::pin(Bytes range) {
+bool FileCopy::pin(Bytes range) {
   const Run run = blocks_under(range);
   bool whole = true;
   {
@@ -103,6 +103,7 @@ void FileCopy::pin(Bytes range) {
     unpin(range, false);
     throw;
   }
+  return !whole;
 }
 
 void FileCopy::restore(Run bounds) {
@@ -132,9 +133,10 @@ void FileCopy::restore(Run bounds) {
 
 void FileCopy::unpin(Bytes range, bool drop) noexcept {
   const Run run = blocks_under(range);
+  drop = drop && range.size() >= least_dropped && file_ && !file_->was_written();
   const std::scoped_lock lock(mutex_);
   for (size_t i = run.first; i < run.end; ++i) --blocks_[i].pins;
-  if (!drop || range.size() < least_dropped) return;
+  if (!drop) return;
 
   // The blocks at the ends may hold parts of its neighbours.
   const auto next_idle = [&](size_t from) {

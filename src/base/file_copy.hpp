@@ -32,10 +32,11 @@ class FileCopy {
   /// Parts that are dropped read as zeros.
   Bytes bytes() const { return {pages_.get(), size_}; }
 
-  /// Makes `range` whole, and keeps it so until `unpin`. Throws `io` if that needs the file, and
-  /// the file has changed there.
-  void pin(Bytes range);
-  /// With `drop`, this frees as much of the range as nobody else has pinned.
+  /// Makes `range` whole, and keeps it so until `unpin`. Says whether that needed the file, and
+  /// throws `io` if the file has changed there.
+  bool pin(Bytes range);
+  /// With `drop`, this frees as much of the range as nobody else has pinned, unless the file
+  /// has been written to, and so may no longer have it.
   void unpin(Bytes range, bool drop) noexcept;
 
  private:

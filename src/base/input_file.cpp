@@ -46,8 +46,9 @@ InputFile::InputFile(std::filesystem::path path) : path_(std::move(path)) {
 
 bool InputFile::was_written() const {
   struct stat status{};
-  if (fstat(descriptor_.get(), &status) != 0) fail_from_errno();
-  return status.st_size != stamp_.size || stamp_of(status).modified != stamp_.modified;
+  if (fstat(descriptor_.get(), &status) != 0) return true;
+  const FileStamp now = stamp_of(status);
+  return now.size != stamp_.size || now.modified != stamp_.modified;
 }
 
 bool InputFile::read(size_t offset, std::span<std::byte> bytes) const {

@@ -1,6 +1,7 @@
 #include "base/model_file.hpp"
 
 #include "base/file_copy.hpp"
+#include "base/recent_reads.hpp"
 
 namespace ulna {
 namespace {
@@ -18,9 +19,10 @@ Key name_of_copy(uint64_t digest) {
 class ModelFile::Lease {
  public:
   Lease(std::shared_ptr<const ModelFile> file, Bytes range, bool consumes)
-      : file_(std::move(file)), range_(range), consumes_(consumes) {
-    if (file_->copy_) file_->copy_->pin(range_);
-  }
+      : file_(std::move(file)),
+        range_(range),
+        consumes_(consumes),
+        was_read_back_(file_->copy_ && file_->copy_->pin(range_)) {}
   Lease(const Lease&) = delete;
   Lease& operator=(const Lease&) = delete;
   ~Lease() {
@@ -31,10 +33,13 @@ class ModelFile::Lease {
     }
   }
 
+  bool was_read_back() const { return was_read_back_; }
+
  private:
   std::shared_ptr<const ModelFile> file_;
   Bytes range_;
   bool consumes_;
+  bool was_read_back_;
 };
 
 std::shared_ptr<const ModelFile> ModelFile::read(InputFile file, const CacheFolder& cache) {
@@ -98,7 +103,10 @@ Buffer ModelFile::hold(Bytes range) const {
 }
 
 Buffer ModelFile::consume(Bytes range) const {
-  return {range, std::make_shared<const Lease>(shared_from_this(), range, true)};
+  const auto lease = std::make_shared<const Lease>(shared_from_this(), range, true);
+  Buffer buffer{range, lease};
+  if (range.size() >= FileCopy::least_dropped) RecentReads::note(buffer, lease->was_read_back());
+  return buffer;
 }
 
 }  // namespace ulna

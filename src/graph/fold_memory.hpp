@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstddef>
+#include <cstring>
+#include <span>
 #include <unordered_map>
 #include <vector>
 
@@ -24,8 +26,23 @@ class FoldMemory {
   static void hold(const Tensor& operand);
   /// The constant that had this key last time, or else what `make` gives.
   static Constant recall(const Key& key, FunctionRef<Constant()> make);
+  /// What `find` learns from a constant's bytes. No later plan asks it again for the same key, so
+  /// none needs those bytes for it.
+  template <class Find>
+  static auto fact(const Key& key, Find find) {
+    decltype(find()) value{};
+    const Constant known = recall_fact(key, [&] {
+      value = find();
+      return Constant::copy_of(std::as_bytes(std::span(&value, 1)));
+    });
+    std::memcpy(&value, known.get().bytes.data(), sizeof value);
+    return value;
+  }
 
  private:
+  static Constant recall_fact(const Key& key, FunctionRef<Constant()> make);
+
+  std::unordered_map<Key, Constant, Key::Hash> facts_;
   std::vector<Tensor> operands_;
   size_t operand_bytes_ = 0;
   std::unordered_map<Key, Constant, Key::Hash> results_;
@@ -33,7 +50,8 @@ class FoldMemory {
 
 class FoldMemory::Scope {
  public:
-  explicit Scope(FoldMemory& memory);
+  /// Unless shapes are known to change, only facts are worth their memory.
+  Scope(FoldMemory& memory, bool shapes_change);
   Scope(const Scope&) = delete;
   Scope& operator=(const Scope&) = delete;
   ~Scope();
@@ -44,6 +62,7 @@ class FoldMemory::Scope {
   Scope* const outer_;
   FoldMemory previous_;
   FoldMemory& memory_;
+  bool shapes_change_;
 };
 
 }  // namespace ulna

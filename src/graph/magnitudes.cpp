@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 
 #include "base/call.hpp"
 #include "base/data_type.hpp"
@@ -33,13 +32,7 @@ Magnitudes measure_magnitudes(const Value& constant) {
 
 Magnitudes magnitudes_of(const Value& constant) {
   const Key key = constant.constant.key().with(std::string_view("magnitudes"), constant.info.type);
-  const Constant answer = FoldMemory::recall(key, [&] {
-    const Magnitudes range = measure_magnitudes(constant);
-    return Constant::copy_of(std::as_bytes(std::span(&range, 1)));
-  });
-  Magnitudes range;
-  std::memcpy(&range, answer.get().bytes.data(), sizeof range);
-  return range;
+  return FoldMemory::fact(key, [&] { return measure_magnitudes(constant); });
 }
 
 }  // namespace ulna

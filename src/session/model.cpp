@@ -103,6 +103,17 @@ void ModelAccess::check_runnable(const Model& model) {
                   join(model.unsupported(), "; "));
 }
 
+CacheFolder ModelAccess::cache(const Model& model) {
+  if (!model.state_->file || !model.state_->file->cache()) return CacheFolder();
+  CacheFolder folder = model.state_->file->cache();
+  for (const auto& data : code(model).program.data_files) {
+    std::error_code gone;
+    const std::filesystem::perms mode = std::filesystem::status(data->path(), gone).permissions();
+    folder = folder.as_private_as(gone ? std::filesystem::perms::none : mode);
+  }
+  return folder;
+}
+
 Model::Model(std::shared_ptr<const State> state) : state_(std::move(state)) {}
 
 Model Model::load(const std::filesystem::path& path, const LoadOptions& options) try {

@@ -34,9 +34,8 @@ struct ModelAccess {
 
   static const std::string& name(const Model& model) { return model.state_->name; }
   static const Traceable& code(const Model& model) { return model.state_->code; }
-  static CacheFolder cache(const Model& model) {
-    return model.state_->file ? model.state_->file->cache() : CacheFolder();
-  }
+  /// Where to keep what is derived from it, as privately as the most private of its files.
+  static CacheFolder cache(const Model& model);
 };
 
 }  // namespace ulna

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "base/fail.hpp"
+#include "base/recent_reads.hpp"
 #include "graph/weight_cache.hpp"
 #include "passes/passes.hpp"
 #include "registry/registry.hpp"
@@ -102,22 +103,34 @@ void StageCache::leave_room() {
   }
 }
 
-bool StageCache::make_room(size_t place) {
+std::shared_ptr<const PlannedStage> StageCache::keep_only_latest(size_t place) {
   Stages evicted;
   const std::scoped_lock lock(mutex_);
   for (auto& [other, stages] : stages_) {
-    while (stages.size() > (other == place ? 0 : 1)) evict(stages, evicted);
+    while (stages.size() > 1) evict(stages, evicted);
   }
-  return !evicted.empty();
+  return stages_[place].empty() ? nullptr : stages_[place].front();
 }
 
 PlannedStage StageCache::plan_in_any_room(size_t place, const Environment& environment) {
+  std::shared_ptr<const PlannedStage> latest;
   try {
     return plan(place, environment);
   } catch (const Error& error) {
-    if (error.kind() != ErrorKind::out_of_memory || !make_room(place)) throw;
+    if (error.kind() != ErrorKind::out_of_memory) throw;
+    latest = keep_only_latest(place);
+    if (!latest) throw;
   }
-  return plan(place, environment);
+  // The new stage may take the room of the latest, which must still run if there is no new one.
+  latest->charge = {};
+  try {
+    PlannedStage planned = plan(place, environment);
+    latest->charge = Charge(latest->node_bytes);
+    return planned;
+  } catch (...) {
+    latest->charge = Charge(latest->node_bytes);
+    throw;
+  }
 }
 
 std::optional<StageCache::Precedent> StageCache::take_precedent(size_t place) {
@@ -130,14 +143,31 @@ PlannedStage StageCache::plan(size_t place, const Environment& environment) {
   std::optional<Precedent> last = take_precedent(place);
   const bool again = last.has_value();
   Precedent precedent = std::move(last).value_or(Precedent{});
-  std::optional<FoldMemory::Scope> remembering;
-  if (again) remembering.emplace(precedent.folds);
+  const auto leave_precedent = [&] {
+    const std::scoped_lock lock(mutex_);
+    precedents_.try_emplace(place, std::move(precedent));
+  };
+  try {
+    PlannedStage planned = plan(place, environment, precedent, again);
+    leave_precedent();
+    return planned;
+  } catch (const Error&) {
+    // A shape that is refused must not cost the facts that were learnt.
+    if (again) leave_precedent();
+    throw;
+  }
+}
 
+PlannedStage StageCache::plan(size_t place, const Environment& environment, Precedent& precedent,
+                              bool again) {
+  const FoldMemory::Scope remembering(precedent.folds, again);
+  const RecentReads reads;
   auto [stage, graph] = trace(code_, place, environment, exact_);
   graph = simplify(std::move(graph), {.exact = exact_});
   PlannedStage planned{.stage = std::move(stage), .weight = stage_overhead + graph.nodes.size()};
-  require_room(graph.nodes.size(), bytes_per_node);
-  planned.charge = Charge(graph.nodes.size() * bytes_per_node);
+  planned.node_bytes = graph.nodes.size() * bytes_per_node;
+  require_room(planned.node_bytes);
+  planned.charge = Charge(planned.node_bytes);
 
   // Weights are shared, so only the constants that the last plan didn't have are this one's cost.
   ConstantSizes constants = large_constants(planned.stage, graph);
@@ -151,9 +181,6 @@ PlannedStage StageCache::plan(size_t place, const Environment& environment) {
   if (keeps_graphs_) planned.graph = std::make_shared<const Graph>(graph);
   const WeightCache weights(weights_);
   if (!graph.outputs.empty()) planned.plan = std::make_unique<Plan>(runtime_, std::move(graph));
-
-  const std::scoped_lock lock(mutex_);
-  precedents_.try_emplace(place, std::move(precedent));
   return planned;
 }
 

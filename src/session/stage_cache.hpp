@@ -35,7 +35,9 @@ struct PlannedStage {
   /// A measure of the memory that it holds.
   size_t weight = 0;
   /// For its nodes, steps and handles. Its constants have charges of their own.
-  Charge charge{};
+  size_t node_bytes = 0;
+  /// Only a thread that is planning changes it.
+  mutable Charge charge{};
 };
 
 /// Plans stages on demand, and keeps the most recently used ones that start at each place. Under
@@ -69,7 +71,6 @@ class StageCache {
   /// What the latest planning at a place leaves for the next.
   struct Precedent {
     ConstantSizes large_constants;
-    /// Empty until a second plan shows that shapes change here.
     FoldMemory folds;
   };
 
@@ -77,14 +78,15 @@ class StageCache {
   void insert(size_t place, const std::shared_ptr<const PlannedStage>& stage);
   /// Forgets the older stages, until they take no more than half of the memory that runs can spare.
   void leave_room();
-  /// Forgets all at `place`, and all but the latest elsewhere. Says whether there were any.
-  bool make_room(size_t place);
+  /// Forgets all but the latest stage at each place, and gives that at `place`, if there is one.
+  std::shared_ptr<const PlannedStage> keep_only_latest(size_t place);
   /// Moves the oldest of `stages` to `evicted`, which is to be freed after the lock is.
   void evict(Stages& stages, Stages& evicted);
-  /// Out of the map, so that a fork or a failure leaves none half changed.
+  /// Out of the map, so that a fork leaves none half changed.
   std::optional<Precedent> take_precedent(size_t place);
   PlannedStage plan_in_any_room(size_t place, const Environment& environment);
   PlannedStage plan(size_t place, const Environment& environment);
+  PlannedStage plan(size_t place, const Environment& environment, Precedent& precedent, bool again);
   static ConstantSizes large_constants(const Stage& stage, const Graph& graph);
 
   const Traceable& code_;

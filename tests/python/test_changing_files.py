@@ -4,6 +4,7 @@ import os
 import pickle
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -118,14 +119,68 @@ def test_runs_never_notice(tmp_path, kind, change, backends):
 
 @pytest.mark.parametrize("change", CHANGES)
 def test_weights_are_kept_until_a_first_plan_packs_them(tmp_path, change):
-    model = parse("g (float[N,256] x) => (y) { y = MatMul(x, w) }")
-    model = onnx.load_from_string(model)
-    model.graph.initializer.append(onnx.numpy_helper.from_array(WEIGHTS, "w"))
-    path = tiny.saved(tmp_path, model.SerializeToString())
+    graph = "g (float[N,256] x) => (y) { y = MatMul(x, w) }"
+    path = tiny.saved(tmp_path, with_weights(graph, w=WEIGHTS))
     session = ulna.load(path)
     CHANGES[change](path)
     for rows in (2, 1):
         np.testing.assert_allclose(session(X[:rows]), X[:rows] @ WEIGHTS, atol=1e-4)
+
+
+def with_weights(graph, **weights):
+    model = onnx.load_from_string(parse(graph))
+    model.graph.initializer.extend(map(onnx.numpy_helper.from_array, weights.values(), weights))
+    return model.SerializeToString()
+
+
+def test_a_first_plan_may_read_a_weight_many_times(tmp_path):
+    graph = """g (float[N,256] x) => (y) {
+        a = MatMul(x, w)  b = MatMul(a, v)  y = Gemm<transB=1>(b, w)
+    }"""
+    path = tiny.saved(tmp_path, with_weights(graph, w=WEIGHTS / 16, v=TABLE / 16))
+    session = ulna.load(path)
+    path.write_bytes(b"")
+    np.testing.assert_allclose(session(X), X @ WEIGHTS @ TABLE @ WEIGHTS.T / 4096, atol=1e-4)
+
+
+def test_slices_of_a_weight_dont_each_read_it_again(tmp_path):
+    def bytes_read():
+        return int(Path("/proc/self/io").read_text().split()[1])
+
+    layers = " ".join(
+        f"i{i} = Constant<value_int={i // 2}>()  w{i} = Gather({'ab'[i % 2]}, i{i})  "
+        f"x{i + 1} = MatMul(x{i}, w{i})"
+        for i in range(32)
+    )
+    stack = np.stack([WEIGHTS] * 16)
+    content = with_weights(f"g (float[2,256] x0) => (x32) {{ {layers} }}", a=stack, b=-stack)
+    path, before = tiny.saved(tmp_path, content), bytes_read()
+    ulna.load(path)
+    assert bytes_read() - before < 2.1 * len(content)
+
+
+@pytest.mark.parametrize("isa", ulna.instruction_sets())
+def test_a_new_shape_with_the_same_packing_needs_no_file(tmp_path, isa):
+    graph = """g (uint8[1,128,H,W] x) => (y) <float s = {0.01}, uint8 z = {9}, int8 zw = {0}> {
+        y = QLinearConv<pads=[1,1,1,1]>(x, s, z, w, s, zw, s, z)
+    }"""
+    content = with_weights(graph, w=RNG.integers(-9, 9, (128, 128, 3, 3), np.int8))
+    path = tiny.saved(tmp_path, content)
+    session, x = ulna.load(path, isa=isa), RNG.integers(0, 20, (1, 128, 36, 36), np.uint8)
+    session(x[:, :, :32, :32])
+    path.write_bytes(b"")
+    assert_array_equal(session(x), ulna.load(content, isa=isa)(x))
+
+
+def test_a_request_that_is_too_large_leaves_the_warm_plan(tmp_path):
+    graph = "g (float[N,256] x) => (y) { y = MatMul(x, w) }"
+    path = tiny.saved(tmp_path, with_weights(graph, w=WEIGHTS))
+    session = ulna.load(path, memory_limit=2**22)
+    expected = session(X)
+    path.write_bytes(b"")
+    with pytest.raises(ulna.OutOfMemoryError):
+        session(np.zeros((20000, 256), np.float32))
+    assert_array_equal(session(X), expected)
 
 
 @pytest.mark.parametrize("change", HARMLESS)

@@ -159,6 +159,19 @@ def test_kept_plans_give_way_to_the_memory_limit(tmp_path):
             assert not session(np.zeros(length, np.float32)).any()
 
 
+def test_a_large_arena_is_given_back_though_each_request_has_a_thread():
+    def resident():
+        return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
+
+    session = ulna.load(parse("g (float[N] x) => (y) { e = Exp(x)  y = ReduceSum(e) }"))
+    session(np.zeros(2**24, np.float32))
+    held = resident()
+    for _ in range(70):
+        with ThreadPoolExecutor(1) as pool:
+            assert pool.submit(session, np.zeros(4, np.float32)).result() == 4
+    assert resident() < held - 2**25
+
+
 def test_a_callback_that_uses_its_own_stateful_session_is_refused():
     x, state, y = (tflite.Tensor("float32", variable=kept) for kept in (False, True, False))
     session = ulna.load(tflite.write(tflite.Graph([x], [y], [tflite.Node("ADD", [x, state], [y])])))

@@ -1,10 +1,11 @@
 """A NaN, an infinity or a huge marker reaches only the outputs whose windows see it."""
 
 import numpy as np
+import onnx
 import pytest
 
 import ulna
-from onnx_expressions import op, trace
+from onnx_expressions import Pair, op, trace
 
 # The name of the kernel that each is meant to reach, the input, the weights, and the attributes.
 LAYERS = {
@@ -73,3 +74,30 @@ def test_a_residual_and_a_clamp_still_follow(groups, marker):
         return op.Relu(op.Conv(x, w, pads=[1] * 4, group=groups) + op.Tanh(x))
 
     check(trace(block, {"x": x}), x)
+
+
+RNG = np.random.default_rng(0)
+GRID = RNG.uniform(-1.6, 1.6, (1, 9, 9, 2)).astype(np.float32)
+OFFSETS = RNG.normal(0, 2, (1, 18, 6, 6)).astype(np.float32)
+GATHERERS = {
+    "GridSample(x, grid)": (1, 2, 6, 6),
+    'GridSample<mode="nearest">(x, grid)': (1, 2, 6, 6),
+    'GridSample<mode="cubic">(x, grid)': (1, 2, 6, 6),
+    "DeformConv<pads=[1,1,1,1]>(x, ones, offsets)": (1, 2, 6, 6),
+    "Col2Im<pads=[1,0,0,1], strides=[1,2]>(x, image, block)": (2, 12, 28),
+}
+
+
+@pytest.mark.parametrize("marker", [np.nan, np.inf])
+@pytest.mark.parametrize("node", GATHERERS)
+def test_sampling_and_folding_agree_with_onnx_runtime(node, marker):
+    x = RNG.normal(size=GATHERERS[node]).astype(np.float32)
+    x.flat[0] = x.flat[-1] = x.flat[x.size // 3] = marker
+    header = '<ir_version: 9, opset_import: ["" : 20]>'
+    graph = f"g (float{list(x.shape)} x) => (float[a,b,c,d] y) {{ y = {node} }}"
+    model = onnx.parser.parse_model(header + graph)
+    constants = {"grid": GRID, "offsets": OFFSETS, "ones": np.ones((1, 2, 3, 3), np.float32)}
+    constants |= {"image": np.int64([8, 8]), "block": np.int64([3, 2])}
+    model.graph.initializer.extend(map(onnx.numpy_helper.from_array, constants.values(), constants))
+    [result] = Pair(model.SerializeToString()).check(x=x)
+    assert 0 < np.isfinite(result).mean() < 1

@@ -1,5 +1,6 @@
 """The signatures of a TFLite file share its variables and weights."""
 
+import copy
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -81,17 +82,18 @@ def test_a_signature_that_leaves_the_setup_to_another(first, computed):
         assert_array_equal(each([1.0, 1.0]), start + count)
 
 
-def test_reset_covers_all_and_a_clone_shares_nothing():
+@pytest.mark.parametrize("duplicate", [ulna.Session.clone, copy.copy, copy.deepcopy])
+def test_reset_covers_all_and_a_clone_shares_nothing(duplicate):
     a = ulna.load(three_signatures())
     b, c = a.with_signature("b"), a.with_signature("c")
     a([1.0, 1.0]), c([1.0, 1.0])
-    copy = b.clone()
+    other = duplicate(b)
     b.reset()
     assert a([0.0, 0.0]).tolist() == [100, 200]
     assert c([0.0, 0.0]).tolist() == [7, 8]
-    assert copy([1.0, 1.0]).tolist() == [102, 202]
-    assert copy.with_signature("a")([0.0, 0.0]).tolist() == [102, 202]
-    assert copy.with_signature("c")([0.0, 0.0]).tolist() == [8, 9]
+    assert other([1.0, 1.0]).tolist() == [102, 202]
+    assert other.with_signature("a")([0.0, 0.0]).tolist() == [102, 202]
+    assert other.with_signature("c")([0.0, 0.0]).tolist() == [8, 9]
 
 
 def test_a_pickle_keeps_every_variable_and_the_sharing():

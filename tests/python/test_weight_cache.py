@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 import tiny_models as tiny
@@ -181,3 +182,12 @@ def test_the_entries_of_a_private_model_are_private(tmp_path):
     path.chmod(0o600)
     check(path, expected, tmp_path / "cache")
     assert {file.stat().st_mode & 0o777 for file in (tmp_path / "cache").iterdir()} == {0o600}
+
+
+def test_private_external_data_makes_private_entries(tmp_path):
+    content, expected = two_products(1)
+    settings = {"save_as_external_data": True, "location": "data", "convert_attribute": True}
+    onnx.save(onnx.load_from_string(content), tmp_path / "m.onnx", **settings)
+    (tmp_path / "data").chmod(0o600)
+    check(tmp_path / "m.onnx", expected, tmp_path / "cache")
+    assert {file.stat().st_mode & 0o777 for file in entries(tmp_path / "cache")} == {0o600}

@@ -9,6 +9,7 @@
 #include "base/memory_budget.hpp"
 #include "base/processor.hpp"
 #include "base/text.hpp"
+#include "graph/fold_memory.hpp"
 #include "graph/weight_cache.hpp"
 
 namespace ulna::cpu {
@@ -316,8 +317,11 @@ bool suits_winograd(const LayerSpec& spec, const Target& target) {
   const int64_t tiles = std::max(tiles_over(spec.rows.output, spec.columns.output), fewest_tiles);
   const double direct =
       static_cast<double>(spec.pixels()) * static_cast<double>(spec.depth() * spec.filters);
-  return static_cast<double>(tiles) * tile_cost(spec) < 0.85 * direct &&
-         (!takes_bytes || has_small_sums(spec));
+  if (static_cast<double>(tiles) * tile_cost(spec) >= 0.85 * direct) return false;
+  if (!takes_bytes) return true;
+  const Key key = spec.weights.constant.key().with("small sums", spec.weights.info,
+                                                   byte_encoding(spec.input).zero_point);
+  return FoldMemory::fact(key, [&] { return has_small_sums(spec); });
 }
 
 LayerPointer make_winograd(const LayerSpec& spec, const Target& target) {

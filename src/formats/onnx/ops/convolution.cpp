@@ -165,37 +165,45 @@ Lower causal_conv_with_state(NodeReader& node) {
   };
 }
 
-/// Adds up overlapping blocks, which is a transposed convolution whose taps each pick one channel.
+/// Adds each element of each block to its place in the padded image.
 Lower col2im(NodeReader& node) {
   return [attributes = WindowAttributes::read(node)](const Context& c) {
     const Term columns = c.input(0);
     const Shape image = c.known_shape(1);
-    Window window = attributes.stated(c.known_shape(2));
+    const Window window = attributes.stated(c.known_shape(2));
     const int64_t taps = window.size.elements();
     lower::require_rank(columns.shape(), 3, "the input");
     check_model(image.rank() == window.rank() && taps > 0 && taps <= columns.extent(1) &&
                     columns.extent(1) % taps == 0,
                 "{} doesn't hold blocks of {} from an image of {}", columns.shape(), window.size,
                 image);
+    check_supported(image.rank() <= 3, "{} spatial axes are not implemented", image.rank());
 
-    Shape blocks{columns.extent(0) * (columns.extent(1) / taps), taps};
-    Shape picker{1, taps};
-    Shape result{columns.extent(0), columns.extent(1) / taps};
-    for (int axis = 0; axis < image.rank(); ++axis) {
-      const int64_t margin = window.pad_before[axis] + window.pad_after[axis] - window.reach(axis);
-      const int64_t room = checked_add(image[axis], margin);
+    // The places are [taps..., blocks...].
+    const int rank = image.rank();
+    Shape padded;
+    Term places = c.integer(0);
+    for (int axis = 0; axis < rank; ++axis) {
+      padded.push_back(checked_add(image[axis], window.pad_before[axis] + window.pad_after[axis]));
+      const int64_t room = padded[axis] - window.reach(axis);
       check_model(room >= 0, "blocks of {} don't fit an image of {}", window.size, image);
-      blocks.push_back(room / window.stride[axis] + 1);
-      window.pad_after[axis] -= room % window.stride[axis];
-      picker.push_back(window.size[axis]);
-      result.push_back(image[axis]);
+      const Term tap = c.iota(window.size[axis]) * c.integer(window.dilation[axis]);
+      const Term block = c.iota(room / window.stride[axis] + 1) * c.integer(window.stride[axis]);
+      places = places * c.integer(padded[axis]) + tap.along(axis, 2 * rank) +
+               block.along(rank + axis, 2 * rank);
     }
-    const Term tap = c.iota(taps);
-    const Term identity = tap.apply(BinaryKind::equal, tap.unsqueeze(1)).cast(columns.type());
-    const Term sums =
-        to_core(columns.reshape(blocks))
-            .apply(op::TransposedConv{to_core(window)}, {to_core(identity.reshape(picker))});
-    return sums.reshape(result);
+    const int64_t planes = columns.extent(0) * (columns.extent(1) / taps);
+    const Term elements = columns.widen().reshape({planes, places.elements()}).move_axis(0, 1);
+    Term sums =
+        elements.filled({padded.elements(), planes}, 0)
+            .apply(op::ScatterSlices{ScatterKind::add}, {places.flatten().unsqueeze(1), elements});
+    padded.insert(0, columns.extent(1) / taps);
+    padded.insert(0, columns.extent(0));
+    sums = sums.move_axis(1, 0).reshape(padded);
+    for (int axis = 0; axis < rank; ++axis) {
+      sums = sums.slice(axis + 2, window.pad_before[axis], image[axis]);
+    }
+    return sums.cast(columns.type());
   };
 }
 

@@ -33,11 +33,14 @@ struct Sampler {
     for (size_t axis = 0; axis < places.size(); ++axis) {
       const int64_t extent = image.extent(static_cast<int64_t>(axis) + 1);
       check_model(extent > 0, "it can't sample an empty image");
+      // Real zeros, since a weight of 0 would not hide a NaN at the border.
+      if (outside == Outside::zeros) image = image.pad(static_cast<int64_t>(axis) + 1, 1, 1);
+      const auto stride = static_cast<double>(image.extent(static_cast<int64_t>(axis) + 1));
       std::vector<Tap> combined;
       for (const Tap& next : taps_at(places[axis])) {
-        const auto [index, weight] = confine(next, extent, image);
+        const auto [index, weight] = confine(next, extent);
         for (const Tap& tap : taps) {
-          const Term before = tap.index ? tap.index * static_cast<double>(extent) : Term();
+          const Term before = tap.index ? tap.index * stride : Term();
           combined.push_back({before + index, tap.weight * weight});
         }
       }
@@ -68,14 +71,15 @@ struct Sampler {
             {first + 2, far(2 - t)}};
   }
 
-  /// The same tap with an int64 index inside the image.
-  Tap confine(Tap tap, int64_t extent, Term image) const {
+  /// The same tap with an int64 index inside the image, or inside its border of zeros.
+  Tap confine(Tap tap, int64_t extent) const {
     const auto last = static_cast<double>(extent - 1);
     if (outside == Outside::zeros) {
       const Term inside = (tap.index >= 0) & (tap.index < last + 1);
-      tap.weight =
-          tap.weight ? inside.select(tap.weight, tap.weight.scalar(0)) : inside.cast(image.type());
-    } else if (outside == Outside::reflection && extent > 1) {
+      return {inside.select(tap.index + 1, tap.index.scalar(0)).cast(DataType::int64),
+              tap.weight ? inside.select(tap.weight, tap.weight.scalar(0)) : Term()};
+    }
+    if (outside == Outside::reflection && extent > 1) {
       const Term phase =
           tap.index.apply(BinaryKind::modulo, 2 * (ends_at_centres ? last : last + 1));
       tap.index =
