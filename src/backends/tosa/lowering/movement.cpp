@@ -25,7 +25,10 @@ Term from_start(const Site& site, int64_t extent) {
   const Term indices = site.input(1);
   if (!indices.data) {
     const Term negative = e.binary(Code::greater, Emitter::scalar(indices, 0), indices);
-    return e.select(negative, e.binary(Code::add, indices, static_cast<double>(extent)), indices);
+    // TOSA's sums must not overflow, even those that aren't chosen.
+    const Term start = e.select(negative, Emitter::scalar(indices, static_cast<double>(extent)),
+                                Emitter::scalar(indices, 0));
+    return e.binary(Code::add, indices, start);
   }
   std::vector<int64_t> values =
       Declaration{.type = indices.type, .shape = indices.shape, .data = indices.data}.integers();
