@@ -141,7 +141,8 @@ Buffer CacheFolder::map(const Key& key, bool remembers_check) const {
 
 Buffer CacheFolder::read(const Key& key) const {
   Buffer content = map(key, false);
-  if (!content.bytes.empty()) utimensat(AT_FDCWD, entry(key).c_str(), nullptr, 0);
+  const std::array<timespec, 2> dates{{{.tv_nsec = UTIME_NOW}, {.tv_nsec = UTIME_OMIT}}};
+  if (!content.bytes.empty()) utimensat(AT_FDCWD, entry(key).c_str(), dates.data(), 0);
   return content;
 }
 
