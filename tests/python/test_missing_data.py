@@ -3,9 +3,10 @@
 import numpy as np
 import onnx
 import pytest
+from onnx.reference import ReferenceEvaluator
 
 import ulna
-from onnx_expressions import Pair, op, trace
+from onnx_expressions import op, trace
 
 # The name of the kernel that each is meant to reach, the input, the weights, and the attributes.
 LAYERS = {
@@ -90,7 +91,7 @@ GATHERERS = {
 
 @pytest.mark.parametrize("marker", [np.nan, np.inf])
 @pytest.mark.parametrize("node", GATHERERS)
-def test_sampling_and_folding_agree_with_onnx_runtime(node, marker):
+def test_sampling_and_folding_agree_with_onnxs_reference(node, marker):
     x = RNG.normal(size=GATHERERS[node]).astype(np.float32)
     x.flat[0] = x.flat[-1] = x.flat[x.size // 3] = marker
     header = '<ir_version: 9, opset_import: ["" : 20]>'
@@ -99,5 +100,11 @@ def test_sampling_and_folding_agree_with_onnx_runtime(node, marker):
     constants = {"grid": GRID, "offsets": OFFSETS, "ones": np.ones((1, 2, 3, 3), np.float32)}
     constants |= {"image": np.int64([8, 8]), "block": np.int64([3, 2])}
     model.graph.initializer.extend(map(onnx.numpy_helper.from_array, constants.values(), constants))
-    [result] = Pair(model.SerializeToString()).check(x=x)
+    result = ulna.load(model.SerializeToString())(x)
+    with np.errstate(invalid="ignore"):
+        [expected] = ReferenceEvaluator(model).run(None, {"x": x})
+    # Whether an infinity ends as NaN depends on the order of the sums.
+    finite = np.isfinite(expected)
+    np.testing.assert_array_equal(np.isfinite(result), finite)
+    np.testing.assert_allclose(result[finite], expected[finite], atol=1e-4)
     assert 0 < np.isfinite(result).mean() < 1

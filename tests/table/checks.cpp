@@ -70,6 +70,10 @@ double relative_error(const Tensor& actual, const Tensor& expected) {
   double error = 0;
   double size = 0;
   for (size_t i = 0; i < got.size(); ++i) {
+    // What isn't finite has no error or size, but must be the same on both sides.
+    if (std::isnan(wanted[i]) ? std::isnan(got[i]) : std::isinf(wanted[i]) && got[i] == wanted[i]) {
+      continue;
+    }
     error = std::hypot(error, got[i] - wanted[i]);
     size = std::hypot(size, wanted[i]);
   }

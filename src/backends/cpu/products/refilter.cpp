@@ -48,7 +48,7 @@ void write_weights(const Value& original, const Refiltering& change, std::byte* 
 /// Null if every filter has every tap.
 decltype(LayerSpec::has_tap) own_taps(const LayerSpec& original, const Refiltering& change) {
   const int64_t width = change.columns.size;
-  const auto has_tap = [had_tap = original.has_tap, change, width](int64_t filter, int64_t tap) {
+  auto has_tap = [had_tap = original.has_tap, change, width](int64_t filter, int64_t tap) {
     const int64_t source = change.tap(filter, tap / width, tap % width);
     return source >= 0 && (!had_tap || had_tap(change.source(filter), source));
   };

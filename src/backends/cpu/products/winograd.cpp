@@ -215,7 +215,9 @@ class Winograd final : public Layer {
   }
 
   void restore_taps(const Panels::Panel& panel, float* to) const {
-    const auto at = [&](int64_t offset) { return weights_.as<float>() + offset / sizeof(float); };
+    const auto at = [&](int64_t offset) {
+      return reinterpret_cast<const float*>(weights_.bytes.data() + offset);
+    };
     DirectTiles::restore_taps(at(panel.offset), at(kept_taps_at(panel.offset)),
                               panel.bytes / (planes * kernels::unit_bytes), to);
   }
