@@ -153,6 +153,7 @@ Value TensorReader::read(const SparseTensorProto& tensor) {
 
 std::vector<std::shared_ptr<const ModelFile>> TensorReader::data_files() const {
   std::vector<std::shared_ptr<const ModelFile>> files;
+  files.reserve(external_files_.size());
   for (const auto& [location, file] : external_files_) files.push_back(file);
   return files;
 }
