@@ -51,6 +51,8 @@ FileCopy::FileCopy(InputFile file)
   bool whole = true;
   for (size_t first = 0; whole && first < blocks_.size(); first += blocks_per_read) {
     const std::span<std::byte> memory = memory_of({first, first + blocks_per_read});
+    // One call in place of a fault for each page. An older kernel just refuses it.
+    madvise(memory.data(), memory.size(), MADV_POPULATE_WRITE);
     whole = file.read(first * block_bytes, memory);
     hash_blocks(memory, hashes_);
   }
@@ -87,14 +89,16 @@ FileCopy::Run FileCopy::find_run(Run bounds, Test test) const {
   return {first, end};
 }
 
-bool FileCopy::pin(Bytes range) {
+int FileCopy::pin(Bytes range) {
   const Run run = blocks_under(range);
   bool whole = true;
+  int read_backs = 0;
   {
     const std::scoped_lock lock(mutex_);
     for (size_t i = run.first; i < run.end; ++i) {
       ++blocks_[i].pins;
       whole = whole && !blocks_[i].dropped;
+      read_backs = std::max<int>(read_backs, blocks_[i].read_backs);
     }
   }
   try {
@@ -103,7 +107,7 @@ bool FileCopy::pin(Bytes range) {
     unpin(range, false);
     throw;
   }
-  return !whole;
+  return whole ? read_backs : read_backs + 1;
 }
 
 void FileCopy::restore(Run bounds) {
@@ -127,7 +131,10 @@ void FileCopy::restore(Run bounds) {
            quote(file_->path().string()));
     }
     const std::scoped_lock lock(mutex_);
-    for (size_t i = gap.first; i < gap.end; ++i) blocks_[i].dropped = false;
+    for (size_t i = gap.first; i < gap.end; ++i) {
+      blocks_[i].dropped = false;
+      if (blocks_[i].read_backs < UINT8_MAX) ++blocks_[i].read_backs;
+    }
   }
 }
 

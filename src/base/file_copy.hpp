@@ -32,9 +32,9 @@ class FileCopy {
   /// Parts that are dropped read as zeros.
   Bytes bytes() const { return {pages_.get(), size_}; }
 
-  /// Makes `range` whole, and keeps it so until `unpin`. Says whether that needed the file, and
-  /// throws `io` if the file has changed there.
-  bool pin(Bytes range);
+  /// Makes `range` whole, and keeps it so until `unpin`. Throws `io` if that needs the file, and
+  /// the file has changed there. Says how often the range has now been read back.
+  int pin(Bytes range);
   /// With `drop`, this frees as much of the range as nobody else has pinned, unless the file
   /// has been written to, and so may no longer have it.
   void unpin(Bytes range, bool drop) noexcept;
@@ -43,6 +43,7 @@ class FileCopy {
   struct Block {
     uint32_t pins = 0;
     bool dropped = false;
+    uint8_t read_backs = 0;
   };
   /// Blocks, from `first` up to `end`.
   struct Run {

@@ -22,7 +22,7 @@ class ModelFile::Lease {
       : file_(std::move(file)),
         range_(range),
         consumes_(consumes),
-        was_read_back_(file_->copy_ && file_->copy_->pin(range_)) {}
+        read_backs_(file_->copy_ ? file_->copy_->pin(range_) : 0) {}
   Lease(const Lease&) = delete;
   Lease& operator=(const Lease&) = delete;
   ~Lease() {
@@ -33,13 +33,13 @@ class ModelFile::Lease {
     }
   }
 
-  bool was_read_back() const { return was_read_back_; }
+  int read_backs() const { return read_backs_; }
 
  private:
   std::shared_ptr<const ModelFile> file_;
   Bytes range_;
   bool consumes_;
-  bool was_read_back_;
+  int read_backs_;
 };
 
 std::shared_ptr<const ModelFile> ModelFile::read(InputFile file, const CacheFolder& cache) {
@@ -105,7 +105,7 @@ Buffer ModelFile::hold(Bytes range) const {
 Buffer ModelFile::consume(Bytes range) const {
   const auto lease = std::make_shared<const Lease>(shared_from_this(), range, true);
   Buffer buffer{range, lease};
-  if (range.size() >= FileCopy::least_dropped) RecentReads::note(buffer, lease->was_read_back());
+  if (range.size() >= FileCopy::least_dropped) RecentReads::note(buffer, lease->read_backs());
   return buffer;
 }
 

@@ -7,8 +7,8 @@
 namespace ulna {
 
 /// Planning may read a weight several times: to judge it, to pack it, or for each slice of it.
-/// While one of these lives, its thread keeps the last range of a model's file that it consumed,
-/// and any that it had to read back, so that none is read back twice.
+/// While one of these lives, its thread keeps the range of a model's file that it last consumed, if
+/// that is small, and any that it has to read back again and again.
 class RecentReads {
  public:
   RecentReads();
@@ -16,7 +16,7 @@ class RecentReads {
   RecentReads& operator=(const RecentReads&) = delete;
   ~RecentReads();
 
-  static void note(const Buffer& range, bool was_read_back);
+  static void note(const Buffer& range, int read_backs);
 
  private:
   RecentReads* outer_;

@@ -156,7 +156,7 @@ def test_slices_of_a_weight_dont_each_read_it_again(tmp_path):
     content = with_weights(f"g (float[2,256] x0) => (x32) {{ {layers} }}", a=stack, b=-stack)
     path, before = tiny.saved(tmp_path, content), bytes_read()
     ulna.load(path)
-    assert bytes_read() - before < 2.1 * len(content)
+    assert bytes_read() - before < 3.1 * len(content)
 
 
 @pytest.mark.parametrize("isa", ulna.instruction_sets())
