@@ -52,7 +52,6 @@ def hugging_face_cache(root, shared):
     snapshot = repository / "snapshots/5e6f/onnx"
     snapshot.mkdir(parents=True)
     store.mkdir()
-    (store / ".huggingface-shared-blobs").write_text("1\n")
     for name, blob in {"model.onnx": "1a2b", "model.onnx_data": "3c4d"}.items():
         (snapshot / name).symlink_to(f"../../../blobs/{blob}")
         if name in shared:

@@ -38,10 +38,11 @@ bool is_in_same_repository(const fs::path& model, const fs::path& data) {
   const std::optional<fs::path> blobs = linked_folder(model);
   if (!blobs || linked_folder(data) != blobs) return false;
   const fs::path place = real_path(data).parent_path();
-  const fs::path store = blobs->parent_path().parent_path() / "blobs";
-  std::error_code error;
+  const fs::path repository = blobs->parent_path();
+  const bool is_in_a_cache = blobs->filename() == "blobs" &&
+                             repository.filename().native().find("--") != std::string::npos;
   return place == *blobs ||
-         (place.parent_path() == store && fs::exists(store / ".huggingface-shared-blobs", error));
+         (is_in_a_cache && place.parent_path() == repository.parent_path() / "blobs");
 }
 
 }  // namespace
