@@ -73,6 +73,19 @@ def as_output(value: object, spec: TensorSpec) -> Array:
     return array
 
 
+class _Exporter:
+    """NumPy 1 looks for `__dlpack__` on the type alone, and a proxy has it on the object."""
+
+    def __init__(self, tensor: Any) -> None:
+        self._tensor = tensor
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self._tensor.__dlpack__(**options)
+
+    def __dlpack_device__(self) -> Any:
+        return self._tensor.__dlpack_device__()
+
+
 class _Writable:
     """NumPy makes a DLPack tensor read-only if either side is too old to say whether it is."""
 
@@ -132,7 +145,7 @@ def _is_untyped(value: object) -> bool:
 def _view(value: Any, subject: str) -> Array:
     try:
         if _is_dlpack(value):
-            return np.from_dlpack(value)
+            return np.from_dlpack(_Exporter(value))
         return np.asarray(value)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise InvalidArgumentError(f"{subject} can't be read as an array: {error}") from error
