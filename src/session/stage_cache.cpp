@@ -12,6 +12,9 @@
 namespace ulna {
 namespace {
 
+/// What a planned node holds with its step and its handles, as measured, and a fifth more.
+constexpr size_t held_per_node = 2560;
+
 /// The first position of each slot in a list.
 class Positions {
  public:
@@ -165,7 +168,7 @@ PlannedStage StageCache::plan(size_t place, const Environment& environment, Prec
   auto [stage, graph] = trace(code_, place, environment, exact_);
   graph = simplify(std::move(graph), {.exact = exact_});
   PlannedStage planned{.stage = std::move(stage), .weight = stage_overhead + graph.nodes.size()};
-  planned.node_bytes = graph.nodes.size() * bytes_per_node;
+  planned.node_bytes = graph.nodes.size() * held_per_node;
   require_room(planned.node_bytes);
   planned.charge = Charge(planned.node_bytes);
 

@@ -50,8 +50,7 @@ class StageCache {
   static constexpr size_t node_budget = 4096;
   /// What a stage costs beside its nodes, counted in nodes.
   static constexpr size_t stage_overhead = 16;
-  /// About what a planned node holds. Constants that depend on shapes, such as masks, count as a
-  /// node for each so many bytes.
+  /// Constants that depend on shapes, such as masks, count as a node for this many bytes.
   static constexpr size_t bytes_per_node = size_t{4} << 10;
 
   /// `code` must outlive the cache. Packed weights are kept in `weights`.

@@ -152,8 +152,8 @@ def test_kept_plans_give_way_to_the_memory_limit(tmp_path):
     graph = f"g (float[N] x0) => (float[N] x2000) <int64 axis = {{0}}> {{ {steps} }}"
     model = parse(graph)
     with pytest.raises(ulna.OutOfMemoryError, match="memory_limit"):
-        ulna.load(model, memory_limit=6 * 2**20)(np.zeros(3, np.float32))
-    for limit in (12 * 2**20, 32 * 2**20):
+        ulna.load(model, memory_limit=4_600_000)(np.zeros(3, np.float32))
+    for limit in (7 * 2**20, 32 * 2**20):
         session = ulna.load(model, memory_limit=limit)
         for length in [*range(2, 12), 2]:
             assert not session(np.zeros(length, np.float32)).any()
