@@ -6,8 +6,6 @@
 
 #include <sys/auxv.h>
 
-#include <ulna/session.hpp>
-
 #include "base/fail.hpp"
 #include "kernels/kernels.hpp"
 
@@ -76,7 +74,8 @@ std::vector<Isa> detect() {
 }  // namespace
 
 std::span<const Isa> available_isas() {
-  static const std::vector<Isa> isas = detect();
+  // Never destroyed, because another thread may be loading while the process exits.
+  static const auto& isas = *new std::vector<Isa>(detect());
   return isas;
 }
 
@@ -94,13 +93,13 @@ const Isa& find_isa(std::string_view name) {
     if (name.empty() || std::ranges::equal(name, isa.name, same_letter)) return isa;
   }
   fail(ErrorKind::invalid_argument, "this processor has no instruction set {}; choose from {}",
-       quote(name), join(instruction_sets()));
+       quote(name), join(isa_names()));
+}
+
+std::vector<std::string> isa_names() {
+  std::vector<std::string> names;
+  for (const Isa& isa : available_isas()) names.emplace_back(isa.name);
+  return names;
 }
 
 }  // namespace ulna::kernels
-
-std::vector<std::string> ulna::instruction_sets() {
-  std::vector<std::string> names;
-  for (const kernels::Isa& isa : kernels::available_isas()) names.emplace_back(isa.name);
-  return names;
-}

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <span>
+#include <string>
 #include <string_view>
+#include <vector>
 
 namespace ulna::kernels {
 
@@ -15,6 +17,7 @@ struct Isa {
 
 /// Those that this processor has, best first. The last is always "portable".
 std::span<const Isa> available_isas();
+std::vector<std::string> isa_names();
 
 /// The one called `name` in any letter case, or the best if that is empty. Throws
 /// `invalid_argument`, listing the choices, if this processor has no such set.

@@ -9,6 +9,7 @@
 #include "base/fail.hpp"
 #include "base/fork.hpp"
 #include "base/function_ref.hpp"
+#include "kernels/isa.hpp"
 #include "session/engine.hpp"
 
 namespace ulna {
@@ -181,6 +182,10 @@ Session Session::with_signature(const std::string& name) const {
   });
   if (other.state_->engine->shapes().known) other.state_->first_stage();
   return other;
+}
+
+std::vector<std::string> instruction_sets() {
+  return kernels::isa_names();
 }
 
 std::string version() {
