@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 #include <fstream>
 #include <functional>
 #include <optional>
@@ -45,14 +46,15 @@ std::optional<int64_t> cache_share(const std::string& core, int level) {
 
 }  // namespace
 
-Processor Processor::read(const std::string& folder) {
+Processor Processor::read(const std::string& folder, const cpu_set_t& allowed) {
   const auto core = [&](int64_t number) { return folder + "/cpu" + std::to_string(number); };
   Processor processor;
   while (const auto speed =
              read_or<int64_t>(core(std::ssize(processor.speeds)) + "/cpu_capacity", 0)) {
-    processor.speeds.push_back(speed);
+    const bool is_allowed = CPU_ISSET(processor.speeds.size(), &allowed);
+    processor.speeds.push_back(is_allowed ? speed : 0);
+    if (is_allowed) processor.ranked_speeds.push_back(speed);
   }
-  processor.ranked_speeds = processor.speeds;
   std::ranges::sort(processor.ranked_speeds, std::greater());
 
   // The fastest cores do most of the work, so blocks should suit their caches.
@@ -67,14 +69,21 @@ Processor Processor::read(const std::string& folder) {
   return processor;
 }
 
+Processor Processor::of_this_thread() {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+    std::memset(&allowed, ~0, sizeof allowed);
+  return read("/sys/devices/system/cpu", allowed);
+}
+
 bool Processor::has_little_cores() const {
-  return !speeds.empty() && ranked_speeds.front() >= 2 * ranked_speeds.back();
+  return !ranked_speeds.empty() && ranked_speeds.front() >= 2 * ranked_speeds.back();
 }
 
 int64_t Processor::tasks_to_leave(int core, int threads) const {
-  if (core < 0 || core >= std::ssize(speeds)) return 0;
+  if (core < 0 || core >= std::ssize(speeds) || speeds[core] == 0) return 0;
   int64_t tasks = 0;
-  for (int other = 0; other < std::min<int64_t>(threads - 1, std::ssize(speeds)); ++other) {
+  for (int other = 0; other < std::min<int64_t>(threads - 1, std::ssize(ranked_speeds)); ++other) {
     // Less the one that it is busy with.
     tasks += std::max<int64_t>(ranked_speeds[other] / speeds[core] - 1, 0);
   }
@@ -82,8 +91,8 @@ int64_t Processor::tasks_to_leave(int core, int threads) const {
 }
 
 const Processor& this_processor() {
-  // Never destroyed: the pool's detached threads read it.
-  static const auto* const processor = new Processor(Processor::read("/sys/devices/system/cpu"));
+  // Never destroyed: another thread may be planning while the process exits.
+  static const auto* const processor = new Processor(Processor::of_this_thread());
   return *processor;
 }
 

@@ -4,12 +4,17 @@
 #include <string>
 #include <vector>
 
+#include <sched.h>
+
 namespace ulna {
 
 /// What Linux says of the caches and cores.
 struct Processor {
-  /// Reads a folder laid out as /sys/devices/system/cpu is.
-  static Processor read(const std::string& folder);
+  /// Reads a folder laid out as /sys/devices/system/cpu is. The caches are those of the fastest
+  /// core that is `allowed`, and the other cores are left out.
+  static Processor read(const std::string& folder, const cpu_set_t& allowed);
+  /// As the calling thread's affinity shows it, and so that of any thread that it starts.
+  static Processor of_this_thread();
 
   /// Whether some cores are so slow that `tasks_to_leave` can be above zero.
   bool has_little_cores() const;
@@ -20,11 +25,13 @@ struct Processor {
   /// The bytes of data cache that any one core can count on, at two levels.
   int64_t first_cache = 32 << 10;
   int64_t second_cache = 512 << 10;
-  /// The relative speed of each core, by its number, and the same from the fastest down.
+  /// The relative speed of each core, by its number, or 0 if it isn't allowed. Then those that are,
+  /// from the fastest down.
   std::vector<int64_t> speeds{};
   std::vector<int64_t> ranked_speeds{};
 };
 
+/// As the first thread to ask saw it, so that every plan blocks and packs alike.
 const Processor& this_processor();
 
 }  // namespace ulna

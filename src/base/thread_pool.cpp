@@ -210,7 +210,9 @@ class Pool {
     pthread_sigmask(SIG_SETMASK, &all, &before);
     bool started = true;
     try {
-      std::thread([this, index] { workers_[index].serve(processor_); }).detach();
+      std::thread([this, index, cores = Processor::of_this_thread()] {
+        workers_[index].serve(cores);
+      }).detach();
       started_ = index + 1;
     } catch (const std::exception&) {
       started = false;
@@ -222,7 +224,6 @@ class Pool {
   std::array<Worker, max_threads - 1> workers_;
   std::atomic<int> started_{0};
   int cores_ = available_threads();
-  const Processor& processor_ = this_processor();
   std::mutex mutex_;
 };
 

@@ -38,7 +38,14 @@ class Described : public testing::Test {
     }
   }
 
-  Processor read() const { return Processor::read(folder_); }
+  /// With the cores whose bits are set in `affinity`.
+  Processor read(uint32_t affinity = ~0U) const {
+    cpu_set_t allowed{};
+    for (int core = 0; core < 32; ++core) {
+      if ((affinity >> core & 1) != 0) CPU_SET(core, &allowed);
+    }
+    return Processor::read(folder_, allowed);
+  }
 
  private:
   std::filesystem::path folder_ = testing::TempDir() + "processor" + std::to_string(getpid());
@@ -76,6 +83,21 @@ TEST_F(Described, LittleCoresLeaveWhatBigOnesFinishSooner) {
   EXPECT_EQ(processor.tasks_to_leave(0, 8), 3 + 3 + 2 + 2);
   EXPECT_EQ(processor.tasks_to_leave(0, 2), 3);
   for (const int core : {-1, 4, 7, 8}) EXPECT_EQ(processor.tasks_to_leave(core, 8), 0);
+}
+
+TEST_F(Described, CoresOutsideTheAffinityAreNeitherWaitedForNorBlockedFor) {
+  set_speeds({256, 256, 256, 256, 1024, 1024});
+  add_caches(0, "128K", "1");
+  add_caches(4, "768K", "10");
+  const Processor little = read(0b001111);
+  EXPECT_FALSE(little.has_little_cores());
+  EXPECT_EQ(little.tasks_to_leave(1, 4), 0);
+  EXPECT_EQ(little.second_cache, 128 << 10);
+
+  const Processor mixed = read(0b010011);
+  EXPECT_EQ(mixed.tasks_to_leave(1, 3), 3);
+  EXPECT_EQ(mixed.tasks_to_leave(2, 3), 0);
+  EXPECT_EQ(mixed.second_cache, 768 << 10);
 }
 
 }  // namespace
