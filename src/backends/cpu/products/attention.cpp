@@ -164,11 +164,9 @@ class Attention final : public Step {
     }
   }
 
-  /// For a row of the values or of the results. One whose sum overflows costs only a second look.
+  /// For a row of the values or of the results.
   bool is_finite(const float* row) const {
-    float sum = 0;
-    kernels_.reductions.sum_along({row, &sum, 1, values_.depth()}, 1);
-    return std::isfinite(sum);
+    return std::isfinite(kernels_.largest_magnitude({bytes_of(row), values_.depth()}));
   }
 
   op::Attention op_;
