@@ -19,9 +19,12 @@ include(cmake/exports.cmake)
 include(cmake/modules.cmake)
 
 add_subdirectory(src)
+add_subdirectory(backends)
+add_subdirectory(bindings/c)
+include(cmake/library.cmake)
 
 if(ULNA_BUILD_OPENCL)
-  add_subdirectory(plugins/opencl)
+  add_subdirectory(backends/opencl)
 endif()
 
 if(ULNA_BUILD_CLI)
@@ -33,7 +36,7 @@ if(ULNA_BUILD_COMPAT)
 endif()
 
 if(ULNA_BUILD_PYTHON)
-  add_subdirectory(python)
+  add_subdirectory(bindings/python python)
 endif()
 
 if(ULNA_BUILD_TESTS)

@@ -1,7 +1,7 @@
 // Times single layers on one thread, as a share of what a loop of bare multiplies reaches in the
 // same run. The arguments are instruction sets; by default, all that the processor has.
 
-#include "kernels/kernels.hpp"
+#include "backends/cpu/kernels/kernels.hpp"
 
 #include <algorithm>
 #include <chrono>
@@ -10,11 +10,12 @@
 
 #include <ulna/session.hpp>
 
+#include "backends/built_in.hpp"
+#include "backends/cpu/kernels/isa.hpp"
 #include "base/text.hpp"
 #include "graph/builder.hpp"
-#include "kernels/isa.hpp"
-#include "registry/registry.hpp"
 #include "runtime/plan.hpp"
+#include "runtime/registry.hpp"
 
 namespace ulna {
 namespace {
@@ -74,7 +75,7 @@ Graph graph_of(const Layer& layer, DataType type) {
   const Shape filters{layer.filters, layer.window[0], layer.window[1],
                       layer.channels / layer.groups};
 
-  Builder builder;
+  Builder builder{Context()};
   const ValueId input =
       builder.input({type, {1, layer.side, layer.side, layer.channels}, scaled(1)});
   const ValueId weights = builder.constant(random_tensor({type, filters, scaled(1)}));
@@ -96,7 +97,9 @@ std::string measure(const Layer& layer, DataType type, const kernels::Isa& isa) 
   const Graph graph = graph_of(layer, type);
   const Tensor input = random_tensor(graph.info(graph.inputs[0]));
   const Tensor output(graph.info(graph.outputs[0]));
-  const Plan plan(make_runtime({.backends = {"cpu"}, .threads = 1, .isa = std::string(isa.name)}),
+  const Plan plan(Context(),
+                  make_runtime({.backends = {"cpu"}, .threads = 1, .isa = std::string(isa.name)},
+                               built_in_backends()),
                   graph);
   const auto products =
       static_cast<int64_t>(output.size()) * layer.window.elements() * layer.channels / layer.groups;
@@ -110,7 +113,7 @@ std::string measure(const Layer& layer, DataType type, const kernels::Isa& isa) 
   std::vector<std::pair<double, double>> rounds(11);
   for (auto& [share, rate] : rounds) {
     rate = rate_of([&] {
-      for (int64_t i = 0; i < runs; ++i) plan.run({&input, 1}, {&output, 1});
+      for (int64_t i = 0; i < runs; ++i) plan.execute(Context(), {&input, 1}, {&output, 1});
       return runs * products;
     });
     share = 100 * rate / rate_of([&] { return dots.spin(steps); });

@@ -1,6 +1,7 @@
 # Says at once what is missing, where the compiler would say it one header at a time.
-set(needed_headers flatbuffers/flatbuffers.h fmt/format.h minizip/unzip.h nlohmann/json.hpp
-                   protozero/pbf_reader.hpp xxhash.h zlib.h)
+set(needed_headers absl/container/inlined_vector.h flatbuffers/flatbuffers.h fmt/format.h
+                   minizip/unzip.h nlohmann/json.hpp protozero/pbf_reader.hpp tsl/robin_map.h xxhash.h
+                   zlib.h)
 if(ULNA_BUILD_CLI)
   list(APPEND needed_headers CLI/CLI.hpp libexif/exif-data.h stb/stb_image.h)
 endif()

@@ -7,7 +7,7 @@ function(ulna_module name)
   endif()
   add_library(ulna_${name} OBJECT ${ARG_SOURCES})
   target_include_directories(ulna_${name} PUBLIC ${PROJECT_SOURCE_DIR}/include
-                                                 ${PROJECT_SOURCE_DIR}/src)
+                                                 ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR})
   list(TRANSFORM ARG_USES PREPEND ulna_)
   target_link_libraries(ulna_${name} PUBLIC ${ARG_USES})
   set_property(GLOBAL APPEND PROPERTY ULNA_MODULES ulna_${name})

@@ -21,7 +21,7 @@ CORES = {
     "i8mm": ["neoverse-n2", "neoverse-v1"],
     "bf16": ["neoverse-n2", "neoverse-v1"],
 }
-FUNCTION = re.compile(r"^[0-9a-f]+ <.*?(multiply_tiles|depthwise_line)<(.*)>\(.*>:$")
+FUNCTION = re.compile(r"^[0-9a-f]+ <.*?(gemm_tiles|depthwise_line)<(.*)>\(.*>:$")
 INSTRUCTION = re.compile(r"^ *([0-9a-f]+):\s+([^<#/]*?(?:#-?\w+[^<#/]*?)*?)\s*(?:<.*|# .*|//.*)?$")
 BRANCH = re.compile(r"^(?:j\w+|b(?:\.\w+)?|[ct]bn?z)\s.*?0x([0-9a-f]+)$")
 MULTIPLY = re.compile(r"fmla|smlal|sdot|smmla|bfmmla|vfmadd|vpmaddwd|vpdp|vdpbf16")
@@ -99,7 +99,7 @@ def share_of_issue_rate(loop: list[str], core: str) -> float:
 
 def check_speed(kernels: list[Kernel]) -> bool:
     """For the widest and tallest tile, which does nearly all of a large product."""
-    tiles = [kernel for kernel in kernels if kernel.name.startswith("multiply")]
+    tiles = [kernel for kernel in kernels if kernel.name.startswith("gemm")]
     kernel = max(tiles, key=lambda tile: re.findall(r"\d+", tile.name)[::-1])
     loop = max(kernel.inner_loops(), key=lambda loop: len(multiplies(loop)))
     shares = {core: share_of_issue_rate(loop, core) for core in CORES[kernel.isa]}
@@ -109,8 +109,8 @@ def check_speed(kernels: list[Kernel]) -> bool:
 
 
 def check_spills(kernel: Kernel) -> bool:
-    is_product = kernel.name.startswith("multiply")
-    loops = list(kernel.inner_loops() if is_product else kernel.unrolled_windows())
+    is_gemm = kernel.name.startswith("gemm")
+    loops = list(kernel.inner_loops() if is_gemm else kernel.unrolled_windows())
     spills = [text for loop in loops for text in kernel.spills(loop)]
     if spills or not loops:
         print(f"{kernel.isa} {kernel.name}:", f"spills: {spills}" if loops else "no loop found")
@@ -122,7 +122,7 @@ def main() -> int:
     parser.add_argument("builds", nargs="+", type=Path, help="built folders")
     results: list[bool] = []
     for build in parser.parse_args().builds:
-        files = sorted(build.glob("src/kernels/**/*_dots.cpp.o"))
+        files = sorted(build.glob("backends/cpu/kernels/**/*_dots.cpp.o"))
         if not files:
             sys.exit(f"{build} has no compiled kernels; build it first")
         for file in files:

@@ -1,23 +1,23 @@
 find_package(GTest REQUIRED)
 
-# Each folder of *_test.cpp files is one program, named <folder>_test.
-file(GLOB test_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cpp)
-list(TRANSFORM test_files REPLACE "/.*" "" OUTPUT_VARIABLE folders)
+# This tree mirrors the source. Each folder of *_test.cpp files is one program, named <folder>_test.
+file(GLOB_RECURSE folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp)
+list(TRANSFORM folders REPLACE "/[^/]*$" "")
 list(REMOVE_DUPLICATES folders)
 if(CMAKE_CROSSCOMPILING OR NOT ULNA_BUILD_OPENCL)
-  list(REMOVE_ITEM folders opencl)
+  list(REMOVE_ITEM folders backends/opencl)
 endif()
 
 if(NOT ULNA_BUILD_COMPAT)
-  list(REMOVE_ITEM folders armnn)
+  list(REMOVE_ITEM folders compat/armnn)
 endif()
 
-# The cases that every back end must get right.
-file(GLOB table_sources CONFIGURE_DEPENDS table/*.cpp)
-add_library(operator_table STATIC ${table_sources} core/support.cpp)
-target_include_directories(operator_table PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(operator_table PUBLIC ulna_internals GTest::gtest)
-target_compile_options(operator_table PRIVATE -O0)
+# Helpers for every folder, and the cases that every back end must get right.
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp backends/table/*.cpp)
+add_library(test_support STATIC ${support_sources})
+target_link_libraries(test_support PUBLIC ulna_internals GTest::gmock)
+# Optimising GoogleTest's macros takes far longer than running them.
+target_compile_options(test_support PRIVATE -O0)
 
 function(ulna_test name)
   if(NOT CMAKE_CROSSCOMPILING_EMULATOR)
@@ -32,12 +32,11 @@ function(ulna_test name)
 endfunction()
 
 foreach(folder ${folders})
+  cmake_path(GET folder FILENAME name)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
-  add_executable(${folder}_test ${sources})
-  target_include_directories(${folder}_test PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-  target_link_libraries(${folder}_test PRIVATE ulna_internals GTest::gmock GTest::gtest_main)
-  # Optimising GoogleTest's macros takes far longer than running them.
-  target_compile_options(${folder}_test PRIVATE -O0)
-  ulna_test(${folder})
+  add_executable(${name}_test ${sources})
+  target_link_libraries(${name}_test PRIVATE test_support GTest::gtest_main)
+  target_compile_options(${name}_test PRIVATE -O0)
+  ulna_test(${name})
   include(${folder}/extra.cmake OPTIONAL)
 endforeach()

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/draft_file.hpp"
+#include "os/draft_file.hpp"
 
 namespace ulna::cli {
 

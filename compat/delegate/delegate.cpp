@@ -5,9 +5,9 @@
 
 #include <schema_generated.h>
 
-#include "base/draft_file.hpp"
 #include "base/fail.hpp"
 #include "kernel.hpp"
+#include "os/draft_file.hpp"
 #include "preferences.hpp"
 
 namespace ulna::delegate {

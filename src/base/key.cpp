@@ -1,8 +1,8 @@
-#include "base/key.hpp"
-
 #include <array>
 #include <atomic>
 #include <random>
+
+#include <ulna/backend/key.hpp>
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>

@@ -3,7 +3,6 @@
 #include <ulna/tensor.hpp>
 
 #include "base/arithmetic.hpp"
-#include "base/buffer.hpp"
 #include "base/data_type.hpp"
 #include "base/fail.hpp"
 #include "base/tensor_info.hpp"
@@ -30,17 +29,6 @@ bool quantization_fits(const TensorInfo& info) {
          info.shape[quantization.axis()] == std::ssize(quantization.scales());
 }
 
-Tensor uninitialised_tensor(TensorInfo info) {
-  const size_t size = info.bytes();
-  std::shared_ptr<std::byte> memory = allocate_bytes(size);
-  const std::span<std::byte> bytes(memory.get(), size);
-  return Tensor::borrow(std::move(info), bytes, std::move(memory));
-}
-
-Tensor::Tensor(TensorInfo info) : Tensor(uninitialised_tensor(std::move(info))) {
-  std::fill_n(mutable_bytes().data(), size_, std::byte{0});
-}
-
 Tensor Tensor::borrow(TensorInfo info, std::span<std::byte> memory,
                       std::shared_ptr<const void> owner) {
   Tensor tensor = borrow(std::move(info), std::span<const std::byte>(memory), std::move(owner));
@@ -63,12 +51,6 @@ Tensor Tensor::borrow(TensorInfo info, std::span<const std::byte> memory,
   tensor.writable_ = false;
   tensor.owner_ = std::move(owner);
   return tensor;
-}
-
-Tensor Tensor::clone() const {
-  Tensor copy = uninitialised_tensor(info_);
-  std::copy_n(data_, size_, copy.mutable_bytes().data());
-  return copy;
 }
 
 std::span<std::byte> Tensor::mutable_bytes() const {

@@ -8,9 +8,6 @@
 
 namespace ulna {
 
-/// For a tensor that is about to be overwritten.
-Tensor uninitialised_tensor(TensorInfo info);
-
 /// Whether per-channel quantisation, if any, has one scale for each index of its axis.
 bool quantization_fits(const TensorInfo& info);
 

@@ -1,1 +1,1 @@
-ulna_module(graph USES base ops evaluate)
+ulna_module(graph USES ops)

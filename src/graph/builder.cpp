@@ -3,14 +3,15 @@
 #include <algorithm>
 #include <numeric>
 
-#include "base/call.hpp"
+#include <ulna/backend/context.hpp>
+
 #include "base/data_type.hpp"
 #include "base/fail.hpp"
 #include "base/tensor_info.hpp"
-#include "evaluate/evaluate.hpp"
-#include "graph/fold_memory.hpp"
-#include "ops/describe.hpp"
-#include "ops/shape_rules.hpp"
+#include "graph/constant_cache.hpp"
+#include "memory/allocation.hpp"
+#include "ops/op.hpp"
+#include "ops/shapes.hpp"
 
 namespace ulna {
 namespace {
@@ -23,19 +24,19 @@ constexpr int32_t max_pending_folds = 64;
 constexpr size_t bytes_per_value = 2048;
 
 template <class Number>
-Tensor make_tensor(const TensorInfo& info, std::span<const Number> values) {
+Tensor make_tensor(const Context& context, const TensorInfo& info, std::span<const Number> values) {
   check_model(info.shape.elements() == std::ssize(values), "{} can't hold {} values", info,
               values.size());
-  Tensor tensor = uninitialised_tensor(info);
+  Tensor tensor = uninitialised_tensor(context, info);
   store_elements(info.type, values, tensor.mutable_bytes().data());
   return tensor;
 }
 
 template <class Number>
-std::vector<Number> read_constant(const Value& value) {
+std::vector<Number> read_constant(const Context& context, const Value& value) {
   if (!value.constant) fail(ErrorKind::internal, "read a value that is not constant");
-  std::vector<Number> numbers = workspace<Number>(value.info.shape.elements());
-  load_elements(value.info.type, value.constant.get().bytes.data(), numbers);
+  std::vector<Number> numbers = context.workspace<Number>(value.info.shape.elements());
+  load_elements(value.info.type, value.constant.get(context).bytes.data(), numbers);
   return numbers;
 }
 
@@ -46,20 +47,23 @@ struct Fold {
   std::vector<TensorInfo> outputs;
 
   Key key() const {
-    Key key = key_of(op);
+    Key key = op.key();
     for (const Value& input : inputs) key = key.with(input.constant.key(), input.info);
     return key;
   }
 
-  void run(size_t wanted, std::span<std::byte> memory) const {
+  void run(const Context& context, size_t wanted, std::span<std::byte> memory) const {
     std::vector<Tensor> operands(inputs.size());
-    std::ranges::transform(inputs, operands.begin(), &Value::tensor);
-    std::ranges::for_each(operands, FoldMemory::hold);
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      operands[i] = inputs[i].tensor(context);
+      if (ConstantCache* cache = context.constant_cache()) cache->hold(operands[i]);
+    }
     std::vector<Tensor> results(outputs.size());
     for (size_t i = 0; i < outputs.size(); ++i) {
-      results[i] = i == wanted ? Tensor::borrow(outputs[i], memory) : Tensor(outputs[i]);
+      results[i] =
+          i == wanted ? Tensor::borrow(outputs[i], memory) : zeroed_tensor(context, outputs[i]);
     }
-    evaluate(op, operands, results);
+    op.evaluate(context, operands, results);
   }
 };
 
@@ -71,24 +75,26 @@ op::View whole_view(const Shape& shape) {
 
 }  // namespace
 
-Builder::Builder(std::shared_ptr<const SourceNames> names) : names_(std::move(names)) {}
+Builder::Builder(const Context& context, std::shared_ptr<const SourceNames> names)
+    : names_(std::move(names)), context_(context) {}
 
-Builder::Builder(Graph& graph)
+Builder::Builder(const Context& context, Graph& graph)
     : values_(std::move(graph.values)),
       histories_(values_.size(), {-1, 0}),
       nodes_(std::move(graph.nodes)),
       inputs_(std::move(graph.inputs)),
-      names_(std::move(graph.names)) {
+      names_(std::move(graph.names)),
+      context_(context) {
   for (int32_t index = 0; index < std::ssize(nodes_); ++index) {
     for (const ValueId id : nodes_[index].outputs) histories_[index_of(id)].producer = index;
   }
 }
 
 ValueId Builder::add_value(Value value, int32_t producer, int32_t folds) {
-  check_cancelled();
+  context_.check_cancelled();
   const TensorInfo& info = value.info;
   footprint_ += bytes_per_value + 2 * info.quantization.scales().size_bytes();
-  require_room(footprint_);
+  context_.require_room(footprint_);
   check_tensor(info);
   const size_t bytes = info.bytes();
   if (value.constant) {
@@ -110,15 +116,16 @@ ValueId Builder::constant(TensorInfo info, Constant constant) {
 }
 
 ValueId Builder::constant(const Tensor& tensor) {
+  context_.require_room(tensor.bytes().size());
   return constant(tensor.info(), Constant::copy_of(tensor.bytes()));
 }
 
 ValueId Builder::reals(const TensorInfo& info, std::span<const double> values) {
-  return constant(make_tensor(info, values));
+  return constant(make_tensor(context_, info, values));
 }
 
 ValueId Builder::integers(const TensorInfo& info, std::span<const int64_t> values) {
-  return constant(make_tensor(info, values));
+  return constant(make_tensor(context_, info, values));
 }
 
 ValueId Builder::scalar(const Encoding& encoding, double value) {
@@ -132,11 +139,10 @@ ValueId Builder::add(Op op, ValueIds inputs, const std::optional<Encoding>& enco
 ValueIds Builder::add_all(Op op, ValueIds inputs, const std::optional<Encoding>& encoding) {
   SmallVector<const TensorInfo*, 4> operands(inputs.size());
   std::ranges::transform(inputs, operands.begin(), [&](ValueId id) { return &info(id); });
-  std::vector<TensorInfo> results = infer_outputs(op, operands, encoding);
+  std::vector<TensorInfo> results = op.infer(operands, encoding);
 
   // A custom operator may be random, or have effects.
-  const bool opaque =
-      std::holds_alternative<op::Custom>(op) || std::holds_alternative<op::Precompiled>(op);
+  const bool opaque = op.is_opaque();
   const bool known = std::ranges::all_of(inputs, [&](ValueId id) { return is_constant(id); });
   const bool empty = std::ranges::all_of(results, [](auto& info) { return info.bytes() == 0; });
   if (!opaque && known) return fold(std::move(op), inputs, std::move(results));
@@ -160,8 +166,8 @@ ValueIds Builder::on_host(std::string name, ValueIds inputs, std::vector<TensorI
 ValueIds Builder::fold(Op op, std::span<const ValueId> inputs, std::vector<TensorInfo> outputs) {
   int32_t folds = 1;
   for (const ValueId id : inputs) folds += histories_[index_of(id)].folds;
-  const auto* view = std::get_if<op::View>(&op);
-  if (view ? keeps_order(*view, shape(inputs[0])) : std::holds_alternative<op::Reshape>(op)) {
+  const auto* view = op.as<op::View>();
+  if (view ? keeps_order(*view, shape(inputs[0])) : op.as<op::Reshape>() != nullptr) {
     return {add_value({std::move(outputs[0]), (*this)[inputs[0]].constant}, -1, folds - 1)};
   }
 
@@ -176,15 +182,19 @@ ValueIds Builder::fold(Op op, std::span<const ValueId> inputs, std::vector<Tenso
     if (size <= eager_fold_bytes) {
       // Keyed by content, so that what is derived from it is shared wherever it turns out equal.
       alignas(int64_t) std::array<std::byte, eager_fold_bytes> memory{};
-      if (size > 0) node.run(i, std::span(memory).first(size));
+      if (size > 0) node.run(context_, i, std::span(memory).first(size));
       ids.push_back(constant(output, Constant::copy_of(std::span(memory).first(size))));
       continue;
     }
     const Key key = node.key().with(i, output);
-    const Constant result = FoldMemory::recall(key, [&] {
-      return Constant::derived(key, size, [node, i](auto memory) { node.run(i, memory); });
-    });
-    ids.push_back(folds > max_pending_folds ? constant(output, result.pinned())
+    const auto derive = [&] {
+      return Constant::derived(key, size, [node, i](const Context& context, auto memory) {
+        node.run(context, i, memory);
+      });
+    };
+    ConstantCache* cache = context_.constant_cache();
+    const Constant result = cache != nullptr ? cache->recall_result(key, derive) : derive();
+    ids.push_back(folds > max_pending_folds ? constant(output, result.pinned(context_))
                                             : add_value({output, result}, -1, folds));
   }
   return ids;
@@ -252,11 +262,11 @@ const Node* Builder::producer(ValueId id) const {
 }
 
 std::vector<double> Builder::read_reals(ValueId id) const {
-  return read_constant<double>((*this)[id]);
+  return read_constant<double>(context_, (*this)[id]);
 }
 
 std::vector<int64_t> Builder::read_integers(ValueId id) const {
-  return read_constant<int64_t>((*this)[id]);
+  return read_constant<int64_t>(context_, (*this)[id]);
 }
 
 void Builder::name(ValueId id, int32_t source) {

@@ -14,7 +14,9 @@ namespace ulna {
 /// valid as the graph grows.
 class Builder {
  public:
-  explicit Builder(std::shared_ptr<const SourceNames> names = {});
+  explicit Builder(const Context& context, std::shared_ptr<const SourceNames> names = {});
+
+  const Context& context() const { return context_; }
 
   ValueId input(TensorInfo info);
   ValueId constant(TensorInfo info, Constant constant);
@@ -27,7 +29,7 @@ class Builder {
   ValueId scalar(const Encoding& encoding, double value);
   ValueId scalar_like(ValueId like, double value) { return scalar(encoding(like), value); }
 
-  /// Adds a node, and gives its first output. `encoding` is as for `infer_outputs`.
+  /// Adds a node, and gives its first output. `encoding` is as for `Op::infer`.
   ValueId add(Op op, ValueIds inputs, const std::optional<Encoding>& encoding = {});
   /// The same, giving every output.
   ValueIds add_all(Op op, ValueIds inputs, const std::optional<Encoding>& encoding = {});
@@ -67,6 +69,7 @@ class Builder {
   const Node* producer(ValueId id) const;
 
   /// The stored elements of a constant.
+  Tensor read(ValueId id) const { return (*this)[id].tensor(context_); }
   std::vector<double> read_reals(ValueId id) const;
   std::vector<int64_t> read_integers(ValueId id) const;
 
@@ -79,7 +82,7 @@ class Builder {
 
  protected:
   /// Goes on with a finished graph, of which it leaves only the outputs.
-  explicit Builder(Graph& graph);
+  Builder(const Context& context, Graph& graph);
 
   struct History {
     int32_t producer;
@@ -97,6 +100,7 @@ class Builder {
   ValueId add_value(Value value, int32_t producer = -1, int32_t folds = 0);
   ValueIds fold(Op op, std::span<const ValueId> inputs, std::vector<TensorInfo> outputs);
 
+  Context context_;
   Sources sources_;
   /// An estimate of what the values so far will take to plan, without their elements.
   size_t footprint_ = 0;

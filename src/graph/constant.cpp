@@ -1,11 +1,12 @@
-#include "graph/constant.hpp"
-
 #include <algorithm>
 #include <array>
 
-#include "base/memory_budget.hpp"
-#include "base/model_file.hpp"
-#include "base/weak_table.hpp"
+#include <ulna/backend/constant.hpp>
+
+#include "graph/constant_cache.hpp"
+#include "memory/weak_table.hpp"
+#include "os/model_file.hpp"
+#include "os/pages.hpp"
 
 namespace ulna {
 namespace {
@@ -14,8 +15,6 @@ namespace {
 constexpr size_t inline_bytes = 64;
 
 struct Derived {
-  explicit Derived(size_t size) : memory(allocate_lasting_bytes(size)), charge(size) {}
-
   std::shared_ptr<std::byte> memory;
   Charge charge;
 };
@@ -33,7 +32,7 @@ struct Constant::State {
   size_t size = 0;
   /// At most one of these is set. If neither is, the bytes are in `small`.
   std::shared_ptr<const void> data{};
-  std::function<std::shared_ptr<const void>()> make{};
+  std::function<std::shared_ptr<const void>(const Context&)> make{};
   bool stored = false;
   alignas(std::max_align_t) std::array<std::byte, inline_bytes> small{};
 };
@@ -45,7 +44,7 @@ Constant Constant::copy_of(std::span<const std::byte> bytes) {
   if (bytes.size() <= inline_bytes) {
     std::ranges::copy(bytes, state.small.begin());
   } else {
-    state.data = Buffer::copy_of(bytes).owner;
+    state.data = copy_to_buffer(bytes).owner;
   }
   return Constant(std::move(state));
 }
@@ -56,26 +55,33 @@ Constant Constant::stored(std::shared_ptr<const ModelFile> file, std::span<const
   if (range.size() <= inline_bytes) return copy_of(file->hold(range).bytes);
   const Key key = file->key().with(range.data() - file->bytes().data(), range.size());
   const bool aligned = reinterpret_cast<uintptr_t>(range.data()) % alignment == 0;
-  auto make = [file = std::move(file), range, aligned]() -> std::shared_ptr<const void> {
-    const Buffer stored = file->consume(range);
-    return aligned ? std::shared_ptr<const void>(stored.owner, range.data())
-                   : Buffer::copy_of(range).owner;
+  auto make = [file = std::move(file), range,
+               aligned](const Context& context) -> std::shared_ptr<const void> {
+    const auto [stored, read_backs] = file->consume(context, range);
+    if (ConstantCache* cache = context.constant_cache()) cache->note_read(stored, read_backs);
+    if (aligned) return {stored.owner, range.data()};
+    context.require_room(range.size());
+    return copy_to_buffer(range).owner;
   };
   return Constant({key.with(aligned), range.size(), nullptr, std::move(make), true});
 }
 
 Constant Constant::derived(const Key& key, size_t size, Fill fill) {
-  auto make = [size, fill = std::move(fill)]() -> std::shared_ptr<const void> {
-    const auto made = std::make_shared<Derived>(size);
-    fill({made->memory.get(), size});
+  auto make = [size,
+               fill = std::move(fill)](const Context& context) -> std::shared_ptr<const void> {
+    context.require_room(size);
+    const auto made =
+        std::make_shared<Derived>(Derived{allocate_lasting_bytes(size), context.charge(size)});
+    fill(context, {made->memory.get(), size});
     return {made, made->memory.get()};
   };
   return Constant({key.with(size), size, nullptr, std::move(make)});
 }
 
-Constant Constant::provided(const Key& key, size_t size, std::function<Buffer()> make) {
-  auto share = [make = std::move(make)] {
-    const Buffer buffer = make();
+Constant Constant::provided(const Key& key, size_t size,
+                            std::function<Buffer(const Context&)> make) {
+  auto share = [make = std::move(make)](const Context& context) {
+    const Buffer buffer = make(context);
     return std::shared_ptr<const void>(buffer.owner, buffer.bytes.data());
   };
   return Constant({key, size, nullptr, std::move(share)});
@@ -93,16 +99,16 @@ bool Constant::is_stored() const {
   return state_->stored;
 }
 
-Buffer Constant::get() const {
+Buffer Constant::get(const Context& context) const {
   if (!state_->data && !state_->make) return {std::span(state_->small).first(size()), state_};
   std::shared_ptr<const void> data = state_->data;
-  if (!data) data = live_buffers().find_or_make(key(), [&] { return state_->make(); });
+  if (!data) data = live_buffers().find_or_make(key(), [&] { return state_->make(context); });
   const std::span bytes(static_cast<const std::byte*>(data.get()), size());
   return {bytes, std::move(data)};
 }
 
-Constant Constant::pinned() const {
-  return state_->make ? Constant({key(), size(), get().owner}) : *this;
+Constant Constant::pinned(const Context& context) const {
+  return state_->make ? Constant({key(), size(), get(context).owner}) : *this;
 }
 
 }  // namespace ulna

@@ -1,7 +1,7 @@
 #include "graph/graph.hpp"
 
 #include "base/text.hpp"
-#include "ops/describe.hpp"
+#include "ops/op.hpp"
 
 namespace ulna {
 namespace {
@@ -18,22 +18,22 @@ std::string list_values(const Graph& graph, const ValueIds& ids) {
 
 }  // namespace
 
-Tensor Value::tensor() const {
-  Buffer buffer = constant.get();
+Tensor Value::tensor(const Context& context) const {
+  Buffer buffer = constant.get(context);
   return Tensor::borrow(info, buffer.bytes, std::move(buffer.owner));
 }
 
 std::string to_string(const Graph& graph) {
   std::string lines = text("inputs {}\n", list_values(graph, graph.inputs));
   for (const Node& node : graph.nodes) {
-    lines += text("{} = {}({})\n", list_values(graph, node.outputs), name_of(node.op),
+    lines += text("{} = {}({})\n", list_values(graph, node.outputs), node.op.title(),
                   list_values(graph, node.inputs));
   }
   return lines + text("outputs {}\n", list_values(graph, graph.outputs));
 }
 
 std::string origin_of(const Graph& graph, const Node& node) {
-  if (!graph.names || node.sources.empty()) return std::string(name_of(node.op));
+  if (!graph.names || node.sources.empty()) return node.op.title();
   return to_string(graph.names->nodes[node.sources.front()]);
 }
 

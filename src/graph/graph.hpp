@@ -5,12 +5,12 @@
 #include <string>
 #include <vector>
 
+#include <ulna/backend/constant.hpp>
 #include <ulna/report.hpp>
 #include <ulna/tensor.hpp>
 
 #include "base/small_vector.hpp"
-#include "graph/constant.hpp"
-#include "ops/ops.hpp"
+#include "ops/op.hpp"
 
 namespace ulna {
 
@@ -39,7 +39,7 @@ struct Value {
   int32_t source = -1;
 
   /// The elements of a constant.
-  Tensor tensor() const;
+  Tensor tensor(const Context& context) const;
 };
 
 struct Node {
@@ -52,7 +52,7 @@ struct Node {
   /// The operator, or null if it is of another kind.
   template <class Kind>
   const Kind* as() const {
-    return std::get_if<Kind>(&op);
+    return op.as<Kind>();
   }
 };
 

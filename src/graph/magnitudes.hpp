@@ -14,10 +14,10 @@ struct Magnitudes {
 
 /// For the rewrites that only some constants allow. The plan for the next shape gets the same
 /// answer without reading or folding the constant again.
-Magnitudes magnitudes_of(const Value& constant);
+Magnitudes magnitudes_of(const Context& context, const Value& constant);
 
-inline bool is_finite_constant(const Value& value) {
-  return value.constant && magnitudes_of(value).greatest < HUGE_VAL;
+inline bool is_finite_constant(const Context& context, const Value& value) {
+  return value.constant && magnitudes_of(context, value).greatest < HUGE_VAL;
 }
 
 }  // namespace ulna

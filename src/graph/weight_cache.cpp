@@ -13,8 +13,6 @@ namespace {
 /// Anything smaller is packed sooner than a file is opened.
 constexpr size_t least_bytes = size_t{16} << 10;
 
-thread_local WeightCache* current = nullptr;
-
 /// Another build may pack differently. The binary's notes include its build id.
 Key key_of_build() {
   const auto* start = reinterpret_cast<const std::byte*>(&this_binary);
@@ -29,25 +27,21 @@ Key key_of_build() {
 
 }  // namespace
 
-WeightCache::WeightCache(CacheFolder folder)
-    : folder_(std::move(folder)), outer_(std::exchange(current, this)) {}
-
 WeightCache::~WeightCache() {
-  current = outer_;
   if (has_grown_) folder_.trim();
 }
 
-Buffer WeightCache::get(const Constant& packed) {
-  if (current == nullptr || !current->folder_ || packed.size() < least_bytes) return packed.get();
-  const auto make = [&] { return current->map_or_make(packed); };
-  return Constant::provided(packed.key().with("cached"), packed.size(), make).get();
+Buffer WeightCache::get(const Context& context, const Constant& packed) {
+  if (!folder_ || packed.size() < least_bytes) return packed.get(context);
+  const auto make = [&](const Context& given) { return map_or_make(given, packed); };
+  return Constant::provided(packed.key().with("cached"), packed.size(), make).get(context);
 }
 
-Buffer WeightCache::map_or_make(const Constant& packed) {
+Buffer WeightCache::map_or_make(const Context& context, const Constant& packed) {
   static const Key build = key_of_build();
   const Key key = packed.key().with(build);
   if (Buffer saved = folder_.read_large(key); saved.bytes.size() == packed.size()) return saved;
-  Buffer made = packed.get();
+  Buffer made = packed.get(context);
   folder_.write_large(key, made.bytes);
   has_grown_ = true;
   // The first process maps it too, and so shares it with later ones.

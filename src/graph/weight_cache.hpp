@@ -1,27 +1,26 @@
 #pragma once
 
-#include "base/cache_folder.hpp"
-#include "graph/constant.hpp"
+#include <ulna/backend/constant.hpp>
+
+#include "os/cache_folder.hpp"
 
 namespace ulna {
 
-/// While one lives, the weights that its thread packs are kept in a folder, and mapped from there.
-/// Like `FoldMemory`, it is a scope because the back-end contract lies between its two ends.
+/// Keeps packed weights in a folder, and maps them from there.
 class WeightCache {
  public:
-  explicit WeightCache(CacheFolder folder);
+  explicit WeightCache(CacheFolder folder) : folder_(std::move(folder)) {}
   WeightCache(const WeightCache&) = delete;
   WeightCache& operator=(const WeightCache&) = delete;
   ~WeightCache();
 
-  /// The same bytes as `packed.get()`.
-  static Buffer get(const Constant& packed);
+  /// The same bytes as `packed.get(context)`.
+  Buffer get(const Context& context, const Constant& packed);
 
  private:
-  Buffer map_or_make(const Constant& packed);
+  Buffer map_or_make(const Context& context, const Constant& packed);
 
   CacheFolder folder_;
-  WeightCache* outer_;
   bool has_grown_ = false;
 };
 

@@ -2,16 +2,18 @@
 #include <bit>
 #include <set>
 
+#include <ulna/backend/context.hpp>
 #include <ulna/compare.hpp>
 
-#include "base/call.hpp"
+#include "backends/built_in.hpp"
 #include "base/data_type.hpp"
 #include "base/fail.hpp"
-#include "formats/native/native.hpp"
+#include "formats/saved/saved.hpp"
 #include "graph/extract.hpp"
-#include "ops/describe.hpp"
-#include "registry/registry.hpp"
+#include "ops/op.hpp"
+#include "runtime/registry.hpp"
 #include "session/arguments.hpp"
+#include "session/call.hpp"
 #include "session/interpreter.hpp"
 #include "session/model_access.hpp"
 
@@ -35,10 +37,11 @@ Tensors pick(const Values& values, const ValueIds& ids) {
   return tensors;
 }
 
-Tensors run(const Plan& plan, const Tensors& inputs) {
+Tensors results_of(const Context& context, const Plan& plan, const Tensors& inputs) {
   Tensors outputs;
-  for (const ValueId id : plan.graph().outputs) outputs.emplace_back(plan.graph().info(id));
-  plan.run(inputs, outputs);
+  for (const ValueId id : plan.graph().outputs)
+    outputs.push_back(zeroed_tensor(context, plan.graph().info(id)));
+  plan.execute(context, inputs, outputs);
   return outputs;
 }
 
@@ -70,12 +73,12 @@ std::multimap<int, Fusion> fusions_of(const Graph& graph, const Graph& rewritten
       pending.pop_back();
       if (!producers.contains(id) || std::ranges::count(step.inputs, id) > 0) continue;
       const ValueIds& reads = graph.nodes[producers[id]].inputs;
-      if (members.insert(producers[id]).second) pending.append(reads);
+      if (members.insert(producers[id]).second)
+        pending.insert(pending.end(), reads.begin(), reads.end());
     }
     if (members.size() < 2) continue;
     fusions.insert(
-        {*members.rbegin(),
-         {std::string(name_of(step.op)), {members.begin(), members.end()}, step.outputs}});
+        {*members.rbegin(), {step.op.title(), {members.begin(), members.end()}, step.outputs}});
   }
   return fusions;
 }
@@ -87,7 +90,7 @@ Comparison::Reproducer reproducer_of(const Extract& part, const Tensors& inputs)
     return named;
   };
   Program program =
-      native::program_of({part.graph, specs(part.graph.inputs), specs(part.graph.outputs)});
+      saved::program_of({part.graph, specs(part.graph.inputs), specs(part.graph.outputs)});
   Comparison::Reproducer reproducer{ModelAccess::make("the reproducer", std::move(program)), {}};
   for (const Tensor& input : inputs) reproducer.inputs.push_back(input.clone());
   return reproducer;
@@ -96,10 +99,11 @@ Comparison::Reproducer reproducer_of(const Extract& part, const Tensors& inputs)
 /// Takes apart the graphs that a run meets.
 class Examiner {
  public:
-  Examiner(const Options& tested, const Options& trusted, const Tolerance& tolerance,
-           Comparison& result)
-      : tested_(make_runtime(tested)),
-        trusted_(make_runtime(trusted)),
+  Examiner(const Context& context, const Options& tested, const Options& trusted,
+           const Tolerance& tolerance, Comparison& result)
+      : context_(context),
+        tested_(make_runtime(tested, built_in_backends())),
+        trusted_(make_runtime(trusted, built_in_backends())),
         tolerance_(tolerance),
         fast_math_(tested.fast_math),
         result_(result) {}
@@ -118,7 +122,8 @@ class Examiner {
     expected_.clear();
     for (size_t i = 0; i < inputs.size(); ++i) expected_[graph->inputs[i]] = inputs[i];
     actual_ = expected_;
-    const std::multimap<int, Fusion> fusions = fusions_of(*graph, Plan(tested_, *graph).graph());
+    const std::multimap<int, Fusion> fusions =
+        fusions_of(*graph, Plan(context_, tested_, *graph).graph());
     for (int index = 0; index < std::ssize(graph->nodes); ++index) {
       examine_node(*graph, index);
       for (auto [entry, end] = fusions.equal_range(index); entry != end; ++entry) {
@@ -132,16 +137,17 @@ class Examiner {
     const Node& node = graph.nodes[index];
     const Extract part = extract(graph, {&index, 1}, node.outputs);
     const Tensors inputs = pick(expected_, part.inputs);
-    const Tensors wanted = run(Plan(trusted_, part.graph), inputs);
-    const Plan plan(tested_, part.graph);
+    const Tensors wanted = results_of(context_, Plan(context_, trusted_, part.graph), inputs);
+    const Plan plan(context_, tested_, part.graph);
     // Host code is the same on both sides, and may be random.
-    const Tensors own = node.as<op::Custom>() != nullptr ? wanted : run(plan, inputs);
-    const Tensors inherited = run(plan, pick(actual_, part.inputs));
+    const Tensors own =
+        node.as<op::Custom>() != nullptr ? wanted : results_of(context_, plan, inputs);
+    const Tensors inherited = results_of(context_, plan, pick(actual_, part.inputs));
     for (size_t i = 0; i < wanted.size(); ++i) {
       expected_[node.outputs[i]] = wanted[i];
       actual_[node.outputs[i]] = inherited[i];
       const Comparison::Entry entry{name_of(graph, node.outputs[i]),
-                                    std::string(name_of(node.op)),
+                                    node.op.title(),
                                     backend_of(plan),
                                     sources_of(graph, node),
                                     measure(inherited[i], wanted[i]),
@@ -154,8 +160,8 @@ class Examiner {
   void examine_fusion(const Graph& graph, const Fusion& fusion) {
     if (result_.culprit) return;
     const Extract part = extract(graph, fusion.nodes, fusion.outputs);
-    const Plan plan(tested_, part.graph);
-    const Tensors own = run(plan, pick(expected_, part.inputs));
+    const Plan plan(context_, tested_, part.graph);
+    const Tensors own = results_of(context_, plan, pick(expected_, part.inputs));
     for (size_t i = 0; i < own.size(); ++i) {
       const Difference error = measure(own[i], expected_.at(fusion.outputs[i]));
       // Integer nodes that may each be a step off can be any number off together.
@@ -177,6 +183,7 @@ class Examiner {
     result_.tensors.push_back(entry);
   }
 
+  const Context& context_;
   const std::shared_ptr<const Runtime> tested_;
   const std::shared_ptr<const Runtime> trusted_;
   const Tolerance tolerance_;
@@ -200,15 +207,16 @@ Comparison compare(const Model& model, const Tensors& inputs, const Options& opt
   const Options trusted = options_against(session.options(), against);
   const Traceable& code = ModelAccess::code(model);
   Comparison result;
-  call_on(ModelAccess::name(model), trusted, [&] {
-    Examiner examiner(session.options(), trusted, tolerance, result);
+  call_on(ModelAccess::name(model), trusted, [&](const Context& context) {
+    Examiner examiner(context, session.options(), trusted, tolerance, result);
     StageCache stages(code, trusted);
     stages.keep_graphs();
-    Variables variables(code);
+    Variables variables(context, code);
     const std::function visit = [&](const PlannedStage& stage, std::span<const Tensor> given) {
       examiner.visit(stage.graph, given);
     };
-    const Tensors expected = Interpreter(code, stages).run(inputs, variables, {.stage = &visit});
+    const Tensors expected =
+        Interpreter(code, stages).interpret(context, inputs, variables, {.stage = &visit});
     for (size_t i = 0; i < actual.size(); ++i)
       result.outputs.push_back(examiner.measure(actual[i], expected[i]));
   });

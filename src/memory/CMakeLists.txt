@@ -1,1 +1,1 @@
-ulna_module(memory USES base)
+ulna_module(memory USES os)

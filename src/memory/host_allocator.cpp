@@ -1,7 +1,7 @@
 #include <ulna/backend/memory.hpp>
 
 #include "base/arithmetic.hpp"
-#include "base/buffer.hpp"
+#include "os/pages.hpp"
 
 namespace ulna {
 namespace {

@@ -7,6 +7,7 @@
 
 #include "base/fail.hpp"
 #include "base/tensor_info.hpp"
+#include "memory/allocation.hpp"
 
 namespace ulna {
 namespace {
@@ -30,7 +31,7 @@ Tensor transpose_bytes(std::span<const std::byte> bytes, const Shape& shape, con
   source.wrap(bytes.data());
   HostTensorHandle transposed(source, {result.type, pick(shape, axes)}, 0,
                               pick(source.strides(), axes));
-  Tensor tensor = uninitialised_tensor(std::move(result));
+  Tensor tensor = uninitialised_tensor(Context(), std::move(result));
   copy_out(transposed, tensor.mutable_bytes());
   return tensor;
 }

@@ -2,11 +2,10 @@
 #include <numeric>
 #include <utility>
 
+#include <ulna/backend/context.hpp>
 #include <ulna/backend/memory.hpp>
 
-#include "base/call.hpp"
 #include "base/fail.hpp"
-#include "base/memory_budget.hpp"
 #include "memory/allocation.hpp"
 
 namespace ulna {
@@ -56,7 +55,7 @@ struct MemoryPool::Arena {
     allocator = std::move(source);
   }
 
-  void grow_to(std::span<const size_t> sizes, size_t alignment) {
+  void grow_to(const Context& context, std::span<const size_t> sizes, size_t alignment) {
     if (buffers.size() < sizes.size()) buffers.resize(sizes.size());
     for (size_t i = 0; i < sizes.size(); ++i) {
       Buffer& buffer = buffers[i];
@@ -66,8 +65,8 @@ struct MemoryPool::Arena {
       ++generation;
       bytes -= buffer.bytes;
       buffer = {};
-      larger.memory = allocate_or_fail(*allocator, larger.bytes, larger.alignment);
-      larger.charge = Charge(larger.bytes);
+      larger.memory = allocate_or_fail(context, *allocator, larger.bytes, larger.alignment);
+      larger.charge = context.charge(larger.bytes);
       bytes += larger.bytes;
       buffer = std::move(larger);
     }
@@ -83,7 +82,7 @@ struct MemoryPool::Arena {
   std::shared_ptr<Allocator> allocator;
   std::vector<Buffer> buffers;
   uint64_t generation = 0;
-  /// The `Call` that last had it, and the pool's last run that made good use of it.
+  /// The call that last had it, and the pool's last run that made good use of it.
   uint64_t call = 0;
   uint64_t needed_at = 0;
 };
@@ -130,10 +129,10 @@ MemoryPool::Arena& MemoryPool::claim(const std::shared_ptr<Allocator>& allocator
   return *arena;
 }
 
-void MemoryPool::note_need(Arena& claimed, size_t bytes) {
+void MemoryPool::note_need(const Context& context, Arena& claimed, size_t bytes) {
   // The stages of a program, and the passes of its loops, are one run.
-  const Call* call = Call::current();
-  const bool is_new_run = !call || std::exchange(claimed.call, call->number()) != call->number();
+  const uint64_t call = context.call_number();
+  const bool is_new_run = call == 0 || std::exchange(claimed.call, call) != call;
   const uint64_t run = is_new_run ? ++runs_ : runs_.load();
   if (!is_far_larger(claimed.bytes, bytes)) claimed.needed_at = run;
   if (!is_new_run || run % recent_runs != 0) return;
@@ -156,13 +155,13 @@ MemoryGroup::~MemoryGroup() {
   release();
 }
 
-void MemoryGroup::acquire() {
+void MemoryGroup::acquire(const Context& context) {
   check_argument(!acquired_, "the memory group is already acquired; release it first");
   if (!planned_) plan();
   if (!mappings_.empty()) {
     MemoryPool::Arena& arena = manager_.pool->claim(manager_.allocator, arena_);
-    manager_.pool->note_need(arena, bytes_);
-    if (&arena != arena_ || arena.generation != generation_) bind_to(arena);
+    manager_.pool->note_need(context, arena, bytes_);
+    if (&arena != arena_ || arena.generation != generation_) bind_to(context, arena);
   }
   acquired_ = true;
 }
@@ -172,10 +171,10 @@ void MemoryGroup::release() noexcept {
   acquired_ = false;
 }
 
-void MemoryGroup::bind_to(MemoryPool::Arena& arena) {
+void MemoryGroup::bind_to(const Context& context, MemoryPool::Arena& arena) {
   arena_ = nullptr;
   try {
-    arena.grow_to(plan_.buffers, manager_.alignment);
+    arena.grow_to(context, plan_.buffers, manager_.alignment);
     for (const auto& [handle, placement, bytes] : mappings_) {
       handle->bind({arena.buffers[placement.buffer].memory.get(), placement.offset, bytes});
     }

@@ -4,10 +4,10 @@
 #include <ulna/backend/profiler.hpp>
 #include <ulna/backend/tensor_handle.hpp>
 
-#include "base/buffer.hpp"
 #include "base/fail.hpp"
 #include "memory/allocation.hpp"
 #include "memory/reach.hpp"
+#include "os/pages.hpp"
 
 namespace ulna {
 
@@ -37,7 +37,7 @@ void TensorHandle::allocate() {
   if (parent()) return;
   const size_t bytes = storage_bytes();
   if (!allocator_) allocator_ = host_allocator();
-  if (!own_memory_) own_memory_ = allocate_or_fail(*allocator_, bytes, buffer_alignment);
+  if (!own_memory_) own_memory_ = allocate_or_fail(Context(), *allocator_, bytes, buffer_alignment);
   bind({own_memory_.get(), 0, bytes});
 }
 

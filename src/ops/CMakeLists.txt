@@ -1,1 +1,1 @@
-ulna_module(ops USES base)
+ulna_module(ops USES memory)

@@ -1,1 +1,1 @@
-ulna_module(passes USES base ops evaluate graph)
+ulna_module(passes USES graph)

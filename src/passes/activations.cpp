@@ -16,7 +16,7 @@ constexpr op::Unary hard_swish_gate{UnaryKind::hard_sigmoid, 1.0F / 6, 0.5F};
 bool takes_bounds(const Node& node) {
   if (const auto* binary = node.as<op::Binary>()) return binary->kind <= BinaryKind::divide;
   if (const auto* pool = node.as<op::Pool>()) return pool->kind != PoolKind::arg_maximum;
-  return bounds_of(node.op) != nullptr;
+  return node.op.bounds() != nullptr;
 }
 
 /// Tries a pattern on the operands of a commuting operator, both ways round.
@@ -125,11 +125,10 @@ Replacement fuse_clamp(Editor& editor, const Node& node) {
   if (!clamp) return {};
   const Node* before = sole_producer(editor, node.inputs[0]);
   if (!before || !takes_bounds(*before)) return {};
-  Op op = before->op;
-  Bounds& bounds = *bounds_of(op);
-  bounds = {std::clamp(bounds.min, clamp->bounds.min, clamp->bounds.max),
-            std::clamp(bounds.max, clamp->bounds.min, clamp->bounds.max)};
-  return editor.add(std::move(op), before->inputs, editor.encoding(node.outputs[0]));
+  const auto [min, max] = *before->op.bounds();
+  const Bounds both{std::clamp(min, clamp->bounds.min, clamp->bounds.max),
+                    std::clamp(max, clamp->bounds.min, clamp->bounds.max)};
+  return editor.add(before->op.with(both), before->inputs, editor.encoding(node.outputs[0]));
 }
 
 Replacement recognize_activation(Editor& editor, const Node& node) {

@@ -24,8 +24,8 @@ void add_sources(Node& node, const Node& from) {
 
 }  // namespace
 
-Editor::Editor(Graph graph)
-    : Builder(graph), usages_(values_.size()), outputs_(std::move(graph.outputs)) {
+Editor::Editor(const Context& context, Graph graph)
+    : Builder(context, graph), usages_(values_.size()), outputs_(std::move(graph.outputs)) {
   for (const ValueId id : outputs_) change_uses(id, 1);
   order_.reserve(nodes_.size());
   for (int32_t index = 0; index < std::ssize(nodes_); ++index) order_.push_back(index);
@@ -74,7 +74,8 @@ std::optional<double> Editor::scalar_of(ValueId id) {
   if (!value.constant || value.constant.size() != size_of(value.info.type)) return {};
   std::optional<double>& scalar = usage(id).scalar;
   if (!scalar) {
-    load_elements(value.info.type, value.constant.get().bytes.data(), {&scalar.emplace(), 1});
+    load_elements(value.info.type, value.constant.get(context()).bytes.data(),
+                  {&scalar.emplace(), 1});
   }
   return scalar;
 }
@@ -168,7 +169,7 @@ void Editor::inherit_sources(const Node& replaced, size_t first_new) {
   }
   if (!heir) return;
   for (const Node* removed : removed_) {
-    if (removed->op.index() == heir->op.index()) add_sources(*heir, *removed);
+    if (removed->op.kind() == heir->op.kind()) add_sources(*heir, *removed);
   }
   for (const Node* removed : removed_) {
     if (!does_no_arithmetic(*removed)) add_sources(*heir, *removed);

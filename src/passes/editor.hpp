@@ -19,7 +19,7 @@ using Replacement = std::optional<ValueId>;
 /// nothing reads any more, and carries their origins over to the new ones.
 class Editor : public Builder {
  public:
-  explicit Editor(Graph graph);
+  Editor(const Context& context, Graph graph);
 
   /// Offers `rule` every node in order, and the nodes that it adds as well, so it must not match
   /// its own result. A replacement has the same `TensorInfo` as what it replaces.

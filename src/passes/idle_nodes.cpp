@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "base/data_type.hpp"
-#include "ops/shape_rules.hpp"
+#include "ops/shapes.hpp"
 #include "passes/match.hpp"
 #include "passes/rules.hpp"
 

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/data_type.hpp"
-#include "ops/shape_rules.hpp"
+#include "ops/shapes.hpp"
 
 namespace ulna::passes {
 namespace {
@@ -64,18 +64,6 @@ bool is_elementwise(const Node& node) {
 
 bool is_product(const Node& node) {
   return node.as<op::Conv>() || node.as<op::TransposedConv>() || node.as<op::MatMul>();
-}
-
-const Bounds* bounds_of(const Op& op) {
-  const auto find = [](const auto& kind) -> const Bounds* {
-    if constexpr (requires { kind.bounds; }) return &kind.bounds;
-    return nullptr;
-  };
-  return std::visit(find, op);
-}
-
-Bounds* bounds_of(Op& op) {
-  return const_cast<Bounds*>(bounds_of(std::as_const(op)));
 }
 
 }  // namespace ulna::passes

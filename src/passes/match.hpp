@@ -74,8 +74,4 @@ bool is_elementwise(const Node& node);
 /// Whether this is a convolution, transposed or not, or a matrix product.
 bool is_product(const Node& node);
 
-/// The limits that the operator puts on its result, or null if it can't have any.
-Bounds* bounds_of(Op& op);
-const Bounds* bounds_of(const Op& op);
-
 }  // namespace ulna::passes

@@ -2,7 +2,7 @@
 #include <utility>
 
 #include "base/data_type.hpp"
-#include "ops/shape_rules.hpp"
+#include "ops/shapes.hpp"
 #include "passes/match.hpp"
 #include "passes/rules.hpp"
 
@@ -25,7 +25,7 @@ std::optional<Window> padded_window(Window window, const op::Pad& pad) {
 /// A value that no element of `id` is below.
 double lower_limit(const Editor& editor, ValueId id) {
   const Node* producer = editor.producer(id);
-  const Bounds* bounds = producer ? bounds_of(producer->op) : nullptr;
+  const Bounds* bounds = producer ? producer->op.bounds() : nullptr;
   return std::max(bounds ? bounds->min : -HUGE_VAL, lowest_value(editor.type(id)));
 }
 

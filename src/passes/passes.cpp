@@ -1,6 +1,6 @@
 #include "passes/passes.hpp"
 
-#include "evaluate/precision.hpp"
+#include "ops/precision.hpp"
 #include "passes/rules.hpp"
 #include "passes/transformers/rules.hpp"
 
@@ -18,11 +18,10 @@ bool needs_source_rounding(const Graph& graph, const Node& node) {
 }
 
 void use_default_rounding(Graph& graph) {
-  const auto reset = [](auto& op) {
-    if constexpr (requires { op.rounding; }) op.rounding = Rounding::nearest_even;
-  };
+  const Attribute usual{"rounding", "nearest_even"};
   for (Node& node : graph.nodes) {
-    if (!needs_source_rounding(graph, node)) std::visit(reset, node.op);
+    const bool differs = node.op.attribute(usual.name).value_or(usual.value) != usual.value;
+    if (differs && !needs_source_rounding(graph, node)) node.op = node.op.with(usual);
   }
 }
 
@@ -38,10 +37,10 @@ void sweep(passes::Editor& editor, Rules... rules) {
 
 }  // namespace
 
-Graph simplify(Graph graph, const PassOptions& options) {
+Graph simplify(const Context& context, Graph graph, const PassOptions& options) {
   using namespace passes;
   if (!options.exact) use_default_rounding(graph);
-  Editor editor(std::move(graph));
+  Editor editor(context, std::move(graph));
 
   // Tidy up, so that patterns have fewer forms.
   sweep(editor, drop_idle_node, drop_idle_operands, merge_reshapes, merge_transpositions,

@@ -11,6 +11,6 @@ struct PassOptions {
 
 /// Simplifies a graph in ways that suit every back end. Inputs and outputs keep their order and
 /// their descriptions. No node of the result is dead, or has only constant inputs.
-Graph simplify(Graph graph, const PassOptions& options);
+Graph simplify(const Context& context, Graph graph, const PassOptions& options);
 
 }  // namespace ulna

@@ -12,7 +12,7 @@ namespace {
 /// The float product that computes `id` for one reader, with no bounds and no bias that varies.
 const Node* match_open_product(const Editor& editor, ValueId id) {
   const Node* product = sole_producer(editor, id);
-  if (!product || !is_product(*product) || !bounds_of(product->op)->unbounded()) return nullptr;
+  if (!product || !is_product(*product) || !product->op.bounds()->unbounded()) return nullptr;
   if (editor.type(id) != DataType::float32) return nullptr;
   return product->inputs.size() < 3 || editor.is_constant(product->inputs[2]) ? product : nullptr;
 }
@@ -47,7 +47,7 @@ bool is_moderate(const Editor& editor, ValueId id) {
 /// Whether weights can be multiplied or divided by the constant `id` without overflowing. An
 /// infinite weight would give NaN for each zero that it meets, or where signs differ in a sum.
 bool keeps_weights_finite(const Editor& editor, BinaryKind kind, ValueId id) {
-  const auto [least, greatest] = magnitudes_of(editor[id]);
+  const auto [least, greatest] = magnitudes_of(editor.context(), editor[id]);
   return kind == BinaryKind::multiply ? greatest <= 0x1p32 : least >= 0x1p-32;
 }
 
@@ -110,9 +110,7 @@ Replacement fold_into_weights(Editor& editor, const Node& node) {
     const ValueId bias = kind == BinaryKind::add ? row : editor.unary(UnaryKind::negate, row);
     inputs.push_back(editor.broadcast(bias, {editor.shape(sums).back()}));
   }
-  Op op = product->op;
-  *bounds_of(op) = binary->bounds;
-  return editor.add(std::move(op), std::move(inputs));
+  return editor.add(product->op.with(binary->bounds), std::move(inputs));
 }
 
 Replacement merge_scalings(Editor& editor, const Node& node) {
@@ -151,7 +149,7 @@ Replacement one_hot_to_gather(Editor& editor, const Node& node) {
   if (editor.rank(weights[0]) != 2 || !std::ranges::all_of(weights, is_constant)) return {};
   const std::optional<ValueId> indices = match_one_hot(editor, node.inputs[0]);
   // The product multiplies every other row by 0, which gives NaN unless that row is finite.
-  if (!indices || !is_finite_constant(editor[weights[0]])) return {};
+  if (!indices || !is_finite_constant(editor.context(), editor[weights[0]])) return {};
 
   // An index out of range matches nothing, so it reads an added last row of zeros, from either end.
   ValueId table = matmul->transposed_b ? editor.transpose(weights[0], {1, 0}) : weights[0];

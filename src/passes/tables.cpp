@@ -27,11 +27,11 @@ bool can_tabulate(const Editor& editor, const Node& node) {
 }
 
 /// Element-wise nodes whose result depends on a single narrow integer.
-class Chain {
+class TableSource {
  public:
-  explicit Chain(Editor& editor) : editor_(editor) {}
+  explicit TableSource(Editor& editor) : editor_(editor) {}
 
-  /// Adds `node`, after the nodes between it and the argument. False if there is no such chain.
+  /// Adds `node`, after the nodes between it and the argument. False if there is no such source.
   bool collect(const Node& node) {
     if (std::ranges::find(nodes_, &node) != nodes_.end()) return true;
     if (++visited_ > max_nodes || !can_tabulate(editor_, node)) return false;
@@ -87,7 +87,8 @@ class Chain {
   ValueId every_value(const Encoding& encoding) {
     const DataType type = encoding.type;
     const TensorInfo info{type, {is_8_bit(type) ? 256 : 65536}, encoding.quantization};
-    const auto fill = [type, count = info.shape[0]](std::span<std::byte> memory) {
+    const auto fill = [type, count = info.shape[0]](const Context& /*context*/,
+                                                    std::span<std::byte> memory) {
       std::vector<int64_t> values(count);
       std::iota(values.begin(), values.end(), static_cast<int64_t>(lowest_value(type)));
       store_elements(type, values, memory.data());
@@ -108,9 +109,10 @@ class Chain {
 Replacement tabulate(Editor& editor, const Node& node) {
   const TensorInfo& result = editor.info(node.outputs[0]);
   if (!is_narrow(result)) return {};
-  Chain chain(editor);
-  if (!chain.collect(node) || !chain.pays()) return {};
-  return editor.reshape(editor.add(op::Lookup{}, {chain.argument(), chain.table()}), result.shape);
+  TableSource source(editor);
+  if (!source.collect(node) || !source.pays()) return {};
+  return editor.reshape(editor.add(op::Lookup{}, {source.argument(), source.table()}),
+                        result.shape);
 }
 
 }  // namespace ulna::passes

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "ops/shape_rules.hpp"
+#include "ops/shapes.hpp"
 #include "passes/match.hpp"
 #include "passes/rules.hpp"
 
@@ -28,25 +28,22 @@ Shape inverse_of(const Shape& order) {
 }
 
 /// The operator that does to `x` what `op` does to its transposition.
-Op untransposed(Op op, const Shape& order) {
-  const auto change = [&]<class Kind>(Kind& kind) {
-    if constexpr (std::is_same_v<Kind, op::View>) {
-      kind.shape = untransposed(kind.shape, order);
-      kind.starts = untransposed(kind.starts, order);
-      kind.steps = untransposed(kind.steps, order);
-    } else if constexpr (std::is_same_v<Kind, op::Pad>) {
-      kind = {untransposed(kind.before, order), untransposed(kind.after, order)};
-    } else if constexpr (requires { kind.axis; }) {
-      kind.axis = static_cast<int>(order[kind.axis]);
-    } else if constexpr (requires { kind.axes; }) {
-      const Axes axes = std::exchange(kind.axes, {});
-      for (int axis = 0; axis < order.rank(); ++axis) {
-        if (axes.contains(axis)) kind.axes.insert(static_cast<int>(order[axis]));
-      }
-    }
-  };
-  std::visit(change, op);
-  return op;
+Op untransposed(const Op& op, const Shape& order) {
+  if (const auto* view = op.as<op::View>()) {
+    return op::View{untransposed(view->shape, order), view->axes, untransposed(view->starts, order),
+                    untransposed(view->steps, order)};
+  }
+  if (const auto* pad = op.as<op::Pad>()) {
+    return op::Pad{untransposed(pad->before, order), untransposed(pad->after, order)};
+  }
+  const auto moved = [&](int64_t axis) { return order[static_cast<int>(axis)]; };
+  if (const auto axis = op.attribute("axis"))
+    return op.with({"axis", moved(std::get<int64_t>(*axis))});
+  const auto axes = op.attribute("axes");
+  if (!axes) return op;
+  Shape list = std::get<Shape>(*axes);
+  std::ranges::transform(list, list.begin(), moved);
+  return op.with({"axes", list});
 }
 
 /// Whether the node would be as much at home in any order of axes.

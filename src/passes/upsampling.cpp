@@ -57,7 +57,9 @@ Replacement convolve_before_upsampling(Editor& editor, const Node& node) {
   // it shouldn't be given many more channels.
   if (small.type != DataType::float32 || result.shape.back() > 2 * small.shape.back()) return {};
   // Between two infinities it would find NaN.
-  const auto is_finite = [&](ValueId id) { return is_finite_constant(editor[id]); };
+  const auto is_finite = [&](ValueId id) {
+    return is_finite_constant(editor.context(), editor[id]);
+  };
   if (!std::ranges::all_of(std::span(node.inputs).subspan(1), is_finite)) return {};
   const ValueId sums = editor.add(op::Conv{conv->window}, std::move(inputs));
   return editor.clamp(editor.add(*resize, {sums}), conv->bounds);

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "ops/shape_rules.hpp"
+#include "ops/shapes.hpp"
 #include "passes/match.hpp"
 #include "passes/rules.hpp"
 
@@ -109,7 +109,7 @@ Replacement merge_concatenations(Editor& editor, const Node& node) {
   for (const ValueId id : node.inputs) {
     const auto inner = match_sole<op::Concat>(editor, id);
     if (inner && inner->axis == outer->axis && inner.node().inputs.size() < max_parts) {
-      parts.append(inner.node().inputs);
+      parts.insert(parts.end(), inner.node().inputs.begin(), inner.node().inputs.end());
     } else {
       parts.push_back(id);
     }

@@ -24,9 +24,9 @@ void lower_call(const std::shared_ptr<const CustomCall>& call, Lowering& node) {
                  "the custom operator describes {} outputs, but the node has {}", results.size(),
                  node.output_count());
 
-  const ValueIds outputs =
-      builder.on_host(call->name, std::move(inputs), std::move(results),
-                      [call](auto in, auto out) { call->custom.run(in, out, call->attributes); });
+  const ValueIds outputs = builder.on_host(
+      call->name, std::move(inputs), std::move(results),
+      [call](const Context&, auto in, auto out) { call->custom.run(in, out, call->attributes); });
   for (int i = 0; i < node.output_count(); ++i) node.set_output(i, outputs[i]);
 }
 

@@ -3,15 +3,22 @@
 #include <algorithm>
 #include <utility>
 
+#include <ulna/backend/context.hpp>
+
 #include "base/arithmetic.hpp"
 #include "base/fail.hpp"
-#include "base/memory_budget.hpp"
 #include "base/tensor_info.hpp"
+#include "memory/allocation.hpp"
+#include "os/pages.hpp"
 
 namespace ulna {
 
 struct Binding::Storage {
-  explicit Storage(size_t size) : memory(allocate_bytes(size)), charge(size), capacity(size) {}
+  Storage(const Context& context, size_t size) : capacity(size) {
+    context.require_room(size);
+    memory = allocate_bytes(size);
+    charge = context.charge(size);
+  }
 
   std::shared_ptr<std::byte> memory;
   /// Ends with the run, though the caller may keep the memory.
@@ -28,8 +35,8 @@ Binding::Binding(TensorInfo info, std::shared_ptr<Storage> storage) : storage_(s
   content_ = Tensor::borrow(std::move(info), bytes, storage_->memory);
 }
 
-Binding Binding::allocate(TensorInfo info) {
-  auto storage = std::make_shared<Storage>(info.bytes());
+Binding Binding::allocate(const Context& context, TensorInfo info) {
+  auto storage = std::make_shared<Storage>(context, info.bytes());
   return {std::move(info), std::move(storage)};
 }
 
@@ -42,19 +49,19 @@ const Value* Binding::constant() const {
   return value != nullptr && value->constant ? value : nullptr;
 }
 
-Tensor Binding::elements() const {
+Tensor Binding::elements(const Context& context) const {
   if (tensor() != nullptr) return *tensor();
   if (constant() == nullptr) fail(ErrorKind::internal, "read a tensor that is only described");
-  return constant()->tensor();
+  return constant()->tensor(context);
 }
 
-Tensor Binding::take() const {
+Tensor Binding::take(const Context& context) const {
   const bool spare = storage_ && !std::exchange(storage_->taken, true);
-  return spare ? *tensor() : elements().clone();
+  return spare ? *tensor() : copy_of(context, elements(context));
 }
 
-void Binding::append(const Tensor& item) {
-  const Tensor list = elements();
+void Binding::append(const Context& context, const Tensor& item) {
+  const Tensor list = elements(context);
   check_model(list.shape().rank() > 0, "a scalar can't collect the results of a loop");
   TensorInfo grown = item.info();
   grown.shape.insert(0, list.shape()[0]);
@@ -67,21 +74,21 @@ void Binding::append(const Tensor& item) {
   const size_t used = list.bytes().size();
   std::shared_ptr<Storage> storage = storage_;
   if (!storage || storage->used != used || storage->capacity < grown.bytes()) {
-    storage = std::make_shared<Storage>(checked_add(grown.bytes(), used));
+    storage = std::make_shared<Storage>(context, checked_add(grown.bytes(), used));
     std::ranges::copy(list.bytes(), storage->memory.get());
   }
   std::ranges::copy(item.bytes(), storage->memory.get() + used);
   *this = Binding(std::move(grown), std::move(storage));
 }
 
-Binding Binding::trimmed(int axis, int64_t count) const {
-  const Tensor padded = elements();
+Binding Binding::trimmed(const Context& context, int axis, int64_t count) const {
+  const Tensor padded = elements(context);
   const Shape& shape = padded.shape();
   check_model(count >= 0 && count <= shape[axis], "{} has no {} indices along axis {}", shape,
               count, axis);
   TensorInfo info = padded.info();
   info.shape[axis] = count;
-  Binding result = allocate(std::move(info));
+  Binding result = allocate(context, std::move(info));
 
   const size_t index_bytes = shape.elements(axis + 1, shape.rank()) * size_of(padded.type());
   const int64_t rows = result.tensor()->size() == 0 ? 0 : shape.elements(0, axis);

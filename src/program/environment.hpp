@@ -18,7 +18,7 @@ class Binding {
   /// A constant, or without one a run-time tensor that is only described.
   explicit Binding(Value value) : content_(std::move(value)) {}
   /// A run-time tensor in new memory, which is not initialised.
-  static Binding allocate(TensorInfo info);
+  static Binding allocate(const Context& context, TensorInfo info);
 
   const TensorInfo& info() const;
   /// Null unless this is a constant.
@@ -26,14 +26,14 @@ class Binding {
   /// Null unless this is a run-time tensor with elements.
   const Tensor* tensor() const { return std::get_if<Tensor>(&content_); }
   /// The elements, of either kind.
-  Tensor elements() const;
+  Tensor elements(const Context& context) const;
   /// The elements in memory that nobody else is given. Copies them only if it must.
-  Tensor take() const;
+  Tensor take(const Context& context) const;
 
   /// Extends the first axis by `item`, in amortised constant time. Copies are unaffected.
-  void append(const Tensor& item);
+  void append(const Context& context, const Tensor& item);
   /// The first `count` indices along `axis`.
-  Binding trimmed(int axis, int64_t count) const;
+  Binding trimmed(const Context& context, int axis, int64_t count) const;
 
  private:
   struct Storage;

@@ -33,13 +33,14 @@ struct PendingTrim {
 
 class Tracer final : Lowering {
  public:
-  Tracer(const Traceable& code, size_t start, const Environment& environment, bool exact)
+  Tracer(const Context& context, const Traceable& code, size_t start,
+         const Environment& environment, bool exact)
       : code_(code),
         environment_(environment),
         exact_(exact),
         start_(start),
         place_(start),
-        builder_(code.names) {}
+        builder_(context, code.names) {}
 
   Trace run() && {
     const std::vector<Instruction>& instructions = code_.program.instructions;
@@ -219,7 +220,7 @@ class Tracer final : Lowering {
       return std::nullopt;
     }
     const ValueId known = builder_.constant(*tensor);
-    guard.elements = builder_[known].constant.get();
+    guard.elements = builder_[known].constant.get(builder_.context());
     return known;
   }
 
@@ -254,7 +255,7 @@ class Tracer final : Lowering {
     const std::vector<Slot>* carried = code_.flow.carried_by_loop(place_);
     for (auto& [slot, value] : stage_.constants) {
       if (last || appends || (carried != nullptr && std::ranges::binary_search(*carried, slot))) {
-        value.constant = value.constant.pinned();
+        value.constant = value.constant.pinned(builder_.context());
       }
     }
   }
@@ -321,8 +322,9 @@ std::string Traceable::describe_node(int32_t source) const {
   return source < 0 ? "a node" : to_string(names->nodes[source]);
 }
 
-Trace trace(const Traceable& code, size_t start, const Environment& environment, bool exact) {
-  return Tracer(code, start, environment, exact).run();
+Trace trace(const Context& context, const Traceable& code, size_t start,
+            const Environment& environment, bool exact) {
+  return Tracer(context, code, start, environment, exact).run();
 }
 
 }  // namespace ulna

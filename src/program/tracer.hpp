@@ -86,6 +86,7 @@ struct Traceable {
 /// Evaluates the program from `start` as far as that can be done without running anything. It stops
 /// before a loop's start, an `Append` or `Watch`, or a branch or shape that depends on what the
 /// stage itself computes, and after a node with a trimmed output. Errors name the source node.
-Trace trace(const Traceable& code, size_t start, const Environment& environment, bool exact);
+Trace trace(const Context& context, const Traceable& code, size_t start,
+            const Environment& environment, bool exact);
 
 }  // namespace ulna

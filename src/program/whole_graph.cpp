@@ -10,7 +10,7 @@ namespace {
 
 class Joiner {
  public:
-  Joiner(const Traceable& code, std::span<const Shape> shapes, bool exact)
+  Joiner(const Context& context, const Traceable& code, std::span<const Shape> shapes, bool exact)
       : code_(code), environment_(code.program.slots.size()) {
     const Program& program = code.program;
     for (const Slot slot : code.flow.preset()) {
@@ -23,7 +23,7 @@ class Joiner {
       environment_.bind(program.inputs[i],
                         Binding(Value{with_shape(program.input_specs[i].info, shapes[i])}));
     }
-    trace_ = trace(code, 0, environment_, exact);
+    trace_ = trace(context, code, 0, environment_, exact);
     for (size_t i = 0; i < trace_.stage.inputs.size(); ++i) {
       entered_[trace_.stage.inputs[i]] = trace_.graph.inputs[i];
     }
@@ -100,15 +100,16 @@ class Joiner {
 
 }  // namespace
 
-std::optional<std::vector<TensorInfo>> whole_outputs(const Traceable& code,
+std::optional<std::vector<TensorInfo>> whole_outputs(const Context& context, const Traceable& code,
                                                      std::span<const Shape> shapes) {
-  Joiner joiner(code, shapes, false);
+  Joiner joiner(context, code, shapes, false);
   if (!joiner.is_one_stage()) return std::nullopt;
   return std::move(joiner).outputs();
 }
 
-Graph whole_graph(const Traceable& code, std::span<const Shape> shapes, bool exact) {
-  return Joiner(code, shapes, exact).join();
+Graph whole_graph(const Context& context, const Traceable& code, std::span<const Shape> shapes,
+                  bool exact) {
+  return Joiner(context, code, shapes, exact).join();
 }
 
 }  // namespace ulna

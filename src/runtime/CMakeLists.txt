@@ -1,1 +1,1 @@
-ulna_module(runtime USES backend)
+ulna_module(runtime USES graph)

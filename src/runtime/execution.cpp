@@ -3,14 +3,15 @@
 #include <algorithm>
 #include <numeric>
 
+#include <ulna/backend/context.hpp>
 #include <ulna/backend/copy.hpp>
+#include <ulna/backend/host_handle.hpp>
 
-#include "backend/host_backend.hpp"
-#include "base/buffer.hpp"
-#include "base/call.hpp"
 #include "base/fail.hpp"
 #include "base/tensor_info.hpp"
+#include "os/pages.hpp"
 #include "runtime/report.hpp"
+#include "runtime/view_access.hpp"
 
 namespace ulna {
 namespace {
@@ -47,10 +48,12 @@ class Execution::Loan final : public Workload {
  public:
   Loan(TensorHandle& borrower, TensorHandle& output) : borrower_(borrower), output_(output) {}
 
-  void begin() {
+  void begin(const Context& context) {
     const std::optional<ExternalMemory> memory = output_.export_as(MemorySource::host);
     accepted_ = memory && borrower_.import(*memory);
-    if (!accepted_) borrower_.allocate();
+    if (accepted_) return;
+    context.require_room(borrower_.storage_bytes());
+    borrower_.allocate();
   }
 
   void run(const Operands& operands) const override {
@@ -210,16 +213,16 @@ size_t Execution::arena_bytes() {
 
 // ---- Each run ----
 
-void Execution::run(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
-                    Profiler* profiler) {
+void Execution::launch(const Context& context, std::span<const Tensor> inputs,
+                       std::span<const Tensor> outputs, Profiler* profiler) {
   check_argument(inputs.size() == inputs_.size() && outputs.size() == outputs_.size(),
                  "the plan has {} inputs and {} outputs, but got {} and {}", inputs_.size(),
                  outputs_.size(), inputs.size(), outputs.size());
   bind_outputs(outputs);
-  bind_inputs(inputs);
+  bind_inputs(context, inputs);
   try {
-    acquire();
-    run_instructions(profiler);
+    acquire(context);
+    launch_steps(context, profiler);
   } catch (...) {
     drain_streams();
     release();
@@ -245,7 +248,7 @@ void Execution::bind_outputs(std::span<const Tensor> outputs) {
   }
 }
 
-void Execution::bind_inputs(std::span<const Tensor> inputs) {
+void Execution::bind_inputs(const Context& context, std::span<const Tensor> inputs) {
   for (size_t i = 0; i < inputs.size(); ++i) {
     Port& port = inputs_[i];
     const std::span<const std::byte> bytes = inputs[i].bytes();
@@ -255,7 +258,10 @@ void Execution::bind_inputs(std::span<const Tensor> inputs) {
     const auto begin = reinterpret_cast<uintptr_t>(data);
     const auto output = std::ranges::upper_bound(output_extents_, begin, {}, &Extent::end);
     if (output != output_extents_.end() && output->begin < begin + bytes.size()) {
-      if (!port.spare) port.spare = allocate_bytes(port.bytes);
+      if (!port.spare) {
+        context.require_room(port.bytes);
+        port.spare = allocate_bytes(port.bytes);
+      }
       std::ranges::copy(bytes, port.spare.get());
       data = port.spare.get();
     }
@@ -263,10 +269,10 @@ void Execution::bind_inputs(std::span<const Tensor> inputs) {
   }
 }
 
-void Execution::acquire() {
+void Execution::acquire(const Context& context) {
   try {
-    for (const auto& group : groups_) group->acquire();
-    for (const auto& loan : loans_) loan->begin();
+    for (const auto& group : groups_) group->acquire(context);
+    for (const auto& loan : loans_) loan->begin(context);
   } catch (...) {
     rethrow_as_error("getting memory for the run");
   }
@@ -277,33 +283,39 @@ void Execution::acquire() {
                  buffer_alignment);
 }
 
-void Execution::run_instructions(Profiler* profiler) {
-  const Instruction* instruction = instructions_.data();
+void Execution::launch_steps(const Context& context, Profiler* profiler) {
+  Instruction* instruction = instructions_.data();
   const Instruction* const end = instruction + instructions_.size();
   try {
     if (!profiler) {
       for (; instruction != end; ++instruction) {
+        instruction->operands.context = context;
         instruction->workload->run(instruction->operands);
         // Afterwards, because a step that is cancelled may stop short.
-        check_cancelled();
+        context.check_cancelled();
       }
       return;
     }
     const int first_step = profiler->step();
     for (; instruction != end; ++instruction) {
       profiler->set_step(first_step + instruction->step);
-      run_profiled(*instruction, *profiler);
-      check_cancelled();
+      instruction->operands.context = context;
+      launch_profiled(*instruction, *profiler);
+      context.check_cancelled();
     }
     profiler->set_step(first_step + static_cast<int>(schedule_.steps.size()));
   } catch (...) {
     const Step& step = schedule_.steps[instruction->step];
     if (step.backend == runtime_.caller()) throw;
-    rethrow_from(runtime_.backends()[step.backend], place_of(step, partition_.graph, runtime_));
+    const std::string place = place_of(step, partition_.graph, runtime_);
+    // What a custom operator throws is the user's own, and passes unchanged.
+    if (!step.is_transfer() && partition_.graph.nodes[step.node].as<op::Custom>())
+      rethrow_at(place);
+    rethrow_as_error(place);
   }
 }
 
-void Execution::run_profiled(const Instruction& instruction, Profiler& profiler) const {
+void Execution::launch_profiled(const Instruction& instruction, Profiler& profiler) const {
   Operands operands = instruction.operands;
   operands.profiler = &profiler;
   const double start = profiler.now();

@@ -29,7 +29,8 @@ class Execution {
   Execution& operator=(const Execution&) = delete;
   ~Execution();
 
-  void run(std::span<const Tensor> inputs, std::span<const Tensor> outputs, Profiler* profiler);
+  void launch(const Context& context, std::span<const Tensor> inputs,
+              std::span<const Tensor> outputs, Profiler* profiler);
 
   // These two read nothing that a run changes.
   std::vector<Block> blocks();
@@ -64,10 +65,10 @@ class Execution {
   void bind_steps();
 
   void bind_outputs(std::span<const Tensor> outputs);
-  void bind_inputs(std::span<const Tensor> inputs);
-  void acquire();
-  void run_instructions(Profiler* profiler);
-  void run_profiled(const Instruction& instruction, Profiler& profiler) const;
+  void bind_inputs(const Context& context, std::span<const Tensor> inputs);
+  void acquire(const Context& context);
+  void launch_steps(const Context& context, Profiler* profiler);
+  void launch_profiled(const Instruction& instruction, Profiler& profiler) const;
   void drain_streams() noexcept;
   void release();
 

@@ -4,27 +4,22 @@
 #include <array>
 #include <map>
 
-#include "backend/view_access.hpp"
 #include "base/fail.hpp"
-#include "ops/describe.hpp"
+#include "ops/op.hpp"
 #include "runtime/substitute.hpp"
+#include "runtime/view_access.hpp"
 
 namespace ulna {
 namespace {
 
 Support ask(const BackendEntry& entry, const NodeView& view) {
-  const Node& node = node_of(view);
-  if (entry.built_in) {
-    return node.as<op::Reshape>() ? Support::yes() : entry.backend->supports(view);
-  }
-  const OpDescription description = describe(node.op);
-  const auto known = std::ranges::find(entry.operators, description.kind, &OperatorVersion::kind);
+  const auto known = std::ranges::find(entry.operators, view.kind(), &OperatorVersion::kind);
   if (known == entry.operators.end()) {
-    return Support::no(text("doesn't implement {}", description.kind));
+    return Support::no(text("doesn't implement {}", view.kind()));
   }
   if (known->version < view.version()) {
     return Support::no(text("implements version {} of {}, but the node needs version {}",
-                            known->version, description.kind, view.version()));
+                            known->version, view.kind(), view.version()));
   }
   return entry.backend->supports(view);
 }
@@ -41,8 +36,9 @@ std::vector<int> count_uses(const Graph& graph) {
 /// One back end's turn at the nodes that earlier ones left.
 class Turn {
  public:
-  Turn(Partition& partition, const Runtime& runtime, int backend)
-      : partition_(partition),
+  Turn(const Context& context, Partition& partition, const Runtime& runtime, int backend)
+      : context_(context),
+        partition_(partition),
         graph_(partition.graph),
         entry_(runtime.backends()[backend]),
         backend_(backend) {}
@@ -52,7 +48,7 @@ class Turn {
     const std::vector<int> use_counts = count_uses(graph_);
     on_offer_.resize(graph_.nodes.size());
     for (std::vector<NodeView>& nodes : subgraphs()) {
-      offer(ViewAccess::subgraph(graph_, std::move(nodes), use_counts));
+      offer(ViewAccess::subgraph(std::move(nodes), use_counts));
     }
     substitute(substitutions_, partition_);
   }
@@ -62,7 +58,7 @@ class Turn {
     bool any = false;
     for (size_t node = 0; node < graph_.nodes.size(); ++node) {
       if (partition_.assignments[node].backend != none) continue;
-      Support support = ask(entry_, node_view(graph_, node));
+      Support support = ask(entry_, node_view(context_, graph_, node));
       if (support.supported) {
         partition_.assignments[node].backend = backend_;
         any = true;
@@ -101,7 +97,7 @@ class Turn {
       }
       if (!inside) continue;
       if (exits == std::ssize(groups)) groups.emplace_back();
-      groups[exits].push_back(node_view(graph_, node));
+      groups[exits].push_back(node_view(context_, graph_, node));
     }
     return groups;
   }
@@ -128,7 +124,7 @@ class Turn {
 
   void account_for(const std::vector<NodeView>& nodes) {
     for (const NodeView& node : nodes) {
-      if (&graph_of(node) != &graph_ || node.id() >= std::ssize(on_offer_) ||
+      if (&ViewAccess::graph(node) != &graph_ || node.id() >= std::ssize(on_offer_) ||
           !on_offer_[node.id()]) {
         fail(ErrorKind::backend, "its rewrite has a node twice, or one from outside the subgraph");
       }
@@ -136,6 +132,7 @@ class Turn {
     }
   }
 
+  const Context& context_;
   Partition& partition_;
   const Graph& graph_;
   const BackendEntry& entry_;
@@ -180,17 +177,17 @@ int64_t Partition::multiply_adds(int index) const {
   if (node.as<op::Precompiled>()) return assignments[index].replaced_multiply_adds;
   if (node.inputs.size() < 2 || node.outputs.empty()) return 0;
   const std::array inputs{&graph.info(node.inputs[0]), &graph.info(node.inputs[1])};
-  return ulna::multiply_adds(node.op, inputs, graph.info(node.outputs[0]));
+  return node.op.multiply_adds(inputs, graph.shape(node.outputs[0]));
 }
 
-Partition partition(Graph graph, const Runtime& runtime) {
+Partition partition(const Context& context, Graph graph, const Runtime& runtime) {
   const size_t count = graph.nodes.size();
   Partition result{std::move(graph), std::vector<Assignment>(count)};
   for (int backend = 0; backend < std::ssize(runtime.backends()); ++backend) {
     try {
-      Turn(result, runtime, backend).take();
+      Turn(context, result, runtime, backend).take();
     } catch (...) {
-      rethrow_from(runtime.backends()[backend], text("back end {}", runtime.id_of(backend)));
+      rethrow_as_error(text("back end {}", runtime.id_of(backend)));
     }
   }
   check_all_assigned(result, runtime);

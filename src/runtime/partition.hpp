@@ -36,6 +36,6 @@ struct Partition {
 
 /// Offers each back end in turn the nodes that are left. Throws `unsupported`, listing those that
 /// none takes.
-Partition partition(Graph graph, const Runtime& runtime);
+Partition partition(const Context& context, Graph graph, const Runtime& runtime);
 
 }  // namespace ulna

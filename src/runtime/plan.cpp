@@ -3,7 +3,8 @@
 #include <atomic>
 #include <utility>
 
-#include "base/memory_budget.hpp"
+#include <ulna/backend/context.hpp>
+
 #include "runtime/execution.hpp"
 #include "runtime/report.hpp"
 
@@ -79,16 +80,16 @@ void announce_load(const BackendEntry& entry, uint64_t plan) {
   try {
     if (entry.context) entry.context->before_load(plan);
   } catch (...) {
-    rethrow_from(entry, "back end " + entry.id);
+    rethrow_as_error("back end " + entry.id);
   }
 }
 
 /// Making a workload may take time and memory that grow with its tensors.
-Partition within_limit(Partition partition) {
+Partition within_limit(const Context& context, Partition partition) {
   const Graph& graph = partition.graph;
-  for (const ValueId id : graph.inputs) require_within_limit(graph.info(id).bytes());
+  for (const ValueId id : graph.inputs) context.require_within_limit(graph.info(id).bytes());
   for (const Node& node : graph.nodes) {
-    for (const ValueId id : node.outputs) require_within_limit(graph.info(id).bytes());
+    for (const ValueId id : node.outputs) context.require_within_limit(graph.info(id).bytes());
   }
   return partition;
 }
@@ -101,9 +102,9 @@ uint64_t next_plan_id() {
 }  // namespace
 
 struct Plan::State {
-  State(const Runtime& runtime, Graph graph)
-      : partitioned(within_limit(partition(std::move(graph), runtime))),
-        schedule(make_schedule(partitioned, runtime)),
+  State(const Context& context, const Runtime& runtime, Graph graph)
+      : partitioned(within_limit(context, partition(context, std::move(graph), runtime))),
+        schedule(make_schedule(context, partitioned, runtime)),
         executions(runtime, partitioned, schedule) {}
 
   const Partition partitioned;
@@ -111,21 +112,21 @@ struct Plan::State {
   Executions executions;
 };
 
-Plan::Plan(std::shared_ptr<const Runtime> runtime, Graph graph)
+Plan::Plan(const Context& context, std::shared_ptr<const Runtime> runtime, Graph graph)
     : runtime_(std::move(runtime)), id_(next_plan_id()) {
   size_t told = 0;
   const auto end_load = [&] {
     tell_contexts(*runtime_, told,
-                  [&](BackendContext& context) { context.after_load(id_, state_ != nullptr); });
+                  [&](BackendContext& backend) { backend.after_load(id_, state_ != nullptr); });
   };
   try {
     for (const BackendEntry& entry : runtime_->backends()) {
       ++told;
       announce_load(entry, id_);
     }
-    auto state = std::make_unique<State>(*runtime_, std::move(graph));
+    auto state = std::make_unique<State>(context, *runtime_, std::move(graph));
     arena_bytes_ = state->executions.any().arena_bytes();
-    require_within_limit(arena_bytes_);
+    context.require_within_limit(arena_bytes_);
     state_ = std::move(state);
   } catch (...) {
     end_load();
@@ -136,14 +137,14 @@ Plan::Plan(std::shared_ptr<const Runtime> runtime, Graph graph)
 
 Plan::~Plan() {
   const size_t all = runtime_->backends().size();
-  tell_contexts(*runtime_, all, [&](BackendContext& context) { context.before_unload(id_); });
+  tell_contexts(*runtime_, all, [&](BackendContext& backend) { backend.before_unload(id_); });
   state_.reset();
-  tell_contexts(*runtime_, all, [&](BackendContext& context) { context.after_unload(id_); });
+  tell_contexts(*runtime_, all, [&](BackendContext& backend) { backend.after_unload(id_); });
 }
 
-void Plan::run(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
-               Profiler* profiler) const {
-  state_->executions.lease()->execution.run(inputs, outputs, profiler);
+void Plan::execute(const Context& context, std::span<const Tensor> inputs,
+                   std::span<const Tensor> outputs, Profiler* profiler) const {
+  state_->executions.lease()->execution.launch(context, inputs, outputs, profiler);
 }
 
 const Graph& Plan::graph() const {

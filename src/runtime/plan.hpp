@@ -18,7 +18,7 @@ class Runtime;
 class Plan {
  public:
   /// Throws `unsupported`, listing every source node that no back end takes.
-  Plan(std::shared_ptr<const Runtime> runtime, Graph graph);
+  Plan(const Context& context, std::shared_ptr<const Runtime> runtime, Graph graph);
   Plan(const Plan&) = delete;
   Plan& operator=(const Plan&) = delete;
   ~Plan();
@@ -29,8 +29,8 @@ class Plan {
   ///
   /// Steps are numbered as in `report()`, from `profiler->step()`, which is left at the next free
   /// number.
-  void run(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
-           Profiler* profiler = nullptr) const;
+  void execute(const Context& context, std::span<const Tensor> inputs,
+               std::span<const Tensor> outputs, Profiler* profiler = nullptr) const;
 
   /// The graph as the back ends rewrote it. Its inputs and outputs are the original's.
   const Graph& graph() const;

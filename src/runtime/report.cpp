@@ -3,13 +3,13 @@
 #include <ulna/backend/planner.hpp>
 
 #include "base/text.hpp"
-#include "ops/describe.hpp"
+#include "ops/op.hpp"
 
 namespace ulna {
 namespace {
 
 std::string op_of(const Step& step, const Graph& graph) {
-  return step.is_transfer() ? step.traits.kernel : std::string(name_of(graph.nodes[step.node].op));
+  return step.is_transfer() ? step.traits.kernel : graph.nodes[step.node].op.title();
 }
 
 std::string kernel_of(const Step& step) {

@@ -4,9 +4,10 @@
 #include <bit>
 
 #include <ulna/backend/copy.hpp>
+#include <ulna/backend/host_handle.hpp>
 
-#include "backend/host_backend.hpp"
 #include "base/fail.hpp"
+#include "runtime/view_access.hpp"
 
 namespace ulna {
 namespace {
@@ -88,7 +89,6 @@ void Runtime::add_backend(const BackendInfo& info, const Options& options) {
   try {
     entry.backend = info.make(options, values);
     if (!entry.backend) fail(ErrorKind::backend, "its make function returned null");
-    entry.built_in = dynamic_cast<const HostBackend*>(entry.backend.get()) != nullptr;
     entry.operators = entry.backend->operators();
     entry.context = entry.backend->make_context();
     entry.backend->register_factories(registry_);
@@ -97,7 +97,7 @@ void Runtime::add_backend(const BackendInfo& info, const Options& options) {
       factories_.push_back(entry_for(*registry_.factories()[factories_.size()], memory));
     }
   } catch (...) {
-    rethrow_from(entry, "back end " + entry.id);
+    rethrow_as_error("back end " + entry.id);
   }
 }
 
@@ -136,7 +136,7 @@ void Runtime::connect(BackendEntry& entry) {
       fail(ErrorKind::backend, "none of its handle factories [{}] is registered", join(ids));
     }
   } catch (...) {
-    rethrow_from(entry, "back end " + entry.id);
+    rethrow_as_error("back end " + entry.id);
   }
 }
 
@@ -184,12 +184,14 @@ std::unique_ptr<TensorHandle> Runtime::make_handle(int factory, const TensorInfo
   return handle;
 }
 
-std::shared_ptr<TensorHandle> Runtime::constant(const Value& value, int factory) const {
-  if (factory == host) return std::make_shared<ReadOnlyTensorHandle>(value.tensor());
+std::shared_ptr<TensorHandle> Runtime::constant(const Context& context, const Value& value,
+                                                int factory) const {
+  if (factory == host) return std::make_shared<ReadOnlyTensorHandle>(value.tensor(context));
 
   return uploads_.find_or_make(value.constant.key().with(value.info, factory), [&] {
     std::shared_ptr<TensorHandle> handle = make_handle(factory, value.info);
-    allocate_and_copy(value.constant.get().bytes, *handle);
+    context.require_room(handle->storage_bytes());
+    allocate_and_copy(value.constant.get(context).bytes, *handle);
     return handle;
   });
 }
@@ -202,11 +204,6 @@ void rethrow_as_error(const std::string& place) {
   } catch (const std::exception& error) {
     fail(ErrorKind::backend, "{}: {}", place, error.what());
   }
-}
-
-void rethrow_from(const BackendEntry& backend, const std::string& place) {
-  if (backend.built_in) rethrow_at(place);
-  rethrow_as_error(place);
 }
 
 }  // namespace ulna

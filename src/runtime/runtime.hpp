@@ -9,8 +9,8 @@
 #include <ulna/backend/backend.hpp>
 #include <ulna/report.hpp>
 
-#include "base/weak_table.hpp"
 #include "graph/graph.hpp"
+#include "memory/weak_table.hpp"
 
 namespace ulna {
 
@@ -24,8 +24,6 @@ inline constexpr int host = 0;
 struct BackendEntry {
   std::string id;
   std::unique_ptr<Backend> backend;
-  /// Whether it is a `HostBackend`.
-  bool built_in = false;
   std::vector<OperatorVersion> operators{};
   /// Indices into `Runtime::factories`, best first.
   std::vector<int> preferences{};
@@ -78,7 +76,8 @@ class Runtime {
   /// A handle with no memory yet.
   std::unique_ptr<TensorHandle> make_handle(int factory, const TensorInfo& info) const;
   /// A constant in a handle of `factory`. Plans share it for as long as any of them holds it.
-  std::shared_ptr<TensorHandle> constant(const Value& value, int factory) const;
+  std::shared_ptr<TensorHandle> constant(const Context& context, const Value& value,
+                                         int factory) const;
 
  private:
   void add_backend(const BackendInfo& info, const Options& options);
@@ -99,8 +98,4 @@ class Runtime {
 
 /// Throws the exception in flight again as an `Error`, with `place` before its message.
 [[noreturn]] void rethrow_as_error(const std::string& place);
-/// The same, but what a built-in back end throws besides `Error` is a custom operator's own, and
-/// passes unchanged.
-[[noreturn]] void rethrow_from(const BackendEntry& backend, const std::string& place);
-
 }  // namespace ulna

@@ -5,25 +5,16 @@
 #include <climits>
 
 #include <ulna/backend/copy.hpp>
+#include <ulna/backend/host_handle.hpp>
 
-#include "backend/host_backend.hpp"
 #include "base/fail.hpp"
+#include "runtime/view_access.hpp"
 
 namespace ulna {
 namespace {
 
 using Home = PlannedTensor::Home;
 using Transfer = PlanReport::Transfer;
-
-/// A built-in back end's reshape whose two sides can't share memory, such as an input and an
-/// output.
-class ByteCopy final : public Workload {
- public:
-  void run(const Operands& operands) const override {
-    std::copy_n(host_address(operands.inputs[0]), operands.inputs[0]->info().bytes(),
-                host_address(operands.outputs[0]));
-  }
-};
 
 class Import final : public Workload {
  public:
@@ -39,6 +30,7 @@ class Import final : public Workload {
       return;
     }
     // The caller's buffers, and parts of tensors, may be less aligned than the importer needs.
+    operands.context.require_room(to.storage_bytes());
     to.allocate();
     copy_tensor(from, to, {}, operands.profiler);
   }
@@ -54,8 +46,9 @@ constexpr uint64_t bit(int backend) {
 
 class Scheduler {
  public:
-  Scheduler(const Partition& partition, const Runtime& runtime)
-      : partition_(partition),
+  Scheduler(const Context& context, const Partition& partition, const Runtime& runtime)
+      : context_(context),
+        partition_(partition),
         graph_(partition.graph),
         runtime_(runtime),
         values_(graph_.values.size()) {
@@ -63,7 +56,7 @@ class Scheduler {
     schedule_.steps.reserve(graph_.nodes.size() + graph_.outputs.size());
   }
 
-  Schedule run() && {
+  Schedule make() && {
     note_readers();
     for (int port = 0; port < std::ssize(graph_.inputs); ++port) {
       const ValueId input = graph_.inputs[port];
@@ -75,11 +68,6 @@ class Scheduler {
     for (int port = 0; port < std::ssize(graph_.outputs); ++port) deliver(port);
 
     share_memory(graph_, runtime_, schedule_);
-    for (Step& step : schedule_.steps) {
-      if (step.kind != Step::Kind::work || step.workload) continue;
-      step.workload = std::make_unique<ByteCopy>();
-      step.traits.kernel = "copy";
-    }
     return std::move(schedule_);
   }
 
@@ -145,7 +133,8 @@ class Scheduler {
   void bring_inputs() {
     for (size_t node = 0; node < graph_.nodes.size(); ++node) {
       const int backend = partition_.assignments[node].backend;
-      if (runtime_.backends()[backend].built_in || !has_work(graph_.nodes[node])) continue;
+      if (runtime_.backends()[backend].preferences.front() == host || !has_work(graph_.nodes[node]))
+        continue;
       for (const ValueId input : graph_.nodes[node].inputs) {
         if (state(input).producer == runtime_.caller()) bring(input, backend);
       }
@@ -161,10 +150,10 @@ class Scheduler {
               .output_count = static_cast<int>(node.outputs.size())};
     const BackendEntry& entry = runtime_.backends()[step.backend];
     try {
-      if (step.runs() && !(entry.built_in && node.as<op::Reshape>())) make_workload(entry, step);
+      if (step.runs()) make_workload(entry, step);
       add_operands(node, step);
     } catch (...) {
-      rethrow_from(entry, place_of(step, graph_, runtime_));
+      rethrow_as_error(place_of(step, graph_, runtime_));
     }
     schedule_.steps.push_back(std::move(step));
   }
@@ -176,7 +165,7 @@ class Scheduler {
   }
 
   void make_workload(const BackendEntry& entry, Step& step) const {
-    step.workload = entry.backend->make_workload(node_view(graph_, step.node));
+    step.workload = entry.backend->make_workload(node_view(context_, graph_, step.node));
     if (!step.workload) fail(ErrorKind::backend, "make_workload returned null");
     step.traits = step.workload->traits();
     for (const auto* list :
@@ -225,7 +214,7 @@ class Scheduler {
 
   int constant_in(ValueId value, int factory) {
     if (const int tensor = find_tensor(value, factory); tensor != none) return tensor;
-    schedule_.constants.push_back(runtime_.constant(graph_[value], factory));
+    schedule_.constants.push_back(runtime_.constant(context_, graph_[value], factory));
     return add_tensor(value, factory, Home::constant,
                       static_cast<int>(schedule_.constants.size()) - 1);
   }
@@ -346,6 +335,7 @@ class Scheduler {
     schedule_.outputs.push_back(tensor);
   }
 
+  const Context& context_;
   const Partition& partition_;
   const Graph& graph_;
   const Runtime& runtime_;
@@ -357,15 +347,18 @@ class Scheduler {
 
 }  // namespace
 
-Schedule make_schedule(const Partition& partition, const Runtime& runtime) {
-  return Scheduler(partition, runtime).run();
+Schedule make_schedule(const Context& context, const Partition& partition, const Runtime& runtime) {
+  return Scheduler(context, partition, runtime).make();
 }
 
 std::string place_of(const Step& step, const Graph& graph, const Runtime& runtime) {
   if (step.is_transfer()) return text("a transfer for {}", runtime.id_of(step.backend));
   const std::string origin = origin_of(graph, graph.nodes[step.node]);
-  const BackendEntry& entry = runtime.backends()[step.backend];
-  return entry.built_in ? origin : text("{} on back end {}", origin, entry.id);
+  // A user who chose no back end has no use for its name.
+  const std::string_view id = runtime.id_of(step.backend);
+  const Options defaults;
+  return std::ranges::count(defaults.backends, id) > 0 ? origin
+                                                       : text("{} on back end {}", origin, id);
 }
 
 }  // namespace ulna

@@ -97,7 +97,7 @@ struct Schedule {
 
 /// Makes a workload for each node, chooses the handles of each value, and adds the transfers
 /// between them. The result refers to `partition`.
-Schedule make_schedule(const Partition& partition, const Runtime& runtime);
+Schedule make_schedule(const Context& context, const Partition& partition, const Runtime& runtime);
 
 /// Lets tensors share memory wherever that is safe, and finds how long each owner lives. Steps
 /// that this leaves nothing to do become aliases.

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "ops/shape_rules.hpp"
+#include "ops/shapes.hpp"
 #include "runtime/schedule.hpp"
 
 // Tensors with the same bytes form a family: a reshape's two sides, or those of a step that runs in

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "backend/view_access.hpp"
 #include "base/fail.hpp"
+#include "runtime/view_access.hpp"
 
 namespace ulna {
 namespace {
@@ -107,7 +107,7 @@ class Substituter {
     if (const int replacement = computed_by_[index_of(value)];
         producer == none && replacement != none) {
       fail(ErrorKind::backend, "substitution {} lacks the output {}; list all of outputs_of(nodes)",
-           quote(graph_.nodes[replacement].as<op::Precompiled>()->name), graph_.info(value));
+           quote(graph_.nodes[replacement].as<op::Precompiled>()->title), graph_.info(value));
     }
     return producer;
   }

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <functional>
 
+#include "backends/cpu/kernels/isa.hpp"
 #include "base/data_type.hpp"
 #include "base/fail.hpp"
-#include "base/machine.hpp"
-#include "base/thread_pool.hpp"
-#include "kernels/isa.hpp"
+#include "os/machine.hpp"
+#include "os/thread_pool.hpp"
 
 namespace ulna {
 namespace {

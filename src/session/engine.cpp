@@ -9,13 +9,13 @@
 namespace ulna {
 namespace {
 
-std::vector<Buffer> hold_constants_of_runs(const Traceable& code) {
+std::vector<Buffer> hold_constants_of_runs(const Context& context, const Traceable& code) {
   std::vector<Buffer> held;
   const auto constant_in = [&](Slot slot) -> const Constant& {
     return code.program.slots[index_of(slot)].initial.constant;
   };
   const auto hold = [&](Slot slot) {
-    if (constant_in(slot)) held.push_back(constant_in(slot).get());
+    if (constant_in(slot)) held.push_back(constant_in(slot).get(context));
   };
   std::ranges::for_each(code.program.outputs, hold);
   std::ranges::for_each(code.flow.preset(), hold);
@@ -31,15 +31,15 @@ std::vector<Buffer> hold_constants_of_runs(const Traceable& code) {
 
 }  // namespace
 
-Engine::Engine(Model model, Options options, Terms terms)
+Engine::Engine(const Context& context, Model model, Options options, CallLimits limits)
     : model_(std::move(model)),
       options_(std::move(options)),
-      terms_(std::move(terms)),
+      limits_(std::move(limits)),
       shapes_(choose_shapes(model_.inputs(), options_)),
-      held_(hold_constants_of_runs(code())),
+      held_(hold_constants_of_runs(context, code())),
       stages_(code(), options_, ModelAccess::cache(model_)) {}
 
-void Engine::interpret(FunctionRef<void(Interpreter&)> work) {
+void Engine::lend_interpreter(FunctionRef<void(Interpreter&)> work) {
   std::unique_ptr<Interpreter> interpreter = take_interpreter();
   work(*interpreter);
   interpreter->clear();
@@ -56,10 +56,11 @@ std::unique_ptr<Interpreter> Engine::take_interpreter() {
   return std::make_unique<Interpreter>(code(), stages_);
 }
 
-std::shared_ptr<Engine> Engine::watching(const std::vector<std::string>& names) {
+std::shared_ptr<Engine> Engine::watching(const Context& context,
+                                         const std::vector<std::string>& names) {
   if (const std::scoped_lock lock(mutex_); watching_ && names == watched_) return watching_;
   const auto made = std::make_shared<Engine>(
-      ModelAccess::with_program(model_, with_watches(code(), names)), options_, terms_);
+      context, ModelAccess::with_program(model_, with_watches(code(), names)), options_, limits_);
   std::shared_ptr<Engine> replaced;  // Freed after the lock is.
   std::vector<std::string> watched = names;
   const std::scoped_lock lock(mutex_);
@@ -78,7 +79,7 @@ std::string Engine::describe(FunctionRef<Shape(size_t)> shape_of) const {
   return chosen.empty() ? name : text("{}, given {}", name, join(chosen));
 }
 
-std::shared_ptr<Engine> Signatures::engine_for(const std::string& name) {
+std::shared_ptr<Engine> Signatures::engine_for(const Context& context, const std::string& name) {
   const Program& first = first_->code().program;
   check_argument(std::ranges::count(first.signatures, name) > 0,
                  "there is no signature {}; the model has {}", quote(name),
@@ -92,7 +93,8 @@ std::shared_ptr<Engine> Signatures::engine_for(const std::string& name) {
   Options options = first_->options();
   // Those name the inputs of the first.
   options.shapes.clear();
-  const auto made = std::make_shared<Engine>(std::move(model), std::move(options), first_->terms());
+  const auto made =
+      std::make_shared<Engine>(context, std::move(model), std::move(options), first_->limits());
   const std::scoped_lock lock(mutex_);
   return others_.try_emplace(name, made).first->second;
 }

@@ -31,7 +31,8 @@ std::optional<Encoding> result_encoding(const Builder& b, ValueId first,
 }
 
 ValueId add_encoded(Builder& b, const Op& op, Ids in, const Quantization& quantization) {
-  return lower::add_without_wrapping(b, op, ValueIds(in), result_encoding(b, in[0], quantization));
+  return lower::add_without_wrapping(b, op, ValueIds(in.begin(), in.end()),
+                                     result_encoding(b, in[0], quantization));
 }
 
 Recipe encoded(Op op, Quantization quantization) {
@@ -41,7 +42,9 @@ Recipe encoded(Op op, Quantization quantization) {
 }
 
 Recipe plain(Op op) {
-  return [op = std::move(op)](Builder& b, Ids in) { return b.add(op, ValueIds(in)); };
+  return [op = std::move(op)](Builder& b, Ids in) {
+    return b.add(op, ValueIds(in.begin(), in.end()));
+  };
 }
 
 /// What `info` stores for a real number.
@@ -211,7 +214,7 @@ class GraphBuilder::State {
 
   uint64_t identity_ = Key::unique().low;
   Program program_;
-  Builder checker_;
+  Builder checker_{Context()};
   ValueIds ids_;
 };
 
@@ -261,7 +264,7 @@ GraphBuilder::Value GraphBuilder::fully_connected(Value x, Value weights, std::o
     lower::require_rank(b.shape(in[1]), 2, "the weights");
     const op::MatMul product{.transposed_b = true};
     if (b.rank(in[0]) != 1) return add_encoded(b, product, in, quantization);
-    ValueIds operands(in);
+    ValueIds operands(in.begin(), in.end());
     operands[0] = lower::unsqueeze(b, in[0], 0);
     return lower::squeeze(b, add_encoded(b, product, operands, quantization), 0);
   });
@@ -363,7 +366,7 @@ GraphBuilder::Value GraphBuilder::softmax(Value x, int axis, const Quantization&
 GraphBuilder::Value GraphBuilder::layer_norm(Value x, Value scale, Value bias, float epsilon) {
   return state_->add_node("layer_norm", {x, scale, bias}, [=](Builder& b, Ids in) {
     const Axes last = Axes::only(lower::checked_axis(-1, b.rank(in[0])));
-    return b.add(op::Normalize{last, epsilon}, ValueIds(in));
+    return b.add(op::Normalize{last, epsilon}, ValueIds(in.begin(), in.end()));
   });
 }
 
@@ -404,7 +407,7 @@ GraphBuilder::Value GraphBuilder::broadcast(Value x, const Shape& shape) {
 GraphBuilder::Value GraphBuilder::concat(const std::vector<Value>& parts, int axis) {
   return state_->add_node("concat", parts, [=](Builder& b, Ids in) {
     check_argument(!in.empty(), "there is nothing to join");
-    return b.concat(ValueIds(in), lower::checked_axis(axis, b.rank(in[0])));
+    return b.concat(ValueIds(in.begin(), in.end()), lower::checked_axis(axis, b.rank(in[0])));
   });
 }
 

@@ -28,12 +28,13 @@ class Interpreter {
 
   // Arguments must have passed the checks in arguments.hpp.
 
-  std::vector<Tensor> run(std::span<const Tensor> inputs, Variables& variables,
-                          const Observers& observers);
-  void run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
-                Variables& variables);
+  std::vector<Tensor> interpret(const Context& context, std::span<const Tensor> inputs,
+                                Variables& variables, const Observers& observers);
+  void interpret_into(const Context& context, std::span<const Tensor> inputs,
+                      std::span<const Tensor> outputs, Variables& variables);
   /// The first stage for inputs of these shapes, whatever their elements.
-  std::shared_ptr<const PlannedStage> first_stage(std::span<const Shape> shapes,
+  std::shared_ptr<const PlannedStage> first_stage(const Context& context,
+                                                  std::span<const Shape> shapes,
                                                   const Variables& variables);
 
   /// Lets go of every tensor of the last run.
@@ -49,12 +50,14 @@ class Interpreter {
 
   TensorInfo input_info(size_t index, const Shape& shape) const;
   void bind_initial_values(const Variables& variables);
-  void execute(std::span<const Tensor> inputs, const Request& request);
-  void enter_loop(size_t place);
-  void append(const instruction::Append& append);
-  void run_plan(const PlannedStage& planned, const Request& request);
-  Binding destination(const PlannedStage::Output& output, const Request& request) const;
-  void update_slots(const Stage& stage);
+  void follow_program(const Context& context, std::span<const Tensor> inputs,
+                      const Request& request);
+  void enter_loop(const Context& context, size_t place);
+  void append(const Context& context, const instruction::Append& append);
+  void run_plan(const Context& context, const PlannedStage& planned, const Request& request);
+  Binding destination(const Context& context, const PlannedStage::Output& output,
+                      const Request& request) const;
+  void update_slots(const Context& context, const Stage& stage);
   Binding read(Slot slot) const;
 
   const Traceable& code_;

@@ -3,17 +3,17 @@
 
 #include <ulna/model.hpp>
 
-#include "base/call.hpp"
 #include "base/checksum.hpp"
-#include "base/draft_file.hpp"
 #include "base/fail.hpp"
 #include "base/function_ref.hpp"
-#include "formats/native/native.hpp"
 #include "formats/onnx/importer.hpp"
+#include "formats/saved/saved.hpp"
 #include "formats/tflite/importer.hpp"
 #include "formats/tosa/importer.hpp"
+#include "os/draft_file.hpp"
 #include "program/whole_graph.hpp"
 #include "session/arguments.hpp"
+#include "session/call.hpp"
 #include "session/foreign_files.hpp"
 #include "session/model_access.hpp"
 
@@ -40,7 +40,7 @@ using Importer = Program (*)(const std::shared_ptr<const ModelFile>&, const Load
 constexpr size_t head_bytes = size_t{64} << 10;
 
 Importer importer_for(std::span<const std::byte> bytes) {
-  if (native::recognises(bytes)) return native::import_model;
+  if (saved::recognises(bytes)) return saved::import_model;
   if (tflite::recognises(bytes)) return tflite::import_model;
   if (tosa::recognises(bytes)) return tosa::import_model;
   // ONNX has no magic number, so whatever does have one is ruled out first.
@@ -71,7 +71,7 @@ CacheFolder open_cache(const LoadOptions& options) {
 
 Model read_model(const std::string& name, std::span<const std::byte> head,
                  FunctionRef<std::shared_ptr<const ModelFile>()> read, const LoadOptions& options) {
-  return call_on(name, {}, [&] {
+  return call_on(name, {}, [&](const Context& /*context*/) {
     const Importer import_model = importer_for(head);
     const std::shared_ptr<const ModelFile> file = read();
     // A damaged file's structure may lie within a constant, and must not be freed with it.
@@ -150,8 +150,8 @@ std::span<const TensorSpec> Model::outputs() const noexcept {
 std::optional<std::vector<TensorInfo>> Model::describe_outputs(
     const std::map<std::string, Shape>& shapes) const {
   ModelAccess::check_runnable(*this);
-  return call_on(state_->name, {}, [&] {
-    return whole_outputs(state_->code, choose_shapes(inputs(), {.shapes = shapes}).shapes);
+  return call_on(state_->name, {}, [&](const Context& context) {
+    return whole_outputs(context, state_->code, choose_shapes(inputs(), {.shapes = shapes}).shapes);
   });
 }
 
@@ -182,7 +182,9 @@ Metadata Model::metadata() const {
 
 Metadata Model::metadata(MetadataPart part) const {
   const auto& read = state_->code.program.read_metadata;
-  Metadata metadata = read ? call_on(state_->name, {}, [&] { return read(part); }) : Metadata{};
+  Metadata metadata =
+      read ? call_on(state_->name, {}, [&](const Context& /*context*/) { return read(part); })
+           : Metadata{};
   metadata.inputs.resize(inputs().size());
   metadata.outputs.resize(outputs().size());
   return metadata;
@@ -190,8 +192,9 @@ Metadata Model::metadata(MetadataPart part) const {
 
 std::span<const std::byte> Model::content() const {
   if (!state_->file || !state_->code.program.data_files.empty()) return {};
-  Buffer whole =
-      call_on(state_->name, {}, [&] { return state_->file->hold(state_->file->bytes()); });
+  Buffer whole = call_on(state_->name, {}, [&](const Context& /*context*/) {
+    return state_->file->hold(state_->file->bytes());
+  });
   const std::scoped_lock lock(state_->content_mutex);
   std::swap(state_->content, whole);
   return state_->content.bytes;

@@ -5,8 +5,8 @@
 
 #include <ulna/model.hpp>
 
-#include "base/fork.hpp"
-#include "base/model_file.hpp"
+#include "os/fork.hpp"
+#include "os/model_file.hpp"
 #include "program/tracer.hpp"
 
 namespace ulna {

@@ -5,11 +5,13 @@
 
 #include <ulna/session.hpp>
 
-#include "base/call.hpp"
+#include "backends/built_in.hpp"
+#include "backends/cpu/kernels/isa.hpp"
 #include "base/fail.hpp"
-#include "base/fork.hpp"
 #include "base/function_ref.hpp"
-#include "kernels/isa.hpp"
+#include "os/fork.hpp"
+#include "runtime/registry.hpp"
+#include "session/call.hpp"
 #include "session/engine.hpp"
 
 namespace ulna {
@@ -18,41 +20,42 @@ struct Session::State {
   State(std::shared_ptr<Signatures> all, std::shared_ptr<Engine> own, Variables initial)
       : signatures(std::move(all)), engine(std::move(own)), variables(std::move(initial)) {}
 
+  using Work = FunctionRef<void(const Context&, Interpreter&)>;
+
   /// Calls `work` in its turn, and says in any error which model and which input shapes it met.
-  void interpret(Engine& chosen, FunctionRef<Shape(size_t)> shape_of,
-                 FunctionRef<void(Interpreter&)> work) {
-    const Call call(engine->terms(), &cancellations);
+  void interpret(Engine& chosen, FunctionRef<Shape(size_t)> shape_of, Work work) {
+    Call call(engine->limits(), &cancellations);
     try {
-      std::unique_lock lock(variables.turn(), std::defer_lock);
-      if (!variables.empty()) lock.lock();
-      chosen.interpret(work);
+      std::unique_lock<LongMutex> turn;
+      if (!variables.empty()) turn = variables.turn().lock(call.context());
+      chosen.lend_interpreter([&](Interpreter& interpreter) { work(call.context(), interpreter); });
     } catch (...) {
       rethrow_at(engine->describe(shape_of));
     }
   }
 
   /// The same for `work` that reads or replaces the variables.
-  template <class Work>
-  auto with_variables(Work work) {
-    const Call call(engine->terms(), &cancellations);
+  template <class Use>
+  auto with_variables(Use work) {
+    Call call(engine->limits(), &cancellations);
     try {
-      const std::scoped_lock lock(variables.turn());
-      return work(variables);
+      const auto turn = variables.turn().lock(call.context());
+      return work(call.context(), variables);
     } catch (...) {
       rethrow_at(ModelAccess::name(engine->model()));
     }
   }
 
-  void call(Engine& chosen, std::span<const Tensor> inputs, FunctionRef<void(Interpreter&)> work) {
+  void interpret_on(Engine& chosen, std::span<const Tensor> inputs, Work work) {
     check_inputs(engine->model().inputs(), inputs);
     interpret(chosen, [&](size_t index) { return inputs[index].shape(); }, work);
   }
 
-  std::vector<Tensor> run(Engine& chosen, std::span<const Tensor> inputs,
-                          const Interpreter::Observers& observers) {
+  std::vector<Tensor> outputs_for(Engine& chosen, std::span<const Tensor> inputs,
+                                  const Interpreter::Observers& observers) {
     std::vector<Tensor> outputs;
-    call(chosen, inputs, [&](Interpreter& interpreter) {
-      outputs = interpreter.run(inputs, variables, observers);
+    interpret_on(chosen, inputs, [&](const Context& context, Interpreter& interpreter) {
+      outputs = interpreter.interpret(context, inputs, variables, observers);
     });
     return outputs;
   }
@@ -62,7 +65,9 @@ struct Session::State {
     std::shared_ptr<const PlannedStage> stage;
     interpret(
         *engine, [&](size_t index) { return shapes[index]; },
-        [&](Interpreter& interpreter) { stage = interpreter.first_stage(shapes, variables); });
+        [&](const Context& context, Interpreter& interpreter) {
+          stage = interpreter.first_stage(context, shapes, variables);
+        });
     return stage;
   }
 
@@ -75,13 +80,14 @@ struct Session::State {
 Session::Session(Model model, Options options) {
   ModelAccess::check_runnable(model);
   options = resolve(std::move(options));
-  const Terms terms(options);
+  const CallLimits limits(options);
   const std::string name = ModelAccess::name(model);
   try {
-    const Call call(terms);
-    auto engine = std::make_shared<Engine>(std::move(model), std::move(options), terms);
+    Call call(limits);
+    auto engine =
+        std::make_shared<Engine>(call.context(), std::move(model), std::move(options), limits);
     state_ = std::make_unique<State>(std::make_shared<Signatures>(engine), engine,
-                                     Variables(engine->code()));
+                                     Variables(call.context(), engine->code()));
   } catch (...) {
     rethrow_at(name);
   }
@@ -102,7 +108,7 @@ const Options& Session::options() const noexcept {
 }
 
 std::vector<Tensor> Session::run(const std::vector<Tensor>& inputs) const {
-  return state_->run(*state_->engine, inputs, {});
+  return state_->outputs_for(*state_->engine, inputs, {});
 }
 
 std::vector<Tensor> Session::run_named(const std::map<std::string, Tensor>& inputs) const {
@@ -111,9 +117,10 @@ std::vector<Tensor> Session::run_named(const std::map<std::string, Tensor>& inpu
 
 void Session::run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const {
   check_output_buffers(model().outputs(), outputs);
-  state_->call(*state_->engine, inputs, [&](Interpreter& interpreter) {
-    interpreter.run_into(inputs, outputs, state_->variables);
-  });
+  state_->interpret_on(*state_->engine, inputs,
+                       [&](const Context& context, Interpreter& interpreter) {
+                         interpreter.interpret_into(context, inputs, outputs, state_->variables);
+                       });
 }
 
 void Session::cancel() const noexcept {
@@ -123,7 +130,8 @@ void Session::cancel() const noexcept {
 std::vector<Tensor> Session::watch(const std::vector<Tensor>& inputs, const Watcher& watcher,
                                    const std::vector<std::string>& names) const {
   check_argument(watcher != nullptr, "the watcher is empty; give a function");
-  return state_->run(*state_->engine->watching(names), inputs, {.watcher = &watcher});
+  return state_->outputs_for(*state_->engine->watching(Context(), names), inputs,
+                             {.watcher = &watcher});
 }
 
 std::vector<Tensor> Session::fetch(const std::vector<Tensor>& inputs,
@@ -145,7 +153,7 @@ std::vector<Tensor> Session::fetch(const std::vector<Tensor>& inputs,
 
 std::vector<ProfileEvent> Session::profile(const std::vector<Tensor>& inputs) const {
   Profiler profiler;
-  state_->run(*state_->engine, inputs, {.profiler = &profiler});
+  state_->outputs_for(*state_->engine, inputs, {.profiler = &profiler});
   return profiler.events();
 }
 
@@ -157,31 +165,41 @@ PlanReport Session::report() const {
 }
 
 void Session::reset() {
-  state_->with_variables([](Variables& own) { own.reset(); });
+  state_->with_variables([](const Context& context, Variables& own) { own.reset(context); });
 }
 
 std::vector<Tensor> Session::state() const {
-  return state_->with_variables([](const Variables& own) { return own.values(); });
+  return state_->with_variables(
+      [](const Context& context, const Variables& own) { return own.values(context); });
 }
 
 void Session::set_state(const std::vector<Tensor>& state) {
-  state_->with_variables([&](Variables& own) { own.assign(state); });
+  state_->with_variables(
+      [&](const Context& context, Variables& own) { own.assign(context, state); });
 }
 
 Session Session::clone() const {
-  return state_->with_variables([&](const Variables& own) {
-    return Session(std::make_unique<State>(state_->signatures, state_->engine, own.clone()));
+  return state_->with_variables([&](const Context& context, const Variables& own) {
+    return Session(std::make_unique<State>(state_->signatures, state_->engine, own.clone(context)));
   });
 }
 
 Session Session::with_signature(const std::string& name) const {
-  Session other = state_->with_variables([&](Variables& own) {
-    const std::shared_ptr<Engine> engine = state_->signatures->engine_for(name);
-    return Session(
-        std::make_unique<State>(state_->signatures, engine, own.shared_with(engine->code())));
+  Session other = state_->with_variables([&](const Context& context, Variables& own) {
+    const std::shared_ptr<Engine> engine = state_->signatures->engine_for(context, name);
+    return Session(std::make_unique<State>(state_->signatures, engine,
+                                           own.shared_with(context, engine->code())));
   });
   if (other.state_->engine->shapes().known) other.state_->first_stage();
   return other;
+}
+
+void register_backend(BackendInfo info) {
+  add_backend(std::move(info), built_in_backends());
+}
+
+std::vector<BackendStatus> list_backends(const std::vector<std::filesystem::path>& paths) {
+  return describe_backends(paths, built_in_backends());
 }
 
 std::vector<std::string> instruction_sets() {

@@ -3,11 +3,10 @@
 #include <algorithm>
 #include <mutex>
 
+#include "backends/built_in.hpp"
 #include "base/fail.hpp"
-#include "base/recent_reads.hpp"
-#include "graph/weight_cache.hpp"
 #include "passes/passes.hpp"
-#include "registry/registry.hpp"
+#include "runtime/registry.hpp"
 
 namespace ulna {
 namespace {
@@ -47,16 +46,18 @@ StageCache::StageCache(const Traceable& code, const Options& options, CacheFolde
     : code_(code),
       exact_(options.exact),
       weights_(std::move(weights)),
-      runtime_(make_runtime(options)) {}
+      runtime_(make_runtime(options, built_in_backends())) {}
 
-std::shared_ptr<const PlannedStage> StageCache::get(size_t place, const Environment& environment) {
+std::shared_ptr<const PlannedStage> StageCache::get(const Context& context, size_t place,
+                                                    const Environment& environment) {
   if (auto cached = find(place, environment)) return cached;
-  const std::scoped_lock lock(planning_);
+  const auto lock = planning_.lock(context);
   if (auto cached = find(place, environment)) return cached;
-  auto planned = std::make_shared<const PlannedStage>(plan_in_any_room(place, environment));
+  auto planned =
+      std::make_shared<const PlannedStage>(plan_in_any_room(context, place, environment));
   // A real run has the elements that such a stage lacked, and gets further.
   if (!planned->stage.cut_short) insert(place, planned);
-  leave_room();
+  leave_room(context);
   return planned;
 }
 
@@ -94,8 +95,8 @@ void StageCache::evict(Stages& stages, Stages& evicted) {
   if (!stages.empty()) older_weight_ -= evicted.back()->weight;
 }
 
-void StageCache::leave_room() {
-  const size_t room = room_left();
+void StageCache::leave_room(const Context& context) {
+  const size_t room = context.room_left();
   Stages evicted;
   const std::scoped_lock lock(mutex_);
   const size_t usable = older_weight_ + room / bytes_per_node;
@@ -115,10 +116,11 @@ std::shared_ptr<const PlannedStage> StageCache::keep_only_latest(size_t place) {
   return stages_[place].empty() ? nullptr : stages_[place].front();
 }
 
-PlannedStage StageCache::plan_in_any_room(size_t place, const Environment& environment) {
+PlannedStage StageCache::plan_in_any_room(const Context& context, size_t place,
+                                          const Environment& environment) {
   std::shared_ptr<const PlannedStage> latest;
   try {
-    return plan(place, environment);
+    return plan(context, place, environment);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::out_of_memory) throw;
     latest = keep_only_latest(place);
@@ -127,11 +129,11 @@ PlannedStage StageCache::plan_in_any_room(size_t place, const Environment& envir
   // The new stage may take the room of the latest, which must still run if there is no new one.
   latest->charge = {};
   try {
-    PlannedStage planned = plan(place, environment);
-    latest->charge = Charge(latest->node_bytes);
+    PlannedStage planned = plan(context, place, environment);
+    latest->charge = context.charge(latest->node_bytes);
     return planned;
   } catch (...) {
-    latest->charge = Charge(latest->node_bytes);
+    latest->charge = context.charge(latest->node_bytes);
     throw;
   }
 }
@@ -142,7 +144,8 @@ std::optional<StageCache::Precedent> StageCache::take_precedent(size_t place) {
   return entry ? std::optional(std::move(entry.mapped())) : std::nullopt;
 }
 
-PlannedStage StageCache::plan(size_t place, const Environment& environment) {
+PlannedStage StageCache::plan(const Context& context, size_t place,
+                              const Environment& environment) {
   std::optional<Precedent> last = take_precedent(place);
   const bool again = last.has_value();
   Precedent precedent = std::move(last).value_or(Precedent{});
@@ -151,7 +154,7 @@ PlannedStage StageCache::plan(size_t place, const Environment& environment) {
     precedents_.try_emplace(place, std::move(precedent));
   };
   try {
-    PlannedStage planned = plan(place, environment, precedent, again);
+    PlannedStage planned = plan(context, place, environment, precedent, again);
     leave_precedent();
     return planned;
   } catch (const Error&) {
@@ -161,16 +164,16 @@ PlannedStage StageCache::plan(size_t place, const Environment& environment) {
   }
 }
 
-PlannedStage StageCache::plan(size_t place, const Environment& environment, Precedent& precedent,
-                              bool again) {
-  const FoldMemory::Scope remembering(precedent.folds, again);
-  const RecentReads reads;
-  auto [stage, graph] = trace(code_, place, environment, exact_);
-  graph = simplify(std::move(graph), {.exact = exact_});
+PlannedStage StageCache::plan(const Context& call, size_t place, const Environment& environment,
+                              Precedent& precedent, bool again) {
+  ConstantCache cache(precedent.folds, again, weights_);
+  const Context context = call.with_constant_cache(&cache);
+  auto [stage, graph] = trace(context, code_, place, environment, exact_);
+  graph = simplify(context, std::move(graph), {.exact = exact_});
   PlannedStage planned{.stage = std::move(stage), .weight = stage_overhead + graph.nodes.size()};
   planned.node_bytes = graph.nodes.size() * held_per_node;
-  require_room(planned.node_bytes);
-  planned.charge = Charge(planned.node_bytes);
+  context.require_room(planned.node_bytes);
+  planned.charge = context.charge(planned.node_bytes);
 
   // Weights are shared, so only the constants that the last plan didn't have are this one's cost.
   ConstantSizes constants = large_constants(planned.stage, graph);
@@ -182,8 +185,8 @@ PlannedStage StageCache::plan(size_t place, const Environment& environment, Prec
   for (const ValueId output : graph.outputs) planned.outputs.push_back({graph.info(output)});
   if (planned.stage.next == code_.program.instructions.size()) find_destinations(code_, planned);
   if (keeps_graphs_) planned.graph = std::make_shared<const Graph>(graph);
-  const WeightCache weights(weights_);
-  if (!graph.outputs.empty()) planned.plan = std::make_unique<Plan>(runtime_, std::move(graph));
+  if (!graph.outputs.empty())
+    planned.plan = std::make_unique<Plan>(context, runtime_, std::move(graph));
   return planned;
 }
 

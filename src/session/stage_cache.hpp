@@ -5,12 +5,12 @@
 #include <unordered_map>
 #include <vector>
 
+#include <ulna/backend/context.hpp>
 #include <ulna/options.hpp>
 
-#include "base/cache_folder.hpp"
-#include "base/fork.hpp"
-#include "base/memory_budget.hpp"
-#include "graph/fold_memory.hpp"
+#include "graph/constant_cache.hpp"
+#include "os/cache_folder.hpp"
+#include "os/fork.hpp"
 #include "program/tracer.hpp"
 #include "runtime/plan.hpp"
 
@@ -60,7 +60,8 @@ class StageCache {
   void keep_graphs() { keeps_graphs_ = true; }
 
   /// A stage that starts at `place`, and whose guards hold. Allocates nothing if it is cached.
-  std::shared_ptr<const PlannedStage> get(size_t place, const Environment& environment);
+  std::shared_ptr<const PlannedStage> get(const Context& context, size_t place,
+                                          const Environment& environment);
 
  private:
   /// The most recently used comes first.
@@ -76,16 +77,18 @@ class StageCache {
   std::shared_ptr<const PlannedStage> find(size_t place, const Environment& environment);
   void insert(size_t place, const std::shared_ptr<const PlannedStage>& stage);
   /// Forgets the older stages, until they take no more than half of the memory that runs can spare.
-  void leave_room();
+  void leave_room(const Context& context);
   /// Forgets all but the latest stage at each place, and gives that at `place`, if there is one.
   std::shared_ptr<const PlannedStage> keep_only_latest(size_t place);
   /// Moves the oldest of `stages` to `evicted`, which is to be freed after the lock is.
   void evict(Stages& stages, Stages& evicted);
   /// Out of the map, so that a fork leaves none half changed.
   std::optional<Precedent> take_precedent(size_t place);
-  PlannedStage plan_in_any_room(size_t place, const Environment& environment);
-  PlannedStage plan(size_t place, const Environment& environment);
-  PlannedStage plan(size_t place, const Environment& environment, Precedent& precedent, bool again);
+  PlannedStage plan_in_any_room(const Context& context, size_t place,
+                                const Environment& environment);
+  PlannedStage plan(const Context& context, size_t place, const Environment& environment);
+  PlannedStage plan(const Context& context, size_t place, const Environment& environment,
+                    Precedent& precedent, bool again);
   static ConstantSizes large_constants(const Stage& stage, const Graph& graph);
 
   const Traceable& code_;

@@ -15,22 +15,23 @@ bool is_same(const Tensor& a, const Tensor& b) {
 
 }  // namespace
 
-Variables::Variables(const Traceable& code) : store_(std::make_shared<Store>()) {
-  use(code);
+Variables::Variables(const Context& context, const Traceable& code)
+    : store_(std::make_shared<Store>()) {
+  use(context, code);
 }
 
-Variables Variables::shared_with(const Traceable& code) {
+Variables Variables::shared_with(const Context& context, const Traceable& code) {
   Variables shared(store_);
-  shared.use(code);
+  shared.use(context, code);
   return shared;
 }
 
-void Variables::use(const Traceable& code) {
+void Variables::use(const Context& context, const Traceable& code) {
   for (const Slot slot : code.flow.variables()) {
     const Program::SlotState& state = code.program.slots[index_of(slot)];
     auto found = store_->variables.find(state.identity);
     if (found == store_->variables.end()) {
-      Variable added{state.initial, Contents(state.initial.tensor())};
+      Variable added{state.initial, Contents(context, state.initial.tensor(context))};
       const std::scoped_lock lock(store_->changing);
       found = store_->variables.emplace(state.identity, std::move(added)).first;
     }
@@ -38,11 +39,12 @@ void Variables::use(const Traceable& code) {
   }
 }
 
-Variables Variables::clone() const {
+Variables Variables::clone(const Context& context) const {
   Variables copy(std::make_shared<Store>());
   auto& copied = copy.store_->variables;
   for (const auto& [identity, variable] : store_->variables) {
-    copied.emplace(identity, Variable{variable.initial, Contents(variable.contents.current)});
+    copied.emplace(identity,
+                   Variable{variable.initial, Contents(context, variable.contents.current)});
   }
   for (const Use& use : uses_) {
     copy.uses_.push_back({use.slot, use.identity, &copied.at(use.identity).contents});
@@ -50,10 +52,11 @@ Variables Variables::clone() const {
   return copy;
 }
 
-void Variables::reset() {
+void Variables::reset(const Context& context) {
   std::vector<Replacement> replacements;
   for (auto& [identity, variable] : store_->variables) {
-    replacements.emplace_back(&variable.contents, variable.initial.tensor());
+    replacements.emplace_back(&variable.contents,
+                              Contents(context, variable.initial.tensor(context)));
   }
   replace(replacements);
 }
@@ -63,14 +66,14 @@ void Variables::replace(std::span<Replacement> replacements) {
   for (auto& [old, fresh] : replacements) std::swap(*old, fresh);
 }
 
-std::vector<Tensor> Variables::values() const {
+std::vector<Tensor> Variables::values(const Context& context) const {
   std::vector<Tensor> values;
   values.reserve(uses_.size());
-  for (const Use& use : uses_) values.push_back(use.contents->current.clone());
+  for (const Use& use : uses_) values.push_back(copy_of(context, use.contents->current));
   return values;
 }
 
-void Variables::assign(const std::vector<Tensor>& values) {
+void Variables::assign(const Context& context, const std::vector<Tensor>& values) {
   check_argument(values.size() == uses_.size(),
                  "the model's state is {} tensors, but got {}; take it from the same model",
                  uses_.size(), values.size());
@@ -82,7 +85,8 @@ void Variables::assign(const std::vector<Tensor>& values) {
     check_argument(values[i].type() == own.type && quantization_fits(info),
                    "tensor {} of the model's state is {}, but got {}; take it from the same model",
                    i, own, values[i].info());
-    replacements.emplace_back(uses_[i].contents, Tensor::borrow(info, values[i].bytes()));
+    replacements.emplace_back(uses_[i].contents,
+                              Contents(context, Tensor::borrow(info, values[i].bytes())));
   }
   replace(replacements);
 }
@@ -91,24 +95,24 @@ void Variables::bind(Environment& environment) const {
   for (const Use& use : uses_) environment.bind(use.slot, Binding(use.contents->current));
 }
 
-const Tensor& Variables::next_buffer(size_t index, const TensorInfo& info) {
+const Tensor& Variables::next_buffer(const Context& context, size_t index, const TensorInfo& info) {
   Contents& contents = *uses_[index].contents;
   if (contents.next.info() != info) {
-    Tensor other = uninitialised_tensor(info);
+    Tensor other = uninitialised_tensor(context, info);
     const std::scoped_lock lock(store_->changing);
     std::swap(contents.next, other);
-    contents.charge = Charge(info.bytes() + contents.current.bytes().size());
+    contents.charge = context.charge(info.bytes() + contents.current.bytes().size());
   }
   return contents.next;
 }
 
-void Variables::commit(const Environment& environment) {
+void Variables::commit(const Context& context, const Environment& environment) {
   for (size_t i = 0; i < uses_.size(); ++i) {
     Contents& contents = *uses_[i].contents;
-    const Tensor value = environment[uses_[i].slot].elements();
+    const Tensor value = environment[uses_[i].slot].elements(context);
     contents.changed = !is_same(value, contents.current);
     if (!contents.changed) continue;
-    const Tensor& next = next_buffer(i, value.info());
+    const Tensor& next = next_buffer(context, i, value.info());
     if (!is_same(value, next)) std::ranges::copy(value.bytes(), next.mutable_bytes().data());
   }
   if (uses_.empty()) return;

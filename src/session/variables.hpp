@@ -4,8 +4,10 @@
 #include <unordered_map>
 #include <vector>
 
-#include "base/fork.hpp"
-#include "base/memory_budget.hpp"
+#include <ulna/backend/context.hpp>
+
+#include "memory/allocation.hpp"
+#include "os/fork.hpp"
 #include "program/environment.hpp"
 #include "program/tracer.hpp"
 
@@ -19,31 +21,31 @@ namespace ulna {
 class Variables {
  public:
   /// Starts a store, from the initial values.
-  explicit Variables(const Traceable& code);
+  Variables(const Context& context, const Traceable& code);
 
   /// The variables of another signature, in the same store.
-  Variables shared_with(const Traceable& code);
+  Variables shared_with(const Context& context, const Traceable& code);
   /// These variables in a copy of the whole store.
-  Variables clone() const;
+  Variables clone(const Context& context) const;
   /// Returns the whole store to its initial values.
-  void reset();
+  void reset(const Context& context);
   LongMutex& turn() const { return store_->turn; }
 
   /// Copies, both ways. `assign` throws and takes none unless all fit.
-  std::vector<Tensor> values() const;
-  void assign(const std::vector<Tensor>& values);
+  std::vector<Tensor> values(const Context& context) const;
+  void assign(const Context& context, const std::vector<Tensor>& values);
   bool empty() const { return uses_.empty(); }
 
   void bind(Environment& environment) const;
   /// Where the next value of a variable may be written.
-  const Tensor& next_buffer(size_t index, const TensorInfo& info);
+  const Tensor& next_buffer(const Context& context, size_t index, const TensorInfo& info);
   /// Takes every value from the end of a run, or throws and takes none.
-  void commit(const Environment& environment);
+  void commit(const Context& context, const Environment& environment);
 
  private:
   struct Contents {
-    explicit Contents(const Tensor& value)
-        : current(value.clone()), charge(current.bytes().size()) {}
+    Contents(const Context& context, const Tensor& value)
+        : current(copy_of(context, value)), charge(context.charge(current.bytes().size())) {}
 
     Tensor current;
     Tensor next;
@@ -72,7 +74,7 @@ class Variables {
   using Replacement = std::pair<Contents*, Contents>;
 
   explicit Variables(std::shared_ptr<Store> store) : store_(std::move(store)) {}
-  void use(const Traceable& code);
+  void use(const Context& context, const Traceable& code);
   /// All at once. The old contents are left in the list.
   void replace(std::span<Replacement> replacements);
 

@@ -8,13 +8,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <ulna/backend/key.hpp>
 #include <ulna/error.hpp>
 
 #include "base/arithmetic.hpp"
-#include "base/float_mode.hpp"
 #include "base/half.hpp"
-#include "base/key.hpp"
-#include "base/thread_pool.hpp"
+#include "os/float_mode.hpp"
+#include "os/thread_pool.hpp"
 
 namespace ulna {
 namespace {
@@ -24,7 +24,7 @@ bool shares_work_properly(int threads, int64_t count) {
   std::vector<std::atomic<int>> visits(count);
   std::vector<std::atomic<int>> occupants(threads);
   std::atomic<bool> crowded = false;
-  parallel_for(threads, count, [&](int64_t index, int worker) {
+  parallel_for(Context(), threads, count, [&](int64_t index, int worker) {
     if (occupants.at(worker)++ != 0) crowded = true;
     ++visits[index];
     --occupants[worker];

@@ -11,7 +11,7 @@
 #include <ulna/backend/layout.hpp>
 #include <ulna/backend/profiler.hpp>
 
-#include "memory/support.hpp"
+#include "tests/memory/support.hpp"
 
 namespace ulna::test {
 namespace {

@@ -5,7 +5,7 @@
 #include <ulna/backend/host_handle.hpp>
 #include <ulna/backend/planner.hpp>
 
-#include "memory/support.hpp"
+#include "tests/memory/support.hpp"
 
 namespace ulna::test {
 namespace {

@@ -1,4 +1,4 @@
-#include "runtime/mock_backend.hpp"
+#include "tests/runtime/mock_backend.hpp"
 
 #include <map>
 #include <set>
@@ -10,10 +10,10 @@
 #include <ulna/backend/host_handle.hpp>
 #include <ulna/backend/profiler.hpp>
 
-#include "backend/view_access.hpp"
 #include "base/fail.hpp"
 #include "base/tensor_info.hpp"
-#include "evaluate/evaluate.hpp"
+#include "ops/op.hpp"
+#include "runtime/view_access.hpp"
 
 namespace ulna::test {
 namespace {
@@ -203,7 +203,7 @@ class MockWorkload final : public Workload {
     for (size_t i = 0; i < operands.inputs.size(); ++i) {
       const Value& value = graph_[graph_.inputs[i]];
       EXPECT_EQ(operands.inputs[i] == nullptr, contains(traits_.keeps, i));
-      inputs.push_back(operands.inputs[i] ? Tensor(value.info) : value.tensor());
+      inputs.push_back(operands.inputs[i] ? Tensor(value.info) : value.tensor(Context()));
       if (operands.inputs[i]) copy_out(*operands.inputs[i], inputs.back().mutable_bytes());
     }
     const std::vector<Tensor> outputs = evaluate_graph(graph_, inputs);
@@ -268,7 +268,7 @@ class Listener final : public BackendContext {
 /// Some nodes as a graph of their own. It keeps only the values that they use.
 Graph extract(std::span<const NodeView> nodes, std::span<const TensorView> inputs,
               std::span<const TensorView> outputs) {
-  const Graph& whole = graph_of(nodes.front());
+  const Graph& whole = ViewAccess::graph(nodes.front());
   Graph part;
   std::map<ValueId, ValueId> renamed;
   const auto rename = [&](ValueId value) {
@@ -384,7 +384,7 @@ std::vector<Tensor> evaluate_graph(const Graph& graph, const std::vector<Tensor>
   std::vector<Tensor> values;
   values.reserve(graph.values.size());
   for (const Value& value : graph.values) {
-    values.push_back(value.constant ? value.tensor() : Tensor(value.info));
+    values.push_back(value.constant ? value.tensor(Context()) : Tensor(value.info));
   }
   for (size_t i = 0; i < inputs.size(); ++i) values[index_of(graph.inputs[i])] = inputs[i];
   const auto select = [&](const ValueIds& ids) {
@@ -393,7 +393,8 @@ std::vector<Tensor> evaluate_graph(const Graph& graph, const std::vector<Tensor>
     for (const ValueId id : ids) tensors.push_back(values[index_of(id)]);
     return tensors;
   };
-  for (const Node& node : graph.nodes) evaluate(node.op, select(node.inputs), select(node.outputs));
+  for (const Node& node : graph.nodes)
+    node.op.evaluate(Context(), select(node.inputs), select(node.outputs));
   return select(graph.outputs);
 }
 

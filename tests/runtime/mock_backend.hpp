@@ -7,8 +7,8 @@
 #include <ulna/backend/backend.hpp>
 
 #include "graph/builder.hpp"
-#include "memory/support.hpp"
 #include "runtime/plan.hpp"
+#include "tests/memory/support.hpp"
 
 namespace ulna::test {
 

@@ -4,9 +4,10 @@
 #include <ulna/backend/profiler.hpp>
 #include <ulna/session.hpp>
 
+#include "backends/built_in.hpp"
 #include "base/text.hpp"
-#include "registry/registry.hpp"
-#include "runtime/mock_backend.hpp"
+#include "runtime/registry.hpp"
+#include "tests/runtime/mock_backend.hpp"
 
 namespace ulna::test {
 namespace {
@@ -23,7 +24,7 @@ auto named(const std::string& name) {
 
 /// One node for each of `kinds`, in a row.
 Graph chain(std::initializer_list<UnaryKind> kinds) {
-  Builder builder;
+  Builder builder{Context()};
   ValueId value = builder.input(floats);
   for (const UnaryKind kind : kinds) value = builder.unary(kind, value);
   return std::move(builder).finish({value});
@@ -35,7 +36,7 @@ Graph sandwich() {
 
 /// Plans a graph, and checks two runs of it against the evaluator.
 PlanReport checked_report(const Options& options, const Graph& graph) {
-  const Plan plan(make_runtime(options), graph);
+  const Plan plan(Context(), make_runtime(options, built_in_backends()), graph);
   for (int seed = 0; seed < 2; ++seed) {
     Random random(seed);
     const std::vector<Tensor> inputs = random_inputs(random, graph);
@@ -149,7 +150,7 @@ TEST(Aliases, NoReuseKeepsEveryTensor) {
 
 /// Splits a tensor in two along `axis`, works on each half, and joins them.
 Graph split_and_join(int axis) {
-  Builder builder;
+  Builder builder{Context()};
   const ValueId whole = builder.unary(UnaryKind::abs, builder.input(floats));
   const int64_t half = floats.shape[axis] / 2;
   const ValueId left = builder.unary(UnaryKind::negate, builder.slice(whole, axis, 0, half));
@@ -176,7 +177,7 @@ TEST(Aliases, ChannelSplitsAndConcatenationsNeedStridedWorkloads) {
 }
 
 TEST(Aliases, NoStepOverwritesWhatItBroadcasts) {
-  Builder builder;
+  Builder builder{Context()};
   const ValueId x = builder.unary(UnaryKind::abs, builder.input(floats));
   const ValueId sum = builder.binary(BinaryKind::add, x, builder.slice(x, 0, 0, 1));
   const PlanReport report =
@@ -185,7 +186,7 @@ TEST(Aliases, NoStepOverwritesWhatItBroadcasts) {
 }
 
 TEST(Aliases, RowsOfAStridedSliceAreNotOneRun) {
-  Builder builder;
+  Builder builder{Context()};
   const ValueId columns =
       builder.slice(builder.unary(UnaryKind::abs, builder.input(floats)), 1, 2, 4);
   const ValueId result = builder.unary(UnaryKind::negate, builder.slice(columns, 0, 1, 2));
@@ -196,20 +197,21 @@ TEST(Aliases, RowsOfAStridedSliceAreNotOneRun) {
 }
 
 TEST(Aliases, AnOutputMayOverlapAnInputButNotAnotherOutput) {
-  Builder builder;
+  Builder builder{Context()};
   const ValueId x = builder.input(floats);
   const ValueId reversed = builder.slice(x, 1, 7, 8, -1);
   const ValueId size = builder.unary(UnaryKind::abs, x);
   const Graph graph = std::move(builder).finish({reversed, size});
-  const Plan plan(make_runtime(options_for({{}})), graph);
+  const Plan plan(Context(), make_runtime(options_for({{}}), built_in_backends()), graph);
   Random random(0);
   const std::vector<Tensor> inputs = random_inputs(random, graph);
   const std::vector<Tensor> expected = run(plan, inputs);
 
   const std::vector outputs{inputs[0], Tensor(floats)};
-  plan.run(inputs, outputs);
+  plan.execute(Context(), inputs, outputs);
   EXPECT_TRUE(same_bits(outputs, expected));
-  EXPECT_THAT([&] { plan.run(inputs, std::vector(2, outputs[1])); }, fails_with("share memory"));
+  EXPECT_THAT([&] { plan.execute(Context(), inputs, std::vector(2, outputs[1])); },
+              fails_with("share memory"));
 }
 
 // ---- Edges ----
@@ -245,7 +247,9 @@ TEST(Edges, AnImporterUsesTheCallersBuffersUnlessTheyAreMisaligned) {
   const auto note = [&](const Operands& operands) {
     seen = {operands.inputs[0]->map(true), operands.outputs[0]->map(true)};
   };
-  const Plan plan(make_runtime(options_for({{.memory = Memory::importing, .on_run = note}})),
+  const Plan plan(Context(),
+                  make_runtime(options_for({{.memory = Memory::importing, .on_run = note}}),
+                               built_in_backends()),
                   chain({UnaryKind::negate}));
   EXPECT_THAT(edges_of(plan.report()), ElementsAre("caller import mock0", "mock0 import caller"));
 
@@ -254,7 +258,7 @@ TEST(Edges, AnImporterUsesTheCallersBuffersUnlessTheyAreMisaligned) {
     memory.fill(3);
     const std::array input{Tensor::borrow(floats.shape, std::span(memory).subspan(skew, 32))};
     const std::array output{Tensor::borrow(floats.shape, std::span(memory).subspan(40 + skew, 32))};
-    plan.run(input, output);
+    plan.execute(Context(), input, output);
     EXPECT_EQ(std::ranges::count(memory, -3), 32);
     EXPECT_EQ(seen[0] == input[0].bytes().data(), skew == 0);
     EXPECT_EQ(seen[1] == output[0].bytes().data(), skew == 0);
@@ -286,7 +290,7 @@ TEST(Partition, FollowsTheOrderOfPreferenceAndRecordsEachRefusal) {
 }
 
 TEST(Partition, NeverOffersNodesThatAnotherBackEndLiesBetween) {
-  Builder builder;
+  Builder builder{Context()};
   const ValueId top = builder.unary(UnaryKind::abs, builder.input(floats));
   const ValueId side = builder.unary(UnaryKind::floor, top);
   const ValueId bottom = builder.binary(BinaryKind::add, top, side);
@@ -302,7 +306,7 @@ TEST(Partition, NeverOffersNodesThatAnotherBackEndLiesBetween) {
 TEST(Partition, ListsAllThatNoBackEndTakes) {
   Options options = options_for({{.supports = named("negate")}});
   options.backends.pop_back();
-  EXPECT_THAT([&] { Plan(make_runtime(options), sandwich()); },
+  EXPECT_THAT([&] { Plan(Context(), make_runtime(options, built_in_backends()), sandwich()); },
               fails_with("abs, floor: mock0 is fussy"));
 }
 
@@ -329,8 +333,12 @@ TEST(Partition, RefusesAFaultyRewrite) {
       entry.second(all, result);
       return result;
     };
-    EXPECT_THAT([&] { Plan(make_runtime(options_for({{.rewrite = rewrite}})), sandwich()); },
-                fails_with(entry.first));
+    EXPECT_THAT(
+        [&] {
+          Plan(Context(), make_runtime(options_for({{.rewrite = rewrite}}), built_in_backends()),
+               sandwich());
+        },
+        fails_with(entry.first));
   }
 }
 
@@ -353,7 +361,9 @@ TEST(Views, GiveTypedAttributesAndRefuseOthers) {
 // ---- Back ends' other parts ----
 
 TEST(Backends, AreChosenAndConfiguredOnlyByKnownNames) {
-  const auto make = [](const Options& options) { return [=] { make_runtime(options); }; };
+  const auto make = [](const Options& options) {
+    return [=] { make_runtime(options, built_in_backends()); };
+  };
   EXPECT_THAT(make({.backends = {"npu"}}), fails_with("there is no back end \"npu\"; choose from"));
   EXPECT_THAT(make({.backends = {}}), fails_with("empty"));
   EXPECT_THAT(make({.backends = {"reference", "reference"}}), fails_with("twice"));
@@ -383,7 +393,7 @@ TEST(Backends, ContextsHearOfLoadsAndUnloads) {
 }
 
 TEST(Backends, ShareUploadsBetweenPlansAndLeaveNothingInASharedPool) {
-  Builder builder;
+  Builder builder{Context()};
   const ValueId x = builder.unary(UnaryKind::abs, builder.input(floats));
   const ValueId y = builder.binary(BinaryKind::add, x, 2.0);
   const Graph graph = std::move(builder).finish({y});
@@ -391,9 +401,9 @@ TEST(Backends, ShareUploadsBetweenPlansAndLeaveNothingInASharedPool) {
   Options options = options_for({{.memory = Memory::padded, .allocator = allocator}});
   options.pool = std::make_shared<MemoryPool>();
   {
-    const auto runtime = make_runtime(options);
-    const Plan first(runtime, graph);
-    const Plan second(runtime, graph);
+    const auto runtime = make_runtime(options, built_in_backends());
+    const Plan first(Context(), runtime, graph);
+    const Plan second(Context(), runtime, graph);
     EXPECT_EQ(allocator->calls, 1);
     EXPECT_TRUE(same_bits(run(first, {Tensor(floats)}), run(second, {Tensor(floats)})));
     EXPECT_EQ(allocator->calls, 2);
@@ -409,7 +419,7 @@ TEST(Backends, AFailedRunDrainsItsQueueAndLeavesThePlanUsable) {
   };
   Options options = options_for({{.asynchronous = true, .on_run = fail_once}});
   options.pool = std::make_shared<MemoryPool>();
-  const Plan plan(make_runtime(options), sandwich());
+  const Plan plan(Context(), make_runtime(options, built_in_backends()), sandwich());
   const std::vector inputs{Tensor(floats)};
   EXPECT_THAT([&] { run(plan, {Tensor(floats)}); },
               fails_with("negate on back end mock0: device lost"));
@@ -419,7 +429,7 @@ TEST(Backends, AFailedRunDrainsItsQueueAndLeavesThePlanUsable) {
 
 TEST(Profile, HasStepsCopiesSynchronisationAndTheBackEndsOwnEvents) {
   const Mock mock{.memory = Memory::padded, .asynchronous = true, .supports = named("negate")};
-  const Plan plan(make_runtime(options_for({mock})), sandwich());
+  const Plan plan(Context(), make_runtime(options_for({mock}), built_in_backends()), sandwich());
   Profiler profiler;
   profiler.set_step(10);
   run(plan, {Tensor(floats)}, &profiler);

@@ -1,4 +1,4 @@
-#include "runtime/mock_backend.hpp"
+#include "tests/runtime/mock_backend.hpp"
 
 namespace ulna::test {
 namespace {
@@ -109,7 +109,7 @@ class GraphGrower {
   }
 
   Random& random_;
-  Builder builder_;
+  Builder builder_{Context()};
   ValueIds values_;
 };
 
@@ -133,7 +133,7 @@ std::vector<Tensor> run(const Plan& plan, const std::vector<Tensor>& inputs, Pro
   std::vector<Tensor> outputs;
   outputs.reserve(plan.graph().outputs.size());
   for (const ValueId output : plan.graph().outputs) outputs.emplace_back(plan.graph().info(output));
-  plan.run(inputs, outputs, profiler);
+  plan.execute(Context(), inputs, outputs, profiler);
   return outputs;
 }
 

@@ -7,13 +7,15 @@
 #include <sstream>
 #include <thread>
 
+#include <ulna/backend/host_handle.hpp>
 #include <ulna/ulna.hpp>
 
-#include "backend/host_backend.hpp"
+#include "backends/built_in.hpp"
 #include "base/text.hpp"
-#include "ops/describe.hpp"
-#include "registry/registry.hpp"
-#include "runtime/mock_backend.hpp"
+#include "ops/op.hpp"
+#include "runtime/registry.hpp"
+#include "runtime/view_access.hpp"
+#include "tests/runtime/mock_backend.hpp"
 
 namespace {
 
@@ -198,24 +200,19 @@ TEST(Pools, RefuseAnAllocatorThatIgnoresAlignment) {
 TEST(Operators, AreAsTheGuideToBackEndsPromises) {
   std::stringstream guide;
   guide << std::ifstream(ULNA_SOURCE_DIR "/docs/backends.md").rdbuf();
-  const auto operators = []<size_t... index>(std::index_sequence<index...>) {
-    return std::vector{Op(std::in_place_index<index>)...};
-  }(std::make_index_sequence<std::variant_size_v<Op>>());
-  for (const Op& op : operators) {
-    const OpDescription description = describe(op);
+  for (const Op& op : Op::all()) {
     std::vector<std::string_view> names;
-    names.reserve(description.attributes.size());
-    for (const Attribute& attribute : description.attributes) names.push_back(attribute.name);
-    const std::string row = text("| `{}` | {} | {} |", description.kind, description.version,
-                                 names.empty() ? "none" : join(names));
+    std::ranges::transform(op.attributes(), std::back_inserter(names), &Attribute::name);
+    const std::string row =
+        text("| `{}` | {} | {} |", op.kind(), op.version(1), names.empty() ? "none" : join(names));
     EXPECT_NE(guide.view().find(row), std::string_view::npos) << "the guide lacks " << row;
   }
 }
 
 TEST(Operators, AttentionThatMasksKeysIsOfVersion2) {
-  EXPECT_EQ(describe(op::Attention{.zero_undefined_rows = true}).version, 1);
-  EXPECT_EQ(describe(op::Attention{.masked_below = -1e30F}).version, 2);
-  EXPECT_EQ(describe(op::Attention{.zero_masked_rows = true}).version, 2);
+  EXPECT_EQ(Op(op::Attention{.zero_undefined_rows = true}).version(3), 1);
+  EXPECT_EQ(Op(op::Attention{.masked_below = -1e30F}).version(3), 2);
+  EXPECT_EQ(Op(op::Attention{.zero_masked_rows = true}).version(3), 2);
 }
 
 // ---- The cost of planning ----
@@ -223,7 +220,7 @@ TEST(Operators, AttentionThatMasksKeysIsOfVersion2) {
 /// Residual blocks with splits and joins. If `wide`, every block's result lives to the end.
 Graph tower(int nodes, bool wide) {
   constexpr int nodes_in_block = 6;
-  Builder builder;
+  Builder builder{Context()};
   ValueId x = builder.input({DataType::float32, {4, 16}});
   ValueIds results;
   for (int block = 0; block < nodes / nodes_in_block; ++block) {
@@ -242,12 +239,12 @@ double cpu_seconds() {
 }
 
 double seconds_to_plan(const Graph& graph, int tries) {
-  const auto runtime = make_runtime({.threads = 1});
+  const auto runtime = make_runtime({.threads = 1}, built_in_backends());
   double best = HUGE_VAL;
   for (int i = 0; i < tries; ++i) {
     Graph copy = graph;
     const double start = cpu_seconds();
-    const Plan plan(runtime, std::move(copy));
+    const Plan plan(Context(), runtime, std::move(copy));
     best = std::min(best, cpu_seconds() - start);
   }
   std::cout << graph.nodes.size() << " nodes take " << best * 1e3 << " ms to plan\n";
@@ -264,11 +261,12 @@ TEST(Planning, TakesTimeCloseToLinearInTheNodes) {
 }
 
 /// Counts its steps, and computes nothing.
-struct IdleBackend final : HostBackend {
+struct IdleBackend final : Backend {
   struct Tick final : Workload {
     void run(const Operands& /*operands*/) const override { ++ticks; }
   };
 
+  std::vector<OperatorVersion> operators() const override { return all_operators(); }
   Support supports(const NodeView& /*node*/) const override { return Support::yes(); }
   std::unique_ptr<Workload> make_workload(const NodeView& /*node*/) const override {
     return std::make_unique<Tick>();
@@ -283,10 +281,11 @@ TEST(WarmRun, CallsEachWorkloadOnceAndAllocatesNothing) {
                     }});
   constexpr int runs = 5000;
   for (const int steps : {2, 1002}) {
-    Builder builder;
+    Builder builder{Context()};
     ValueId x = builder.input({DataType::float32, {4}});
     for (int i = 0; i < steps; ++i) x = builder.unary(UnaryKind::negate, x);
-    const Plan plan(make_runtime({.backends = {"idle"}}), std::move(builder).finish({x}));
+    const Plan plan(Context(), make_runtime({.backends = {"idle"}}, built_in_backends()),
+                    std::move(builder).finish({x}));
     const std::vector inputs{Tensor(DataType::float32, {4})};
     const std::vector outputs = run(plan, inputs);
     const std::span<const Tensor> in(inputs);
@@ -294,7 +293,7 @@ TEST(WarmRun, CallsEachWorkloadOnceAndAllocatesNothing) {
 
     IdleBackend::ticks = allocations = 0;
     const double start = cpu_seconds();
-    for (int i = 0; i < runs; ++i) plan.run(in, out);
+    for (int i = 0; i < runs; ++i) plan.execute(Context(), in, out);
     const double seconds = (cpu_seconds() - start) / runs;
     EXPECT_EQ(allocations, 0);
     EXPECT_EQ(IdleBackend::ticks, runs * steps);

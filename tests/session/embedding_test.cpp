@@ -7,7 +7,7 @@
 #include <sched.h>
 #include <unistd.h>
 
-#include "session/support.hpp"
+#include "tests/session/support.hpp"
 
 namespace ulna::test {
 namespace {

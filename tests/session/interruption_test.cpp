@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "session/programs.hpp"
+#include "tests/session/programs.hpp"
 
 namespace ulna::test {
 namespace {
@@ -39,11 +39,12 @@ class Interruptions : public Programs {
 
  private:
   Slot announced(Slot x) {
-    const auto run = std::make_shared<op::Custom::Function>([this](auto in, auto out) {
-      std::ranges::copy(in[0].bytes(), out[0].mutable_bytes().begin());
-      running_ = true;
-      running_.notify_all();
-    });
+    const auto run =
+        std::make_shared<op::Custom::Function>([this](const Context&, auto in, auto out) {
+          std::ranges::copy(in[0].bytes(), out[0].mutable_bytes().begin());
+          running_ = true;
+          running_.notify_all();
+        });
     return node("announce", {x}, [run](Lowering& n) {
       n.set_output(0, n.builder().add(op::Custom{"announce", {{int64}}, run}, {n.input(0)}));
     });

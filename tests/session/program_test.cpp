@@ -6,9 +6,9 @@
 
 #include "program/custom.hpp"
 #include "session/model_access.hpp"
-#include "session/programs.hpp"
 #include "session/stage_cache.hpp"
-#include "session/support.hpp"
+#include "tests/session/programs.hpp"
+#include "tests/session/support.hpp"
 
 namespace ulna::test {
 namespace {

@@ -1,7 +1,8 @@
 #pragma once
 
+#include "base/enum_names.hpp"
 #include "session/model_access.hpp"
-#include "session/support.hpp"
+#include "tests/session/support.hpp"
 
 namespace ulna::test {
 

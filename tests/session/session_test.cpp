@@ -1,6 +1,6 @@
 // The public interface, as a C++ user meets it.
 
-#include "session/support.hpp"
+#include "tests/session/support.hpp"
 
 namespace ulna::test {
 namespace {

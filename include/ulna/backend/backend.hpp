@@ -33,6 +33,13 @@ struct OperatorVersion {
   int version = 1;
 };
 
+/// Every kind that this release has, for a back end that runs or declines any node unseen, as one
+/// does that falls back on `make_plain_workload`.
+ULNA_API std::vector<OperatorVersion> all_operators();
+
+/// Computes any node on dense host handles, as `reference` does. `kernel` is its name in reports.
+ULNA_API std::unique_ptr<Workload> make_plain_workload(const NodeView& node, std::string kernel);
+
 /// Hears of each plan of a session that lists its back end. A session has a plan for each set of
 /// input shapes. `after_load` comes even if loading fails, and then no unload follows.
 class ULNA_API BackendContext {

@@ -9,6 +9,9 @@
 #include <string_view>
 #include <vector>
 
+#include <ulna/backend/constant.hpp>
+#include <ulna/backend/context.hpp>
+#include <ulna/backend/ops.hpp>
 #include <ulna/export.hpp>
 #include <ulna/tensor.hpp>
 
@@ -34,18 +37,23 @@ class ULNA_API TensorView {
   /// The elements of a constant, which may have to be computed. They last as long as the result.
   Tensor constant() const;
   ConstantKey constant_key() const;
+  /// The same bytes, not yet made, or nothing if it isn't constant. This outlives the view, and
+  /// packed weights can be derived from it.
+  const Constant& lazy_constant() const;
 
   bool operator==(const TensorView&) const = default;
 
  private:
   friend struct ViewAccess;
-  TensorView(const Graph& graph, int32_t id) : graph_(&graph), id_(id) {}
+  TensorView(const Context& context, const Graph& graph, int32_t id)
+      : context_(&context), graph_(&graph), id_(id) {}
 
+  const Context* context_;
   const Graph* graph_;
   int32_t id_;
 };
 
-/// A core operator with its operands. docs/backends.md lists the kinds and their attributes.
+/// A core operator with its operands. The headers in ops/ define the kinds.
 class ULNA_API NodeView {
  public:
   /// Tells the nodes of one graph apart. A node's id is greater than those of the nodes it reads.
@@ -63,7 +71,22 @@ class ULNA_API NodeView {
   size_t output_count() const;
   TensorView input(size_t index) const;
   TensorView output(size_t index = 0) const;
+  const TensorInfo& input_info(size_t index = 0) const { return input(index).info(); }
+  const TensorInfo& output_info(size_t index = 0) const { return output(index).info(); }
 
+  /// The operator with its attributes, such as an `op::Conv`, or null if it is of another kind.
+  template <class Kind>
+  const Kind* as() const {
+    return kind() == Kind::name ? static_cast<const Kind*>(op()) : nullptr;
+  }
+  /// Equal for nodes whose operators compute the same function.
+  Key key() const;
+  /// Computes the operator on other tensors, as `reference` would. A table can be made so.
+  void evaluate(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const;
+  /// That of the call which is planning.
+  const Context& context() const { return *context_; }
+
+  // The same attributes by name, for code that serves several kinds.
   std::vector<std::string> attribute_names() const;
   /// Each throws if the node has no such attribute, or has one of another type. Flags are
   /// integers, enumerators are words, and a set of axes is a sorted list.
@@ -79,8 +102,11 @@ class ULNA_API NodeView {
 
  private:
   friend struct ViewAccess;
-  NodeView(const Graph& graph, int32_t id) : graph_(&graph), id_(id) {}
+  NodeView(const Context& context, const Graph& graph, int32_t id)
+      : context_(&context), graph_(&graph), id_(id) {}
+  const void* op() const;
 
+  const Context* context_;
   const Graph* graph_;
   int32_t id_;
 };
@@ -102,7 +128,6 @@ class ULNA_API SubgraphView {
   friend struct ViewAccess;
   SubgraphView() = default;
 
-  const Graph* graph_ = nullptr;
   std::vector<NodeView> nodes_;
   std::span<const int> use_counts_;
 };

@@ -62,6 +62,11 @@ class ULNA_API HostTensorHandle : public TensorHandle {
   TensorInfo info_;
 };
 
+/// The first element of an operand from the host's factory, without a virtual call.
+inline std::byte* host_address(const TensorHandle* handle) {
+  return static_cast<const HostTensorHandle*>(handle)->address();
+}
+
 /// A tensor that may only be read, such as a constant. It keeps the tensor's memory alive.
 class ULNA_API ReadOnlyTensorHandle final : public HostTensorHandle {
  public:

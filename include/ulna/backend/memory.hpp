@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include <ulna/backend/context.hpp>
 #include <ulna/backend/planner.hpp>
 #include <ulna/backend/tensor_handle.hpp>
 #include <ulna/export.hpp>
@@ -50,7 +51,7 @@ class ULNA_API MemoryPool {
   Arena& claim(const std::shared_ptr<Allocator>& allocator, Arena* preferred);
   /// Notes what a run needs of the arena that it has claimed, and frees those that have long been
   /// too large.
-  void note_need(Arena& claimed, size_t bytes);
+  void note_need(const Context& context, Arena& claimed, size_t bytes);
 
   std::atomic<Arena*> arenas_ = nullptr;
   std::atomic<uint64_t> runs_ = 0;
@@ -85,7 +86,7 @@ class ULNA_API MemoryGroup {
 
   /// Takes an arena from the pool and binds every handle to its place. With the same arena as last
   /// time, this is two atomic operations.
-  void acquire();
+  void acquire(const Context& context = {});
   /// Gives the arena back. The handles' memory must not be touched until the next `acquire`.
   void release() noexcept;
 
@@ -100,7 +101,7 @@ class ULNA_API MemoryGroup {
   friend class TensorHandle;
   size_t begin_lifetime(TensorHandle& handle);
   void end_lifetime(size_t index);
-  void bind_to(MemoryPool::Arena& arena);
+  void bind_to(const Context& context, MemoryPool::Arena& arena);
 
   MemoryManager manager_;
   std::vector<Mapping> mappings_;

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include <ulna/backend/context.hpp>
 #include <ulna/backend/tensor_handle.hpp>
 #include <ulna/export.hpp>
 
@@ -31,6 +32,8 @@ struct Operands {
   Stream* stream = nullptr;
   /// Null unless the run is profiled.
   Profiler* profiler = nullptr;
+  /// That of the run. A long step asks it whether to stop.
+  Context context{};
 };
 
 /// What a workload asks of the memory planner, and what it allows it to do.

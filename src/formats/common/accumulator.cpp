@@ -4,14 +4,14 @@
 #include <array>
 #include <cmath>
 
-#include "base/call.hpp"
+#include <ulna/backend/context.hpp>
+#include <ulna/backend/formulas.hpp>
+
 #include "base/data_type.hpp"
 #include "base/fail.hpp"
-#include "base/memory_budget.hpp"
-#include "evaluate/formulas.hpp"
-#include "evaluate/precision.hpp"
 #include "formats/common/axes.hpp"
-#include "ops/shape_rules.hpp"
+#include "ops/precision.hpp"
+#include "ops/shapes.hpp"
 
 namespace ulna::lower {
 namespace {
@@ -19,21 +19,11 @@ namespace {
 constexpr double byte_reach = 255;
 
 bool is_product(const Op& op) {
-  return std::holds_alternative<op::Conv>(op) || std::holds_alternative<op::TransposedConv>(op) ||
-         std::holds_alternative<op::MatMul>(op);
+  return op.as<op::Conv>() || op.as<op::TransposedConv>() || op.as<op::MatMul>();
 }
 
-Bounds product_bounds(const Op& op) {
-  if (const auto* conv = std::get_if<op::Conv>(&op)) return conv->bounds;
-  if (const auto* product = std::get_if<op::MatMul>(&op)) return product->bounds;
-  return std::get<op::TransposedConv>(op).bounds;
-}
-
-Op without_finish(const Op& op) {
-  if (const auto* conv = std::get_if<op::Conv>(&op)) return op::Conv{conv->window, conv->groups};
-  if (const auto* product = std::get_if<op::MatMul>(&op)) return op::MatMul{product->transposed_b};
-  const auto& transposed = std::get<op::TransposedConv>(op);
-  return op::TransposedConv{transposed.window, transposed.groups};
+Op without_epilogue(const Op& op) {
+  return op.with(Bounds{}).with({"rounding", std::string_view("nearest_even")});
 }
 
 /// The steps from each zero point, in int64.
@@ -58,11 +48,11 @@ ValueId slice_groups(Builder& b, ValueId x, int64_t depth, int64_t first, int64_
 }  // namespace
 
 Accumulator::Accumulator(Builder& b, Op op, ValueId x, ValueId weights)
-    : b_(b), op_(std::move(op)), plain_(without_finish(op_)), x_(x), weights_(weights) {
+    : b_(b), op_(std::move(op)), plain_(without_epilogue(op_)), x_(x), weights_(weights) {
   const std::array operands{&b.info(x), &b.info(weights)};
-  const Shape result = infer_outputs(plain_, operands, Encoding{DataType::int32}).front().shape;
+  const Shape result = plain_.infer(operands, Encoding{DataType::int32}).front().shape;
   const Shape& shape = b.shape(weights);
-  const auto* matrices = std::get_if<op::MatMul>(&op_);
+  const auto* matrices = op_.as<op::MatMul>();
   depth_axis_ = shape.rank() - 1;
   if (matrices) channel_axis_ = shape.rank() - 2;
   if (matrices && !matrices->transposed_b) std::swap(channel_axis_, depth_axis_);
@@ -78,13 +68,13 @@ void Accumulator::check_bias(ValueId bias) const {
 }
 
 void Accumulator::read_weights() {
-  const Tensor weights = b_[weights_].tensor();
+  const Tensor weights = b_.read(weights_);
   const Shape& shape = weights.shape();
   const int64_t run = shape.elements(channel_axis_ + 1, shape.rank());
   const bool is_signed = weights.type() == DataType::int8;
-  std::vector<int64_t> totals = workspace<int64_t>(channels_);
+  std::vector<int64_t> totals = b_.context().workspace<int64_t>(channels_);
   for (std::span rest = weights.bytes(); !rest.empty();) {
-    check_cancelled();
+    b_.context().check_cancelled();
     for (int64_t channel = 0; channel < channels_; ++channel, rest = rest.subspan(run)) {
       const int32_t zero_point = weights.quantization().zero_point(channel);
       for (const std::byte bits : rest.first(run)) {
@@ -115,7 +105,8 @@ bool Accumulator::holds(std::optional<ValueId> bias) {
   if (!bias && (loose_limit_ <= INT32_MAX || !b_.is_constant(weights_))) return holds(0, 0);
   if (bias) check_bias(*bias);
   if (bias && !b_.is_constant(*bias)) return false;
-  const std::vector<double> biases = bias ? b_.read_reals(*bias) : workspace<double>(channels_);
+  const std::vector<double> biases =
+      bias ? b_.read_reals(*bias) : b_.context().workspace<double>(channels_);
   for (int64_t channel = 0; channel < channels_; ++channel) {
     if (!holds(channel, biases[channel])) return false;
   }
@@ -154,7 +145,7 @@ ValueId Accumulator::sums(std::optional<ValueId> bias) {
 ValueId Accumulator::rescaled(std::optional<ValueId> bias, const Encoding& result) {
   if (holds(bias)) return b_.add(op_, narrow_operands(bias), result);
   // The operator's own checks, and then its own formula, so that no other result changes.
-  infer_outputs(op_, std::array{&b_.info(x_), &b_.info(weights_)}, result);
+  op_.infer(std::array{&b_.info(x_), &b_.info(weights_)}, result);
   const Quantization& input = b_.info(x_).quantization;
   const Quantization& weights = b_.info(weights_).quantization;
   std::vector<double> multipliers(std::max<size_t>(weights.scales().size(), 1));
@@ -166,7 +157,7 @@ ValueId Accumulator::rescaled(std::optional<ValueId> bias, const Encoding& resul
       b_.binary(BinaryKind::multiply, b_.cast(sums(bias), DataType::float32), factors);
   const Encoding whole{result.type, {1, result.quantization.zero_point()}};
   const ValueId stored = b_.relabel(b_.add(op::Quantize{}, {steps}, whole), result.quantization);
-  return b_.clamp(stored, product_bounds(op_));
+  return b_.clamp(stored, *op_.bounds());
 }
 
 ValueId add_without_wrapping(Builder& b, const Op& op, const ValueIds& operands,

@@ -5,9 +5,8 @@
 #include <span>
 #include <string_view>
 
+#include <ulna/backend/ops.hpp>
 #include <ulna/shape.hpp>
-
-#include "ops/attributes.hpp"
 
 // Arithmetic on the axes, shapes and windows that a file states. All of it checks its arguments.
 

@@ -33,7 +33,7 @@ int64_t real_steps(Builder& b, ValueId start, ValueId limit, ValueId delta) {
 ValueId iota(Builder& b, DataType type, int64_t count) {
   check_model(count >= 0, "an axis can't have {} elements", count);
   const TensorInfo info{type, {count}};
-  const auto fill = [type, count](std::span<std::byte> memory) {
+  const auto fill = [type, count](const Context& /*context*/, std::span<std::byte> memory) {
     for (int64_t i = 0; i < count; ++i) {
       store_elements(type, std::span<const int64_t>(&i, 1), &memory[i * size_of(type)]);
     }

@@ -10,8 +10,8 @@ Constant unpacked(const Constant& packed, const TensorInfo& info, int bits) {
   check_model(packed.size() >= ceil_div(info.bytes(), per_byte),
               "{} bytes can't hold {} elements of {} bits", packed.size(), info.bytes(), bits);
   const int sign = info.type == DataType::int8 ? 1 << (bits - 1) : 0;
-  const auto fill = [=](std::span<std::byte> memory) {
-    const Buffer source = packed.get();
+  const auto fill = [=](const Context& context, std::span<std::byte> memory) {
+    const Buffer source = packed.get(context);
     for (size_t i = 0; i < memory.size(); ++i) {
       const int field =
           source.as<uint8_t>()[i / per_byte] >> (i % per_byte * bits) & ((1 << bits) - 1);

@@ -1,8 +1,7 @@
 #pragma once
 
+#include <ulna/backend/constant.hpp>
 #include <ulna/tensor.hpp>
-
-#include "graph/constant.hpp"
 
 namespace ulna {
 

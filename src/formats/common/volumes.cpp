@@ -3,7 +3,7 @@
 #include <array>
 
 #include "formats/common/movement.hpp"
-#include "ops/shape_rules.hpp"
+#include "ops/shapes.hpp"
 
 namespace ulna::lower {
 namespace {
@@ -15,7 +15,7 @@ constexpr int64_t most_plane_reads = int64_t{1} << 20;
 Shape result_shape(const Op& op, const Shape& x, const Shape& weights) {
   const TensorInfo input{DataType::float32, x};
   const TensorInfo filter{DataType::float32, weights};
-  return infer_outputs(op, std::array{&input, &filter}).front().shape;
+  return op.infer(std::array{&input, &filter}).front().shape;
 }
 
 /// [planes, taps]: the input plane that each tap reads for each plane of the result, or `depth`.
@@ -57,17 +57,17 @@ ValueId stack_taps(Builder& b, ValueId weights) {
 }  // namespace
 
 ValueId convolve_by_planes(Builder& b, Op op, ValueId x, ValueId weights, Convolve convolve) {
-  auto* const transposed = std::get_if<op::TransposedConv>(&op);
-  Window& window = transposed != nullptr ? transposed->window : std::get<op::Conv>(op).window;
-  const int64_t groups = transposed != nullptr ? transposed->groups : std::get<op::Conv>(op).groups;
+  const auto* transposed = op.as<op::TransposedConv>();
+  const Window window = transposed != nullptr ? transposed->window : op.as<op::Conv>()->window;
+  const int64_t groups = transposed != nullptr ? transposed->groups : op.as<op::Conv>()->groups;
   if (window.rank() != 3 || b.info(x).quantization.per_channel()) return convolve(op, x, weights);
   const Shape shape = result_shape(op, b.shape(x), b.shape(weights));
   if (shape[1] > most_plane_reads / window.size[0]) return convolve(op, x, weights);
 
   const ValueId indices = planes_read(b, window, transposed != nullptr, b.shape(x)[1], shape[1]);
-  for (Shape* list :
-       {&window.size, &window.stride, &window.dilation, &window.pad_before, &window.pad_after}) {
-    *list = {(*list)[1], (*list)[2]};
+  for (const std::string_view name : {"size", "stride", "dilation", "pad_before", "pad_after"}) {
+    const Shape list = std::get<Shape>(*op.attribute(name));
+    op = op.with({name, Shape{list[1], list[2]}});
   }
   const ValueId stacked = stack_planes(b, x, indices, groups);
   return b.reshape(convolve(op, stacked, stack_taps(b, weights)), shape);

@@ -58,7 +58,7 @@ void pass_wishes_back(const ReadNode& node, std::span<const Slot> inputs,
 
 LowerNode to_lower_node(Lower lower, std::vector<Readers> readers) {
   return [lower = std::move(lower), readers = std::move(readers)](Lowering& lowering) {
-    const Context context(lowering, readers);
+    const OnnxNode context(lowering, readers);
     if (const Term first = lower(context)) context.set_output(0, first);
   };
 }

@@ -16,51 +16,51 @@ bool can_rescale(const Quantization& from, const Quantization& to) {
 
 }  // namespace
 
-Context Context::inner(std::vector<Term> inputs, std::optional<Encoding> target) const {
-  Context context = with_inputs(std::move(inputs));
+OnnxNode OnnxNode::inner(std::vector<Term> inputs, std::optional<Encoding> target) const {
+  OnnxNode context = with_inputs(std::move(inputs));
   context.inner_ = Readers{std::move(target)};
   return context;
 }
 
-Context Context::with_inputs(std::vector<Term> inputs) const {
-  Context context = *this;
+OnnxNode OnnxNode::with_inputs(std::vector<Term> inputs) const {
+  OnnxNode context = *this;
   context.inputs_ = std::move(inputs);
   return context;
 }
 
-int Context::input_count() const {
+int OnnxNode::input_count() const {
   return inputs_ ? static_cast<int>(inputs_->size()) : lowering_.input_count();
 }
 
-bool Context::has_input(int index) const {
+bool OnnxNode::has_input(int index) const {
   return inputs_ ? index < input_count() && (*inputs_)[index] : lowering_.has_input(index);
 }
 
-bool Context::has_output(int index) const {
+bool OnnxNode::has_output(int index) const {
   return !inner_ && lowering_.has_output(index);
 }
 
-Term Context::weights(int index) const {
+Term OnnxNode::weights(int index) const {
   if (!inputs_) return term(lowering_.input(index));
   check_model(has_input(index), "a required input is missing");
   return (*inputs_)[index];
 }
 
-Term Context::input(int index) const {
+Term OnnxNode::input(int index) const {
   return real(weights(index));
 }
 
-Term Context::stored(int index) const {
+Term OnnxNode::stored(int index) const {
   const Term x = weights(index);
   return x.quantization().per_channel() ? real(x) : x;
 }
 
-Term Context::stored_as_target(int index) const {
+Term OnnxNode::stored_as_target(int index) const {
   const Term x = weights(index);
   return x.encoding() == target() ? x : real(x);
 }
 
-std::vector<Term> Context::stored_alike(int first, int last) const {
+std::vector<Term> OnnxNode::stored_alike(int first, int last) const {
   std::vector<Term> terms;
   for (int index = first; index < last; ++index) terms.push_back(stored(index));
   const Encoding encoding = terms.front().encoding();
@@ -70,7 +70,7 @@ std::vector<Term> Context::stored_alike(int first, int last) const {
   return terms;
 }
 
-std::optional<Encoding> Context::target_for(Term x) const {
+std::optional<Encoding> OnnxNode::target_for(Term x) const {
   const bool narrow = is_8_bit(x.type()) || x.type() == DataType::int16;
   if (!narrow || !x.quantization() || x.quantization().per_channel()) return std::nullopt;
   const std::optional<Encoding> result = target();
@@ -78,31 +78,31 @@ std::optional<Encoding> Context::target_for(Term x) const {
   return can_rescale(x.quantization(), result->quantization) ? result : std::nullopt;
 }
 
-std::optional<Encoding> Context::target() const {
+std::optional<Encoding> OnnxNode::target() const {
   if (inner_) return inner_->target;
   return readers_.empty() ? std::nullopt : readers_.front().target;
 }
 
-Term Context::known(int index) const {
+Term OnnxNode::known(int index) const {
   return inputs_ ? input(index) : real(term(lowering_.known_input(index)));
 }
 
-std::vector<int64_t> Context::known_integers(int index) const {
+std::vector<int64_t> OnnxNode::known_integers(int index) const {
   return builder().read_integers(known(index));
 }
 
-std::vector<double> Context::known_reals(int index) const {
+std::vector<double> OnnxNode::known_reals(int index) const {
   return builder().read_reals(known(index));
 }
 
-int64_t Context::known_integer(int index) const {
+int64_t OnnxNode::known_integer(int index) const {
   const std::vector<int64_t> values = known_integers(index);
   check_model(values.size() == 1, "input {} must hold one number, but has {}", index,
               values.size());
   return values.front();
 }
 
-Shape Context::known_shape(int index) const {
+Shape OnnxNode::known_shape(int index) const {
   const Shape shape(known_integers(index));
   for (const int64_t extent : shape) {
     check_model(extent >= 0, "input {} has the negative extent {}", index, extent);
@@ -110,28 +110,28 @@ Shape Context::known_shape(int index) const {
   return shape;
 }
 
-void Context::set_output(int index, Term value) const {
+void OnnxNode::set_output(int index, Term value) const {
   if (!has_output(index)) return;
   lowering_.set_output(index, readers_[index].need_floats ? real(value) : value);
 }
 
-void Context::set_trimmed_output(int index, Term padded, int axis, Term count) const {
+void OnnxNode::set_trimmed_output(int index, Term padded, int axis, Term count) const {
   if (has_output(index)) lowering_.set_trimmed_output(index, padded, axis, count);
 }
 
-Term Context::integers(std::span<const int64_t> values) const {
+Term OnnxNode::integers(std::span<const int64_t> values) const {
   return term(builder().integers({DataType::int64, {std::ssize(values)}}, values));
 }
 
-Term Context::integer(int64_t value) const {
+Term OnnxNode::integer(int64_t value) const {
   return term(builder().integers({DataType::int64}, {&value, 1}));
 }
 
-Term Context::iota(int64_t count, DataType type) const {
+Term OnnxNode::iota(int64_t count, DataType type) const {
   return term(lower::iota(builder(), type, count));
 }
 
-Term Context::scalar(DataType type, double value) const {
+Term OnnxNode::scalar(DataType type, double value) const {
   return term(builder().scalar({type}, value));
 }
 

@@ -24,15 +24,15 @@ struct Readers {
 };
 
 /// What an ONNX operator sees of its node while it is lowered.
-class Context {
+class OnnxNode {
  public:
-  Context(Lowering& lowering, std::span<const Readers> readers)
+  OnnxNode(Lowering& lowering, std::span<const Readers> readers)
       : lowering_(lowering), readers_(readers) {}
 
   /// For running one operator inside another. It has these inputs, and only its first output.
-  Context inner(std::vector<Term> inputs, std::optional<Encoding> target = {}) const;
+  OnnxNode inner(std::vector<Term> inputs, std::optional<Encoding> target = {}) const;
   /// The same node with other inputs.
-  Context with_inputs(std::vector<Term> inputs) const;
+  OnnxNode with_inputs(std::vector<Term> inputs) const;
 
   Builder& builder() const { return lowering_.builder(); }
   Term term(ValueId id) const { return {builder(), id}; }
@@ -80,7 +80,7 @@ class Context {
 };
 
 /// Returns the node's first output, or an empty term if it has set that itself.
-using Lower = std::function<Term(const Context&)>;
+using Lower = std::function<Term(const OnnxNode&)>;
 
 /// The floats that `x` stands for, if it is quantised.
 Term real(Term x);

@@ -27,7 +27,7 @@ class Assembler {
   Slot compute(Slots inputs, Lower lower) {
     const Slot result = program_.add_slot("");
     auto lower_node = [lower = std::move(lower)](Lowering& lowering) {
-      lowering.set_output(0, lower(Context(lowering, {})));
+      lowering.set_output(0, lower(OnnxNode(lowering, {})));
     };
     program_.instructions.emplace_back(
         instruction::Compute{std::move(lower_node), std::move(inputs), {result}, source_});
@@ -102,7 +102,7 @@ class Assembler {
       program_.instructions.emplace_back(
           instruction::Append{lists[i], results[state.size() + i], source_});
     }
-    const Slot next = compute({iteration}, [](const Context& c) { return c.input(0) + 1; });
+    const Slot next = compute({iteration}, [](const OnnxNode& c) { return c.input(0) + 1; });
     move(joined({next}, part(results, 0, state.size())), joined({iteration}, state));
     jump(top);
     program_.place(end);
@@ -110,7 +110,7 @@ class Assembler {
   }
 
  private:
-  static Term goes_on(const Context& c) {
+  static Term goes_on(const OnnxNode& c) {
     const Term condition = c.input(2).reshape({});
     return c.has_input(1) ? condition & (c.input(0) < c.input(1).reshape({})) : condition;
   }
@@ -135,47 +135,48 @@ void check_results(const ControlNode& node, size_t count) {
 /// Some exporters declare a loop's counter and condition with shape [1].
 Slot as_declared(Assembler& assembler, Slot slot, const ValueInfoProto& declared) {
   const Shape shape = declared.shape && declared.shape->size() == 1 ? Shape{1} : Shape{};
-  return assembler.compute({slot}, [shape](const Context& c) { return c.input(0).reshape(shape); });
+  return assembler.compute({slot},
+                           [shape](const OnnxNode& c) { return c.input(0).reshape(shape); });
 }
 
-/// How a scan walks one of its inputs or outputs.
-struct Walk {
+/// How a scan steps through one of its inputs or outputs.
+struct ScanAxis {
   int64_t axis = 0;
   bool reverse = false;
 };
 
-std::vector<Walk> read_walks(NodeReader& node, std::string_view axes_name,
-                             std::string_view directions_name, size_t count) {
-  std::vector<Walk> walks(count);
+std::vector<ScanAxis> read_scan_axes(NodeReader& node, std::string_view axes_name,
+                                     std::string_view directions_name, size_t count) {
+  std::vector<ScanAxis> scanned(count);
   const std::vector<int64_t> axes = node.integers(axes_name);
   const std::vector<int64_t> directions = node.integers(directions_name);
   for (const size_t size : {axes.size(), directions.size()}) {
     check_model(size == 0 || size == count, "it gives {} axes or directions for {} tensors", size,
                 count);
   }
-  for (size_t i = 0; i < axes.size(); ++i) walks[i].axis = axes[i];
+  for (size_t i = 0; i < axes.size(); ++i) scanned[i].axis = axes[i];
   for (size_t i = 0; i < directions.size(); ++i) {
     check_supported(directions[i] == 0 || directions[i] == 1, "direction {}", directions[i]);
-    walks[i].reverse = directions[i] == 1;
+    scanned[i].reverse = directions[i] == 1;
   }
-  return walks;
+  return scanned;
 }
 
 struct Scan {
   Slots carried;
   Slots sequences;
-  std::vector<Walk> input_walks;
+  std::vector<ScanAxis> input_axes;
   std::span<const ValueInfoProto> items;
-  std::vector<Walk> output_walks;
+  std::vector<ScanAxis> output_axes;
 };
 
 /// `body` takes the carried values and an item of each sequence, and gives the carried values and
 /// an item of each result.
 Slots assemble_scan(Assembler& assembler, const Scan& scan, FunctionRef<Slots(const Slots&)> body) {
-  const Slot length = assembler.compute(scan.sequences, [walks = scan.input_walks](auto& c) {
-    const int64_t steps = c.input(0).extent(walks[0].axis);
+  const Slot length = assembler.compute(scan.sequences, [scanned = scan.input_axes](auto& c) {
+    const int64_t steps = c.input(0).extent(scanned[0].axis);
     for (int i = 1; i < c.input_count(); ++i) {
-      check_model(c.input(i).extent(walks[i].axis) == steps, "its sequences differ in length");
+      check_model(c.input(i).extent(scanned[i].axis) == steps, "its sequences differ in length");
     }
     return c.integer(steps);
   });
@@ -187,9 +188,9 @@ Slots assemble_scan(Assembler& assembler, const Scan& scan, FunctionRef<Slots(co
   Slots results = assembler.loop(loop, [&](Slot iteration, const Slots& state) {
     Slots arguments = part(state, 1, state.size());
     for (size_t i = 0; i < scan.sequences.size(); ++i) {
-      const Walk walk = scan.input_walks[i];
-      const auto item = [walk](const Context& c) {
-        return c.input(0).gather(walk.axis, walk.reverse ? -1 - c.input(1) : c.input(1));
+      const ScanAxis along = scan.input_axes[i];
+      const auto item = [along](const OnnxNode& c) {
+        return c.input(0).gather(along.axis, along.reverse ? -1 - c.input(1) : c.input(1));
       };
       arguments.push_back(assembler.compute({scan.sequences[i], iteration}, item));
     }
@@ -198,9 +199,10 @@ Slots assemble_scan(Assembler& assembler, const Scan& scan, FunctionRef<Slots(co
 
   for (size_t i = 0; i < scan.items.size(); ++i) {
     Slot& list = results[scan.carried.size() + i];
-    list = assembler.compute({list}, [walk = scan.output_walks[i]](const Context& c) {
+    list = assembler.compute({list}, [along = scan.output_axes[i]](const OnnxNode& c) {
       const Term x = c.input(0);
-      return (walk.reverse ? c.term(lower::reverse(c.builder(), x, 0)) : x).move_axis(0, walk.axis);
+      return (along.reverse ? c.term(lower::reverse(c.builder(), x, 0)) : x)
+          .move_axis(0, along.axis);
     });
   }
   return results;
@@ -265,23 +267,23 @@ void add_scan(const ControlNode& node) {
   check_model(body.outputs.size() >= carried, "its body gives too few outputs");
   check_results(node, body.outputs.size());
   const std::span<const ValueInfoProto> items = std::span(body.outputs).subspan(carried);
-  const auto input_walks = read_walks(reader, "scan_input_axes",
-                                      batched ? "directions" : "scan_input_directions", sequences);
-  const auto output_walks =
-      read_walks(reader, "scan_output_axes", "scan_output_directions", items.size());
+  const auto input_axes = read_scan_axes(
+      reader, "scan_input_axes", batched ? "directions" : "scan_input_directions", sequences);
+  const auto output_axes =
+      read_scan_axes(reader, "scan_output_axes", "scan_output_directions", items.size());
 
   Assembler assembler(node);
   const auto scan_once = [&](const Slots& operands) {
     const Scan scan{part(operands, 0, carried), part(operands, carried, operands.size()),
-                    input_walks, items, output_walks};
+                    input_axes, items, output_axes};
     return assemble_scan(assembler, scan,
                          [&](auto& values) { return node.add_graph(body, values); });
   };
   const Scan batches{{},
                      inputs,
-                     std::vector<Walk>(inputs.size()),
+                     std::vector<ScanAxis>(inputs.size()),
                      body.outputs,
-                     std::vector<Walk>(body.outputs.size())};
+                     std::vector<ScanAxis>(body.outputs.size())};
   const Slots results = batched ? assemble_scan(assembler, batches, scan_once) : scan_once(inputs);
   assembler.move(part(results, 0, node.outputs.size()), node.outputs);
 }

@@ -6,7 +6,7 @@
 
 #include "base/function_ref.hpp"
 #include "formats/onnx/node_reader.hpp"
-#include "formats/onnx/ops/sequences.hpp"
+#include "formats/onnx/operators/sequences.hpp"
 #include "program/program.hpp"
 
 namespace ulna::onnx {

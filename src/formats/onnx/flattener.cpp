@@ -27,7 +27,8 @@ struct Scope {
   Slot find(std::string_view name) const {
     if (name.empty()) return Slot::none;
     for (const Scope* scope = this; scope != nullptr; scope = scope->outer) {
-      if (const Slot* slot = scope->slots.find(name)) return *slot;
+      if (const auto slot = scope->slots.find(name); slot != scope->slots.end())
+        return slot->second;
     }
     fail(ErrorKind::invalid_model, "tensor {} is read, but nothing before that produces it",
          quote(name));
@@ -66,7 +67,7 @@ CustomAttributes custom_attributes(NodeReader& reader) {
       custom.tensors[std::string(name)] = *numbers;
       reader.ignore(name);
     } else if (attribute->type == AttributeType::tensor) {
-      custom.tensors[std::string(name)] = reader.tensor(name).tensor().clone();
+      custom.tensors[std::string(name)] = reader.tensor(name).tensor(Context()).clone();
     } else if (attribute->type == AttributeType::string) {
       custom.strings[std::string(name)] = reader.string(name);
     }

@@ -4,9 +4,9 @@
 
 #include <ulna/model.hpp>
 
-#include "base/model_file.hpp"
 #include "formats/common/refusals.hpp"
 #include "formats/onnx/proto.hpp"
+#include "os/model_file.hpp"
 #include "program/program.hpp"
 
 namespace ulna::onnx {

@@ -7,8 +7,8 @@
 
 #include <ulna/model.hpp>
 
-#include "base/model_file.hpp"
 #include "formats/common/support.hpp"
+#include "os/model_file.hpp"
 #include "program/program.hpp"
 
 namespace ulna::onnx {

@@ -65,7 +65,8 @@ std::vector<const NodeProto*> in_running_order(std::span<const NodeProto> nodes)
         stack.pop_back();
         continue;
       }
-      const size_t* producer = producers.find(top.unchecked.back());
+      const auto found = producers.find(top.unchecked.back());
+      const size_t* producer = found != producers.end() ? &found->second : nullptr;
       top.unchecked.pop_back();
       if (producer != nullptr) visit(*producer);
     }

@@ -4,7 +4,7 @@
 
 namespace ulna::onnx {
 
-std::optional<std::vector<int64_t>> ListArgument::read(const Context& context) const {
+std::optional<std::vector<int64_t>> ListArgument::read(const OnnxNode& context) const {
   return input >= 0 && context.has_input(input) ? context.known_integers(input) : attribute;
 }
 

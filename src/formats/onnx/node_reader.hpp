@@ -22,7 +22,7 @@ struct ListArgument {
   std::optional<std::vector<int64_t>> attribute{};
   int input = -1;
 
-  std::optional<std::vector<int64_t>> read(const Context& context) const;
+  std::optional<std::vector<int64_t>> read(const OnnxNode& context) const;
 };
 
 /// What is known at load about one input.

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/data_type.hpp"
-#include "formats/onnx/ops/sequences.hpp"
+#include "formats/onnx/operators/sequences.hpp"
 
 namespace ulna::onnx {
 namespace {
@@ -31,7 +31,7 @@ std::vector<Operator> gather_families() {
 }
 
 /// Between 8-bit integers, applies `function` to all their 256 values now, and looks them up later.
-Term tabulate(const Context& c, const Lower& function) {
+Term tabulate(const OnnxNode& c, const Lower& function) {
   const Term x = c.weights(0);
   const std::optional<Encoding> target = c.target_for(x);
   if (!target || !is_8_bit(x.type())) return function(c);
@@ -57,7 +57,7 @@ const Operator* find_operator(std::string_view name) {
 Lower read(const Operator& entry, NodeReader& node) {
   Lower lower = entry.read(node);
   if (entry.quantized != Quantized::tabulated) return lower;
-  return [lower = std::move(lower)](const Context& c) { return tabulate(c, lower); };
+  return [lower = std::move(lower)](const OnnxNode& c) { return tabulate(c, lower); };
 }
 
 Lower read_as(std::string_view name, NodeReader& node) {

@@ -57,7 +57,7 @@ struct Operator {
 };
 
 /// For an operator that has no attributes.
-template <Term (*function)(const Context&)>
+template <Term (*function)(const OnnxNode&)>
 Lower plain(NodeReader& /*node*/) {
   return function;
 }

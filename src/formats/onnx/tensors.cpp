@@ -64,10 +64,11 @@ Shape shape_of(std::span<const int64_t> dims) {
 
 /// A file may hold any byte for `true`, but reading one other than 1 as a `bool` is undefined.
 Constant tidy_booleans(const Constant& stored) {
-  return Constant::derived(stored.key().with("booleans"), stored.size(), [stored](auto out) {
-    std::ranges::transform(stored.get().bytes, out.begin(),
-                           [](std::byte value) { return std::byte{value != std::byte{0}}; });
-  });
+  return Constant::derived(
+      stored.key().with("booleans"), stored.size(), [stored](const Context& context, auto out) {
+        std::ranges::transform(stored.get(context).bytes, out.begin(),
+                               [](std::byte value) { return std::byte{value != std::byte{0}}; });
+      });
 }
 
 size_t external_number(const TensorProto& tensor, std::string_view key, size_t absent) {
@@ -88,7 +89,7 @@ std::vector<int64_t> sparse_positions(const Value& indices, const Shape& shape, 
   check_model(is_integer(indices.info.type) && (flat || layout == Shape{count, shape.rank()}),
               "its indices are {}, which doesn't suit {} values in {}", indices.info, count, shape);
   std::vector<int64_t> coordinates(layout.elements());
-  load_elements(indices.info.type, indices.constant.get().bytes.data(), coordinates);
+  load_elements(indices.info.type, indices.constant.get(Context()).bytes.data(), coordinates);
 
   const Shape extents = flat ? Shape{shape.elements()} : shape;
   std::vector<int64_t> positions(count);
@@ -140,9 +141,10 @@ Value TensorReader::read(const SparseTensorProto& tensor) {
   auto positions = sparse_positions(read(tensor.indices), info.shape, values.info.shape.elements());
 
   const Key key = values.constant.key().with("sparse", std::as_bytes(std::span(positions)));
-  auto fill = [values, positions = std::move(positions)](std::span<std::byte> dense) {
+  auto fill = [values, positions = std::move(positions)](const Context& context,
+                                                         std::span<std::byte> dense) {
     const size_t width = size_of(values.info.type);
-    const Buffer stored = values.constant.get();
+    const Buffer stored = values.constant.get(context);
     std::ranges::fill(dense, std::byte{0});
     for (size_t i = 0; i < positions.size(); ++i) {
       std::memcpy(&dense[positions[i] * width], &stored.bytes[i * width], width);

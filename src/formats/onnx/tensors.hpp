@@ -6,9 +6,9 @@
 #include <string>
 #include <string_view>
 
-#include "base/model_file.hpp"
 #include "formats/onnx/proto.hpp"
 #include "graph/graph.hpp"
+#include "os/model_file.hpp"
 
 namespace ulna::onnx {
 

@@ -31,9 +31,10 @@ using Scope = HashMap<const Declaration*, Operand>;
 Constant zeros(const TensorInfo& info) {
   const auto byte =
       static_cast<std::byte>(size_of(info.type) == 1 ? info.quantization.zero_point() : 0);
-  return Constant::derived(
-      Key{}.with("filled", byte), info.bytes(),
-      [byte](std::span<std::byte> memory) { std::ranges::fill(memory, byte); });
+  return Constant::derived(Key{}.with("filled", byte), info.bytes(),
+                           [byte](const Context& /*context*/, std::span<std::byte> memory) {
+                             std::ranges::fill(memory, byte);
+                           });
 }
 
 /// About what each call of a subgraph copies from the file.
@@ -106,8 +107,8 @@ class Flattener {
   Operands read(const Scope& scope, const Declarations& tensors) {
     Operands operands;
     for (const Declaration* tensor : tensors) {
-      const Operand* found = scope.find(tensor);
-      operands.push_back(found != nullptr ? *found : stored(tensor));
+      const auto found = scope.find(tensor);
+      operands.push_back(found != scope.end() ? found->second : stored(tensor));
     }
     return operands;
   }
@@ -115,7 +116,7 @@ class Flattener {
   /// The slot of a constant or a variable tensor, which every call of its subgraph shares.
   Slot stored(const Declaration* tensor) {
     if (tensor == nullptr) return Slot::none;
-    if (const Slot* found = stored_.find(tensor)) return *found;
+    if (const auto found = stored_.find(tensor); found != stored_.end()) return found->second;
     check_model(tensor->data || tensor->variable || tensor->info.bytes() == 0,
                 "tensor {} is read before anything writes it", quote(tensor->name));
     const Constant data = tensor->data ? tensor->data : zeros(tensor->info);

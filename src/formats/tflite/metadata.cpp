@@ -108,7 +108,7 @@ Metadata read_metadata(const ModelFile& file, const Structure& structure, size_t
   const std::span<const std::byte> buffer = *structure.metadata;
   check_intact(!buffer.empty() && buffer.size() < FLATBUFFERS_MAX_BUFFER_SIZE);
   // A buffer need not be aligned within the file.
-  const Buffer aligned = Buffer::copy_of(buffer);
+  const Buffer aligned = copy_to_buffer(buffer);
   constexpr flatbuffers::uoffset_t max_depth = 8;
   constexpr flatbuffers::uoffset_t max_tables = 4096;
   flatbuffers::Verifier verifier(aligned.as<uint8_t>(), buffer.size(), max_depth, max_tables);

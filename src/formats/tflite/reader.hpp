@@ -5,8 +5,8 @@
 
 #include <ulna/model.hpp>
 
-#include "base/model_file.hpp"
 #include "formats/tflite/structure.hpp"
+#include "os/model_file.hpp"
 
 namespace ulna::tflite {
 

@@ -8,9 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include <ulna/backend/constant.hpp>
 #include <ulna/tensor.hpp>
-
-#include "graph/constant.hpp"
 
 // A TFLite model as plain data, which is all that the lowerings read. Nothing here depends on how
 // the model was stored.

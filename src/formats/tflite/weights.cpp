@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <cstring>
 
+#include <ulna/backend/context.hpp>
+
 #include "base/arithmetic.hpp"
 #include "base/data_type.hpp"
 #include "base/fail.hpp"
-#include "base/memory_budget.hpp"
 #include "base/tensor_info.hpp"
 
 namespace ulna::tflite {
@@ -91,9 +92,9 @@ class SparseTree {
   int64_t leaves_ = 1;
 };
 
-std::vector<double> elements_of(const Value& value) {
-  std::vector<double> numbers = workspace<double>(value.info.shape.elements());
-  load_elements(value.info.type, value.constant.get().bytes.data(), numbers);
+std::vector<double> elements_of(const Context& context, const Value& value) {
+  std::vector<double> numbers = context.workspace<double>(value.info.shape.elements());
+  load_elements(value.info.type, value.constant.get(context).bytes.data(), numbers);
   return numbers;
 }
 
@@ -126,9 +127,9 @@ Constant densified(const Constant& leaves, const TensorInfo& info, SparseLayout 
   check_model(leaves.size() / element >= tree->leaves(),
               "its sparse layout has {} elements, but its buffer has {}", tree->leaves(),
               leaves.size() / element);
-  return Constant::derived(key, size, [=](std::span<std::byte> memory) {
+  return Constant::derived(key, size, [=](const Context& context, std::span<std::byte> memory) {
     std::ranges::fill(memory, std::byte{0});
-    tree->scatter(leaves.get().bytes.data(), element, memory.data());
+    tree->scatter(leaves.get(context).bytes.data(), element, memory.data());
   });
 }
 
@@ -145,12 +146,12 @@ Constant dequantized_blocks(const Value& stored, const Shape& block, const Value
                   (!zero_points || zero_points->info.shape.elements() == blocks),
               "it doesn't have a scale and a zero point for each of its {} blocks", blocks);
 
-  const auto fill = [=](std::span<std::byte> memory) {
-    const std::vector<double> scale = elements_of(scales);
+  const auto fill = [=](const Context& context, std::span<std::byte> memory) {
+    const std::vector<double> scale = elements_of(context, scales);
     const std::vector<double> zero =
-        zero_points ? elements_of(*zero_points) : std::vector<double>(blocks);
-    const Buffer source = stored.constant.get();
-    std::vector<double> row = workspace<double>(shape.back());
+        zero_points ? elements_of(context, *zero_points) : std::vector<double>(blocks);
+    const Buffer source = stored.constant.get(context);
+    std::vector<double> row = context.workspace<double>(shape.back());
     for (int64_t at = 0; at < shape.elements(); at += shape.back()) {
       load_elements(stored.info.type, &source.bytes[at * size_of(stored.info.type)], row);
       const int64_t first = first_block(at / shape.back(), shape, block);

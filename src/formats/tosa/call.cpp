@@ -42,7 +42,7 @@ int32_t Call::zero_point(int index) const {
   const int64_t whole = integers(index, 1).front();
   if (type(index) == DataType::int8) return static_cast<int32_t>(whole);
   double value = 0;
-  load_elements(type(index), operand(index).data.get().bytes.data(), std::span(&value, 1));
+  load_elements(type(index), operand(index).data.get(Context()).bytes.data(), std::span(&value, 1));
   check_model(value == 0, "{} can't have zero point {}", operand(index).type, value);
   return 0;
 }

@@ -6,7 +6,7 @@
 
 #include <ulna/model.hpp>
 
-#include "base/model_file.hpp"
+#include "os/model_file.hpp"
 #include "program/program.hpp"
 
 namespace ulna::tosa {

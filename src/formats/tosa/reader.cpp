@@ -58,8 +58,8 @@ std::string_view objection_to(Type type) {
 
 Constant unpacked_int48(const Constant& packed) {
   constexpr size_t size = 6;
-  const auto fill = [packed](std::span<std::byte> memory) {
-    const Buffer source = packed.get();
+  const auto fill = [packed](const Context& context, std::span<std::byte> memory) {
+    const Buffer source = packed.get(context);
     for (size_t i = 0; i < packed.size() / size; ++i) {
       int64_t value = 0;
       std::memcpy(reinterpret_cast<std::byte*>(&value) + 2, &source.bytes[i * size], size);
@@ -187,11 +187,11 @@ class Reader {
     std::vector<int> found;
     for (const flatbuffers::String* name : items_of(names)) {
       copier_.charge(name->size() + sizeof(int));
-      const int* index = indices_.find(view_of(name));
-      if (index == nullptr) {
+      const auto index = indices_.find(view_of(name));
+      if (index == indices_.end()) {
         fail(ErrorKind::invalid_model, "tensor {} is used but not declared", quote(view_of(name)));
       }
-      found.push_back(*index);
+      found.push_back(index->second);
     }
     return found;
   }

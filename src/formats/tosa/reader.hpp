@@ -2,9 +2,9 @@
 
 #include <memory>
 
-#include "base/model_file.hpp"
 #include "formats/common/refusals.hpp"
 #include "formats/tosa/structure.hpp"
+#include "os/model_file.hpp"
 
 namespace ulna::tosa {
 

@@ -224,7 +224,7 @@ void verify(const Block& block, const Operator& op) {
   check_types(block, op, *find_rule(op.code));
   if (is_constant(op.code)) return;
   // Lowerings check all the rest as they go.
-  Builder scratch;
+  Builder scratch{Context()};
   ValueIds inputs;
   for (const int input : op.inputs) inputs.push_back(scratch.input(block.tensors[input].info()));
   const Shape& shape = scratch.shape(lower_operator(scratch, block, op, inputs, -1));

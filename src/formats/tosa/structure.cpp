@@ -13,7 +13,7 @@ TensorInfo Declaration::info() const {
 
 std::vector<int64_t> Declaration::integers() const {
   std::vector<int64_t> values(shape.elements());
-  load_elements(storage_of(type), data.get().bytes.data(), values);
+  load_elements(storage_of(type), data.get(Context()).bytes.data(), values);
   return values;
 }
 

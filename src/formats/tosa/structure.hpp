@@ -5,10 +5,9 @@
 #include <string>
 #include <vector>
 
+#include <ulna/backend/constant.hpp>
+#include <ulna/backend/ops.hpp>
 #include <ulna/tensor.hpp>
-
-#include "graph/constant.hpp"
-#include "ops/attributes.hpp"
 
 // A TOSA graph as plain data: what the reader gives and the writer takes. Enumerators have the
 // values that files store.

@@ -81,7 +81,7 @@ class Writer {
     const Declaration& tensor = block_.tensors[index];
     const auto name = names_[index] = out_.CreateString(tensor.name);
     const Written<uint8_t> elements =
-        tensor.data ? data(tensor.data.get().bytes, size_of(storage_of(tensor.type)),
+        tensor.data ? data(tensor.data.get(Context()).bytes, size_of(storage_of(tensor.type)),
                            stored_size(tensor.type))
                     : Written<uint8_t>();
     if (tensor.type == Type::shape) {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ops/shape_rules.hpp"
+#include "ops/shapes.hpp"
 
 namespace ulna::passes {
 namespace {

@@ -4,7 +4,7 @@
 #include <ranges>
 #include <vector>
 
-#include "ops/shape_rules.hpp"
+#include "ops/shapes.hpp"
 #include "passes/transformers/algebra.hpp"
 #include "passes/transformers/rules.hpp"
 

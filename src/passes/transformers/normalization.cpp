@@ -1,7 +1,7 @@
 #include <cmath>
 #include <vector>
 
-#include "ops/shape_rules.hpp"
+#include "ops/shapes.hpp"
 #include "passes/transformers/algebra.hpp"
 #include "passes/transformers/rules.hpp"
 

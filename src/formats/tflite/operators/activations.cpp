@@ -1,4 +1,4 @@
-#include "evaluate/fixed_point/activations.hpp"
+#include "ops/fixed_point/activations.hpp"
 
 #include "base/data_type.hpp"
 #include "formats/common/axes.hpp"

@@ -1,9 +1,9 @@
 #include <bit>
 
 #include "base/data_type.hpp"
-#include "evaluate/fixed_point/functions.hpp"
 #include "formats/tflite/operators/tables.hpp"
-#include "ops/shape_rules.hpp"
+#include "ops/fixed_point/functions.hpp"
+#include "ops/shapes.hpp"
 
 namespace ulna::tflite {
 namespace {
@@ -113,7 +113,8 @@ void divide(Call& call) {
     return;
   }
   const Shape shape = broadcast_shapes(b.shape(x), b.shape(y));
-  const auto run = [=](std::span<const Tensor> in, std::span<const Tensor> out) {
+  const auto run = [=](const Context& /*context*/, std::span<const Tensor> in,
+                       std::span<const Tensor> out) {
     std::ranges::transform(in[0].values<int16_t>(), in[1].values<int16_t>(),
                            out[0].mutable_values<int16_t>().begin(), [&](int32_t p, int32_t q) {
                              return std::clamp<int64_t>(quotient(p, q), INT16_MIN, INT16_MAX);

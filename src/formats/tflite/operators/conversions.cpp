@@ -29,7 +29,8 @@ void bitcast(Call& call) {
     check_model(shape.back() == to / from, "{} can't be read as {}", b.info(x), type);
     shape.erase(shape.rank() - 1);
   }
-  const auto copy = [](std::span<const Tensor> in, std::span<const Tensor> out) {
+  const auto copy = [](const Context& /*context*/, std::span<const Tensor> in,
+                       std::span<const Tensor> out) {
     std::ranges::copy(in[0].bytes(), out[0].mutable_bytes().begin());
   };
   call.set_output(b.on_host("bitcast", {x}, {{type, shape}}, copy).front());

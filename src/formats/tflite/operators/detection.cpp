@@ -2,12 +2,13 @@
 #include <array>
 #include <queue>
 
-#include "base/call.hpp"
+#include <ulna/backend/context.hpp>
+
 #include "base/function_ref.hpp"
 #include "base/interruptible.hpp"
-#include "evaluate/portable_math.hpp"
 #include "formats/common/axes.hpp"
 #include "formats/tflite/call.hpp"
+#include "ops/support/portable_math.hpp"
 
 // Non-maximum suppression. LiteRT's forms have outputs of fixed size, and differ from the core
 // operator at ties and in soft suppression, so they run as host code.
@@ -55,9 +56,9 @@ struct Suppression {
   float softness = 0;
 
   /// The chosen boxes, best first. `scores` are `stride` apart.
-  std::vector<Candidate> choose(const float* scores, int64_t count, int64_t stride,
-                                FunctionRef<Box(int64_t)> box_at) const {
-    require_room(count, 3 * sizeof(Candidate));
+  std::vector<Candidate> choose(const Context& context, const float* scores, int64_t count,
+                                int64_t stride, FunctionRef<Box(int64_t)> box_at) const {
+    context.require_room(count, 3 * sizeof(Candidate));
     std::vector<Candidate> all;
     for (int64_t i = 0; i < count; ++i) {
       if (scores[i * stride] >= least_score) all.push_back({scores[i * stride], i});
@@ -65,7 +66,7 @@ struct Suppression {
     std::priority_queue<Candidate> queue({}, std::move(all));
     std::vector<Candidate> chosen;
     while (std::ssize(chosen) < limit && !queue.empty()) {
-      check_cancelled();
+      context.check_cancelled();
       Candidate next = queue.top();
       queue.pop();
       const float before = next.score;
@@ -104,7 +105,7 @@ void clear(std::span<const Tensor> tensors) {
 // ---- NON_MAX_SUPPRESSION ----
 
 /// boxes, scores, overlap threshold, score threshold, softness -> indices, scores, count.
-void suppress(std::span<const Tensor> in, std::span<const Tensor> out) {
+void suppress(const Context& context, std::span<const Tensor> in, std::span<const Tensor> out) {
   const auto scalar = [&](size_t index) { return in[index].values<float>().front(); };
   const Suppression suppression{out[0].shape()[0], just_above(scalar(3)), scalar(2), scalar(4)};
   const float* corners = in[0].values<float>().data();
@@ -113,7 +114,8 @@ void suppress(std::span<const Tensor> in, std::span<const Tensor> out) {
     return Box{std::min(c[0], c[2]), std::min(c[1], c[3]), std::max(c[0], c[2]),
                std::max(c[1], c[3])};
   };
-  const auto chosen = suppression.choose(in[1].values<float>().data(), in[1].shape()[0], 1, box_at);
+  const auto chosen =
+      suppression.choose(context, in[1].values<float>().data(), in[1].shape()[0], 1, box_at);
   clear(out);
   for (size_t i = 0; i < chosen.size(); ++i) {
     out[0].mutable_values<int32_t>()[i] = static_cast<int32_t>(chosen[i].index);
@@ -165,14 +167,15 @@ class Detector {
 
   /// offsets [1, N, 4 or more], anchors [N, 4], scores [1, N, classes], each box's best score ->
   /// boxes, classes, scores, count.
-  void operator()(std::span<const Tensor> in, std::span<const Tensor> out) const {
+  void operator()(const Context& context, std::span<const Tensor> in,
+                  std::span<const Tensor> out) const {
     const auto box_at = [&](int64_t index) {
       return decode(&in[0].values<float>()[index * in[0].shape()[2]],
                     &in[1].values<float>()[index * 4]);
     };
     clear(out);
-    const size_t count =
-        class_by_class_ ? detect_by_class(in[2], box_at, out) : detect(in[2], in[3], box_at, out);
+    const size_t count = class_by_class_ ? detect_by_class(context, in[2], box_at, out)
+                                         : detect(context, in[2], in[3], box_at, out);
     out[3].mutable_values<float>()[0] = static_cast<float>(count);
   }
 
@@ -198,21 +201,22 @@ class Detector {
   }
 
   /// Boxes compete by their best scores, whatever the class.
-  size_t detect(const Tensor& scores, const Tensor& best, FunctionRef<Box(int64_t)> box_at,
-                std::span<const Tensor> out) const {
+  size_t detect(const Context& context, const Tensor& scores, const Tensor& best,
+                FunctionRef<Box(int64_t)> box_at, std::span<const Tensor> out) const {
     const int64_t classes = scores.shape()[2];
     const int64_t listed = std::min(classes_per_box_, classes);
     const auto chosen =
-        suppression_.choose(best.values<float>().data(), best.shape()[1], 1, box_at);
-    std::vector<Candidate> labels = workspace<Candidate>(classes);
+        suppression_.choose(context, best.values<float>().data(), best.shape()[1], 1, box_at);
+    std::vector<Candidate> labels = context.workspace<Candidate>(classes);
     for (int64_t i = 0; i < std::ssize(chosen); ++i) {
       for (int64_t label = 0; label < classes; ++label) {
         const float score = scores.values<float>()[chosen[i].index * classes + label];
         labels[label] = {std::isnan(score) ? -HUGE_VALF : score, label};
       }
-      std::partial_sort(
-          labels.begin(), labels.begin() + listed, labels.end(),
-          interruptible([](const Candidate& a, const Candidate& b) { return b < a; }));
+      std::partial_sort(labels.begin(), labels.begin() + listed, labels.end(),
+                        Interruptible(context, [](const Candidate& a, const Candidate& b) {
+                          return b < a;
+                        }).ref());
       for (int64_t k = 0; k < listed; ++k) {
         report(out, i * classes_per_box_ + k, chosen[i].box, labels[k].index, labels[k].score);
       }
@@ -220,20 +224,21 @@ class Detector {
     return chosen.size();
   }
 
-  size_t detect_by_class(const Tensor& scores, FunctionRef<Box(int64_t)> box_at,
-                         std::span<const Tensor> out) const {
+  size_t detect_by_class(const Context& context, const Tensor& scores,
+                         FunctionRef<Box(int64_t)> box_at, std::span<const Tensor> out) const {
     const int64_t classes = scores.shape()[2];
     Suppression each = suppression_;
     each.limit = std::min(each.limit, limit_per_class_);
     std::vector<Candidate> all;
     for (int64_t label = 0; label < classes; ++label) {
-      require_room(all.size(), 3 * sizeof(Candidate));
+      context.require_room(all.size(), 3 * sizeof(Candidate));
       const float* column = scores.values<float>().data() + label;
-      for (const Candidate& found : each.choose(column, scores.shape()[1], classes, box_at)) {
+      for (const Candidate& found :
+           each.choose(context, column, scores.shape()[1], classes, box_at)) {
         all.push_back({found.score, label, 0, found.box});
       }
     }
-    std::ranges::stable_sort(all, interruptible(std::greater()), &Candidate::score);
+    std::ranges::stable_sort(all, Interruptible(context, std::greater()).ref(), &Candidate::score);
     const int64_t count = std::min(std::ssize(all), suppression_.limit);
     for (int64_t i = 0; i < count; ++i) report(out, i, all[i].box, all[i].index, all[i].score);
     return count;

@@ -139,10 +139,11 @@ bool samples_as_litert(const Stretching& axis) {
 ValueId gather_nearest(Builder& b, ValueId x, int place, const Stretching& axis) {
   const TensorInfo info{DataType::int64, {axis.size}};
   const Key key = Key{}.with("nearest", axis.extent, axis.align_corners, axis.half_pixel);
-  const Constant sources = Constant::derived(key, info.bytes(), [=](std::span<std::byte> memory) {
-    const std::span indices = Tensor::borrow(info, memory).mutable_values<int64_t>();
-    for (int64_t i = 0; i < axis.size; ++i) indices[i] = nearest_source(axis, i);
-  });
+  const Constant sources = Constant::derived(
+      key, info.bytes(), [=](const Context& /*context*/, std::span<std::byte> memory) {
+        const std::span indices = Tensor::borrow(info, memory).mutable_values<int64_t>();
+        for (int64_t i = 0; i < axis.size; ++i) indices[i] = nearest_source(axis, i);
+      });
   return b.add(op::Gather{place}, {x, b.constant(info, sources)});
 }
 

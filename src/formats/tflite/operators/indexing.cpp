@@ -214,7 +214,8 @@ void bucketize(Call& call) {
 }
 
 /// Gives the distinct elements in order of appearance, where each element went, and their count.
-void find_distinct(std::span<const Tensor> in, std::span<const Tensor> out) {
+void find_distinct(const Context& /*context*/, std::span<const Tensor> in,
+                   std::span<const Tensor> out) {
   const size_t width = size_of(in[0].type());
   const std::span<std::byte> distinct = out[0].mutable_bytes();
   std::ranges::fill(distinct, std::byte{0});

@@ -1,11 +1,11 @@
 #include <algorithm>
 
-#include "evaluate/fixed_point/functions.hpp"
-#include "evaluate/fixed_point/recurrent.hpp"
 #include "formats/common/accumulator.hpp"
 #include "formats/common/axes.hpp"
 #include "formats/tflite/operators/recurrent.hpp"
 #include "formats/tflite/operators/tables.hpp"
+#include "ops/fixed_point/functions.hpp"
+#include "ops/fixed_point/recurrent.hpp"
 
 // The fully integer LSTM and SVDF. Their products with the input are core operators. What depends
 // on the state is host code, which always rounds as LiteRT does.

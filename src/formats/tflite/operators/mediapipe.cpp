@@ -128,7 +128,8 @@ void check_unpool(const Operator& node) {
 struct Sampler {
   float margin;
 
-  void operator()(std::span<const Tensor> in, std::span<const Tensor> out) const {
+  void operator()(const Context& /*context*/, std::span<const Tensor> in,
+                  std::span<const Tensor> out) const {
     const Shape& image = in[0].shape();
     const std::span points = in[1].values<float>();
     const std::span samples = out[0].mutable_values<float>();
@@ -222,7 +223,8 @@ struct CropFinder {
   Point growth;
   Point size;
 
-  void operator()(std::span<const Tensor> in, std::span<const Tensor> out) const {
+  void operator()(const Context& /*context*/, std::span<const Tensor> in,
+                  std::span<const Tensor> out) const {
     const auto landmark = [&](int64_t index) {
       return Point(in[0].values<float>()[3 * index], in[0].values<float>()[3 * index + 1]);
     };

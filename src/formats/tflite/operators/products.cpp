@@ -2,12 +2,12 @@
 #include <cfloat>
 
 #include "base/data_type.hpp"
-#include "evaluate/fixed_point/fixed_point.hpp"
 #include "formats/common/accumulator.hpp"
 #include "formats/common/axes.hpp"
 #include "formats/common/volumes.hpp"
 #include "formats/tflite/operators/tables.hpp"
 #include "formats/tflite/operators/windows.hpp"
+#include "ops/fixed_point/fixed_point.hpp"
 
 namespace ulna::tflite {
 namespace {
@@ -53,10 +53,11 @@ ValueId rescale_on_host(Call& call, ValueId sums, ValueId x, ValueId weights,
   require_quantized(call.encoding());
 
   const TensorInfo result{DataType::int16, b.shape(sums), call.encoding().quantization};
-  std::vector<ChannelRescale> rescales =
-      fixed_point::product_rescales(Rounding::fixed_point, b.info(x), b.info(weights), result);
+  std::vector<ChannelRescale> rescales = fixed_point::product_rescales(
+      b.context(), Rounding::fixed_point, b.info(x), b.info(weights), result);
   for (ChannelRescale& rescale : rescales) rescale.rule = rule;
-  const auto run = [=](std::span<const Tensor> in, std::span<const Tensor> out) {
+  const auto run = [=](const Context& /*context*/, std::span<const Tensor> in,
+                       std::span<const Tensor> out) {
     const std::span from = in[0].values<int64_t>();
     const std::span to = out[0].mutable_values<int16_t>();
     for (size_t i = 0; i < to.size(); ++i) {

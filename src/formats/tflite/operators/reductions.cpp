@@ -1,11 +1,11 @@
 #include "formats/common/reductions.hpp"
 
 #include "base/data_type.hpp"
-#include "evaluate/fixed_point/functions.hpp"
-#include "evaluate/portable_math.hpp"
 #include "formats/common/axes.hpp"
 #include "formats/common/indices.hpp"
 #include "formats/tflite/operators/tables.hpp"
+#include "ops/fixed_point/functions.hpp"
+#include "ops/support/portable_math.hpp"
 
 namespace ulna::tflite {
 namespace {
@@ -53,7 +53,8 @@ void quantized_product(Call& call) {
   const double root =
       portable::exp(portable::log(result.quantization.scale()) / static_cast<double>(count));
   const auto multiplier = fixed_point::quantize_multiplier(b.info(x).quantization.scale() / root);
-  const auto multiply = [=](std::span<const Tensor> in, std::span<const Tensor> out) {
+  const auto multiply = [=](const Context& /*context*/, std::span<const Tensor> in,
+                            std::span<const Tensor> out) {
     const int32_t* factors = in[0].values<int32_t>().data();
     for (int32_t& product : out[0].mutable_values<int32_t>()) {
       product = *factors++;
@@ -101,7 +102,8 @@ void cumsum(Call& call) {
 /// Divides each row of int32 values by its norm, giving 7 fraction bits.
 /// LiteRT adds `EarlyBits` of those before it multiplies.
 template <int EarlyBits>
-void normalize_rows(std::span<const Tensor> in, std::span<const Tensor> out) {
+void normalize_rows(const Context& /*context*/, std::span<const Tensor> in,
+                    std::span<const Tensor> out) {
   const std::span<const int32_t> values = in[0].values<int32_t>();
   const std::span<int32_t> results = out[0].mutable_values<int32_t>();
   const size_t depth = in[0].shape().back();

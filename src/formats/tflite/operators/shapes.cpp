@@ -1,7 +1,8 @@
+#include "ops/shapes.hpp"
+
 #include "formats/common/indices.hpp"
 #include "formats/common/movement.hpp"
 #include "formats/tflite/call.hpp"
-#include "ops/shape_rules.hpp"
 
 namespace ulna::tflite {
 namespace {

@@ -11,7 +11,8 @@ ValueId look_up(Builder& b, ValueId x, const Encoding& result, const Key& key,
   const DataType type = b.type(x);
   check_supported(is_8_bit(type) || type == DataType::int16, "is not implemented for {}", type);
   const TensorInfo table{result.type, {is_8_bit(type) ? 256 : 65536}, result.quantization};
-  auto fill = [type, table, function = std::move(function)](std::span<std::byte> memory) {
+  auto fill = [type, table, function = std::move(function)](const Context& /*context*/,
+                                                            std::span<std::byte> memory) {
     const auto first = static_cast<int32_t>(lowest_value(type));
     std::vector<double> entries(table.shape[0]);
     for (int32_t i = 0; i < std::ssize(entries); ++i) {

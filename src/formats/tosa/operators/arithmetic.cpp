@@ -21,8 +21,8 @@ ValueId replace_nan(Builder& b, ValueId x, ValueId replacement) {
 Constant interpolated(const Constant& table) {
   constexpr int entries = 65536;
   constexpr int spacing = 128;
-  const auto fill = [table](std::span<std::byte> memory) {
-    const Buffer source = table.get();
+  const auto fill = [table](const Context& context, std::span<std::byte> memory) {
+    const Buffer source = table.get(context);
     auto* results = reinterpret_cast<int32_t*>(memory.data());
     for (int i = 0; i < entries; ++i) {
       const int16_t* below = source.as<int16_t>() + i / spacing;

@@ -27,7 +27,8 @@ ValueId indices_into(const Call& call, ValueId values, ValueId indices) {
 
 /// The indices [N, W] of a scatter, of which no two in a row may be the same.
 ValueId distinct(Builder& b, ValueId indices) {
-  const auto check = [](std::span<const Tensor> in, std::span<const Tensor> out) {
+  const auto check = [](const Context& context, std::span<const Tensor> in,
+                        std::span<const Tensor> out) {
     const std::span given = in[0].values<int32_t>();
     const std::span results = out[0].mutable_values<int32_t>();
     const size_t width = in[0].shape().back();
@@ -35,7 +36,7 @@ ValueId distinct(Builder& b, ValueId indices) {
     for (size_t first = 0; first < given.size(); first += width) {
       const std::span row = results.subspan(first, width);
       std::ranges::copy(given.subspan(first, width), row.begin());
-      std::ranges::sort(row, interruptible(std::less()));
+      std::ranges::sort(row, Interruptible(context, std::less()).ref());
       const auto twice = std::ranges::adjacent_find(row);
       if (twice != row.end()) {
         fail(ErrorKind::invalid_argument, "it has index {} twice, which TOSA forbids", *twice);
@@ -47,7 +48,7 @@ ValueId distinct(Builder& b, ValueId indices) {
   if (!b.is_constant(indices)) {
     return b.on_host("check_distinct", {indices}, {b.info(indices)}, check).front();
   }
-  check(std::array{b[indices].tensor()}, std::array{Tensor(b.info(indices))});
+  check(b.context(), std::array{b.read(indices)}, std::array{Tensor(b.info(indices))});
   return indices;
 }
 

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "base/data_type.hpp"
+#include "base/enum_names.hpp"
 #include "base/fail.hpp"
 #include "formats/common/accumulator.hpp"
 #include "formats/tosa/operators/operators.hpp"
@@ -123,7 +124,7 @@ std::optional<ValueId> join_convolution(const Call& call, ValueId x, const Resca
 /// The result for every pair of bytes, indexed by their bits.
 Buffer pair_table(BinaryKind kind, const ByteFunction& first, const ByteFunction& second,
                   const Rescaling& rescaling) {
-  const auto fill = [&](std::span<std::byte> memory) {
+  const auto fill = [&](const Context& /*context*/, std::span<std::byte> memory) {
     for (int bits = 0; bits < byte_values; ++bits) {
       const int64_t x = first.at_bits(bits);
       std::array<int64_t, byte_values> row{};
@@ -136,7 +137,7 @@ Buffer pair_table(BinaryKind kind, const ByteFunction& first, const ByteFunction
       store_elements(rescaling.type, std::span<const int64_t>(row), &memory[bits * row.size()]);
     }
   };
-  return Constant::derived(Key::unique(), size_t{byte_values} * byte_values, fill).get();
+  return Constant::derived(Key::unique(), size_t{byte_values} * byte_values, fill).get(Context());
 }
 
 /// A rescaled sum, difference or product of two functions of bytes is one table.
@@ -158,7 +159,8 @@ std::optional<ValueId> join_pair(const Call& call, ValueId x, const Rescaling& r
   }
 
   const auto look_up = [table = pair_table(binary->kind, *first, *second, rescaling)](
-                           std::span<const Tensor> in, std::span<const Tensor> out) {
+                           const Context& /*context*/, std::span<const Tensor> in,
+                           std::span<const Tensor> out) {
     const std::byte* entries = table.bytes.data();
     const auto* rows = reinterpret_cast<const uint8_t*>(in[0].bytes().data());
     const auto* columns = reinterpret_cast<const uint8_t*>(in[1].bytes().data());
@@ -216,7 +218,8 @@ Range Scale::domain() const {
 }
 
 ValueId map_integers(Builder& b, std::string name, ValueId x, DataType type, IntegerMap map) {
-  const auto run = [map = std::move(map)](std::span<const Tensor> in, std::span<const Tensor> out) {
+  const auto run = [map = std::move(map)](const Context& /*context*/, std::span<const Tensor> in,
+                                          std::span<const Tensor> out) {
     std::array<int64_t, 512> chunk;
     for (size_t first = 0; first < in[0].size(); first += chunk.size()) {
       const std::span values(chunk.data(), std::min(chunk.size(), in[0].size() - first));
@@ -229,7 +232,7 @@ ValueId map_integers(Builder& b, std::string name, ValueId x, DataType type, Int
   if (!b.is_constant(x)) return add_host_code(b, std::move(name), {x}, type, run);
   // The builder doesn't fold host code.
   const Tensor result(type, b.shape(x));
-  run(std::array{b[x].tensor()}, std::array{result});
+  run(b.context(), std::array{b.read(x)}, std::array{result});
   return b.constant(result);
 }
 

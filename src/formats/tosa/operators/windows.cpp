@@ -57,7 +57,7 @@ ValueId accumulate(Builder& b, const Op& op, const ValueIds& operands, DataType 
   if (is_float(type)) return sums;
   // 16-bit input is multiplied by a matrix of the same, or else by 8-bit filters.
   const Shape& weights = b.shape(operands[1]);
-  const bool is_matrix = std::holds_alternative<op::MatMul>(op);
+  const bool is_matrix = op.as<op::MatMul>();
   const auto length =
       static_cast<double>(is_matrix ? weights[1] : weights.elements(1, weights.rank()));
   const Range biases = bias ? range_of(b, *bias) : Range{};

@@ -1,0 +1,79 @@
+#include "backends/cpu/backend.hpp"
+
+#include "backends/cpu/fusion.hpp"
+#include "backends/cpu/kernels/isa.hpp"
+#include "backends/cpu/steps.hpp"
+#include "base/hash_map.hpp"
+#include "base/parse.hpp"
+#include "os/machine.hpp"
+
+namespace ulna::cpu {
+namespace {
+
+bool is_plain(const NodeView& node) {
+  for (size_t i = 0; i < node.input_count(); ++i) {
+    if (node.input_info(i).shape.elements() == 0) return true;
+  }
+  for (size_t i = 0; i < node.output_count(); ++i) {
+    if (node.output_info(i).shape.elements() == 0) return true;
+  }
+  return node.as<op::Custom>() != nullptr;
+}
+
+/// Null if the node's kind has no kernels.
+const StepRule* rule_of(const NodeView& node) {
+  static const auto& rules = *[] {
+    // Never freed, because another thread may be planning as the process exits.
+    auto* all = new HashMap<std::string_view, StepRule>;
+    for (const auto table : step_tables) {
+      for (const StepRule& rule : table()) all->emplace(rule.kind, rule);
+    }
+    return all;
+  }();
+  const auto found = rules.find(node.kind());
+  return found == rules.end() ? nullptr : &found->second;
+}
+
+class CpuBackend final : public Backend {
+ public:
+  CpuBackend(const Options& options, const BackendOptionValues& values)
+      : target_{kernels::find_isa(options.isa).kernels,
+                std::min(options.threads > 0 ? options.threads : available_threads(), max_threads),
+                options.fast_math, parse_flag("the option cpu.winograd", values.at("winograd"))} {}
+
+  std::vector<OperatorVersion> operators() const override { return all_operators(); }
+
+  Support supports(const NodeView& node) const override {
+    if (is_plain(node)) return Support::yes();
+    const StepRule* rule = rule_of(node);
+    return rule ? rule->check(node) : Support::no("has no kernel for this operator");
+  }
+
+  Rewrite rewrite(const SubgraphView& subgraph) const override {
+    Rewrite result{.substitutions = fuse(subgraph, target_)};
+    result.leave_rest_untouched(subgraph);
+    return result;
+  }
+
+  std::unique_ptr<Workload> make_workload(const NodeView& node) const override {
+    if (node.as<op::Precompiled>()) return make_fused(node, target_);
+    return is_plain(node) ? make_plain(node) : rule_of(node)->make(node, target_);
+  }
+
+ private:
+  Target target_;
+};
+
+}  // namespace
+
+BackendInfo backend_info() {
+  return {.id = "cpu",
+          .description = "Vector kernels on this machine's processor",
+          .options = {{"winograd", "on",
+                       "Faster 3x3 convolutions, with four times their weights: on or off"}},
+          .make = [](const Options& options, const BackendOptionValues& values) {
+            return std::make_unique<CpuBackend>(options, values);
+          }};
+}
+
+}  // namespace ulna::cpu

@@ -1,0 +1,95 @@
+#include "backends/cpu/fusion.hpp"
+
+#include <ranges>
+
+#include "backends/cpu/products/depth_first.hpp"
+#include "backends/cpu/products/product_step.hpp"
+#include "base/hash_map.hpp"
+
+namespace ulna::cpu {
+namespace {
+
+/// Layers that each alone read the one before, and so become one step.
+struct Fusion {
+  std::vector<LayerSpec> layers;
+  std::vector<NodeView> nodes;
+  /// The first layer's input, then each layer's residual or dynamic operands.
+  std::vector<TensorView> inputs;
+  TensorView output;
+};
+
+Fusion with_epilogue(LayerSpec spec, FusedProduct fused) {
+  const NodeView product = fused.nodes[0];
+  std::vector inputs{product.input(0)};
+  const auto add_input = [&](const TensorView& tensor) {
+    inputs.push_back(tensor);
+    return static_cast<int>(inputs.size() - 1);
+  };
+  if (fused.residual) add_input(*fused.residual);
+  if (spec.dynamic.bias > 0) spec.dynamic.bias = add_input(product.input(2));
+  if (fused.scales) spec.dynamic.scales = add_input(*fused.scales);
+  if (fused.addends) spec.dynamic.addends = add_input(*fused.addends);
+  spec.epilogue = std::move(fused.epilogue);
+  return {{std::move(spec)}, std::move(fused.nodes), std::move(inputs), fused.output};
+}
+
+/// Adds the one layer of `next`, if that would be faster.
+bool extend(const Context& context, Fusion& fusion, const Fusion& next, const Target& target) {
+  fusion.layers.push_back(next.layers[0]);
+  if (!pays_depth_first(context, fusion.layers, target)) {
+    fusion.layers.pop_back();
+    return false;
+  }
+  fusion.nodes.insert(fusion.nodes.end(), next.nodes.begin(), next.nodes.end());
+  fusion.inputs.insert(fusion.inputs.end(), next.inputs.begin() + 1, next.inputs.end());
+  fusion.output = next.output;
+  return true;
+}
+
+Substitution substitution_of(Fusion fusion) {
+  std::string name;
+  for (const NodeView& node : fusion.nodes) name += (name.empty() ? "" : "+") + node.name();
+  return {std::move(fusion.nodes),
+          std::move(name),
+          std::move(fusion.inputs),
+          {fusion.output},
+          std::make_shared<std::vector<LayerSpec>>(std::move(fusion.layers))};
+}
+
+}  // namespace
+
+std::vector<Substitution> fuse(const SubgraphView& subgraph, const Target& target) {
+  EpilogueMatcher epilogues(subgraph, {.narrow_residual = true, .scaled_sums = true});
+  std::vector<Fusion> layers;
+  for (const NodeView& node : std::views::reverse(subgraph.nodes())) {
+    if (std::optional<LayerSpec> spec = layer_of(node)) {
+      layers.push_back(with_epilogue(std::move(*spec), epilogues.match(node)));
+    }
+  }
+
+  std::vector<Fusion> fusions;
+  // By the ids of their outputs.
+  HashMap<int32_t, size_t> open_ends;
+  for (Fusion& layer : std::views::reverse(layers)) {
+    const auto end = open_ends.find(layer.inputs[0].id());
+    const bool joins = end != open_ends.end() &&
+                       extend(layer.nodes[0].context(), fusions[end->second], layer, target);
+    const size_t index = joins ? end->second : fusions.size();
+    if (subgraph.use_count(layer.output) == 1) open_ends.try_emplace(layer.output.id(), index);
+    if (!joins) fusions.push_back(std::move(layer));
+  }
+
+  std::vector<Substitution> substitutions;
+  for (Fusion& fusion : fusions) {
+    if (fusion.nodes.size() > 1) substitutions.push_back(substitution_of(std::move(fusion)));
+  }
+  return substitutions;
+}
+
+StepPointer make_fused(const NodeView& node, const Target& target) {
+  const auto& layers = *static_cast<const std::vector<LayerSpec>*>(node.blob().get());
+  if (layers.size() > 1) return make_depth_first_step(node.context(), layers, target);
+  return make_layer_step(layers[0], node, target);
+}
+
+}  // namespace ulna::cpu

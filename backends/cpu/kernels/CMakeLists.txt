@@ -1,0 +1,38 @@
+ulna_module(kernels USES base SOURCES isa.cpp)
+
+# ulna_kernels(<isa> [FLAGS <flag>...] [SOURCES <file>...]) compiles files of generic/, by default
+# all that need no extension, into the namespace of one instruction set. isa.cpp says when it may be used.
+function(ulna_kernels isa)
+  cmake_parse_arguments(ARG "" "" "FLAGS;SOURCES" ${ARGN})
+  if(NOT ARG_SOURCES)
+    file(GLOB ARG_SOURCES CONFIGURE_DEPENDS generic/*.cpp)
+    list(FILTER ARG_SOURCES EXCLUDE REGEX "(byte|bfloat16)_dots")
+  endif()
+  ulna_module(kernels_${isa} SOURCES ${ARG_SOURCES})
+  target_compile_definitions(ulna_kernels_${isa} PRIVATE ULNA_ISA=${isa})
+  target_compile_options(ulna_kernels_${isa} PRIVATE ${ARG_FLAGS} -fopenmp-simd)
+endfunction()
+
+ulna_kernels(portable)
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(avx2 -mavx2 -mfma -mbmi2)
+  set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprefer-vector-width=512)
+  # GCC 12 warns of the undefined vectors in its own intrinsics.
+  list(APPEND avx512 -Wno-uninitialized)
+  ulna_kernels(avx2 FLAGS ${avx2})
+  ulna_kernels(avx512 FLAGS ${avx512})
+  ulna_kernels(avx512vnni FLAGS ${avx512} -mavx512vnni
+               SOURCES generic/byte_dots.cpp generic/short_dots.cpp)
+  ulna_kernels(avx512bf16 FLAGS ${avx512} -mavx512bf16 SOURCES generic/bfloat16_dots.cpp)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  set(neon -DULNA_NEON)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    # Scheduling ahead of register allocation hoists so many loads that tiles spill.
+    list(APPEND neon -fno-schedule-insns)
+  endif()
+  ulna_kernels(neon FLAGS ${neon})
+  ulna_kernels(dotprod FLAGS ${neon} -march=armv8.2-a+dotprod SOURCES generic/byte_dots.cpp)
+  ulna_kernels(i8mm FLAGS ${neon} -march=armv8.2-a+dotprod+i8mm SOURCES generic/byte_dots.cpp)
+  ulna_kernels(bf16 FLAGS ${neon} -march=armv8.2-a+bf16 SOURCES generic/bfloat16_dots.cpp)
+endif()

@@ -1,0 +1,181 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+// The contract of the kernels that sum products: matrix products, convolutions and depthwise
+// convolutions. They work in units of four bytes, each holding one, two or four numbers that a
+// single instruction multiplies by their weights and adds to one 32-bit sum. Strides are in bytes.
+
+namespace ulna::kernels {
+
+inline constexpr int unit_bytes = 4;
+
+/// Kernels treat all 8-bit data as unsigned, and flip the top bit of signed values on the way in
+/// and out. The other members are in those unsigned terms.
+struct ByteEncoding {
+  uint8_t flip = 0;
+  uint8_t zero_point = 0;
+  uint8_t min = 0;
+  uint8_t max = 255;
+};
+
+enum class Activation : uint8_t { none, prelu, hard_swish };
+
+/// How an integer sum becomes a result.
+enum class Rescaling : uint8_t {
+  none,         ///< It is stored as int32.
+  nearest,      ///< By one float multiply.
+  fixed_point,  ///< As `fixed_point::rescale` does.
+  /// The same in fewer steps, if every exponent is negative and negative results are clamped.
+  fixed_point_rectified,
+  /// As `fixed_point::rescale_once` does, if every exponent is negative.
+  fixed_point_once,
+};
+
+/// What happens to sums before they leave the registers. Each array has an entry for each channel,
+/// and then at least a vector's worth of padding.
+struct EpilogueParams {
+  /// Floats or int32, as the sums are. May be null.
+  const std::byte* bias = nullptr;
+
+  // Floats get their residual, are clamped, and are then activated.
+  float min = -__builtin_inff();
+  float max = __builtin_inff();
+  Activation activation = Activation::none;
+  const float* slopes = nullptr;
+
+  // Integers.
+  Rescaling rescaling = Rescaling::none;
+  /// Whether any multiplier is 1 or more, which needs care against overflow.
+  bool amplifies = false;
+  ByteEncoding encoding{};
+  const float* multipliers = nullptr;
+  const int32_t* mantissas = nullptr;
+  const int32_t* exponents = nullptr;
+};
+
+/// The same for int32 sums that meet operands of the run, as those of a dynamically quantised
+/// product do. With `scales`, they are stored as the floats `(sum + bias) * scale + addend`.
+struct DynamicEpilogueParams {
+  const int32_t* bias = nullptr;
+  const float* scales = nullptr;
+  const float* addends = nullptr;
+};
+
+/// Rows of results, and of a float residual to add to them.
+struct Results {
+  std::byte* data = nullptr;
+  int64_t stride = 0;
+  /// The index in `EpilogueParams`'s arrays of the first column.
+  int64_t channel = 0;
+  int64_t columns = 0;
+
+  const std::byte* residual = nullptr;
+  int64_t residual_stride = 0;
+  /// Columns past these have no residual.
+  int64_t residual_columns = 0;
+
+  const DynamicEpilogueParams* dynamic = nullptr;
+};
+
+/// Consecutive units of the input, `offset` bytes from the start of a row.
+struct Run {
+  int64_t offset = 0;
+  int64_t units = 0;
+};
+
+/// A general matrix multiply, of rows by one panel of weights. A row is the runs laid end to end,
+/// so a convolution reads its windows where they lie.
+struct Gemm {
+  const std::byte* input = nullptr;
+  int64_t rows = 0;
+  int64_t stride = 0;
+  /// After each `width` rows, the input skips `gap` more bytes to reach the next line of an image.
+  int64_t width = INT64_MAX;
+  int64_t gap = 0;
+  const Run* runs = nullptr;
+  int64_t run_count = 0;
+
+  /// In their `Packing`, for as many whole vectors of filters as cover `results.columns`.
+  const std::byte* weights = nullptr;
+  /// What the next call will read. The kernel fetches it a little at a time.
+  const std::byte* upcoming = nullptr;
+  int64_t upcoming_bytes = 0;
+
+  Results results;
+};
+
+/// Part of one output line of a depthwise convolution with at least a vector of channels.
+struct Depthwise {
+  /// The first pixel of each line of units under the window.
+  const std::byte* const* lines = nullptr;
+  int64_t line_count = 0;
+  /// The pixels in each line, and the distance between them. Those beyond read as `padding`.
+  int64_t width = 0;
+  int64_t pixel_stride = 0;
+  uint32_t padding = 0;
+
+  int64_t pixels = 0;
+  /// The column under the first tap of the first output pixel.
+  int64_t origin = 0;
+  int64_t window_width = 0;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+
+  /// [vectors of channels][lines][window_width] vectors, with `weight_stride` between the first.
+  /// The last vector of channels overlaps the one before, so that it ends with the last channel.
+  const std::byte* weights = nullptr;
+  int64_t weight_stride = 0;
+
+  Results results;
+};
+
+/// Turns 8-bit elements into the numbers that units hold, or copies those that need no change.
+struct Staging {
+  const std::byte* from = nullptr;
+  int64_t from_stride = 0;
+  std::byte* to = nullptr;
+  int64_t to_stride = 0;
+  int64_t rows = 0;
+  int64_t columns = 0;
+  ByteEncoding encoding{};
+};
+
+/// The order of a panel's weights.
+enum class Packing : uint8_t {
+  /// For each unit of a row, that unit of each filter.
+  units,
+  /// The same, but each vector has the first number of all its units, and then the second.
+  split_units,
+  /// For each two units of a run, both of them for each filter. A lone last one is padded.
+  unit_pairs,
+};
+
+/// The kernels for one kind of unit.
+struct DotKernels {
+  static constexpr int max_vectors = 4;
+
+  const char* name;
+  int numbers_per_unit;
+  int lanes;
+  /// The vectors in a panel: the most that work, and the fastest.
+  int widest_panel;
+  int best_panel;
+  /// The rows that one tile covers, by the vectors in the panel less one.
+  int tile_rows[max_vectors];
+  Packing packing;
+  /// Whether units hold signed bytes. The encoding for staging must then flip unsigned data.
+  bool signed_bytes;
+
+  void (*gemm)(const Gemm&, const EpilogueParams&);
+  void (*depthwise)(const Depthwise&, const EpilogueParams&);
+  /// Multiplies in registers alone, to measure the processor's limit. Gives the count of products.
+  int64_t (*spin)(int64_t steps);
+  void (*stage)(const Staging&);
+  /// For 8-bit data: unit `i` of `to` gets element `i` of each of `numbers_per_unit` lines.
+  /// `to` must have room for `count` rounded up to a multiple of `4 * lanes`.
+  void (*interleave)(const std::byte* const* lines, int64_t count, ByteEncoding, std::byte* to);
+};
+
+}  // namespace ulna::kernels

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "backends/cpu/kernels/dots.hpp"
+#include "backends/cpu/kernels/magnitude.hpp"
+#include "backends/cpu/kernels/maps.hpp"
+#include "backends/cpu/kernels/moves.hpp"
+#include "backends/cpu/kernels/reductions.hpp"
+#include "backends/cpu/kernels/winograd.hpp"
+
+// Kernels never allocate, throw or start threads, and touch no byte beyond their operands.
+
+namespace ulna::kernels {
+
+/// The kernels of one instruction set.
+struct Kernels {
+  const DotKernels& floats;
+  /// Pairs of int16. Staging takes 8-bit data, and subtracts its zero point.
+  const DotKernels& shorts;
+  /// Four bytes times four signed ones. Null where no instruction does that exactly.
+  const DotKernels* bytes;
+  /// Pairs of bfloat16, staged from floats, with no depthwise kernel. Null where there are none.
+  const DotKernels* bfloat16s;
+  const Winograd& winograd;
+  const FloatMaps& float_maps;
+  const ByteMaps& byte_maps;
+  const Reductions& reductions;
+  const Moves& moves;
+  LargestMagnitude& largest_magnitude;
+  /// A set with shorter vectors, for tensors with too few channels to fill these. May be null.
+  const Kernels* narrower;
+};
+
+}  // namespace ulna::kernels
+
+/// The tables that the files in generic/ define, in the namespace of each instruction set.
+#define ULNA_DECLARE_KERNELS(isa)        \
+  namespace ulna::kernels::isa {         \
+  extern const DotKernels float_dots;    \
+  extern const DotKernels short_dots;    \
+  extern const DotKernels byte_dots;     \
+  extern const DotKernels bfloat16_dots; \
+  extern const Winograd winograd;        \
+  extern const FloatMaps float_maps;     \
+  extern const ByteMaps byte_maps;       \
+  extern const Reductions reductions;    \
+  extern const Moves moves;              \
+  LargestMagnitude largest_magnitude;    \
+  }

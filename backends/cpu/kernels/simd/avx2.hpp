@@ -1,0 +1,109 @@
+#pragma once
+
+#include <immintrin.h>
+
+#include "backends/cpu/kernels/simd/unmasked.hpp"
+
+// portable.hpp says what each of these does. None is a masked store, which takes dozens of cycles
+// on AMD's processors.
+
+namespace ulna::kernels::ULNA_ISA {
+
+inline constexpr int vector_registers = 16;
+inline constexpr bool has_fused_integer_dots = false;
+
+template <class Vector>
+ULNA_INLINE __m256i raw(Vector vector) {
+  return as<__m256i>(vector);
+}
+
+ULNA_INLINE Floats multiply_add(Floats a, Floats b, Floats c) {
+  return _mm256_fmadd_ps(a, b, c);
+}
+
+ULNA_INLINE Floats minimum(Floats a, Floats b) {
+  return _mm256_min_ps(a, b);
+}
+
+ULNA_INLINE Floats maximum(Floats a, Floats b) {
+  return _mm256_max_ps(a, b);
+}
+
+ULNA_INLINE bool any_greater(Floats a, Floats b) {
+  return _mm256_movemask_ps(as<Floats>(a > b)) != 0;
+}
+
+ULNA_INLINE Floats square_root(Floats x) {
+  return _mm256_sqrt_ps(x);
+}
+
+ULNA_INLINE Floats round_nearest(Floats x) {
+  return _mm256_round_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+}
+
+ULNA_INLINE Ints nearest_integer(Floats x) {
+  return as<Ints>(_mm256_cvtps_epi32(x));
+}
+
+ULNA_INLINE Longs multiply_even(Ints a, Ints b) {
+  return as<Longs>(_mm256_mul_epi32(raw(a), raw(b)));
+}
+
+/// As a float, because on AMD's processors the integer broadcast also takes an arithmetic slot.
+ULNA_INLINE Ints broadcast_unit(const void* from) {
+  Ints units;
+  asm("vbroadcastss %1, %0" : "=x"(units) : "m"(*static_cast<const char(*)[4]>(from)));
+  return units;
+}
+
+ULNA_INLINE Ints dot_shorts(Ints sums, Ints a, Ints b) {
+  // Written as intrinsics, GCC does several of a tile's multiplies first, and spills its sums.
+  Ints products;
+  asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+x"(sums), "=&x"(products) : "x"(a), "x"(b));
+  return sums;
+}
+
+ULNA_INLINE Floats load_lanes(const void* from, int64_t count) {
+  constexpr uintptr_t page = 4096;
+  const Ints lane{0, 1, 2, 3, 4, 5, 6, 7};
+  const auto* first = static_cast<const float*>(from);
+  const auto wanted = static_cast<int32_t>(count);
+  if (wanted == 0) return Floats{};
+  if (reinterpret_cast<uintptr_t>(from) % page <= page - sizeof(Floats)) [[likely]]
+    return _mm256_maskload_ps(first, raw(lane < wanted));
+  // Emulators fault on a masked lane in an unmapped page, so here the load ends with the data.
+  const int32_t before = 8 - wanted;
+  return _mm256_permutevar8x32_ps(_mm256_maskload_ps(first - before, raw(lane >= before)),
+                                  raw(lane + before));
+}
+
+ULNA_INLINE Ints widen_bytes(const void* from) {
+  return as<Ints>(_mm256_cvtepu8_epi32(_mm_loadu_si64(from)));
+}
+
+ULNA_INLINE Shorts widen_bytes_to_shorts(const void* from) {
+  return as<Shorts>(_mm256_cvtepu8_epi16(load<__m128i>(from)));
+}
+
+ULNA_INLINE Bytes narrow(Ints a, Ints b, Ints c, Ints d, int16_t offset) {
+  const auto join = [&](Ints x, Ints y) {
+    return _mm256_adds_epi16(_mm256_packs_epi32(raw(x), raw(y)), _mm256_set1_epi16(offset));
+  };
+  // Packing works within each 128 bits.
+  const Ints order{0, 4, 1, 5, 2, 6, 3, 7};
+  const __m256i packed = _mm256_packus_epi16(join(a, b), join(c, d));
+  return as<Bytes>(_mm256_permutevar8x32_epi32(packed, raw(order)));
+}
+
+ULNA_INLINE Bytes look_up(const std::byte* table, Bytes indices) {
+  Bytes found{};
+  for (int first = 0; first < 256; first += 16, indices -= 16) {
+    // An index beyond these 16 entries gets its top bit set, and so selects zero.
+    const __m256i nearby = _mm256_adds_epu8(raw(indices), _mm256_set1_epi8(0x70));
+    const __m256i entries = _mm256_broadcastsi128_si256(load<__m128i>(table + first));
+    found |= as<Bytes>(_mm256_shuffle_epi8(entries, nearby));
+  }
+  return found;
+}
+
+}  // namespace ulna::kernels::ULNA_ISA

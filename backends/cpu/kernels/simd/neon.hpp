@@ -1,0 +1,153 @@
+#pragma once
+
+#include <arm_neon.h>
+
+#include "backends/cpu/kernels/simd/unmasked.hpp"
+
+// portable.hpp and avx512.hpp say what the undocumented ones among these do.
+
+namespace ulna::kernels::ULNA_ISA {
+
+inline constexpr int vector_registers = 32;
+inline constexpr bool has_fused_integer_dots = true;
+
+ULNA_INLINE Floats multiply_add(Floats a, Floats b, Floats c) {
+  return vfmaq_f32(c, a, b);
+}
+
+ULNA_INLINE Floats minimum(Floats a, Floats b) {
+  return vminq_f32(a, b);
+}
+
+ULNA_INLINE Floats maximum(Floats a, Floats b) {
+  return vmaxq_f32(a, b);
+}
+
+ULNA_INLINE bool any_greater(Floats a, Floats b) {
+  return vmaxvq_u32(vcgtq_f32(a, b)) != 0;
+}
+
+ULNA_INLINE Floats square_root(Floats x) {
+  return vsqrtq_f32(x);
+}
+
+ULNA_INLINE Floats round_nearest(Floats x) {
+  return vrndnq_f32(x);
+}
+
+ULNA_INLINE Ints nearest_integer(Floats x) {
+  return vcvtnq_s32_f32(x);
+}
+
+ULNA_INLINE Ints broadcast_unit(const void* from) {
+  return splat<Ints>(load<int32_t>(from));
+}
+
+/// The first int16 of every lane, then the second.
+ULNA_INLINE Shorts split_units(Ints units) {
+  constexpr Bytes order{0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15};
+  return as<Shorts>(vqtbl1q_u8(as<Bytes>(units), order));
+}
+
+/// An operand of several of these is split only once.
+ULNA_INLINE Ints dot_shorts(Ints sums, Ints a, Ints b) {
+  const Shorts x = split_units(a);
+  const Shorts y = split_units(b);
+  return vmlal_high_s16(vmlal_s16(sums, vget_low_s16(x), vget_low_s16(y)), x, y);
+}
+
+ULNA_INLINE Floats load_lanes(const void* from, int64_t count) {
+  if (count == lanes) [[likely]] {
+    return load(from);
+  }
+  return as<Floats>(load_bytes(from, 4 * count));
+}
+
+ULNA_INLINE Ints widen_bytes(const void* from) {
+  const uint8x8_t bytes = vreinterpret_u8_u32(vdup_n_u32(load<uint32_t>(from)));
+  return as<Ints>(vmovl_u16(vget_low_u16(vmovl_u8(bytes))));
+}
+
+ULNA_INLINE Shorts widen_bytes_to_shorts(const void* from) {
+  return as<Shorts>(vmovl_u8(load<uint8x8_t>(from)));
+}
+
+ULNA_INLINE Bytes narrow(Ints a, Ints b, Ints c, Ints d, int16_t offset) {
+  const auto join = [&](Ints x, Ints y) {
+    return vqaddq_s16(vqmovn_high_s32(vqmovn_s32(x), y), vdupq_n_s16(offset));
+  };
+  return vqmovun_high_s16(vqmovun_s16(join(a, b)), join(c, d));
+}
+
+ULNA_INLINE Bytes look_up(const std::byte* table, Bytes indices) {
+  Bytes found{};
+  ULNA_UNROLL
+  for (int first = 0; first < 256; first += 64, indices -= 64) {
+    found =
+        vqtbx4q_u8(found, vld1q_u8_x4(reinterpret_cast<const uint8_t*>(table) + first), indices);
+  }
+  return found;
+}
+
+// Each of the `_by_lane` forms takes the unit in one lane of `a` for every sum, with no broadcast.
+// As intrinsics, these and the `_blocks` forms make GCC reorder a tile, and copy or spill its sums.
+
+template <int Lane>
+ULNA_INLINE Floats multiply_add_by_lane(Floats sums, Floats a, Floats b) {
+  asm volatile("fmla %0.4s, %1.4s, %2.s[%3]" : "+w"(sums) : "w"(b), "w"(a), "i"(Lane));
+  return sums;
+}
+
+/// For a `b` whose units are already split.
+template <int Lane>
+ULNA_INLINE Ints dot_shorts_by_lane(Ints sums, Ints a, Ints b) {
+  sums = vmlal_laneq_s16(sums, vget_low_s16(as<Shorts>(b)), as<Shorts>(a), 2 * Lane);
+  return vmlal_high_laneq_s16(sums, as<Shorts>(b), as<Shorts>(a), 2 * Lane + 1);
+}
+
+#if defined(__ARM_FEATURE_DOTPROD)
+inline constexpr bool has_signed_byte_dots = true;
+
+ULNA_INLINE Ints dot_bytes(Ints sums, Ints a, Ints b) {
+  return vdotq_s32(sums, as<int8x16_t>(a), as<int8x16_t>(b));
+}
+
+template <int Lane>
+ULNA_INLINE Ints dot_bytes_by_lane(Ints sums, Ints a, Ints b) {
+  asm volatile("sdot %0.4s, %1.16b, %2.4b[%3]" : "+w"(sums) : "w"(b), "w"(a), "i"(Lane));
+  return sums;
+}
+
+ULNA_INLINE void interleave_bytes(Bytes (&rows)[4]) {
+  const Bytes even[] = {vzip1q_u8(rows[0], rows[2]), vzip2q_u8(rows[0], rows[2])};
+  const Bytes odd[] = {vzip1q_u8(rows[1], rows[3]), vzip2q_u8(rows[1], rows[3])};
+  ULNA_UNROLL
+  for (int i = 0; i < 2; ++i) {
+    rows[2 * i] = vzip1q_u8(even[i], odd[i]);
+    rows[2 * i + 1] = vzip2q_u8(even[i], odd[i]);
+  }
+}
+#endif
+
+// Each of the `_blocks` forms takes two units for each of two rows in `a`, and of two columns in
+// `b`. It adds to the two sums of the first row, and then to those of the second.
+
+#if defined(__ARM_FEATURE_MATMUL_INT8)
+ULNA_INLINE Ints dot_byte_blocks(Ints sums, Ints a, Ints b) {
+  asm volatile("smmla %0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(a), "w"(b));
+  return sums;
+}
+#endif
+
+#if defined(__ARM_FEATURE_BF16_VECTOR_ARITHMETIC)
+ULNA_INLINE Floats dot_bfloat16_blocks(Floats sums, Floats a, Floats b) {
+  asm volatile("bfmmla %0.4s, %1.8h, %2.8h" : "+w"(sums) : "w"(a), "w"(b));
+  return sums;
+}
+
+ULNA_INLINE Bytes to_bfloat16s(Floats x) {
+  return as<Bytes>(vcvtq_low_bf16_f32(x));
+}
+#endif
+
+}  // namespace ulna::kernels::ULNA_ISA

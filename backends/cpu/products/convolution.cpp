@@ -1,0 +1,194 @@
+#include "backends/cpu/products/convolution.hpp"
+
+#include <cmath>
+#include <cstring>
+
+#include "backends/cpu/products/filler.hpp"
+#include "base/text.hpp"
+#include "os/processor.hpp"
+
+namespace ulna::cpu {
+namespace {
+
+/// Fewer rows than this would not repay fetching a panel.
+constexpr int64_t fewest_pixels = 48;
+
+/// A window that only picks inputs needs just those staged, side by side.
+Slide over_patch(const Slide& slide) {
+  return slide.picks() ? Slide{slide.output, slide.output} : slide;
+}
+
+int64_t pick_step(const Slide& slide) {
+  return slide.picks() ? slide.stride : 1;
+}
+
+}  // namespace
+
+Convolution::Convolution(const Context& context, const LayerSpec& spec, const Target& target)
+    : Layer(spec),
+      set_(*target.kernels),
+      dots_(dots_for(spec, set_)),
+      rows_(over_patch(spec.rows)),
+      columns_(over_patch(spec.columns)),
+      joins_taps_(spec.groups == 1 && spec.columns.dilation == 1),
+      run_count_(rows_.size * (joins_taps_ ? 1 : columns_.size)),
+      pixel_bytes_(spec.channels * kernels::unit_bytes / dots_.numbers_per_unit),
+      panels_(dots_, spec.filters, spec.depth() / run_count_, run_count_, spec.groups),
+      encoding_(staged_encoding(spec, dots_)),
+      epilogue_(context, spec, dots_) {
+  const bool as_stored = size_of(spec.input.type) * dots_.numbers_per_unit == kernels::unit_bytes &&
+                         encoding_.flip == 0;
+  // The last unit of a run may reach past it, which only scratch memory allows.
+  const bool whole_units = panels_.run_length() % dots_.numbers_per_unit == 0;
+  staged_ = !(as_stored && whole_units && spec.rows.picks() && spec.columns.picks());
+  if (spec.weights.constant) {
+    weights_ = packed_weights(context, spec.weights, weight_strides(), panels_, target);
+  }
+}
+
+WeightStrides Convolution::weight_strides() const {
+  return spec_.filters_last ? WeightStrides{1, spec_.filters} : WeightStrides{spec_.depth(), 1};
+}
+
+void Convolution::pack(int64_t panel, const std::byte* weights, std::byte* to) const {
+  panels_.pack(panel, spec_.weights.info, weights, weight_strides(), set_.moves, to);
+}
+
+std::string Convolution::name() const {
+  return text("gemm {}x{}", std::string_view(dots_.name), dots_.lanes);
+}
+
+LayerCosts Convolution::costs() const {
+  const int64_t input_bytes = pixel_bytes_ * rows_.stride * columns_.stride;
+  const int64_t first_level_budget = this_processor().first_cache / 2;
+  const int64_t second_level_budget = this_processor().second_cache / 4;
+  // Weights that stay in the cache can be read again for each small region, which keeps its input
+  // and output nearer still. Larger ones should be streamed as few times as can be.
+  const int64_t pixels = panels_.bytes() <= second_level_budget
+                             ? first_level_budget / (input_bytes + spec_.filters * output_bytes_)
+                             : second_level_budget / input_bytes;
+  const double vectors = static_cast<double>(panels_.bytes()) / (kernels::unit_bytes * dots_.lanes);
+  const double finishing = 3.0 * static_cast<double>(spec_.filters) / dots_.lanes;
+  // Each line of a region should bring more new input than the window's overlap does.
+  const int64_t overlap = (rows_.reach(1) - 1) / rows_.stride * columns_.output;
+  return {.cycles = (vectors + finishing) * static_cast<double>(spec_.pixels() + 2),
+          .weight_bytes = panels_.bytes(),
+          .parts = panels_.count(),
+          .pixels = std::max({pixels, fewest_pixels, overlap}),
+          .column_grain = panels_.tile_rows()};
+}
+
+size_t Convolution::runs_bytes() const {
+  return whole_lines(run_count_ * sizeof(kernels::Run));
+}
+
+size_t Convolution::scratch_bytes(int64_t lines, int64_t columns) const {
+  if (!staged_) return 0;
+  const int64_t pixels = checked_mul(rows_.reach(lines), columns_.reach(columns));
+  return runs_bytes() + whole_lines(checked_mul(pixels, pixel_bytes_) + kernels::unit_bytes);
+}
+
+void Convolution::list_runs(int64_t line_stride, kernels::Run* runs) const {
+  const int64_t units = panels_.run_units();
+  for (int64_t row = 0; row < rows_.size; ++row) {
+    for (int64_t column = 0; column < (joins_taps_ ? 1 : columns_.size); ++column) {
+      *runs++ = {row * rows_.dilation * line_stride + column * columns_.dilation * pixel_bytes_,
+                 units};
+    }
+  }
+}
+
+void Convolution::stage(const Image& input, const Region& region, const Patch& patch) const {
+  const int padding = dots_.numbers_per_unit == 4 ? encoding_.zero_point : 0;
+  const int64_t width = columns_.reach(region.columns.count);
+  const int64_t left = columns_.origin(region.columns.first);
+  const int64_t first = std::clamp<int64_t>(-left, 0, width);
+  const int64_t last = std::clamp<int64_t>(columns_.input - left, first, width);
+
+  kernels::Staging staging{.from_stride = input.pixel_stride * pick_step(spec_.columns),
+                           .to_stride = pixel_bytes_,
+                           .rows = last - first,
+                           .columns = spec_.channels,
+                           .encoding = encoding_};
+  if (staging.from_stride == spec_.channels * static_cast<int64_t>(size_of(spec_.input.type))) {
+    staging.columns *= std::exchange(staging.rows, 1);
+  }
+  const int64_t top = rows_.origin(region.lines.first);
+  auto* line = const_cast<std::byte*>(patch.data);
+  for (int64_t y = top; y < top + rows_.reach(region.lines.count); ++y, line += patch.line_stride) {
+    if (y < 0 || y >= rows_.input || first == last) {
+      std::memset(line, padding, patch.line_stride);
+      continue;
+    }
+    if (first > 0) std::memset(line, padding, first * pixel_bytes_);
+    if (last < width)
+      std::memset(line + last * pixel_bytes_, padding, (width - last) * pixel_bytes_);
+    staging.from = input.at(y * pick_step(spec_.rows), (left + first) * pick_step(spec_.columns));
+    staging.to = line + first * pixel_bytes_;
+    if (spec_.input.type == DataType::int16) {
+      set_.moves.copy({staging.from, staging.from_stride, staging.to, staging.to_stride,
+                       staging.rows, 2 * staging.columns});
+    } else {
+      dots_.stage(staging);
+    }
+  }
+}
+
+bool Convolution::is_finite(const Region& region, const Patch& patch) const {
+  kernels::FloatRows pixels{patch.data, spec_.channels, columns_.reach(region.columns.count),
+                            patch.pixel_stride};
+  if (pixels.stride == pixel_bytes_) pixels.columns *= std::exchange(pixels.count, 1);
+  for (int64_t line = 0; line < rows_.reach(region.lines.count); ++line) {
+    if (!std::isfinite(set_.largest_magnitude(pixels))) return false;
+    pixels.data += patch.line_stride;
+  }
+  return true;
+}
+
+void Convolution::multiply(const LayerOperands& operands, const Region& region, const Patch& patch,
+                           const kernels::Run* runs) const {
+  const std::byte* weights = operands.weights ? operands.weights : weights_.bytes.data();
+  const int64_t block_bytes = panels_.run_length() * kernels::unit_bytes / dots_.numbers_per_unit;
+  kernels::Gemm gemm{.rows = region.lines.count * region.columns.count,
+                     .stride = columns_.stride * patch.pixel_stride,
+                     .width = region.columns.count,
+                     .runs = runs,
+                     .run_count = run_count_};
+  gemm.gap = rows_.stride * patch.line_stride - gemm.width * gemm.stride;
+  const bool needs_care = has_filler(spec_, panels_, dots_) && !is_finite(region, patch);
+  for (int64_t index = region.parts.first; index < region.parts.end(); ++index) {
+    const Panels::Panel panel = panels_[index];
+    gemm.input = patch.data + panel.block * block_bytes;
+    gemm.weights = weights + panel.offset;
+    gemm.upcoming = gemm.weights + panel.bytes;
+    gemm.upcoming_bytes = std::min(panel.bytes, panels_.bytes() - panel.offset - panel.bytes);
+    gemm.results = results(operands, region.lines.first, region.columns.first, panel.filters);
+    if (needs_care) {
+      multiply_without_filler(spec_, panels_, set_, gemm, epilogue_.params());
+    } else {
+      dots_.gemm(gemm, epilogue_.params());
+    }
+  }
+}
+
+void Convolution::compute(const LayerOperands& operands, const Region& region,
+                          std::byte* scratch) const {
+  const Image& input = operands.input;
+  if (!staged_) {
+    const kernels::Run run{0, panels_.run_units()};
+    const Patch patch{
+        input.at(spec_.rows.origin(region.lines.first), spec_.columns.origin(region.columns.first)),
+        input.pixel_stride * spec_.columns.stride, input.line_stride * spec_.rows.stride};
+    return multiply(operands, region, patch, &run);
+  }
+  auto* runs = reinterpret_cast<kernels::Run*>(scratch);
+  const Patch patch{scratch + runs_bytes(), pixel_bytes_,
+                    columns_.reach(region.columns.count) * pixel_bytes_};
+  if (!region.repeats_pixels) {
+    list_runs(patch.line_stride, runs);
+    stage(input, region, patch);
+  }
+  multiply(operands, region, patch, runs);
+}
+
+}  // namespace ulna::cpu

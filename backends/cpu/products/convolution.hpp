@@ -1,0 +1,60 @@
+#pragma once
+
+#include <vector>
+
+#include "backends/cpu/products/epilogue.hpp"
+#include "backends/cpu/products/panels.hpp"
+
+namespace ulna::cpu {
+
+/// Any convolution or matrix product, as rows of windows times panels of weights.
+///
+/// Windows are never gathered into a matrix. If the input needs padding or converting, the patch
+/// under a region is staged once in scratch memory, and the kernel reads each window from there.
+class Convolution final : public Layer {
+ public:
+  Convolution(const Context& context, const LayerSpec& spec, const Target& target);
+
+  std::string name() const override;
+  LayerCosts costs() const override;
+  size_t scratch_bytes(int64_t lines, int64_t columns) const override;
+  void compute(const LayerOperands& operands, const Region& region,
+               std::byte* scratch) const override;
+
+  const Panels& panels() const { return panels_; }
+  /// Packs one panel of weights that are not constant.
+  void pack(int64_t panel, const std::byte* weights, std::byte* to) const;
+
+ private:
+  /// The input, or the part of it that a window which only picks pixels would read.
+  struct Patch {
+    const std::byte* data;
+    int64_t pixel_stride;
+    int64_t line_stride;
+  };
+
+  WeightStrides weight_strides() const;
+  size_t runs_bytes() const;
+  void list_runs(int64_t line_stride, kernels::Run* runs) const;
+  void stage(const Image& input, const Region& region, const Patch& patch) const;
+  void multiply(const LayerOperands& operands, const Region& region, const Patch& patch,
+                const kernels::Run* runs) const;
+  bool is_finite(const Region& region, const Patch& patch) const;
+
+  const kernels::Kernels& set_;
+  const kernels::DotKernels& dots_;
+  /// The window over the staged patch, which leaves out pixels that a stride skips entirely.
+  Slide rows_;
+  Slide columns_;
+  /// Whether each line of the window is one run.
+  bool joins_taps_;
+  int64_t run_count_;
+  int64_t pixel_bytes_;
+  Panels panels_;
+  bool staged_;
+  kernels::ByteEncoding encoding_;
+  Buffer weights_;
+  EpilogueTables epilogue_;
+};
+
+}  // namespace ulna::cpu

@@ -1,0 +1,209 @@
+#include "backends/cpu/products/depth_first.hpp"
+
+#include <vector>
+
+#include "backends/cpu/products/depthwise.hpp"
+#include "backends/cpu/products/epilogue.hpp"
+#include "backends/cpu/products/schedule.hpp"
+#include "backends/cpu/products/winograd.hpp"
+#include "os/processor.hpp"
+
+namespace ulna::cpu {
+namespace {
+
+constexpr size_t most_layers = 12;
+/// Threads each compute the lines where their bands overlap.
+constexpr double most_recomputed = 0.06;
+/// The least that the last layer computes in one turn.
+constexpr int64_t turn_pixels = 96;
+
+using PerLayer = std::array<int64_t, most_layers>;
+
+int64_t line_bytes(const LayerSpec& spec) {
+  return spec.columns.output * spec.filters * static_cast<int64_t>(size_of(spec.output.type));
+}
+
+int64_t turn_lines(const LayerSpec& last) {
+  return std::min(ceil_div(turn_pixels, last.columns.output), last.rows.output);
+}
+
+/// The most lines of each layer that are needed for `count` lines of the last.
+PerLayer lines_behind(std::span<const LayerSpec> layers, int64_t count) {
+  PerLayer lines{};
+  for (size_t i = layers.size(); i-- > 0;) {
+    lines[i] = std::min(count, layers[i].rows.output);
+    count = layers[i].rows.reach(lines[i]);
+  }
+  return lines;
+}
+
+int64_t bands_for(const LayerSpec& last, int threads) {
+  return last.images % threads == 0 ? 1 : std::min<int64_t>(threads, last.rows.output);
+}
+
+class DepthFirstStep final : public Step {
+ public:
+  DepthFirstStep(const Context& context, std::span<const LayerSpec> specs, const Target& target)
+      : turn_lines_(turn_lines(specs.back())) {
+    const PerLayer lines = lines_behind(specs, turn_lines_);
+    double cycles = 0;
+    size_t layer_scratch = 0;
+    int inputs = 1;
+    for (size_t i = 0; i < specs.size(); ++i) {
+      Link link{make_layer(context, specs[i], target)};
+      const LayerCosts costs = link.layer->costs();
+      const int64_t width = specs[i].columns.output;
+      link.parts = costs.parts;
+      link.region_lines = std::clamp<int64_t>((costs.pixels + width / 2) / width, 1, lines[i]);
+      if (specs[i].epilogue.residual_channels > 0) link.residual = inputs++;
+      if (i + 1 < specs.size()) {
+        link.ring_lines = lines[i];
+        link.ring_offset = scratch_bytes_;
+        scratch_bytes_ += whole_lines(lines[i] * line_bytes(specs[i]));
+      }
+      layer_scratch = std::max(layer_scratch, link.layer->scratch_bytes(link.region_lines, width));
+      cycles += costs.cycles * static_cast<double>(specs[i].images);
+      traits_.kernel += (i == 0 ? "" : " > ") + link.layer->name();
+      links_.push_back(std::move(link));
+    }
+    rings_bytes_ = scratch_bytes_;
+    scratch_bytes_ += layer_scratch;
+    threads_ = target.threads_for(cycles);
+    bands_ = bands_for(specs.back(), threads_);
+    reserve_scratch(threads_ * scratch_bytes_);
+    traits_.strided_output = true;
+    for (int i = is_depthwise(specs[0]) ? 1 : 0; i < inputs; ++i)
+      traits_.strided_inputs.push_back(i);
+  }
+
+ private:
+  struct Link {
+    LayerPointer layer;
+    int64_t parts = 0;
+    int64_t region_lines = 0;
+    /// Which of the step's inputs it adds, if any.
+    int residual = 0;
+    int64_t ring_lines = 0;
+    size_t ring_offset = 0;
+  };
+
+  void compute(const Operands& operands) const override {
+    const LayerSpec& last = links_.back().layer->spec();
+    parallel_for(operands.context, threads_, last.images * bands_, [&](int64_t task, int worker) {
+      const int64_t first = last.rows.output * (task % bands_) / bands_;
+      const int64_t end = last.rows.output * (task % bands_ + 1) / bands_;
+      run_band(operands, task / bands_, {first, end - first},
+               data_of(operands.scratch) + worker * scratch_bytes_);
+    });
+  }
+
+  void run_band(const Operands& operands, int64_t image, Range band, std::byte* scratch) const {
+    const std::array<LayerOperands, most_layers> images = bind(operands, image, scratch);
+    PerLayer next{};
+    for (int64_t line = band.first; line < band.end(); line += turn_lines_) {
+      // Back through the layers for what each layer must have reached, then forwards to get there.
+      PerLayer ends{};
+      int64_t first = line;
+      int64_t end = std::min(line + turn_lines_, band.end());
+      for (size_t i = links_.size(); i-- > 0;) {
+        const Slide& rows = links_[i].layer->spec().rows;
+        next[i] = std::max(next[i], first);
+        ends[i] = std::min(end, rows.output);
+        first = rows.origin(next[i]);
+        end = ends[i] > next[i] ? first + rows.reach(ends[i] - next[i]) : 0;
+      }
+      for (size_t i = 0; i < links_.size(); ++i) {
+        while (next[i] < ends[i])
+          next[i] += advance(links_[i], images[i], {next[i], ends[i] - next[i]}, scratch);
+      }
+    }
+  }
+
+  /// Computes as many of `lines` as suit one region, and says how many.
+  int64_t advance(const Link& link, const LayerOperands& images, Range lines,
+                  std::byte* scratch) const {
+    const LayerSpec& spec = link.layer->spec();
+    lines.count = std::min({lines.count, link.region_lines, images.output.straight(lines.first)});
+    if (spec.rows.picks()) {
+      // Such a layer may read its input in place, and so can't follow it round the ring.
+      const int64_t straight = images.input.straight(spec.rows.origin(lines.first));
+      lines.count = std::min(lines.count, ceil_div(straight, spec.rows.stride));
+    }
+    link.layer->compute(images, {lines, {0, spec.columns.output}, {0, link.parts}},
+                        scratch + rings_bytes_);
+    return lines.count;
+  }
+
+  std::array<LayerOperands, most_layers> bind(const Operands& operands, int64_t image,
+                                              std::byte* scratch) const {
+    std::array<LayerOperands, most_layers> images;
+    for (size_t i = 0; i < links_.size(); ++i) {
+      const Link& link = links_[i];
+      const LayerSpec& spec = link.layer->spec();
+      const auto like_output = [&](const TensorHandle* handle) {
+        return Batch::of(handle).image(image, spec.rows.output, spec.columns.output);
+      };
+      images[i].input =
+          i > 0 ? images[i - 1].output
+                : Batch::of(operands.inputs[0]).image(image, spec.rows.input, spec.columns.input);
+      images[i].output = link.ring_lines == 0 ? like_output(operands.outputs[0])
+                                              : Image{scratch + link.ring_offset,
+                                                      line_bytes(spec) / spec.columns.output,
+                                                      line_bytes(spec), link.ring_lines};
+      if (link.residual > 0) images[i].residual = like_output(operands.inputs[link.residual]);
+    }
+    return images;
+  }
+
+  std::vector<Link> links_;
+  int64_t turn_lines_;
+  int threads_;
+  int64_t bands_;
+  /// For each thread: the rings, then the layers' own scratch memory.
+  size_t rings_bytes_;
+  size_t scratch_bytes_ = 0;
+};
+
+}  // namespace
+
+bool pays_depth_first(const Context& context, std::span<const LayerSpec> layers,
+                      const Target& target) {
+  if (layers.size() > most_layers) return false;
+  const LayerSpec& last = layers.back();
+  const int64_t bands = bands_for(last, target.threads);
+  const PerLayer held = lines_behind(layers, turn_lines(last));
+  const PerLayer banded = lines_behind(layers, ceil_div(last.rows.output, bands));
+
+  // A smaller tensor would stay in the second-level cache anyway.
+  const int64_t smallest_link = this_processor().second_cache * 25 / 64;
+  // For all the weights and rings.
+  const int64_t cache_budget = this_processor().second_cache / 2;
+  int64_t cached = 0;
+  double work = 0;
+  double repeated = 0;
+  for (size_t i = 0; i < layers.size(); ++i) {
+    const LayerSpec& spec = layers[i];
+    const bool links = i + 1 < layers.size();
+    if (spec.is_matrix_product || ScalarEpilogue::is_needed(context, spec) ||
+        suits_winograd(context, spec, target) || spec.dynamic ||
+        (links && static_cast<int64_t>(spec.output.bytes()) < smallest_link)) {
+      return false;
+    }
+    cached +=
+        static_cast<int64_t>(spec.weights.info.bytes()) + (links ? held[i] * line_bytes(spec) : 0);
+    const auto line_work =
+        static_cast<double>(line_bytes(spec)) * static_cast<double>(spec.depth() + 16);
+    const int64_t overlap = banded[i] - ceil_div(spec.rows.output, bands);
+    work += line_work * static_cast<double>(spec.rows.output);
+    repeated += line_work * static_cast<double>(overlap * (bands - 1));
+  }
+  return cached <= cache_budget && repeated <= most_recomputed * work &&
+         (bands > 1 || last.images >= target.threads);
+}
+
+StepPointer make_depth_first_step(const Context& context, std::span<const LayerSpec> layers,
+                                  const Target& target) {
+  return std::make_unique<DepthFirstStep>(context, layers, target);
+}
+
+}  // namespace ulna::cpu

@@ -1,0 +1,205 @@
+#include "backends/cpu/products/epilogue.hpp"
+
+#include <cstring>
+
+#include <ulna/backend/formulas.hpp>
+
+#include "backends/cpu/products/panels.hpp"
+#include "base/data_type.hpp"
+
+namespace ulna::cpu {
+namespace {
+
+float multiplier_of(const LayerSpec& spec, int64_t channel) {
+  return product_multiplier(spec.input.quantization, spec.weights.info.quantization,
+                            spec.output.quantization, channel);
+}
+
+using Rule = fixed_point::ChannelRescale::Rule;
+
+std::vector<fixed_point::ChannelRescale> exact_rescales(const Context& context,
+                                                        const LayerSpec& spec) {
+  if (spec.rescales) {
+    const Buffer rows = spec.rescales.get(context);
+    return fixed_point::stated_rescales({rows.as<int32_t>(), rows.bytes.size() / sizeof(int32_t)});
+  }
+  return fixed_point::product_rescales(context, spec.rounding, spec.input, spec.weights.info,
+                                       spec.output);
+}
+
+/// Three arrays of 32-bit entries: the biases, then whatever the rescaling or activation needs.
+class TableWriter {
+ public:
+  TableWriter(const Context& context, const LayerSpec& spec, std::span<std::byte> memory)
+      : context_(context), spec_(spec), data_(memory.data()) {
+    std::ranges::fill(memory, std::byte{0});
+  }
+
+  void add_bias() const {
+    const Buffer bias = spec_.bias.get(context_);
+    std::memcpy(data_, bias.bytes.data(), bias.bytes.size());
+  }
+
+  /// Byte kernels leave the input's zero point in, and so add it times each weight.
+  void subtract_zero_point(bool signed_bytes) const {
+    const uint32_t zero_point = byte_encoding(spec_.input).zero_point - (signed_bytes ? 128 : 0);
+    if (zero_point == 0) return;
+    const Buffer source = spec_.weights.constant.get(context_);
+    const int64_t depth = spec_.depth();
+    const int64_t step = spec_.filters_last ? spec_.filters : 1;
+    for (int64_t filter = 0; filter < spec_.filters; ++filter) {
+      const std::byte* first = source.bytes.data() + filter * (spec_.filters_last ? 1 : depth);
+      const CenteredWeights weights(spec_.weights.info, first, filter);
+      uint32_t sum = 0;
+      for (int64_t i = 0; i < depth; ++i) sum += weights[i * step];
+      table<uint32_t>(0)[filter] -= zero_point * sum;
+    }
+  }
+
+  void add_slopes() const {
+    const Buffer slopes = spec_.epilogue.slopes.get(context_);
+    const bool shared = slopes.bytes.size() == sizeof(float);
+    for (int64_t i = 0; i < spec_.filters; ++i)
+      table<float>(1)[i] = slopes.as<float>()[shared ? 0 : i];
+  }
+
+  void add_rescaling(kernels::Rescaling rescaling) const {
+    if (rescaling == kernels::Rescaling::nearest) {
+      for (int64_t i = 0; i < spec_.filters; ++i) table<float>(1)[i] = multiplier_of(spec_, i);
+    } else if (rescaling == kernels::Rescaling::fixed_point) {
+      const std::vector<fixed_point::ChannelRescale> rescales = exact_rescales(context_, spec_);
+      for (int64_t i = 0; i < spec_.filters; ++i) {
+        table<int32_t>(1)[i] = rescales[i].fixed.mantissa;
+        // Any exponent serves a mantissa of 0, and a negative one allows the faster rescale.
+        table<int32_t>(2)[i] = rescales[i].fixed.mantissa == 0 ? -1 : rescales[i].fixed.exponent;
+      }
+    }
+  }
+
+ private:
+  template <class T>
+  T* table(int index) const {
+    return reinterpret_cast<T*>(data_) + index * table_length(spec_);
+  }
+
+  const Context& context_;
+  const LayerSpec& spec_;
+  std::byte* data_;
+};
+
+kernels::Rescaling rescaling_of(const LayerSpec& spec) {
+  if (!spec.output.quantization) return kernels::Rescaling::none;
+  return spec.rounding == Rounding::nearest_even ? kernels::Rescaling::nearest
+                                                 : kernels::Rescaling::fixed_point;
+}
+
+kernels::Activation activation_of(const Epilogue& epilogue) {
+  if (epilogue.slopes) return kernels::Activation::prelu;
+  return epilogue.hard_swish ? kernels::Activation::hard_swish : kernels::Activation::none;
+}
+
+Key key_or_none(const Constant& constant) {
+  return constant ? constant.key() : Key{};
+}
+
+}  // namespace
+
+EpilogueTables::EpilogueTables(const Context& context, const LayerSpec& spec,
+                               const kernels::DotKernels& dots)
+    : params_{.min = static_cast<float>(spec.epilogue.bounds.min),
+              .max = static_cast<float>(spec.epilogue.bounds.max),
+              .activation = activation_of(spec.epilogue),
+              .rescaling = rescaling_of(spec),
+              .encoding = byte_encoding(spec.output, spec.epilogue.bounds)} {
+  const bool folds = dots.numbers_per_unit == 4;
+  const bool rescales = params_.rescaling != kernels::Rescaling::none;
+  if (!spec.bias && !spec.epilogue.slopes && !folds && !rescales) return;
+
+  const auto fill = [&](const Context& /*same*/, std::span<std::byte> memory) {
+    const TableWriter tables(context, spec, memory);
+    if (spec.bias) tables.add_bias();
+    if (folds) tables.subtract_zero_point(dots.signed_bytes);
+    if (spec.epilogue.slopes) tables.add_slopes();
+    tables.add_rescaling(params_.rescaling);
+  };
+  const Key key = key_or_none(spec.bias).with(
+      "epilogue", key_or_none(spec.epilogue.slopes), key_or_none(spec.weights.constant), folds,
+      dots.signed_bytes, spec.filters, spec.filters_last, spec.input.type, spec.input.quantization,
+      spec.weights.info, spec.output.quantization, spec.rounding, key_or_none(spec.rescales));
+  const int64_t length = table_length(spec);
+  tables_ = Constant::derived(key, 3 * length * kernels::unit_bytes, fill).get(context);
+
+  params_.bias = tables_.bytes.data();
+  params_.slopes = params_.multipliers = tables_.as<float>() + length;
+  params_.mantissas = tables_.as<int32_t>() + length;
+  params_.exponents = tables_.as<int32_t>() + 2 * length;
+  if (params_.rescaling == kernels::Rescaling::nearest) {
+    params_.amplifies = std::ranges::max(std::span(params_.multipliers, spec.filters)) >= 1;
+  } else if (spec.rescales && exact_rescales(context, spec).front().rule == Rule::once) {
+    params_.rescaling = kernels::Rescaling::fixed_point_once;
+  } else if (rescales) {
+    const int32_t exponent = std::ranges::max(std::span(params_.exponents, spec.filters));
+    params_.amplifies = exponent > 0;
+    if (exponent < 0 && params_.encoding.min >= params_.encoding.zero_point) {
+      params_.rescaling = kernels::Rescaling::fixed_point_rectified;
+    }
+  }
+}
+
+bool ScalarEpilogue::is_needed(const Context& context, const LayerSpec& spec) {
+  if (spec.input.type == DataType::float32) return false;
+  if (!is_8_bit(spec.input.type)) return true;
+  if (!spec.output.quantization) return !spec.epilogue.bounds.unbounded();
+  if (!is_8_bit(spec.output.type)) return true;
+  if (spec.rounding == Rounding::nearest_even) return false;
+  return !std::ranges::all_of(exact_rescales(context, spec), [](const auto& rescale) {
+    const bool attenuates = rescale.fixed.exponent < 0 || rescale.fixed.mantissa == 0;
+    return rescale.rule == Rule::twice || (rescale.rule == Rule::once && attenuates);
+  });
+}
+
+ScalarEpilogue::ScalarEpilogue(const Context& context, LayerSpec& spec)
+    : output_(Encoding::of(spec.output)),
+      min_(std::max({spec.epilogue.bounds.min, lowest_value(output_.type), -0x1p62})),
+      max_(std::min({spec.epilogue.bounds.max, highest_value(output_.type), 0x1p62})),
+      wraps_(is_8_bit(spec.input.type)),
+      biases_(spec.filters) {
+  if (spec.bias) {
+    load_elements(wraps_ ? DataType::int32 : DataType::int64, spec.bias.get(context).bytes.data(),
+                  biases_);
+  }
+  if (output_.quantization && spec.rounding == Rounding::nearest_even) {
+    for (int64_t i = 0; i < spec.filters; ++i) multipliers_.push_back(multiplier_of(spec, i));
+  } else if (output_.quantization) {
+    rescales_ = exact_rescales(context, spec);
+  }
+  spec.output = {DataType::int32, spec.output.shape};
+  spec.bias = spec.rescales = {};
+  spec.epilogue.bounds = {};
+}
+
+int64_t ScalarEpilogue::result(int64_t sum, size_t channel) const {
+  sum = static_cast<int64_t>(static_cast<uint64_t>(sum) + biases_[channel]);
+  if (wraps_) sum = static_cast<int32_t>(sum);
+  if (!output_.quantization) return std::clamp<int64_t>(sum, min_, max_);
+  const double scaled =
+      rescales_.empty() ? rescale(sum, multipliers_[channel]) : rescales_[channel](sum);
+  return static_cast<int64_t>(std::clamp(scaled + output_.quantization.zero_point(), min_, max_));
+}
+
+void ScalarEpilogue::operator()(const int32_t* sums, int64_t pixels, std::byte* output,
+                                int64_t stride) const {
+  constexpr size_t chunk = 64;
+  std::array<int64_t, chunk> results{};
+  const size_t size = size_of(output_.type);
+  for (int64_t pixel = 0; pixel < pixels; ++pixel, output += stride) {
+    for (size_t first = 0; first < biases_.size(); first += chunk) {
+      const size_t count = std::min(chunk, biases_.size() - first);
+      for (size_t i = 0; i < count; ++i) results[i] = result(*sums++, first + i);
+      store_elements(output_.type, std::span<const int64_t>(results.data(), count),
+                     output + first * size);
+    }
+  }
+}
+
+}  // namespace ulna::cpu

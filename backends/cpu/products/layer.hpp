@@ -1,0 +1,186 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include <ulna/backend/epilogue.hpp>
+
+#include "backends/cpu/step.hpp"
+#include "ops/fixed_point/fixed_point.hpp"
+
+// Convolutions and matrix products are all layers: objects that can compute any region of their
+// output. How regions are shared between threads and caches is decided elsewhere.
+
+namespace ulna::cpu {
+
+/// A window along one spatial axis.
+struct Slide {
+  int64_t input = 1;
+  int64_t output = 1;
+  int64_t size = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  /// Before the input. Negative padding skips some of it.
+  int64_t padding = 0;
+
+  /// The input index under the first tap for output `index`.
+  int64_t origin(int64_t index) const { return index * stride - padding; }
+  /// How much of the padded input `count` neighbouring outputs cover.
+  int64_t reach(int64_t count) const { return (count - 1) * stride + (size - 1) * dilation + 1; }
+  /// Whether each output reads one input, and no padding.
+  bool picks() const { return size == 1 && padding == 0 && reach(output) <= input; }
+};
+
+/// A product's second operand.
+struct Weights {
+  TensorInfo info;
+  /// Not set if a run computes them.
+  Constant constant{};
+
+  static Weights of(const TensorView& tensor) { return {tensor.info(), tensor.lazy_constant()}; }
+};
+
+/// Which inputs of a step hold the arrays of its `kernels::DynamicEpilogueParams`, or 0 for one
+/// that is absent.
+struct DynamicOperands {
+  int bias = 0;
+  /// One, or one for each channel.
+  int scales = 0;
+  int addends = 0;
+
+  explicit operator bool() const { return bias > 0 || scales > 0; }
+  bool contains(int input) const { return input == bias || input == scales || input == addends; }
+};
+
+struct LayerSpec {
+  int64_t images = 1;
+  Slide rows{};
+  Slide columns{};
+  int64_t channels = 0;
+  int64_t filters = 0;
+  int64_t groups = 1;
+
+  TensorInfo input{};
+  TensorInfo output{};
+  /// [filters, rows, columns, channels / groups], or the transpose if `filters_last`. Weights that
+  /// are not constant are packed by the step, for each run.
+  Weights weights{};
+  bool filters_last = false;
+  /// Set if float weights are filled out with zeros, at the taps for which it says false.
+  std::function<bool(int64_t filter, int64_t tap)> has_tap{};
+  Constant bias{};
+
+  Epilogue epilogue{};
+  Rounding rounding = Rounding::nearest_even;
+  /// Set if the convolution states its rescales. `rounding` is then `fixed_point`.
+  Constant rescales{};
+  bool is_matrix_product = false;
+
+  DynamicOperands dynamic{};
+  /// Whether floats may be multiplied as bfloat16.
+  bool fast_math = false;
+
+  /// The products in each sum.
+  int64_t depth() const { return rows.size * columns.size * (channels / groups); }
+  int64_t pixels() const { return rows.output * columns.output; }
+  /// Whether each output pixel reads only the input pixel in the same place.
+  bool pointwise() const {
+    return rows.picks() && columns.picks() && rows.input == rows.output &&
+           columns.input == columns.output;
+  }
+};
+
+/// The entries in an array with one for each channel, from which kernels load whole vectors.
+inline int64_t table_length(const LayerSpec& spec) {
+  return round_up(spec.filters, 16) + 16;
+}
+
+/// Lines of pixels. They may be a ring that holds only the latest few.
+struct Image {
+  std::byte* data = nullptr;
+  int64_t pixel_stride = 0;
+  int64_t line_stride = 0;
+  /// Zero if every line is there.
+  int64_t ring = 0;
+
+  std::byte* at(int64_t line, int64_t column) const {
+    return data + (ring == 0 ? line : line % ring) * line_stride + column * pixel_stride;
+  }
+  /// How many lines from `line` on lie in order.
+  int64_t straight(int64_t line) const { return ring == 0 ? INT64_MAX : ring - line % ring; }
+};
+
+struct LayerOperands {
+  Image input;
+  Image output;
+  Image residual;
+  /// Packed, for a layer whose weights are not constant.
+  const std::byte* weights = nullptr;
+  const kernels::DynamicEpilogueParams* dynamic = nullptr;
+};
+
+struct Range {
+  int64_t first = 0;
+  int64_t count = 0;
+
+  int64_t end() const { return first + count; }
+};
+
+/// Whole lines of the output, or part of one line. A layer splits its channels into `parts`.
+struct Region {
+  Range lines;
+  Range columns;
+  Range parts;
+  /// Whether the last call with this scratch memory was for the same pixels.
+  bool repeats_pixels = false;
+};
+
+/// What a layer tells those who schedule it.
+struct LayerCosts {
+  /// For one image on one thread, roughly.
+  double cycles = 0;
+  int64_t weight_bytes = 0;
+  int64_t parts = 1;
+  /// The pixels in a region that suits the caches.
+  int64_t pixels = 1;
+  /// Regions start at multiples of these.
+  int64_t line_grain = 1;
+  int64_t column_grain = 1;
+};
+
+class Layer {
+ public:
+  explicit Layer(LayerSpec spec) : spec_(std::move(spec)) {}
+  virtual ~Layer() = default;
+
+  const LayerSpec& spec() const { return spec_; }
+  virtual std::string name() const = 0;
+  virtual LayerCosts costs() const = 0;
+  /// For regions up to this size.
+  virtual size_t scratch_bytes(int64_t lines, int64_t columns) const = 0;
+  virtual void compute(const LayerOperands& operands, const Region& region,
+                       std::byte* scratch) const = 0;
+
+ protected:
+  /// For the pixels from (`line`, `column`) on, and `count` channels from `channel` on.
+  kernels::Results results(const LayerOperands& operands, int64_t line, int64_t column,
+                           Range channels) const;
+
+  LayerSpec spec_;
+  int64_t output_bytes_ = static_cast<int64_t>(size_of(spec_.output.type));
+};
+
+using LayerPointer = std::unique_ptr<Layer>;
+
+/// The fastest kind of layer for `spec`.
+LayerPointer make_layer(const Context& context, LayerSpec spec, const Target& target);
+
+/// How `dots` stages the input of `spec`. The zero point has the bits that a unit holds for it.
+kernels::ByteEncoding staged_encoding(const LayerSpec& spec, const kernels::DotKernels& dots);
+
+/// The kind of unit for `spec`, from among `set`.
+const kernels::DotKernels& dots_for(const LayerSpec& spec, const kernels::Kernels& set);
+
+}  // namespace ulna::cpu

@@ -1,0 +1,177 @@
+#include "backends/cpu/products/panels.hpp"
+
+#include <cstring>
+
+#include "base/half.hpp"
+#include "graph/constant_cache.hpp"
+#include "os/processor.hpp"
+
+namespace ulna::cpu {
+namespace {
+
+struct Bfloat16Weights {
+  const std::byte* data;
+
+  uint16_t operator[](int64_t index) const {
+    return to_bfloat16(reinterpret_cast<const float*>(data)[index]).bits;
+  }
+};
+
+}  // namespace
+
+Panels::Panels(const kernels::DotKernels& dots, int64_t filters, int64_t group_run_length,
+               int64_t runs, int64_t groups)
+    : dots_(&dots),
+      runs_(runs),
+      group_run_length_(group_run_length),
+      group_filters_(filters / groups) {
+  for (int64_t merged = 2; merged * group_filters_ <= dots.lanes; ++merged) {
+    if (groups % merged == 0) merged_ = merged;
+  }
+  blocks_ = groups / merged_;
+  filter_bytes_ = runs * packed_units() * kernels::unit_bytes;
+
+  const int64_t vectors = ceil_div(merged_ * group_filters_, dots.lanes);
+  int64_t widest = vectors <= dots.widest_panel ? vectors : dots.best_panel;
+  // A panel is read again for each tile of rows, so it should stay in the second-level cache.
+  const int64_t largest_panel = this_processor().second_cache * 5 / 8;
+  while (widest > 2 && widest * dots.lanes * filter_bytes_ > largest_panel) widest /= 2;
+  // Even panels, because a narrow last one would be slow.
+  width_ = ceil_div(vectors, ceil_div(vectors, widest)) * dots.lanes;
+  per_block_ = ceil_div(merged_ * group_filters_, width_);
+  block_bytes_ = checked_mul(vectors * dots.lanes, filter_bytes_);
+}
+
+Panels::Panel Panels::operator[](int64_t index) const {
+  const int64_t block = blocks_ == 1 ? 0 : index / per_block_;
+  const int64_t first = (index - block * per_block_) * width_;
+  const int64_t block_filters = merged_ * group_filters_;
+  const int64_t count = std::min(width_, block_filters - first);
+  const int64_t padded = (count + dots_->lanes - 1) & -dots_->lanes;
+  return {{block * block_filters + first, count},
+          block,
+          block * block_bytes_ + first * filter_bytes_,
+          padded * filter_bytes_};
+}
+
+Key Panels::key(const Key& weights) const {
+  return weights.with("panels", dots_->numbers_per_unit, dots_->lanes, dots_->packing, runs_,
+                      group_run_length_, group_filters_, merged_, width_);
+}
+
+int64_t Panels::packed_units() const {
+  return round_up(run_units(), dots_->packing == kernels::Packing::unit_pairs ? 2 : 1);
+}
+
+template <class Number, class Read>
+void Panels::pack_each(const Panel& panel, WeightStrides strides, Read read, std::byte* to) const {
+  constexpr int64_t per_unit = kernels::unit_bytes / sizeof(Number);
+  const int64_t width = panel.bytes / filter_bytes_;
+  const int64_t padded_run = packed_units() * per_unit;
+  // A step is the numbers that each filter has in one row of the panel.
+  const bool split = dots_->packing == kernels::Packing::split_units;
+  const bool paired = dots_->packing == kernels::Packing::unit_pairs;
+  const uint64_t step = paired ? 2 * per_unit : per_unit;
+  const int64_t spacing = split ? dots_->lanes : 1;
+  std::memset(to, 0, panel.bytes);
+  for (int64_t column = 0; column < panel.filters.count; ++column) {
+    const int64_t filter = panel.filters.first + column;
+    const auto weights = read(filter);
+    const int64_t lane = column % spacing;
+    Number* packed = reinterpret_cast<Number*>(to) + (column - lane) * step + lane;
+    const int64_t start = filter / group_filters_ % merged_ * group_run_length_;
+    int64_t source = filter * strides.filter;
+    for (int64_t run = 0; run < runs_; ++run) {
+      const uint64_t first = run * padded_run + start;
+      for (uint64_t i = first; i < first + group_run_length_; ++i, source += strides.depth) {
+        packed[(i & -step) * width + (i & (step - 1)) * spacing] =
+            static_cast<Number>(weights[source]);
+      }
+    }
+  }
+}
+
+void Panels::pack(int64_t index, const TensorInfo& info, const std::byte* weights,
+                  WeightStrides strides, const kernels::Moves& moves, std::byte* to) const {
+  const Panel panel = (*this)[index];
+  to += panel.offset;
+  const int64_t size = kernels::unit_bytes / dots_->numbers_per_unit;
+  const bool floats = info.type == DataType::float32;
+  const bool as_stored = floats ? size == 4 : size == 1 && info.type == DataType::int8;
+  const bool whole_units =
+      group_run_length_ % dots_->numbers_per_unit == 0 && dots_->packing == kernels::Packing::units;
+  if (as_stored && whole_units && merged_ == 1 && (floats || strides.depth == 1)) {
+    const int64_t units = filter_bytes_ / kernels::unit_bytes;
+    const int64_t count = panel.filters.count;
+    const int64_t stride = panel.bytes / units;
+    if (count * filter_bytes_ < panel.bytes) std::memset(to, 0, panel.bytes);
+    const std::byte* from = weights + panel.filters.first * strides.filter * size;
+    if (strides.depth == 1) {
+      return moves.transpose({from, strides.filter * size, to, stride, count, units});
+    }
+    return moves.copy({from, strides.depth * size, to, stride, units, count * size});
+  }
+
+  const auto centered = [&](int64_t filter) { return CenteredWeights(info, weights, filter); };
+  if (floats && size == 2) {
+    pack_each<uint16_t>(panel, strides, [&](int64_t) { return Bfloat16Weights{weights}; }, to);
+  } else if (floats) {
+    const auto plain = [&](int64_t) { return reinterpret_cast<const float*>(weights); };
+    pack_each<float>(panel, strides, plain, to);
+  } else if (size == 1) {
+    pack_each<int8_t>(panel, strides, centered, to);
+  } else {
+    pack_each<int16_t>(panel, strides, centered, to);
+  }
+}
+
+void Panels::pack_shorts(int64_t index, FunctionRef<const int16_t*(int64_t filter)> row,
+                         std::byte* to) const {
+  const Panel panel = (*this)[index];
+  pack_each<int16_t>(panel, {0, 1}, row, to + panel.offset);
+}
+
+void Panels::pack_floats(const float* weights, WeightStrides strides, const kernels::Moves& moves,
+                         std::byte* to) const {
+  const TensorInfo info{DataType::float32};
+  for (int64_t i = 0; i < count(); ++i) pack(i, info, bytes_of(weights), strides, moves, to);
+}
+
+void Panels::multiply(const std::byte* input, int64_t stride, int64_t rows, const std::byte* packed,
+                      const kernels::Results& results) const {
+  const kernels::Run run{0, run_units()};
+  kernels::Gemm gemm{.input = input, .rows = rows, .stride = stride, .runs = &run, .run_count = 1};
+  for (int64_t i = 0; i < count(); ++i) {
+    const Panel panel = (*this)[i];
+    const int64_t offset = panel.filters.first * kernels::unit_bytes;
+    gemm.weights = packed + panel.offset;
+    gemm.results = results;
+    gemm.results.data += offset;
+    gemm.results.columns = panel.filters.count;
+    if (results.residual != nullptr) {
+      gemm.results.residual += offset;
+      gemm.results.residual_columns = panel.filters.count;
+    }
+    dots_->gemm(gemm, {});
+  }
+}
+
+int packing_threads(const Panels& panels, const Target& target) {
+  return target.threads_for(static_cast<double>(panels.bytes()) / 16);
+}
+
+Buffer packed_weights(const Context& context, const Weights& weights, WeightStrides strides,
+                      const Panels& panels, const Target& target) {
+  const auto fill = [=](const Context& /*same*/, std::span<std::byte> packed) {
+    const Buffer source = weights.constant.get(context);
+    parallel_for(context, packing_threads(panels, target), panels.count(), [&](int64_t i, int) {
+      panels.pack(i, weights.info, source.bytes.data(), strides, target.kernels->moves,
+                  packed.data());
+    });
+  };
+  const Key key =
+      panels.key(weights.constant.key()).with(weights.info, strides.filter, strides.depth);
+  return cached_weights(context, Constant::derived(key, panels.bytes(), fill));
+}
+
+}  // namespace ulna::cpu

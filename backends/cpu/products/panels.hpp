@@ -1,0 +1,100 @@
+#pragma once
+
+#include "backends/cpu/products/layer.hpp"
+
+namespace ulna::cpu {
+
+/// Where a matrix of weights has its elements, in elements.
+struct WeightStrides {
+  int64_t filter;
+  int64_t depth;
+};
+
+/// The layout in which `DotKernels::multiply` reads weights: panels of a few vectors of filters.
+///
+/// A row of the input is `runs` runs of `run_length` numbers, each padded to whole units. Groups of
+/// filters that are too few to fill a vector are merged into blocks, with zeros between them.
+class Panels {
+ public:
+  struct Panel {
+    Range filters;
+    int64_t block;
+    int64_t offset;
+    int64_t bytes;
+  };
+
+  /// `group_run_length` is that of one group.
+  Panels(const kernels::DotKernels& dots, int64_t filters, int64_t group_run_length,
+         int64_t runs = 1, int64_t groups = 1);
+
+  int64_t count() const { return blocks_ * per_block_; }
+  Panel operator[](int64_t index) const;
+  int64_t bytes() const { return blocks_ * block_bytes_; }
+  /// The numbers, and the units, in a run of one block.
+  int64_t run_length() const { return merged_ * group_run_length_; }
+  int64_t run_units() const { return ceil_div(run_length(), dots_->numbers_per_unit); }
+  int tile_rows() const { return dots_->tile_rows[width_ / dots_->lanes - 1]; }
+  int64_t width() const { return width_; }
+  int64_t merged_groups() const { return merged_; }
+  /// Names the layout.
+  Key key(const Key& weights) const;
+
+  /// Writes one panel of `to`. Integer weights lose their zero points.
+  void pack(int64_t index, const TensorInfo& info, const std::byte* weights, WeightStrides strides,
+            const kernels::Moves& moves, std::byte* to) const;
+  /// The same for int16 weights, which `row` gives for each filter.
+  void pack_shorts(int64_t index, FunctionRef<const int16_t*(int64_t filter)> row,
+                   std::byte* to) const;
+  /// All of them, for float weights.
+  void pack_floats(const float* weights, WeightStrides strides, const kernels::Moves& moves,
+                   std::byte* to) const;
+
+  /// Multiplies dense rows by all the panels, for a single run and group.
+  void multiply(const std::byte* input, int64_t stride, int64_t rows, const std::byte* packed,
+                const kernels::Results& results) const;
+
+ private:
+  /// The units that each filter has for a run.
+  int64_t packed_units() const;
+  template <class Number, class Read>
+  void pack_each(const Panel& panel, WeightStrides strides, Read read, std::byte* to) const;
+
+  const kernels::DotKernels* dots_;
+  int64_t runs_;
+  int64_t group_run_length_;
+  int64_t group_filters_;
+  /// The groups in a block.
+  int64_t merged_ = 1;
+  int64_t blocks_;
+  int64_t per_block_;
+  /// The filters in each panel but a block's last.
+  int64_t width_;
+  int64_t filter_bytes_;
+  int64_t block_bytes_;
+};
+
+int packing_threads(const Panels& panels, const Target& target);
+
+/// Constant weights as panels, shared by every plan that lays them out alike.
+Buffer packed_weights(const Context& context, const Weights& weights, WeightStrides strides,
+                      const Panels& panels, const Target& target);
+
+/// Reads the elements of 8-bit weights, less their zero points.
+class CenteredWeights {
+ public:
+  CenteredWeights(const TensorInfo& info, const std::byte* data, int64_t filter)
+      : data_(data),
+        flip_(info.type == DataType::int8 ? 0x80 : 0),
+        zero_point_(info.quantization.zero_point(filter) + flip_) {}
+
+  int32_t operator[](int64_t index) const {
+    return (std::to_integer<int32_t>(data_[index]) ^ flip_) - zero_point_;
+  }
+
+ private:
+  const std::byte* data_;
+  int32_t flip_;
+  int32_t zero_point_;
+};
+
+}  // namespace ulna::cpu

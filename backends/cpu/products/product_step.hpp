@@ -1,0 +1,45 @@
+#pragma once
+
+#include <optional>
+
+#include "backends/cpu/products/epilogue.hpp"
+#include "backends/cpu/products/schedule.hpp"
+
+namespace ulna::cpu {
+
+/// A layer with constant weights, over a whole batch.
+class LayerRunner {
+ public:
+  LayerRunner(const Context& context, LayerSpec spec, const Target& target);
+
+  const Layer& layer() const { return *layer_; }
+  size_t scratch_bytes() const { return sums_bytes_ + schedule_.scratch_bytes(); }
+  void run(const Context& context, Batch input, Batch residual, Batch output, std::byte* scratch,
+           const kernels::DynamicEpilogueParams* dynamic = nullptr) const;
+
+ private:
+  std::optional<ScalarEpilogue> scalar_epilogue_;
+  LayerPointer layer_;
+  LayerSchedule schedule_;
+  size_t sums_bytes_;
+};
+
+/// Checks the operands of any product. Only a matrix product may have weights that are not
+/// constant.
+Support check_product(const NodeView& node, int64_t depth);
+
+/// The layer that a supported `Conv`, or `MatMul` by one constant matrix, is. Otherwise nothing.
+std::optional<LayerSpec> layer_of(const NodeView& node);
+
+/// The parts of a spec that every product takes from its node.
+LayerSpec operands_of(const NodeView& node, const Bounds& bounds, Rounding rounding);
+
+/// Whether the kernels store a layer's int32 sums, and so can apply a
+/// `kernels::DynamicEpilogueParams`.
+bool gives_plain_sums(const LayerSpec& spec);
+
+/// The step for a node whose first input is the layer's, and whose second is its residual if it has
+/// one. The rest are its `DynamicOperands`, or constants.
+StepPointer make_layer_step(const LayerSpec& spec, const NodeView& node, const Target& target);
+
+}  // namespace ulna::cpu

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "backends/cpu/step.hpp"
+
+namespace ulna::cpu {
+
+/// An element-wise kernel, ready for its operands.
+struct Mapping {
+  /// Null if there is none for the node.
+  kernels::MapKernel kernel = nullptr;
+  /// Roughly, for each element.
+  double cycles = 0.25;
+  kernels::MapConstants constants{};
+  /// Stands in for the node's inputs after the first, and becomes `constants.table`.
+  Constant table{};
+  /// Whether the kernel reads only the node's first input.
+  bool unary = false;
+};
+
+/// Broadcasts the node's inputs, and shares its elements between threads.
+StepPointer make_map_step(const Mapping& mapping, const NodeView& node, const Target& target);
+/// The same for a pass within another step, over some of its operands.
+StepPointer make_map_step(const Mapping& mapping, std::span<const TensorView> inputs,
+                          const NodeView& node, const Target& target);
+
+}  // namespace ulna::cpu

@@ -1,0 +1,1 @@
+ulna_module(reference USES base)

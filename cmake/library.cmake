@@ -1,0 +1,43 @@
+# Links every module into libulna.
+get_property(modules GLOBAL PROPERTY ULNA_MODULES)
+find_package(Threads REQUIRED)
+
+if(ULNA_PRECOMPILE_HEADERS)
+  target_precompile_headers(ulna_base PRIVATE <algorithm> <array> <cmath> <filesystem> <functional>
+                            <map> <memory> <mutex> <numeric> <optional> <span> <string>
+                            <unordered_map> <variant> <vector> <absl/container/inlined_vector.h>
+                            <fmt/core.h>)
+  foreach(module ${modules})
+    # Kernels have flags of their own, and include next to nothing.
+    if(NOT module MATCHES "^ulna_(base|kernels_.*)$")
+      target_precompile_headers(${module} REUSE_FROM ulna_base)
+    endif()
+  endforeach()
+endif()
+
+# Joining files changes what is inlined, so the modules that a run spends its time in stay apart.
+set(loading_modules ${modules})
+list(FILTER loading_modules EXCLUDE REGEX "^ulna_(base|cpu|kernels.*|memory|ops|os|runtime)$")
+set_target_properties(${loading_modules} PROPERTIES UNITY_BUILD ${ULNA_JOIN_SOURCES})
+
+add_library(ulna SHARED)
+add_library(ulna::ulna ALIAS ulna)
+target_link_libraries(ulna PRIVATE ${modules} Threads::Threads ${CMAKE_DL_LIBS})
+target_include_directories(ulna PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_compile_features(ulna PUBLIC cxx_std_20)
+
+# The thread pool's workers are detached, so dlclose must never unmap their code. The build id
+# tells caches of packed weights apart.
+target_link_options(ulna PRIVATE LINKER:-z,nodelete LINKER:--build-id)
+ulna_exports_namespace(ulna 4ulna ulna_*)
+set_target_properties(ulna PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
+                                      SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+
+# The same code with its private symbols in reach, for tests and benchmarks.
+add_library(ulna_internals STATIC EXCLUDE_FROM_ALL)
+target_link_libraries(ulna_internals PUBLIC ${modules} Threads::Threads ${CMAKE_DL_LIBS})
+
+# Hidden helpers for text, files and numbers, which the command line and the bundled plug-in borrow.
+# From an archive, the linker takes only those that libulna doesn't export.
+add_library(ulna_helpers STATIC $<FILTER:$<TARGET_OBJECTS:ulna_ops>,INCLUDE,portable_math>)
+target_link_libraries(ulna_helpers PUBLIC ulna_base ulna_os)

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <ulna/backend/ops/attributes.hpp>
+
+namespace ulna::op {
+
+/// float32 -> `round(x / scale) + zero_point`, saturated. Ties go to even, or away from zero under
+/// `fixed_point`. Encoded.
+struct Quantize {
+  static constexpr std::string_view name = "quantize";
+
+  Rounding rounding = Rounding::nearest_even;
+
+  void fields(auto& field) { field("rounding", rounding); }
+};
+
+/// Quantised -> float32 `scale * (x - zero_point)`.
+struct Dequantize {
+  static constexpr std::string_view name = "dequantize";
+};
+
+/// float32 -> plain uint8, and the float32 scale [] and uint8 zero point [] that it is in. They
+/// spread the input's range, widened to hold 0, over every step.
+struct DynamicQuantize {
+  static constexpr std::string_view name = "dynamic_quantize";
+};
+
+/// From one per-tensor quantisation to another. Encoded.
+struct Rescale {
+  static constexpr std::string_view name = "rescale";
+
+  Bounds bounds{};
+  Rounding rounding = Rounding::nearest_even;
+
+  void fields(auto& field) {
+    bounds.fields(field);
+    field("rounding", rounding);
+  }
+};
+
+/// 8- or 16-bit input, table [256 or 65536] -> `table[x - lowest]`, in the table's encoding.
+struct Lookup {
+  static constexpr std::string_view name = "lookup";
+};
+
+}  // namespace ulna::op

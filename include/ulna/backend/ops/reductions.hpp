@@ -1,0 +1,60 @@
+#pragma once
+
+#include <ulna/backend/ops/attributes.hpp>
+
+// Along axes. Reduced axes are kept, with extent 1.
+
+namespace ulna {
+
+/// On booleans, `minimum` is "all" and `maximum` is "any". Over nothing, each gives its identity.
+enum class ReduceKind : uint8_t { sum, mean, product, minimum, maximum };
+
+}  // namespace ulna
+
+namespace ulna::op {
+
+/// Encoded, for quantised sums and means.
+struct Reduce {
+  static constexpr std::string_view name = "reduce";
+
+  ReduceKind kind = ReduceKind::sum;
+  Axes axes;
+  Rounding rounding = Rounding::nearest_even;
+
+  void fields(auto& field) {
+    field("kind", kind);
+    field("axes", axes);
+    field("rounding", rounding);
+  }
+};
+
+/// Running sums or products, which include the element itself.
+struct Cumulate {
+  static constexpr std::string_view name = "cumulate";
+
+  ReduceKind kind = ReduceKind::sum;
+  int axis = 0;
+
+  void fields(auto& field) {
+    field("kind", kind);
+    field("axis", axis);
+  }
+};
+
+/// -> the `count` greatest or least values in order, and their int64 indices. Equal values keep
+/// their order, so a count of 1 is the usual arg-max or arg-min.
+struct TopK {
+  static constexpr std::string_view name = "top_k";
+
+  int axis = 0;
+  int64_t count = 1;
+  bool greatest = true;
+
+  void fields(auto& field) {
+    field("axis", axis);
+    field("count", count);
+    field("greatest", greatest);
+  }
+};
+
+}  // namespace ulna::op

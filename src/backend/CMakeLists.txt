@@ -1,1 +1,0 @@
-ulna_module(backend USES evaluate graph memory)

@@ -1,1 +1,0 @@
-ulna_module(cpu USES backend evaluate graph kernels)

@@ -1,1 +1,0 @@
-ulna_module(reference USES backend)

@@ -1,1 +1,0 @@
-ulna_module(evaluate USES base ops)

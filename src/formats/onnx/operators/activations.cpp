@@ -1,0 +1,266 @@
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "base/data_type.hpp"
+#include "base/fail.hpp"
+#include "formats/common/indices.hpp"
+#include "formats/onnx/operators.hpp"
+#include "ops/precision.hpp"
+
+namespace ulna::onnx {
+namespace {
+
+Lower unary(const op::Unary& function) {
+  return [function](const OnnxNode& c) { return c.input(0).apply(function); };
+}
+
+template <UnaryKind kind>
+Lower unary(NodeReader& /*node*/) {
+  return unary({kind});
+}
+
+/// For a function of several steps, which must round to a 16-bit float only once.
+template <class Formula>
+Lower formula(Formula function) {
+  return [function](const OnnxNode& c) {
+    const Term x = c.input(0);
+    return function(x.widen()).cast(x.type());
+  };
+}
+
+Term relu(const OnnxNode& c) {
+  const Term x = c.stored(0);
+  return x.clamp({.min = static_cast<double>(x.quantization().zero_point())});
+}
+
+/// Real limits in the stored units of `x`.
+Bounds stored_bounds(Bounds bounds, Term x) {
+  const Quantization& quantization = x.quantization();
+  if (!quantization) return bounds;
+  for (double* limit : {&bounds.min, &bounds.max}) {
+    const double steps = std::nearbyint(static_cast<float>(*limit) / quantization.scale());
+    *limit = std::clamp(steps + quantization.zero_point(), lowest_value(x.type()),
+                        highest_value(x.type()));
+  }
+  return bounds;
+}
+
+Term clip_to(const OnnxNode& c, Bounds bounds) {
+  check_model(!std::isnan(bounds.min) && !std::isnan(bounds.max), "a limit is not a number");
+  bounds.min = std::min(bounds.min, bounds.max);
+  const Term x = c.stored_as_target(0);
+  return x.clamp(stored_bounds(bounds, x));
+}
+
+Term clip(const OnnxNode& c) {
+  const Term low = c.optional(1);
+  const Term high = c.optional(2);
+  // `Bounds` holds doubles, which can't hold every integer.
+  const auto fixed = [](Term limit) {
+    return !limit || (limit.is_constant() && is_float(limit.type()));
+  };
+  if (fixed(low) && fixed(high)) {
+    return clip_to(c, {low ? low.number() : -HUGE_VAL, high ? high.number() : HUGE_VAL});
+  }
+  Term x = c.input(0);
+  if (low) x = x.apply(BinaryKind::maximum, low.reshape({}));
+  return high ? x.apply(BinaryKind::minimum, high.reshape({})) : x;
+}
+
+Lower read_clip(NodeReader& node) {
+  if (node.version() >= 11) return clip;
+  node.limit_inputs(1);
+  const Bounds bounds{node.real("min", -HUGE_VALF), node.real("max", HUGE_VALF)};
+  return [bounds](const OnnxNode& c) { return clip_to(c, bounds); };
+}
+
+Lower leaky_relu(NodeReader& node) {
+  return unary({UnaryKind::leaky_relu, node.real("alpha", 0.01F)});
+}
+
+Lower elu(NodeReader& node) {
+  return unary({UnaryKind::elu, node.real("alpha", 1)});
+}
+
+Lower hard_sigmoid(NodeReader& node) {
+  return unary({UnaryKind::hard_sigmoid, node.real("alpha", 0.2F), node.real("beta", 0.5F)});
+}
+
+Lower gelu(NodeReader& node) {
+  return unary({node.choice<UnaryKind>(
+      "approximate", {{"none", UnaryKind::gelu}, {"tanh", UnaryKind::gelu_tanh}})});
+}
+
+template <UnaryKind kind>
+Term biased(const OnnxNode& c) {
+  return (c.input(0) + c.optional(1)).apply(kind);
+}
+
+Lower swish_with(float alpha) {
+  if (alpha == 1) return unary({UnaryKind::swish});
+  return formula([alpha](Term x) { return x * (x * alpha).apply(UnaryKind::sigmoid); });
+}
+
+Lower swish(NodeReader& node) {
+  return swish_with(node.real("alpha", 1));
+}
+
+Lower quick_gelu(NodeReader& node) {
+  return swish_with(node.real("alpha", 1.702F));
+}
+
+Lower selu(NodeReader& node) {
+  const op::Unary inner{UnaryKind::elu, node.real("alpha", 1.67326319F)};
+  const float gamma = node.real("gamma", 1.05070102F);
+  return formula([=](Term x) { return x.apply(inner) * gamma; });
+}
+
+Lower celu(NodeReader& node) {
+  const float alpha = node.real("alpha", 1);
+  return formula([alpha](Term x) {
+    // Unlike `exp(t) - 1`, an ELU is accurate near 0. For t > 0, it is `-elu(-t) / exp(-t)`.
+    const Term exponent = x.clamp({.max = 0}) / std::abs(alpha);
+    const Term curve = exponent.apply(op::Unary{UnaryKind::elu, std::abs(alpha)});
+    return x.clamp({.min = 0}) + (alpha > 0 ? curve : curve / exponent.apply(UnaryKind::exp));
+  });
+}
+
+Lower mish(NodeReader& /*node*/) {
+  return formula([](Term x) { return x * x.apply(UnaryKind::softplus).apply(UnaryKind::tanh); });
+}
+
+Lower softsign(NodeReader& /*node*/) {
+  return formula([](Term x) { return x / (x.apply(UnaryKind::abs) + 1); });
+}
+
+Lower thresholded_relu(NodeReader& node) {
+  const float alpha = node.real("alpha", 1);
+  return formula([alpha](Term x) { return (x > alpha).select(x, x.scalar(0)); });
+}
+
+Lower shrink(NodeReader& node) {
+  const float bias = node.real("bias", 0);
+  const float threshold = node.real("lambd", 0.5F);
+  return formula([=](Term x) {
+    if (!is_float(x.type())) x = x.cast(DataType::float64);
+    return (x < -threshold).select(x + bias, (x > threshold).select(x - bias, x.scalar(0)));
+  });
+}
+
+Lower affine(NodeReader& node) {
+  const float alpha = node.real("alpha", 1);
+  const float beta = node.real("beta", 0);
+  return formula([=](Term x) { return x * alpha + beta; });
+}
+
+Lower scaled_tanh(NodeReader& node) {
+  const float alpha = node.real("alpha");
+  const float beta = node.real("beta");
+  return formula([=](Term x) { return (x * beta).apply(UnaryKind::tanh) * alpha; });
+}
+
+Term prelu(const OnnxNode& c) {
+  return c.input(0).apply(BinaryKind::prelu, c.input(1));
+}
+
+/// Reads the axis of Softmax and its kin. Before opset 13, all the axes from it on count as one.
+template <class Function>
+Lower along_axis(NodeReader& node, Function function) {
+  const bool flattens = node.version() < 13;
+  const int64_t stated = node.integer("axis", flattens ? 1 : -1);
+  return [=](const OnnxNode& c) {
+    const Term x = c.stored(0);
+    const int axis = x.axis(stated);
+    if (!flattens || axis == x.rank() - 1) return function(c, x, axis);
+    const Shape rows{x.shape().elements(0, axis), x.shape().elements(axis, x.rank())};
+    return function(c, x.reshape(rows), 1).reshape(x.shape());
+  };
+}
+
+Lower softmax(NodeReader& node) {
+  return along_axis(node, [](const OnnxNode& c, Term x, int axis) {
+    const std::optional<Encoding> target = c.target_for(x);
+    const bool folds = target && is_precise_softmax(x.extent(axis), *target);
+    return folds ? x.apply(op::Softmax{axis}, {}, target) : real(x).apply(op::Softmax{axis});
+  });
+}
+
+Lower log_softmax(NodeReader& node) {
+  return along_axis(node, [](const OnnxNode& /*c*/, Term x, int axis) {
+    return real(x).apply(op::Softmax{.axis = axis, .log = true});
+  });
+}
+
+Lower hardmax(NodeReader& node) {
+  return along_axis(node, [](const OnnxNode& c, Term x, int axis) {
+    x = real(x);
+    if (x.elements() == 0) return x;
+    const ValueId winners = lower::arg_extremum(c.builder(), x, axis, {});
+    return c.term(
+        lower::one_hot(c.builder(), winners, x.extent(axis), axis, x.scalar(1), x.scalar(0)));
+  });
+}
+
+using enum Quantized;
+
+}  // namespace
+
+std::span<const Operator> activation_operators() {
+  static constexpr auto operators = std::to_array<Operator>({
+      {"Abs", 6, takes(1), unary<UnaryKind::abs>, tabulated},
+      {"Acos", 7, takes(1), unary<UnaryKind::acos>, tabulated},
+      {"Acosh", 9, takes(1), unary<UnaryKind::acosh>, tabulated},
+      {"Affine", 1, takes(1), affine, tabulated},
+      {"Asin", 7, takes(1), unary<UnaryKind::asin>, tabulated},
+      {"Asinh", 9, takes(1), unary<UnaryKind::asinh>, tabulated},
+      {"Atan", 7, takes(1), unary<UnaryKind::atan>, tabulated},
+      {"Atanh", 9, takes(1), unary<UnaryKind::atanh>, tabulated},
+      {"BitwiseNot", 18, takes(1), unary<UnaryKind::bitwise_not>},
+      {"Ceil", 6, takes(1), unary<UnaryKind::ceil>, tabulated},
+      {"Celu", 12, takes(1), celu, tabulated},
+      {"Clip", 6, takes(1, 3), read_clip, commutes},
+      {"Cos", 7, takes(1), unary<UnaryKind::cos>, tabulated},
+      {"Cosh", 9, takes(1), unary<UnaryKind::cosh>, tabulated},
+      {"Elu", 6, takes(1), elu, tabulated},
+      {"Erf", 9, takes(1), unary<UnaryKind::erf>, tabulated},
+      {"Exp", 6, takes(1), unary<UnaryKind::exp>, tabulated},
+      {"Floor", 6, takes(1), unary<UnaryKind::floor>, tabulated},
+      {"Gelu", 20, takes(1), gelu, tabulated},
+      {"HardSigmoid", 6, takes(1), hard_sigmoid, tabulated},
+      {"HardSwish", 14, takes(1), unary<UnaryKind::hard_swish>, tabulated},
+      {"Hardmax", 1, takes(1), hardmax},
+      {"LeakyRelu", 6, takes(1), leaky_relu, tabulated},
+      {"Log", 6, takes(1), unary<UnaryKind::log>, tabulated},
+      {"LogSoftmax", 1, takes(1), log_softmax},
+      {"Mish", 18, takes(1), mish, tabulated},
+      {"Neg", 6, takes(1), unary<UnaryKind::negate>, tabulated},
+      {"Not", 1, takes(1), unary<UnaryKind::bitwise_not>},
+      {"PRelu", 7, takes(2), plain<prelu>},
+      {"Reciprocal", 6, takes(1), unary<UnaryKind::reciprocal>, tabulated},
+      {"Relu", 6, takes(1), plain<relu>, commutes},
+      {"Round", 11, takes(1), unary<UnaryKind::round>, tabulated},
+      {"ScaledTanh", 1, takes(1), scaled_tanh, tabulated},
+      {"Selu", 6, takes(1), selu, tabulated},
+      {"Shrink", 9, takes(1), shrink, tabulated},
+      {"Sigmoid", 6, takes(1), unary<UnaryKind::sigmoid>, tabulated},
+      {"Sign", 9, takes(1), unary<UnaryKind::sign>, tabulated},
+      {"Sin", 7, takes(1), unary<UnaryKind::sin>, tabulated},
+      {"Sinh", 9, takes(1), unary<UnaryKind::sinh>, tabulated},
+      {"Softmax", 1, takes(1), softmax},
+      {"Softplus", 1, takes(1), unary<UnaryKind::softplus>, tabulated},
+      {"Softsign", 1, takes(1), softsign, tabulated},
+      {"Sqrt", 6, takes(1), unary<UnaryKind::sqrt>, tabulated},
+      {"Swish", 24, takes(1), swish, tabulated},
+      {"Tan", 7, takes(1), unary<UnaryKind::tan>, tabulated},
+      {"Tanh", 6, takes(1), unary<UnaryKind::tanh>, tabulated},
+      {"ThresholdedRelu", 1, takes(1), thresholded_relu, tabulated},
+      {"com.microsoft:BiasGelu", 1, takes(2), plain<biased<UnaryKind::gelu>>},
+      {"com.microsoft:FastGelu", 1, takes(1, 2), plain<biased<UnaryKind::gelu_tanh>>},
+      {"com.microsoft:Gelu", 1, takes(1), unary<UnaryKind::gelu>, tabulated},
+      {"com.microsoft:QuickGelu", 1, takes(1), quick_gelu, tabulated},
+  });
+  return operators;
+}
+
+}  // namespace ulna::onnx

@@ -1,0 +1,280 @@
+#include "formats/onnx/operators/attention.hpp"
+
+#include <array>
+#include <cmath>
+
+#include "base/fail.hpp"
+#include "formats/common/axes.hpp"
+#include "formats/onnx/operators.hpp"
+#include "formats/onnx/operators/products.hpp"
+
+namespace ulna::onnx {
+namespace {
+
+float scale_or_default(float scale, int64_t depth) {
+  return scale != 0 ? scale : 1 / std::sqrt(static_cast<float>(depth));
+}
+
+/// Gives each of `count` query heads its own copy of the head [B, G, ...] that it shares.
+Term for_each_query_head(Term shared, int64_t count) {
+  const Shape& shape = shared.shape();
+  check_model(shape[1] > 0 && count % shape[1] == 0, "{} heads can't share {}", count, shape[1]);
+  if (shape[1] == count) return shared;
+  return shared.unsqueeze(2)
+      .broadcast({shape[0], shape[1], count / shape[1], shape[2], shape[3]})
+      .reshape({shape[0], count, shape[2], shape[3]});
+}
+
+Term attend_whole(const Attending& a, float scale) {
+  const bool both = a.key.interleaved && a.value.interleaved;
+  op::Attention op{scale, a.query.interleaved, both, a.query.interleaved};
+  if (a.mask) {
+    op.masked_below = op::Attention::additive_mask_limit;
+    op.zero_masked_rows = true;
+  }
+  return a.query.values.apply(
+      op, {both ? a.key.values : a.key.planar(), both ? a.value.values : a.value.planar(), a.mask});
+}
+
+Scores score_in_steps(const Attending& a, float scale) {
+  const Term keys = for_each_query_head(a.key.planar(), a.query.count());
+  const double root = std::sqrt(std::abs(scale));
+  const Term scaled = project(a.query.planar() * std::copysign(root, scale), keys * root);
+  const Term capped = a.cap > 0 ? (scaled / a.cap).apply(UnaryKind::tanh) * a.cap : scaled;
+  if (!a.mask) return {scaled, capped, capped, capped.apply(op::Softmax{3})};
+
+  const Term masks = a.mask.widen() < op::Attention::additive_mask_limit;
+  const Term masked = masks.select(a.mask, capped + a.mask);
+  const Term sees_nothing =
+      masked.reduce(ReduceKind::maximum, Axes::only(3)).apply(BinaryKind::equal, -HUGE_VAL);
+  return {scaled, capped, masked,
+          sees_nothing.select(masked.scalar(0), masked.apply(op::Softmax{3}))};
+}
+
+/// Sums the values by scores that are already known. They go to the core operator as its mask,
+/// over queries and keys of zeros, since only it can leave masked values out.
+Term attend_by_scores(Attending a, Term scores) {
+  for (Heads* heads : {&a.query, &a.key}) {
+    Shape shape = heads->values.shape();
+    shape[3] = 1;
+    heads->values = scores.filled(shape, 0);
+  }
+  a.mask = scores;
+  return attend_whole(a, 1);
+}
+
+class Attention {
+ public:
+  explicit Attention(NodeReader& node)
+      : query_heads_(node.integer("q_num_heads", 0)),
+        shared_heads_(node.integer("kv_num_heads", 0)),
+        scale_(node.real("scale", 0)),
+        cap_(node.real("softcap", 0)),
+        left_window_(read_window(node, "left_window_size")),
+        right_window_(read_window(node, "right_window_size")),
+        reported_(node.integer("qk_matmul_output_mode", 0)),
+        doubles_(node.type("softmax_precision") == DataType::float64) {
+    check_supported(reported_ >= 0 && reported_ <= 3, "qk_matmul_output_mode = {}", reported_);
+    check_supported(scale_ != 0 || !node.has("scale"), "scale = 0");
+    if (node.flag("is_causal")) right_window_ = 0;
+  }
+
+  Term operator()(const OnnxNode& c) const {
+    Attending a{Heads::of(c.input(0), query_heads_),
+                Heads::of(c.input(1), shared_heads_).after(c.optional(4)),
+                Heads::of(c.input(2), shared_heads_).after(c.optional(5)),
+                {},
+                scale_,
+                cap_};
+    if (c.has_output(1)) c.set_output(1, a.key.planar());
+    if (c.has_output(2)) c.set_output(2, a.value.planar());
+
+    const DataType type = c.input(0).type();
+    for (Heads* heads : {&a.query, &a.key, &a.value}) {
+      heads->values = heads->values.cast(doubles_ ? DataType::float64 : type);
+    }
+    a.mask = mask_unless(visible_keys(c, a), bias(c, a), a);
+    if (!c.has_output(3)) return attend(a).cast(type);
+
+    Scores scores;
+    const Term y = attend(a, &scores);
+    const std::array steps{scores.scaled, scores.capped, scores.masked, scores.normalized};
+    c.set_output(3, steps[reported_].cast(type));
+    return y.cast(type);
+  }
+
+ private:
+  static std::optional<int64_t> read_window(NodeReader& node, std::string_view name) {
+    const int64_t size = node.version() >= 25 ? node.integer(name, -1) : -1;
+    check_model(size >= -1, "its attribute {} can't be {}", quote(name), size);
+    return size >= 0 ? std::optional(size) : std::nullopt;
+  }
+
+  /// Which keys each query may see, by their places alone. Empty if they all see all.
+  Term visible_keys(const OnnxNode& c, const Attending& a) const {
+    const int64_t queries = a.query.length();
+    const int64_t keys = a.key.length();
+    const int64_t past = c.has_input(4) ? c.input(4).extent(2) : 0;
+    const Term lengths = c.has_input(6) ? c.input(6).along(0, 4) : Term();
+    Term visible = lengths ? c.iota(keys) < lengths : Term();
+    const bool limits_right = right_window_ && (lengths || *right_window_ < keys - 1 - past);
+    if (!left_window_ && !limits_right) return visible;
+
+    // In a cache that is kept outside the node, the last query is at the last key in use.
+    const Term start = lengths && !c.has_input(4) ? lengths - c.integer(queries) : c.integer(past);
+    const Term ahead = c.iota(keys) - (start + c.iota(queries).unsqueeze(1));
+    if (left_window_) visible = visible & (c.integer(-*left_window_) <= ahead);
+    if (limits_right) visible = visible & (ahead <= c.integer(*right_window_));
+    return visible;
+  }
+
+  /// The node's own mask, as numbers to add. Empty if it has none.
+  static Term bias(const OnnxNode& c, const Attending& a) {
+    if (!c.has_input(3)) return {};
+    const Term given = c.input(3);
+    const Term numbers = given.type() == DataType::boolean ? mask_unless(given, {}, a)
+                                                           : given.cast(a.query.values.type());
+    const int64_t missing = given.rank() > 0 ? a.key.length() - given.extent(-1) : 0;
+    return missing > 0 ? numbers.pad(-1, 0, missing, -HUGE_VAL) : numbers;
+  }
+
+  int64_t query_heads_;
+  int64_t shared_heads_;
+  float scale_;
+  float cap_;
+  /// How many keys before and after its own place a query may see. None stands for all.
+  std::optional<int64_t> left_window_;
+  std::optional<int64_t> right_window_;
+  int64_t reported_;
+  bool doubles_;
+};
+
+Lower rotary_embedding(NodeReader& node) {
+  const bool adjacent = node.flag("interleaved");
+  const int64_t count = node.integer("num_heads", 0);
+  const int64_t turned = node.integer("rotary_embedding_dim", 0);
+  return [=](const OnnxNode& c) {
+    const Heads heads = Heads::of(c.input(0), count);
+    const int64_t pairs = (turned != 0 ? turned : heads.values.extent(3)) / 2;
+    const auto table = [&](int index) {
+      const Term cache = c.input(index).slice(-1, 0, pairs);
+      return c.has_input(3) ? cache.gather(0, c.input(3)) : cache;
+    };
+    return rotate(heads, table(1), table(2), adjacent).values.reshape(c.input(0).shape());
+  };
+}
+
+/// A recurrence over a state [B, G, D, E] that gathers the products of keys and values.
+class LinearAttention {
+ public:
+  explicit LinearAttention(NodeReader& node)
+      : query_heads_(node.positive("q_num_heads")),
+        shared_heads_(node.positive("kv_num_heads")),
+        scale_(node.real("scale", 0)) {
+    // A hint for parallel implementations.
+    node.ignore("chunk_size");
+    const auto [decays, corrects] =
+        node.choice<std::pair<bool, bool>>("update_rule", {{"gated_delta", {true, true}},
+                                                           {"gated", {true, false}},
+                                                           {"delta", {false, true}},
+                                                           {"linear", {false, false}}});
+    check_model(node.has_input(4) == decays && node.has_input(5) == corrects,
+                "its decay and beta inputs don't suit its update_rule");
+  }
+
+  Term operator()(const OnnxNode& c) const {
+    const auto heads = [&](int index, int64_t count) {
+      return c.has_input(index) ? Heads::of(c.input(index).widen(), count).planar() : Term();
+    };
+    const Term queries = heads(0, query_heads_);
+    const Term keys = heads(1, shared_heads_);
+    const Term values = heads(2, shared_heads_);
+    const Term decays = heads(4, shared_heads_);
+    const Term rates = heads(5, c.has_input(5) ? c.input(5).extent(-1) : 1);
+    Term state =
+        c.has_input(3)
+            ? c.input(3).widen()
+            : keys.filled({keys.extent(0), shared_heads_, keys.extent(3), values.extent(3)}, 0);
+
+    const int64_t steps = queries.extent(2);
+    std::vector<Term> results{
+        queries.filled({queries.extent(0), query_heads_, 0, values.extent(3)}, 0)};
+    for (int64_t time = 0; time < steps; ++time) {
+      const Term key = keys.slice(2, time, 1);
+      Term value = values.slice(2, time, 1);
+      if (decays) state = state * decays.at(2, time).apply(UnaryKind::exp).unsqueeze(3);
+      if (rates) value = rates.slice(2, time, 1) * (value - key.apply(op::MatMul{}, {state}));
+      state = state + key.move_axis(2, 3) * value;
+      results.push_back(queries.slice(2, time, 1)
+                            .apply(op::MatMul{}, {for_each_query_head(state, query_heads_)}));
+    }
+    c.set_output(1, state.cast(c.input(c.has_input(3) ? 3 : 0).type()));
+    const Term y = concat(results, 2) * scale_or_default(scale_, queries.extent(3));
+    return y.move_axis(1, 2)
+        .reshape({y.extent(0), steps, query_heads_ * y.extent(3)})
+        .cast(c.input(0).type());
+  }
+
+ private:
+  int64_t query_heads_;
+  int64_t shared_heads_;
+  float scale_;
+};
+
+}  // namespace
+
+Heads Heads::of(Term x, int64_t count) {
+  if (x.rank() == 4) return {x};
+  lower::require_rank(x.shape(), 3, "a query, key or value");
+  check_model(count > 0 && x.extent(2) % count == 0, "{} can't be split into {} heads", x.shape(),
+              count);
+  return {x.reshape({x.extent(0), x.extent(1), count, x.extent(2) / count}), true};
+}
+
+Term attend(const Attending& a, Scores* scores) {
+  const float scale = scale_or_default(a.scale, a.query.values.extent(3));
+  Term y;
+  if (scores != nullptr || a.cap > 0) {
+    const Scores steps = score_in_steps(a, scale);
+    if (scores != nullptr) *scores = steps;
+    y = attend_by_scores(a, steps.masked);
+  } else {
+    y = attend_whole(a, scale);
+  }
+  return a.query.interleaved ? y.reshape({y.extent(0), y.extent(1), y.shape().elements(2, 4)}) : y;
+}
+
+Term mask_unless(Term allowed, Term bias, const Attending& attending) {
+  const Term like = attending.query.values;
+  return allowed ? allowed.select(bias ? bias : like.scalar(0), like.scalar(-HUGE_VAL)) : bias;
+}
+
+Heads rotate(const Heads& heads, Term cos, Term sin, bool adjacent_pairs) {
+  const Term x = heads.values;
+  const int64_t pairs = cos.extent(-1);
+  for (Term* table : {&cos, &sin}) {
+    lower::require_rank(table->shape(), 3, "the angles for its positions");
+    *table = table->unsqueeze(heads.interleaved ? 2 : 1);
+  }
+  const int64_t step = adjacent_pairs ? 2 : 1;
+  const Term first = x.slice(3, 0, pairs, step);
+  const Term second = x.slice(3, adjacent_pairs ? 1 : pairs, pairs, step);
+  std::vector<Term> parts{first * cos - second * sin, first * sin + second * cos};
+  if (adjacent_pairs) {
+    const Term woven = concat({parts[0].unsqueeze(4), parts[1].unsqueeze(4)}, 4);
+    parts = {woven.reshape({x.extent(0), x.extent(1), x.extent(2), 2 * pairs})};
+  }
+  if (2 * pairs < x.extent(3)) parts.push_back(x.slice(3, 2 * pairs, x.extent(3) - 2 * pairs));
+  return {concat(parts, 3), heads.interleaved};
+}
+
+std::span<const Operator> attention_operators() {
+  static constexpr auto operators = std::to_array<Operator>({
+      {"Attention", 23, takes(3, 7).gives(4), construct<Attention>},
+      {"LinearAttention", 27, takes(3, 6).gives(2), construct<LinearAttention>},
+      {"RotaryEmbedding", 23, takes(3, 4), rotary_embedding},
+  });
+  return operators;
+}
+
+}  // namespace ulna::onnx

@@ -1,0 +1,224 @@
+#include <algorithm>
+#include <array>
+
+#include "base/arithmetic.hpp"
+#include "base/fail.hpp"
+#include "formats/common/movement.hpp"
+#include "formats/common/volumes.hpp"
+#include "formats/onnx/operators.hpp"
+#include "formats/onnx/operators/products.hpp"
+#include "formats/onnx/operators/windows.hpp"
+
+namespace ulna::onnx {
+namespace {
+
+struct Convolution {
+  explicit Convolution(NodeReader& node)
+      : attributes(WindowAttributes::read(node)), groups(node.positive("group", 1)) {}
+
+  op::Conv over(Term x, Term weights) const {
+    return {to_core(attributes.over(x.shape(), spatial_extents(weights.shape()))), groups};
+  }
+
+  WindowAttributes attributes;
+  int64_t groups;
+};
+
+/// Takes and gives channels-first tensors, and adds the node's bias.
+Term convolve(const OnnxNode& c, const Op& op, Term x, Term weights) {
+  const Term bias = c.has_input(2) ? c.weights(2) : Term();
+  const auto apply = [&](const Op& conv, ValueId input, ValueId filter) -> ValueId {
+    return apply_product(conv, {c.term(input), c.term(filter), bias}, c.target());
+  };
+  const ValueId y = lower::convolve_by_planes(c.builder(), op, to_core(x), to_core(weights), apply);
+  return from_core(c.term(y), x.rank());
+}
+
+Lower conv(NodeReader& node) {
+  return [convolution = Convolution(node)](const OnnxNode& c) {
+    const Term x = c.stored(0);
+    const Term weights = c.weights(1);
+    return convolve(c, convolution.over(x, weights), x, weights);
+  };
+}
+
+/// Pads the channels-last `x` with `fill`, in place of the window's own padding.
+Term pad_explicitly(Term x, Window& window, Term fill) {
+  for (Shape* amounts : {&window.pad_before, &window.pad_after}) {
+    amounts->insert(0, 0);
+    amounts->push_back(0);
+  }
+  x = x.with(lower::pad(x.builder(), x, window.pad_before, window.pad_after, fill));
+  window.pad_before = window.pad_after = Shape::filled(window.rank(), 0);
+  return x;
+}
+
+Term convolve_integers(op::Conv op, const Offset& x, const Offset& weights) {
+  const int rank = weights.values.rank();
+  const Term zero_points = weights.zero_point ? weights.zero_point.along(0, rank) : Term();
+  const auto centered = [&] { return Offset{weights.values, zero_points}.centered(); };
+  const Offset filters = weights.absorbed(0);
+  if (filters.zero_point) return x.centered().apply(op, {centered()});
+
+  auto [image, zero_point] = x.absorbed(0);
+  Term bias;
+  if (zero_point) {
+    image = pad_explicitly(image, op.window, zero_point);
+    const Term sums = centered().reduce(ReduceKind::sum, Axes::range(1, rank)).flatten();
+    bias = sums.apply(UnaryKind::negate) * zero_point.cast(DataType::int32);
+  }
+  return image.apply(op, {filters.values, bias}, Encoding{DataType::int32});
+}
+
+Lower conv_integer(NodeReader& node) {
+  return [convolution = Convolution(node)](const OnnxNode& c) {
+    const Term x = c.input(0);
+    const Term weights = c.input(1);
+    const op::Conv op = convolution.over(x, weights);
+    const Term zero_point = c.has_input(2) ? c.input(2).reshape({}) : Term();
+    const Term y =
+        convolve_integers(op, {to_core(x), zero_point}, {to_core(weights), c.optional(3)});
+    return from_core(y, x.rank());
+  };
+}
+
+class ConvTranspose {
+ public:
+  explicit ConvTranspose(NodeReader& node)
+      : convolution_(node), output_padding_(read_measures(node, "output_padding", 0)) {
+    const std::vector<int64_t> shape = node.integers("output_shape");
+    output_shape_ = Shape(shape);
+    check_model(std::ranges::all_of(shape, [](int64_t extent) { return extent >= 0; }),
+                "its output_shape {} has a negative extent", output_shape_);
+  }
+
+  Term operator()(const OnnxNode& c) const {
+    const Term x = c.stored(0);
+    const Term weights = c.weights(1);
+    const op::TransposedConv op{to_core(window(x.shape(), spatial_extents(weights.shape()))),
+                                convolution_.groups};
+    return convolve(c, op, x, outputs_first(weights));
+  }
+
+ private:
+  Window window(const Shape& input, const Shape& kernel) const {
+    const int rank = kernel.rank();
+    lower::require_rank(input, rank + 2, "the input");
+    const std::optional<lower::OddPadding> same = convolution_.attributes.same;
+    const Shape extra = per_axis(output_padding_, rank, 0);
+    // Some exporters include the batch and the channels.
+    const bool whole = output_shape_.rank() == rank + 2;
+    const Shape wanted = per_axis(whole ? spatial_extents(output_shape_) : output_shape_, rank, -1);
+
+    Window window = convolution_.attributes.stated(kernel);
+    for (int axis = 0; axis < rank; ++axis) {
+      if (same || wanted[axis] >= 0) {
+        const int64_t stretched = checked_mul(input[axis + 2], window.stride[axis]);
+        const int64_t full = checked_add(stretched - window.stride[axis], window.reach(axis));
+        const int64_t total = full + extra[axis] - (wanted[axis] >= 0 ? wanted[axis] : stretched);
+        // A result that is larger than the computed one grows at its end.
+        const int64_t half = same == lower::OddPadding::after ? total / 2 : total - total / 2;
+        window.pad_before[axis] = std::max<int64_t>(half, 0);
+        window.pad_after[axis] = total - window.pad_before[axis];
+      }
+      window.pad_after[axis] -= extra[axis];
+    }
+    return window;
+  }
+
+  /// From [C, O / groups, ...] to [O, C / groups, ...].
+  Term outputs_first(Term weights) const {
+    const int64_t groups = convolution_.groups;
+    if (groups == 1) return weights.move_axis(0, 1);
+    Shape shape = weights.shape();
+    check_model(shape[0] % groups == 0, "{} channels can't be split into {} groups", shape[0],
+                groups);
+    if (weights.quantization().per_channel()) weights = real(weights);
+    const Shape grouped{groups, shape[0] / groups, shape[1], shape.elements(2, shape.rank())};
+    shape[0] = groups * grouped[2];
+    shape[1] = grouped[1];
+    return weights.reshape(grouped).move_axis(1, 2).reshape(shape);
+  }
+
+  Convolution convolution_;
+  Shape output_padding_;
+  Shape output_shape_;
+};
+
+Lower causal_conv_with_state(NodeReader& node) {
+  const bool gated =
+      node.choice<bool>("activation", {{"none", false}, {"silu", true}, {"swish", true}});
+  return [gated](const OnnxNode& c) {
+    const Term x = c.input(0);
+    const Term weights = c.input(1);
+    lower::require_rank(x.shape(), 3, "the input");
+    lower::require_rank(weights.shape(), 3, "the weight");
+    const int64_t kept = weights.extent(2) - 1;
+    const Term history = c.has_input(3) ? concat({c.input(3), x}, 2) : x.pad(2, kept, 0);
+    check_model(history.extent(2) == x.extent(2) + kept, "its state should hold {} steps", kept);
+    c.set_output(1, history.slice(2, x.extent(2), kept));
+
+    const op::Conv op{Window::dense({1, kept + 1}), x.extent(1)};
+    const Term bias = c.has_input(2) ? c.input(2).widen() : Term();
+    const Term y = to_core(history.widen()).apply(op, {to_core(weights.widen()), bias});
+    return from_core(gated ? y.apply(UnaryKind::swish) : y, 3).cast(x.type());
+  };
+}
+
+/// Adds each element of each block to its place in the padded image.
+Lower col2im(NodeReader& node) {
+  return [attributes = WindowAttributes::read(node)](const OnnxNode& c) {
+    const Term columns = c.input(0);
+    const Shape image = c.known_shape(1);
+    const Window window = attributes.stated(c.known_shape(2));
+    const int64_t taps = window.size.elements();
+    lower::require_rank(columns.shape(), 3, "the input");
+    check_model(image.rank() == window.rank() && taps > 0 && taps <= columns.extent(1) &&
+                    columns.extent(1) % taps == 0,
+                "{} doesn't hold blocks of {} from an image of {}", columns.shape(), window.size,
+                image);
+    check_supported(image.rank() <= 3, "{} spatial axes are not implemented", image.rank());
+
+    // The places are [taps..., blocks...].
+    const int rank = image.rank();
+    Shape padded;
+    Term places = c.integer(0);
+    for (int axis = 0; axis < rank; ++axis) {
+      padded.push_back(checked_add(image[axis], window.pad_before[axis] + window.pad_after[axis]));
+      const int64_t room = padded[axis] - window.reach(axis);
+      check_model(room >= 0, "blocks of {} don't fit an image of {}", window.size, image);
+      const Term tap = c.iota(window.size[axis]) * c.integer(window.dilation[axis]);
+      const Term block = c.iota(room / window.stride[axis] + 1) * c.integer(window.stride[axis]);
+      places = places * c.integer(padded[axis]) + tap.along(axis, 2 * rank) +
+               block.along(rank + axis, 2 * rank);
+    }
+    const int64_t planes = columns.extent(0) * (columns.extent(1) / taps);
+    const Term elements = columns.widen().reshape({planes, places.elements()}).move_axis(0, 1);
+    Term sums =
+        elements.filled({padded.elements(), planes}, 0)
+            .apply(op::ScatterSlices{ScatterKind::add}, {places.flatten().unsqueeze(1), elements});
+    padded.insert(0, columns.extent(1) / taps);
+    padded.insert(0, columns.extent(0));
+    sums = sums.move_axis(1, 0).reshape(padded);
+    for (int axis = 0; axis < rank; ++axis) {
+      sums = sums.slice(axis + 2, window.pad_before[axis], image[axis]);
+    }
+    return sums.cast(columns.type());
+  };
+}
+
+}  // namespace
+
+std::span<const Operator> convolution_operators() {
+  static constexpr auto operators = std::to_array<Operator>({
+      {"CausalConvWithState", 27, takes(2, 4).gives(2), causal_conv_with_state},
+      Operator{"Col2Im", 18, takes(3), col2im}.except("Up to 3 spatial axes"),
+      Operator{"Conv", 1, takes(2, 3), conv}.except("Up to 3 spatial axes"),
+      Operator{"ConvInteger", 10, takes(2, 4), conv_integer}.except("Up to 3 spatial axes"),
+      Operator{"ConvTranspose", 1, takes(2, 3), construct<ConvTranspose>}.except(
+          "Up to 3 spatial axes"),
+  });
+  return operators;
+}
+
+}  // namespace ulna::onnx

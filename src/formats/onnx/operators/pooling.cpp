@@ -1,0 +1,175 @@
+#include "formats/onnx/operators/pooling.hpp"
+
+#include <array>
+
+#include "base/arithmetic.hpp"
+#include "base/fail.hpp"
+#include "base/tensor_info.hpp"
+#include "formats/onnx/operators.hpp"
+#include "formats/onnx/operators/norms.hpp"
+#include "formats/onnx/operators/windows.hpp"
+
+namespace ulna::onnx {
+namespace {
+
+class Pooling {
+ public:
+  explicit Pooling(NodeReader& node, bool is_contrib = false)
+      : attributes_(WindowAttributes::read(node)),
+        ceil_mode_(node.flag("ceil_mode")),
+        is_contrib_(is_contrib) {
+    check_model(attributes_.size.rank() > 0, "it has no kernel_shape");
+    // With any automatic padding, both modes give the same shape.
+    const std::string_view mode = node.string("auto_pad", "NOTSET");
+    if (mode != "NOTSET" && !mode.empty() && !(is_contrib && mode == "VALID")) ceil_mode_ = false;
+  }
+
+  /// With `counts_padding`, an average divides by the stated padding too, but never by what
+  /// `ceil_mode` adds to it.
+  op::Pool over(Term x, PoolKind kind, bool counts_padding = false) const {
+    Window window = attributes_.over(x.shape(), attributes_.size);
+    const Window stated = to_core(window);
+    if (ceil_mode_) round_up(window, spatial_extents(x.shape()));
+    if (!counts_padding) return {kind, to_core(window)};
+    const Window counted = is_contrib_ ? to_core(window) : stated;
+    return {kind, to_core(window), counted.pad_before, counted.pad_after};
+  }
+
+ private:
+  /// Pads for one more window where some input is left over, if that window starts on the input.
+  static void round_up(Window& window, const Shape& extents) {
+    for (int axis = 0; axis < window.rank(); ++axis) {
+      const int64_t input_end = checked_add(window.pad_before[axis], extents[axis]);
+      const int64_t room = checked_add(input_end, window.pad_after[axis]) - window.reach(axis);
+      const int64_t last_start = -floor_div(-room, window.stride[axis]) * window.stride[axis];
+      const int64_t excess = last_start >= input_end ? window.stride[axis] : 0;
+      window.pad_after[axis] =
+          std::max<int64_t>(window.pad_after[axis] + last_start - excess - room, 0);
+    }
+  }
+
+  WindowAttributes attributes_;
+  bool ceil_mode_;
+  /// As for `read_contrib_average_pool`.
+  bool is_contrib_;
+};
+
+Term pool(Term x, const op::Pool& op, const std::optional<Encoding>& target = {}) {
+  return from_core(to_core(x).apply(op, {}, target), x.rank());
+}
+
+/// From positions within one channel to positions in the whole of `input`.
+Term flat_positions(const OnnxNode& c, Term positions, const Shape& input, bool column_major) {
+  const Shape extents = spatial_extents(input);
+  if (column_major) {
+    const Shape strides = dense_strides(extents);
+    Term transposed;
+    for (int axis = 0; axis < extents.rank(); ++axis) {
+      const Term index = (positions / c.integer(strides[axis]))
+                             .apply(BinaryKind::remainder, c.integer(extents[axis]));
+      transposed = transposed + index * c.integer(extents.elements(0, axis));
+    }
+    positions = transposed;
+  }
+  Shape planes = Shape::filled(input.rank(), 1);
+  planes[0] = input[0];
+  planes[1] = input[1];
+  return positions + (c.iota(planes.elements()) * c.integer(extents.elements())).reshape(planes);
+}
+
+Lower max_pool(NodeReader& node) {
+  const bool column_major = node.flag("storage_order");
+  return [pooling = Pooling(node), column_major](const OnnxNode& c) {
+    const Term x = c.stored(0);
+    if (c.has_output(1)) {
+      const Term positions = pool(x, pooling.over(x, PoolKind::arg_maximum));
+      c.set_output(1, flat_positions(c, positions, x.shape(), column_major));
+    }
+    return pool(x, pooling.over(x, PoolKind::maximum));
+  };
+}
+
+template <bool is_contrib>
+Lower average_pool(NodeReader& node) {
+  const bool counts_padding = node.flag("count_include_pad");
+  return [pooling = Pooling(node, is_contrib), counts_padding](const OnnxNode& c) {
+    const std::optional<Encoding> target = c.target_for(c.weights(0));
+    const Term x = target ? c.weights(0) : c.input(0);
+    return pool(x, pooling.over(x, PoolKind::average, counts_padding), target);
+  };
+}
+
+Lower lp_pool(NodeReader& node) {
+  const auto power = static_cast<double>(node.positive("p", 2));
+  return [pooling = Pooling(node), power](const OnnxNode& c) {
+    const Term x = c.input(0);
+    op::Pool op = pooling.over(x, PoolKind::average);
+    op.counted_before = op.window.pad_before;
+    op.counted_after = op.window.pad_after;
+    const auto taps = static_cast<double>(op.window.size.elements());
+    const Term powers = x.widen().apply(UnaryKind::abs).apply(BinaryKind::power, power);
+    const Term sums = pool(powers, op) * taps;
+    return sums.apply(BinaryKind::power, 1 / power).cast(x.type());
+  };
+}
+
+Axes spatial_axes(Term x) {
+  return Axes::range(2, 2 + spatial_extents(x.shape()).rank());
+}
+
+Term global_max_pool(const OnnxNode& c) {
+  const Term x = c.stored(0);
+  return x.reduce(ReduceKind::maximum, spatial_axes(x));
+}
+
+Term global_average_pool(const OnnxNode& c) {
+  const std::optional<Encoding> target = c.target_for(c.weights(0));
+  const Term x = target ? c.weights(0) : c.input(0);
+  return x.apply(op::Reduce{ReduceKind::mean, spatial_axes(x)}, {}, target);
+}
+
+Lower global_lp_pool(NodeReader& node) {
+  return [order = node.positive("p", 2)](const OnnxNode& c) {
+    const Term x = c.input(0);
+    return norm(x.widen(), spatial_axes(x), order).cast(x.type());
+  };
+}
+
+Lower max_unpool(NodeReader& node) {
+  return [attributes = WindowAttributes::read(node)](const OnnxNode& c) {
+    const Term x = c.input(0);
+    const Window window = attributes.over(x.shape(), attributes.size);
+    Shape shape = x.shape();
+    for (int axis = 0; axis < window.rank(); ++axis) {
+      const int64_t margin = window.reach(axis) - window.pad_before[axis] - window.pad_after[axis];
+      shape[axis + 2] = checked_add(checked_mul(shape[axis + 2] - 1, window.stride[axis]), margin);
+    }
+    if (c.has_input(2)) shape = c.known_shape(2);
+    lower::require_rank(shape, x.rank(), "output_shape");
+    return x.filled({shape.elements()}, 0)
+        .apply(op::ScatterElements{}, {c.input(1).flatten(), x.flatten()})
+        .reshape(shape);
+  };
+}
+
+}  // namespace
+
+Lower read_contrib_average_pool(NodeReader& node) {
+  return average_pool<true>(node);
+}
+
+std::span<const Operator> pooling_operators() {
+  static constexpr auto operators = std::to_array<Operator>({
+      Operator{"AveragePool", 1, takes(1), average_pool<false>}.except("Up to 3 spatial axes"),
+      {"GlobalAveragePool", 1, takes(1), plain<global_average_pool>},
+      {"GlobalLpPool", 2, takes(1), global_lp_pool},
+      {"GlobalMaxPool", 1, takes(1), plain<global_max_pool>, Quantized::commutes},
+      Operator{"LpPool", 2, takes(1), lp_pool}.except("Up to 3 spatial axes"),
+      Operator{"MaxPool", 1, takes(1).gives(2), max_pool, Quantized::commutes}.except(
+          "Up to 3 spatial axes"),
+      Operator{"MaxUnpool", 9, takes(2, 3), max_unpool}.except("Up to 3 spatial axes"),
+  });
+  return operators;
+}
+
+}  // namespace ulna::onnx

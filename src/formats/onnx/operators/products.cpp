@@ -1,0 +1,166 @@
+#include "formats/onnx/operators/products.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "base/data_type.hpp"
+#include "base/fail.hpp"
+#include "base/function_ref.hpp"
+#include "formats/common/axes.hpp"
+#include "formats/onnx/operators.hpp"
+#include "formats/onnx/operators/integer_product.hpp"
+
+namespace ulna::onnx {
+namespace {
+
+Term apply_product_of_vectors(Term a, Term b, FunctionRef<Term(Term, Term)> multiply) {
+  check_model(a.rank() > 0 && b.rank() > 0, "it can't multiply a scalar");
+  Term result = multiply(a.rank() == 1 ? a.unsqueeze(0) : a, b.rank() == 1 ? b.unsqueeze(1) : b);
+  if (a.rank() == 1) result = result.squeeze(-2);
+  return b.rank() == 1 ? result.squeeze(-1) : result;
+}
+
+Term mat_mul(const OnnxNode& c) {
+  return multiply_matrices({c.stored(0), c.weights(1)}, c.target());
+}
+
+struct Gemm {
+  float alpha;
+  float beta;
+  bool transposed_a;
+  bool transposed_b;
+
+  Term operator()(const OnnxNode& c) const {
+    Product product{c.stored(0), c.weights(1), {}, transposed_b ? 0 : 1};
+    lower::require_rank(product.input.shape(), 2, "A");
+    lower::require_rank(product.weights.shape(), 2, "B");
+    if (transposed_a) product.input = product.input.transpose({1, 0});
+    const op::MatMul op{transposed_b};
+
+    const Term addend = c.has_input(2) && beta != 0 ? c.weights(2) : Term();
+    const Shape row{product.weights.extent(product.channel_axis)};
+    const bool is_bias = addend && beta == 1 && addend.elements() == row[0] &&
+                         addend.shape().back() == row[0] && addend.rank() <= 2;
+    if (alpha == 1 && (!addend || is_bias)) {
+      if (addend) product.bias = addend.reshape(row);
+      return apply_product(op, product, c.target());
+    }
+    const Term result = apply_product(op, product, {});
+    check_supported(
+        is_float(result.type()) || (alpha == std::trunc(alpha) && beta == std::trunc(beta)),
+        "fractional factors on integers are not implemented");
+    return result * alpha + (addend ? real(addend).broadcast(result.shape()) * beta : Term());
+  }
+};
+
+Lower gemm(NodeReader& node) {
+  return Gemm{node.real("alpha", 1), node.real("beta", 1), node.flag("transA"),
+              node.flag("transB")};
+}
+
+Lower fused_mat_mul(NodeReader& node) {
+  const float alpha = node.real("alpha", 1);
+  const std::array transposed{node.flag("transA"), node.flag("transB")};
+  const std::array batch_last{node.flag("transBatchA"), node.flag("transBatchB")};
+  return [=](const OnnxNode& c) {
+    const auto operand = [&](int index) {
+      Term x = c.input(index);
+      if (batch_last[index]) x = x.move_axis(0, -2);
+      return transposed[index] && x.rank() > 1 ? x.move_axis(-1, -2) : x;
+    };
+    return multiply_matrices({operand(0), operand(1)}) * alpha;
+  };
+}
+
+Term mat_mul_integer(const OnnxNode& c) {
+  return multiply_integers({c.input(0), c.optional(2)}, {c.input(1), c.optional(3)});
+}
+
+Term multiply_integer_matrices(Offset a, Offset b) {
+  // A list of zero points has one for each row of A, and for each column of B.
+  if (a.zero_point && a.zero_point.rank() == 1) a.zero_point = a.zero_point.unsqueeze(1);
+  const Offset rows = a.zero_point && a.zero_point.elements() == 1 ? a.absorbed(0) : a;
+  const bool list = b.zero_point && b.zero_point.rank() <= 1;
+  const Offset columns = list ? b.absorbed(b.values.rank() - 1) : b;
+
+  // (A - a)(B - b) = AB - a sum(B - b) - sum(A) b. The second term is usually just a bias.
+  Term shift;
+  if (rows.zero_point) {
+    const bool symmetric = !columns.zero_point && !columns.values.quantization();
+    const Term sums = (symmetric ? columns : b).centered().sum(-2);
+    shift = rows.zero_point.cast(DataType::int32) * sums.apply(UnaryKind::negate);
+  }
+  const Shape bias_shape{b.values.extent(-1)};
+  const bool is_bias = shift && shift.shape() == Shape{1, bias_shape[0]};
+  const Term bias = is_bias ? shift.reshape(bias_shape) : Term();
+  Term result = rows.values.apply(op::MatMul{}, {columns.values, bias}, Encoding{DataType::int32});
+  if (!is_bias) result = result + shift;
+  if (!columns.zero_point) return result;
+  const Offset multiplied = rows.zero_point ? Offset{a.values} : a;
+  return result - multiplied.centered().sum(-1) * columns.zero_point.cast(DataType::int32);
+}
+
+}  // namespace
+
+Term apply_product(const Op& op, const Product& product, const std::optional<Encoding>& target) {
+  if (has_integer_form(product)) return apply_integer_product(op, product, target);
+  const Term bias = product.bias ? real(product.bias) : Term();
+  return real(product.input).apply(op, {real(product.weights), bias});
+}
+
+Term multiply_matrices(const Product& product, const std::optional<Encoding>& target) {
+  return apply_product_of_vectors(product.input, product.weights, [&](Term a, Term b) {
+    return apply_product(op::MatMul{}, {a, b, product.bias, b.rank() - 1}, target);
+  });
+}
+
+Offset Offset::absorbed(int axis) const {
+  if (!zero_point || !zero_point.is_constant()) return *this;
+  const std::vector<int64_t> stored = values.builder().read_integers(zero_point);
+  check_model(!stored.empty(), "its zero point is empty");
+  if (std::ranges::equal(stored.begin() + 1, stored.end(), stored.begin(), stored.end() - 1)) {
+    return {stored[0] == 0 ? values : values.relabel({1, static_cast<int32_t>(stored[0])})};
+  }
+  return {values.relabel({std::vector(stored.size(), 1.0F), {stored.begin(), stored.end()}, axis})};
+}
+
+Term Offset::centered() const {
+  const Term wide = values.cast(DataType::int32);
+  return zero_point ? wide - zero_point.cast(DataType::int32) : wide;
+}
+
+Term multiply_integers(const Offset& a, const Offset& b) {
+  return apply_product_of_vectors(a.values, b.values, [&](Term left, Term right) {
+    return multiply_integer_matrices({left, a.zero_point}, {right, b.zero_point});
+  });
+}
+
+Term multiply_integers_to_floats(const Offset& a, const Offset& b) {
+  constexpr int64_t longest_int32_sum = INT32_MAX / (255 * 255);
+  const int64_t depth = a.values.shape().back();
+  const int rows = std::max(b.values.rank() - 2, 0);
+  if (depth <= longest_int32_sum) return multiply_integers(a, b).cast(DataType::float32);
+  check_model(b.values.extent(rows) == depth, "can't multiply {} by {}", a.values.shape(),
+              b.values.shape());
+  Term sums;
+  for (int64_t first = 0; first < depth; first += longest_int32_sum) {
+    const int64_t count = std::min(longest_int32_sum, depth - first);
+    const Term part = multiply_integers({a.values.slice(-1, first, count), a.zero_point},
+                                        {b.values.slice(rows, first, count), b.zero_point});
+    sums = sums + part.cast(DataType::int64);
+  }
+  return sums.cast(DataType::float32);
+}
+
+std::span<const Operator> product_operators() {
+  static constexpr auto operators = std::to_array<Operator>({
+      {"Gemm", 7, takes(2, 3), gemm},
+      {"MatMul", 1, takes(2), plain<mat_mul>},
+      {"MatMulInteger", 10, takes(2, 4), plain<mat_mul_integer>},
+      {"com.microsoft:FusedMatMul", 1, takes(2), fused_mat_mul},
+  });
+  return operators;
+}
+
+}  // namespace ulna::onnx

@@ -1,0 +1,361 @@
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numeric>
+
+#include <ulna/backend/context.hpp>
+
+#include "base/arithmetic.hpp"
+#include "base/data_type.hpp"
+#include "base/fail.hpp"
+#include "formats/onnx/operators.hpp"
+
+namespace ulna::onnx {
+namespace {
+
+/// Keeps the products of extents and scales far inside an int64.
+constexpr int64_t max_extent = int64_t{1} << 24;
+
+enum class Filter : uint8_t { nearest, linear, cubic };
+enum class Tie : uint8_t { round_down, round_up, floor, ceil, by_direction };
+enum class Coordinates : uint8_t {
+  half_pixel,
+  half_pixel_symmetric,
+  pytorch_half_pixel,
+  tf_half_pixel,
+  align_corners,
+  asymmetric,
+  crop,
+};
+enum class Aspect : uint8_t { stretch, not_larger, not_smaller };
+
+struct Ratio {
+  int64_t over = 1;
+  int64_t under = 1;
+
+  double value() const { return static_cast<double>(over) / static_cast<double>(under); }
+};
+
+/// The simplest fraction that rounds to `scale`. A third, say, then puts ties where its author
+/// meant them, which the nearest float does not.
+Ratio simplest_ratio(float scale) {
+  Ratio before{0, 1};
+  Ratio current{1, 0};
+  for (double rest = scale;; rest = 1 / (rest - std::floor(rest))) {
+    const auto whole = static_cast<int64_t>(rest);
+    before = std::exchange(
+        current, {whole * current.over + before.over, whole * current.under + before.under});
+    if (static_cast<float>(current.value()) == scale) return current;
+  }
+}
+
+/// What happens along one axis.
+struct Stretching {
+  int64_t from = 0;
+  int64_t to = 0;
+  Ratio scale{};
+  /// The part of the input to read, as fractions of it.
+  double crop_start = 0;
+  double crop_end = 1;
+};
+
+/// Each result is the sum of `width` elements of the input, weighted.
+struct Taps {
+  int64_t width = 1;
+  std::vector<int64_t> indices{};
+  std::vector<double> weights{};
+};
+
+class Resize {
+ public:
+  explicit Resize(NodeReader& node)
+      : filter_(node.choice<Filter>("mode", {{"nearest", Filter::nearest},
+                                             {"linear", Filter::linear},
+                                             {"bilinear", Filter::linear},
+                                             {"cubic", Filter::cubic}})) {
+    if (node.op_type() == "Resize" && node.version() >= 11) {
+      read_modern_attributes(node);
+      return;
+    }
+    node.limit_inputs(2);
+    scales_input_ = 1;
+    if (node.version() < 9) scales_ = node.reals("scales");
+  }
+
+  Term operator()(const OnnxNode& c) const {
+    Term x = filter_ == Filter::nearest ? c.stored(0) : c.stored_as_target(0);
+    const std::vector<Stretching> plan = plan_axes(c, x);
+    std::vector<int> changed;
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      if (changes(plan[axis])) changed.push_back(axis);
+    }
+    if (changed.empty()) return x;
+    if (const Term image = resize_image(x, plan, changed)) return image;
+
+    if (filter_ != Filter::nearest || coordinates_ == Coordinates::crop) x = real(x);
+    const DataType type = x.type();
+    const bool rounds = filter_ != Filter::nearest && !is_float(type);
+    x = rounds ? x.cast(DataType::float64) : x.widen();
+    for (const int axis : changed) x = resample(c, x, axis, plan[axis]);
+    for (const int axis : changed) x = extrapolate(c, x, axis, plan[axis]);
+    if (x.type() == type) return x;
+    return (rounds ? x.apply(UnaryKind::round) : x).cast(type);
+  }
+
+ private:
+  void read_modern_attributes(NodeReader& node) {
+    using enum Coordinates;
+    coordinates_ = node.choice<Coordinates>("coordinate_transformation_mode",
+                                            {{"half_pixel", half_pixel},
+                                             {"half_pixel_symmetric", half_pixel_symmetric},
+                                             {"pytorch_half_pixel", pytorch_half_pixel},
+                                             {"tf_half_pixel_for_nn", tf_half_pixel},
+                                             {"align_corners", align_corners},
+                                             {"asymmetric", asymmetric},
+                                             {"tf_crop_and_resize", crop}});
+    tie_ = node.choice<Tie>("nearest_mode", {{"round_prefer_floor", Tie::round_down},
+                                             {"round_prefer_ceil", Tie::round_up},
+                                             {"floor", Tie::floor},
+                                             {"ceil", Tie::ceil}});
+    aspect_ =
+        node.choice<Aspect>("keep_aspect_ratio_policy", {{"stretch", Aspect::stretch},
+                                                         {"not_larger", Aspect::not_larger},
+                                                         {"not_smaller", Aspect::not_smaller}});
+    axes_ = node.integers("axes");
+    antialias_ = node.flag("antialias") && filter_ != Filter::nearest;
+    exclude_outside_ = node.flag("exclude_outside");
+    cubic_coefficient_ = node.real("cubic_coeff_a", -0.75F);
+    extrapolation_ = node.real("extrapolation_value", 0);
+  }
+
+  // ---- Extents ----
+
+  std::vector<Stretching> plan_axes(const OnnxNode& c, Term x) const {
+    std::vector<Stretching> plan;
+    for (const int64_t extent : x.shape()) plan.push_back({extent, extent});
+    std::vector<Stretching*> listed;
+    listed.reserve(plan.size());
+    for (const int64_t axis : axes_) listed.push_back(&plan[x.axis(axis)]);
+    for (size_t i = 0; axes_.empty() && i < plan.size(); ++i) listed.push_back(&plan[i]);
+
+    if (c.has_input(3) && c.input(3).elements() > 0) {
+      apply_sizes(c.known_shape(3), listed);
+    } else {
+      apply_scales(scales_.empty() ? c.known_reals(scales_input_) : scales_, listed);
+    }
+    if (coordinates_ == Coordinates::crop) apply_crop(c.known_reals(1), listed);
+    for (const Stretching& axis : plan) {
+      check_model(axis.from > 0 || axis.to == 0, "it can't resize an empty axis");
+      check_supported(!changes(axis) || std::max(axis.from, axis.to) <= max_extent,
+                      "it can't resize {} elements to {}; the limit is {}", axis.from, axis.to,
+                      max_extent);
+    }
+    return plan;
+  }
+
+  static void apply_scales(std::span<const double> scales, std::span<Stretching* const> axes) {
+    check_model(scales.size() == axes.size(), "it has {} scales for {} axes", scales.size(),
+                axes.size());
+    for (size_t i = 0; i < axes.size(); ++i) {
+      const auto scale = static_cast<float>(scales[i]);
+      if (scale == 1) continue;
+      const float extent = scale * static_cast<float>(axes[i]->from);
+      check_model(scale >= 1.0F / max_extent && std::max(scale, extent) <= max_extent,
+                  "it can't scale {} elements by {}", axes[i]->from, scale);
+      axes[i]->scale = simplest_ratio(scale);
+      axes[i]->to = static_cast<int64_t>(extent);
+    }
+  }
+
+  void apply_sizes(const Shape& sizes, std::span<Stretching* const> axes) const {
+    check_model(sizes.rank() == std::ssize(axes), "it has {} sizes for {} axes", sizes.rank(),
+                axes.size());
+    for (int i = 0; i < sizes.rank(); ++i) {
+      axes[i]->to = sizes[i];
+      if (axes[i]->from > 0 && sizes[i] > 0) axes[i]->scale = {sizes[i], axes[i]->from};
+    }
+    if (aspect_ == Aspect::stretch) return;
+    const auto [least, most] =
+        std::ranges::minmax(axes, {}, [](const Stretching* axis) { return axis->scale.value(); });
+    const Ratio common = (aspect_ == Aspect::not_larger ? least : most)->scale;
+    for (Stretching* axis : axes) {
+      axis->scale = common;
+      const int64_t doubled = checked_mul(checked_mul(axis->from, common.over), 2);
+      axis->to = checked_add(doubled, common.under) / (2 * common.under);
+    }
+  }
+
+  static void apply_crop(std::span<const double> region, std::span<Stretching* const> axes) {
+    const bool finite =
+        std::ranges::all_of(region, [](double edge) { return std::isfinite(edge); });
+    check_model(finite && region.size() == 2 * axes.size(), "its roi should have {} finite numbers",
+                2 * axes.size());
+    for (size_t i = 0; i < axes.size(); ++i) {
+      axes[i]->crop_start = region[i];
+      axes[i]->crop_end = region[axes.size() + i];
+    }
+  }
+
+  static bool changes(const Stretching& axis) {
+    return axis.from != axis.to || axis.scale.over != axis.scale.under || axis.crop_start != 0 ||
+           axis.crop_end != 1;
+  }
+
+  // ---- Positions ----
+
+  /// Where the results lie in the input, for any coordinates but those of a crop.
+  Sampling positions(const Stretching& axis) const {
+    const auto [over, under] = axis.scale;
+    if (!changes(axis)) return {axis.to};
+    switch (coordinates_) {
+      case Coordinates::asymmetric: return {axis.to, under, 0, over};
+      case Coordinates::tf_half_pixel: return {axis.to, 2 * under, under, 2 * over};
+      case Coordinates::half_pixel_symmetric:
+        return {axis.to, 2 * under, (axis.from - 1) * over + (1 - axis.to) * under, 2 * over};
+      case Coordinates::align_corners:
+        if (axis.to <= 1) return {axis.to, 0};
+        return {axis.to, axis.from - 1, 0, axis.to - 1};
+      default:
+        if (coordinates_ == Coordinates::pytorch_half_pixel && axis.to <= 1) return {axis.to, 0};
+        return {axis.to, 2 * under, under - over, 2 * over};
+    }
+  }
+
+  /// The same in lowest terms, and for `nearest` moved so that each floor is the element to read.
+  Sampling sampling(const Stretching& axis) const {
+    Sampling s = positions(axis);
+    if (filter_ == Filter::nearest) {
+      s = {s.size, 2 * s.step, 2 * s.offset, 2 * s.denominator};
+      const Tie tie = tie_for(axis);
+      if (tie == Tie::ceil) s.offset += s.denominator - 1;
+      if (tie == Tie::round_up) s.offset += s.denominator / 2;
+      if (tie == Tie::round_down) s.offset += s.denominator / 2 - 1;
+      // Less than one common unit of the step and the denominator never changes a floor.
+      const int64_t unit = std::gcd(s.step, s.denominator);
+      s.offset = floor_div(s.offset, unit) * unit;
+    }
+    const int64_t common = std::gcd(std::gcd(s.step, s.offset), s.denominator);
+    return {s.size, s.step / common, s.offset / common, s.denominator / common};
+  }
+
+  Tie tie_for(const Stretching& axis) const {
+    if (tie_ != Tie::by_direction) return tie_;
+    return axis.scale.over < axis.scale.under ? Tie::ceil : Tie::floor;
+  }
+
+  /// For `nearest`, a position whose floor is the element to read.
+  double position(const Stretching& axis, int64_t index) const {
+    if (coordinates_ != Coordinates::crop) {
+      const Sampling s = sampling(axis);
+      return Ratio{checked_add(checked_mul(index, s.step), s.offset), s.denominator}.value();
+    }
+    const double place = crop_position(axis, index);
+    if (filter_ != Filter::nearest || tie_ == Tie::floor) return place;
+    if (tie_ == Tie::round_up) return place + 0.5;
+    return std::ceil(tie_ == Tie::ceil ? place : place - 0.5);
+  }
+
+  static double crop_position(const Stretching& axis, int64_t index) {
+    const auto last = static_cast<double>(axis.from - 1);
+    const double span = (axis.crop_end - axis.crop_start) * last;
+    const auto steps = static_cast<double>(axis.to - 1);
+    return axis.crop_start * last +
+           (axis.to > 1 ? static_cast<double>(index) * span / steps : span / 2);
+  }
+
+  // ---- Lowering ----
+
+  /// The core's resize, where it serves: an image whose rows and columns are all that changes.
+  Term resize_image(Term x, std::span<const Stretching> plan, std::span<const int> changed) const {
+    const bool blurs =
+        antialias_ && std::ranges::any_of(plan, [](auto& a) { return a.scale.value() < 1; });
+    const bool suits = filter_ == Filter::nearest ||
+                       (filter_ == Filter::linear && (is_float(x.type()) || is_8_bit(x.type())));
+    if (x.rank() != 4 || !suits || blurs || coordinates_ == Coordinates::crop) return {};
+    const ResizeKind kind = filter_ == Filter::nearest ? ResizeKind::nearest : ResizeKind::linear;
+    if (changed.front() >= 2) {
+      const op::Resize op{kind, sampling(plan[2]), sampling(plan[3])};
+      return x.move_axis(1, -1).apply(op).move_axis(-1, 1);
+    }
+    if (changed.front() < 1 || changed.back() > 2) return {};
+    return x.apply(op::Resize{kind, sampling(plan[1]), sampling(plan[2])});
+  }
+
+  double weight_at(double distance) const {
+    if (filter_ == Filter::linear) return std::max(1 - distance, 0.0);
+    const double a = cubic_coefficient_;
+    if (distance <= 1) return ((a + 2) * distance - (a + 3)) * distance * distance + 1;
+    return distance < 2 ? a * (((distance - 5) * distance + 8) * distance - 4) : 0;
+  }
+
+  Taps taps_of(const Context& context, const Stretching& axis) const {
+    const double squeeze = antialias_ ? std::min(axis.scale.value(), 1.0) : 1;
+    const auto reach =
+        static_cast<int64_t>(std::ceil((filter_ == Filter::cubic ? 2 : 1) / squeeze));
+    Taps taps{filter_ == Filter::nearest ? 1 : 2 * reach};
+    context.require_room(axis.to, taps.width * 6 * sizeof(double));
+    for (int64_t i = 0; i < axis.to; ++i) {
+      const double place = std::clamp<double>(position(axis, i), -max_extent, 2 * max_extent);
+      const int64_t first = static_cast<int64_t>(std::floor(place)) - (taps.width - 1) / 2;
+      for (int64_t index = first; index < first + taps.width; ++index) {
+        taps.indices.push_back(std::clamp<int64_t>(index, 0, axis.from - 1));
+        const bool excluded = exclude_outside_ && taps.indices.back() != index;
+        const double distance = std::abs(static_cast<double>(index) - place) * squeeze;
+        taps.weights.push_back(excluded ? 0 : weight_at(distance));
+      }
+      const std::span<double> weights = std::span(taps.weights).last(taps.width);
+      const double sum = std::accumulate(weights.begin(), weights.end(), 0.0);
+      for (double& weight : weights) weight = sum == 0 ? 0 : weight / sum;
+    }
+    return taps;
+  }
+
+  Term resample(const OnnxNode& c, Term x, int axis, const Stretching& stretching) const {
+    const Taps taps = taps_of(x.builder().context(), stretching);
+    const Term picked = x.gather(axis, c.integers(taps.indices));
+    if (filter_ == Filter::nearest) return picked;
+    Shape shape = x.shape();
+    shape[axis] = stretching.to;
+    const Shape split{shape.elements(0, axis), stretching.to, taps.width,
+                      shape.elements(axis + 1, shape.rank())};
+    const Term weights = x.constant({stretching.to, taps.width, 1}, taps.weights);
+    return (picked.reshape(split) * weights).sum(2).reshape(shape);
+  }
+
+  /// Fills what a crop takes from outside the input.
+  Term extrapolate(const OnnxNode& c, Term x, int axis, const Stretching& stretching) const {
+    if (coordinates_ != Coordinates::crop) return x;
+    std::vector<int64_t> inside = c.builder().context().workspace<int64_t>(stretching.to);
+    for (int64_t i = 0; i < stretching.to; ++i) {
+      const double place = crop_position(stretching, i);
+      inside[i] = place >= 0 && place <= static_cast<double>(stretching.from - 1) ? 1 : 0;
+    }
+    const Term mask = c.integers(inside).cast(DataType::boolean).along(axis, x.rank());
+    return mask.select(x, x.scalar(extrapolation_));
+  }
+
+  // The defaults are those of Upsample, and of Resize in opset 10.
+  Filter filter_;
+  Coordinates coordinates_ = Coordinates::asymmetric;
+  Tie tie_ = Tie::by_direction;
+  Aspect aspect_ = Aspect::stretch;
+  std::vector<int64_t> axes_;
+  std::vector<double> scales_;
+  int scales_input_ = 2;
+  bool antialias_ = false;
+  bool exclude_outside_ = false;
+  float cubic_coefficient_ = -0.75F;
+  float extrapolation_ = 0;
+};
+
+}  // namespace
+
+std::span<const Operator> resize_operators() {
+  static constexpr auto operators = std::to_array<Operator>({
+      {"Resize", 10, takes(1, 4), construct<Resize>},
+      {"Upsample", 7, takes(1, 2), construct<Resize>},
+  });
+  return operators;
+}
+
+}  // namespace ulna::onnx

@@ -1,0 +1,91 @@
+#include "formats/onnx/operators/windows.hpp"
+
+#include "base/fail.hpp"
+
+namespace ulna::onnx {
+namespace {
+
+Shape measures(std::string_view name, std::span<const int64_t> values, int64_t least) {
+  check_supported(values.size() <= 3, "{} spatial axes", values.size());
+  for (const int64_t value : values) {
+    check_model(value >= least && value <= INT32_MAX, "its attribute {} can't hold {}", quote(name),
+                value);
+  }
+  return Shape(values);
+}
+
+}  // namespace
+
+Shape read_measures(NodeReader& node, std::string_view name, int64_t least) {
+  return measures(name, node.integers(name), least);
+}
+
+WindowAttributes WindowAttributes::read(NodeReader& node) {
+  WindowAttributes window{read_measures(node, "kernel_shape", 1), read_measures(node, "strides", 1),
+                          read_measures(node, "dilations", 1)};
+  const std::vector<int64_t> pads = node.integers("pads");
+  check_model(pads.size() % 2 == 0, "it has {} pads, but needs two for each axis", pads.size());
+
+  const std::string_view mode = node.string("auto_pad", "NOTSET");
+  if (mode == "NOTSET" || mode.empty()) {
+    window.pad_before = measures("pads", std::span(pads).first(pads.size() / 2), -INT32_MAX);
+    window.pad_after = measures("pads", std::span(pads).last(pads.size() / 2), -INT32_MAX);
+  } else if (mode == "SAME_UPPER") {
+    window.same = lower::OddPadding::after;
+  } else if (mode == "SAME_LOWER") {
+    window.same = lower::OddPadding::before;
+  } else if (mode != "VALID") {
+    node.refuse_value("auto_pad", mode);
+  }
+  return window;
+}
+
+Window WindowAttributes::stated(const Shape& kernel) const {
+  check_model(size.rank() == 0 || size == kernel, "its kernel_shape is {}, but its weights' is {}",
+              size, kernel);
+  const int rank = kernel.rank();
+  return {kernel, per_axis(stride, rank, 1), per_axis(dilation, rank, 1),
+          per_axis(pad_before, rank, 0), per_axis(pad_after, rank, 0)};
+}
+
+Window WindowAttributes::over(const Shape& input, const Shape& kernel) const {
+  lower::require_rank(input, kernel.rank() + 2, "the input");
+  Window window = stated(kernel);
+  if (same) {
+    Shape channels_last = input;
+    channels_last.erase(1);
+    channels_last.push_back(input[1]);
+    lower::pad_to_same(window, channels_last, *same);
+  }
+  return window;
+}
+
+Shape per_axis(const Shape& list, int rank, int64_t fill) {
+  if (list.rank() == 0) return Shape::filled(rank, fill);
+  check_model(list.rank() == rank, "{} should have one entry for each of {} spatial axes", list,
+              rank);
+  return list;
+}
+
+Shape spatial_extents(const Shape& shape) {
+  check_model(shape.rank() >= 3, "shape {} has no spatial axis", shape);
+  return Shape(std::span(shape.begin() + 2, shape.end()));
+}
+
+Term to_core(Term image) {
+  return (image.rank() == 3 ? image.unsqueeze(2) : image).move_axis(1, -1);
+}
+
+Window to_core(Window window) {
+  if (window.rank() != 1) return window;
+  for (Shape* list : {&window.size, &window.stride, &window.dilation}) list->insert(0, 1);
+  for (Shape* list : {&window.pad_before, &window.pad_after}) list->insert(0, 0);
+  return window;
+}
+
+Term from_core(Term image, int rank) {
+  image = image.move_axis(-1, 1);
+  return rank == 3 ? image.squeeze(2) : image;
+}
+
+}  // namespace ulna::onnx

@@ -1,0 +1,49 @@
+#include "memory/allocation.hpp"
+
+#include <algorithm>
+
+#include <ulna/backend/memory.hpp>
+
+#include "base/fail.hpp"
+#include "os/pages.hpp"
+
+namespace ulna {
+
+Tensor uninitialised_tensor(const Context& context, TensorInfo info) {
+  const size_t size = info.bytes();
+  context.require_room(size);
+  std::shared_ptr<std::byte> memory = allocate_bytes(size);
+  const std::span<std::byte> bytes(memory.get(), size);
+  return Tensor::borrow(std::move(info), bytes, std::move(memory));
+}
+
+Tensor zeroed_tensor(const Context& context, TensorInfo info) {
+  Tensor tensor = uninitialised_tensor(context, std::move(info));
+  std::ranges::fill(tensor.mutable_bytes(), std::byte{0});
+  return tensor;
+}
+
+Tensor copy_of(const Context& context, const Tensor& tensor) {
+  Tensor copy = uninitialised_tensor(context, tensor.info());
+  std::ranges::copy(tensor.bytes(), copy.mutable_bytes().data());
+  return copy;
+}
+
+Tensor::Tensor(TensorInfo info) : Tensor(zeroed_tensor(Context(), std::move(info))) {}
+
+Tensor Tensor::clone() const {
+  return copy_of(Context(), *this);
+}
+
+std::shared_ptr<void> allocate_or_fail(const Context& context, Allocator& allocator, size_t bytes,
+                                       size_t alignment) {
+  context.require_room(bytes);
+  std::shared_ptr<void> memory = allocator.allocate(std::max<size_t>(bytes, 1), alignment);
+  if (!memory) {
+    fail(ErrorKind::out_of_memory,
+         "the allocator has no room for {} bytes; use smaller inputs or free some memory", bytes);
+  }
+  return memory;
+}
+
+}  // namespace ulna

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <array>
+#include <span>
+
+namespace ulna::op {
+
+struct Definition;
+/// The operators that one file defines.
+using Family = std::span<const Definition>;
+
+Family products_family();
+Family pooling_family();
+Family resampling_family();
+Family normalization_family();
+Family attention_family();
+Family recurrent_family();
+Family elementwise_family();
+Family quantization_family();
+Family reductions_family();
+Family fourier_family();
+Family movement_family();
+Family indexing_family();
+Family detection_family();
+Family opaque_family();
+
+inline constexpr std::array families{products_family,      pooling_family,      resampling_family,
+                                     normalization_family, attention_family,    recurrent_family,
+                                     elementwise_family,   quantization_family, reductions_family,
+                                     fourier_family,       movement_family,     indexing_family,
+                                     detection_family,     opaque_family};
+
+}  // namespace ulna::op

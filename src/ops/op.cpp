@@ -1,0 +1,179 @@
+#include "ops/op.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "base/arithmetic.hpp"
+#include "base/limits.hpp"
+#include "base/tensor_info.hpp"
+#include "ops/definition.hpp"
+#include "ops/fields.hpp"
+
+namespace ulna {
+namespace {
+
+const op::Definition* find_definition(std::string_view kind) {
+  for (const auto family : op::families) {
+    for (const op::Definition& definition : family()) {
+      if (definition.name == kind) return &definition;
+    }
+  }
+  return nullptr;
+}
+
+const op::Definition& listed_definition(std::string_view kind) {
+  const op::Definition* definition = find_definition(kind);
+  if (definition == nullptr) fail(ErrorKind::internal, "no family lists the operator {}", kind);
+  return *definition;
+}
+
+void for_each_field(const op::Definition& definition, void* op,
+                    FunctionRef<void(const op::Field&)> visit) {
+  if (definition.fields != nullptr) definition.fields(op, {visit});
+}
+
+}  // namespace
+
+Op::Op(std::string_view kind, const void* op) : Op(listed_definition(kind), op) {}
+
+Op::Op(const op::Definition& definition, const void* op)
+    : definition_(&definition), kind_(definition.name), data_(definition.make(op)) {}
+
+Op Op::parse(std::string_view kind, int version, std::span<const Attribute> attributes) {
+  const op::Definition* definition = find_definition(kind);
+  check_supported(definition != nullptr && definition->implementation == nullptr,
+                  "operator {} is unknown", quote(kind));
+  Op op(*definition, nullptr);
+  for (const Attribute& attribute : attributes) op.assign(attribute);
+  check_supported(version >= 1 && version <= op.newest_version(), "version {} of {} is unknown",
+                  version, kind);
+  return op;
+}
+
+std::vector<Op> Op::all() {
+  std::vector<Op> ops;
+  for (const auto family : op::families) {
+    for (const op::Definition& definition : family()) ops.push_back({definition, nullptr});
+  }
+  return ops;
+}
+
+std::string Op::title() const {
+  return definition_->title != nullptr ? definition_->title(data()) : std::string(kind_);
+}
+
+int Op::version(size_t inputs) const {
+  return definition_->version != nullptr ? definition_->version(data(), inputs) : 1;
+}
+
+int Op::newest_version() const {
+  return definition_->newest_version;
+}
+
+bool Op::is_opaque() const {
+  return definition_->implementation != nullptr;
+}
+
+Key Op::key() const {
+  Key key = Key{}.with(kind_);
+  for_each_field(*definition_, data_.get(), [&](const op::Field& field) {
+    std::visit([&](const auto& value) { key = key.with(value); }, op::read(field));
+  });
+  return is_opaque() ? key.with(std::bit_cast<uintptr_t>(definition_->implementation(data())))
+                     : key;
+}
+
+std::vector<Attribute> Op::attributes() const {
+  std::vector<Attribute> attributes;
+  for_each_field(*definition_, data_.get(), [&](const op::Field& field) {
+    attributes.push_back({field.name, op::read(field)});
+  });
+  return attributes;
+}
+
+std::optional<Attribute::Value> Op::attribute(std::string_view name) const {
+  std::optional<Attribute::Value> value;
+  for_each_field(*definition_, data_.get(), [&](const op::Field& field) {
+    if (field.name == name) value = op::read(field);
+  });
+  return value;
+}
+
+void Op::assign(const Attribute& attribute) {
+  bool known = false;
+  for_each_field(*definition_, data_.get(), [&](const op::Field& field) {
+    if (field.name != attribute.name) return;
+    op::write(field, attribute.value);
+    known = true;
+  });
+  check_supported(known, "attribute {} of {} is unknown", quote(attribute.name), kind_);
+}
+
+Op Op::with(const Attribute& attribute) const {
+  Op changed = copy();
+  changed.assign(attribute);
+  return changed;
+}
+
+const Bounds* Op::bounds() const {
+  return definition_->bounds != nullptr ? definition_->bounds(data_.get()) : nullptr;
+}
+
+Op Op::with(const Bounds& bounds) const {
+  if (definition_->bounds == nullptr) fail(ErrorKind::internal, "{} has no bounds", kind_);
+  Op changed = copy();
+  *definition_->bounds(changed.data_.get()) = bounds;
+  return changed;
+}
+
+void check_tensor(const TensorInfo& info) {
+  // An empty tensor counts too, so that its strides can't overflow.
+  auto bytes = static_cast<int64_t>(size_of(info.type));
+  for (const int64_t extent : info.shape) {
+    check_model(extent >= 0, "{} has a negative extent", info);
+    bytes = checked_mul(bytes, std::max<int64_t>(extent, 1));
+  }
+  check_supported(bytes <= limits::tensor_bytes,
+                  "{} is larger than the 1 TiB that Ulna allows a tensor", info);
+  if (!info.quantization) return;
+  check_model(is_integer(info.type), "{} can't be quantised", info);
+  check_model(quantization_fits(info), "{} can't have {} scales along axis {}", info,
+              info.quantization.scales().size(), info.quantization.axis());
+}
+
+std::vector<TensorInfo> Op::infer(std::span<const TensorInfo* const> inputs,
+                                  const std::optional<Encoding>& encoding) const {
+  try {
+    for (const TensorInfo* input : inputs) check_tensor(*input);
+    std::vector<TensorInfo> results = definition_->infer(data(), {inputs, encoding});
+    for (const TensorInfo& result : results) check_tensor(result);
+    if (encoding && !results.empty()) {
+      check_supported(encoding->type == results[0].type, "gives {}, not {}", results[0].type,
+                      encoding->type);
+      check_supported(encoding->quantization == results[0].quantization,
+                      "can't change the quantisation of {}", results[0]);
+    }
+    return results;
+  } catch (const Error& error) {
+    rethrow_at(title(), error);
+  }
+}
+
+void Op::evaluate(const Context& context, std::span<const Tensor> inputs,
+                  std::span<const Tensor> outputs) const {
+  const bool empty = std::ranges::all_of(outputs, [](auto& tensor) { return tensor.size() == 0; });
+  if (empty && !is_opaque()) return;
+  definition_->evaluate(context, data(), inputs, outputs);
+  const Bounds* limits = bounds();
+  if (limits != nullptr && !limits->unbounded() && as<op::Clamp>() == nullptr) {
+    const op::Clamp clamp{*limits};
+    listed_definition(op::Clamp::name).evaluate(context, &clamp, outputs, outputs);
+  }
+}
+
+int64_t Op::multiply_adds(std::span<const TensorInfo* const> inputs, const Shape& output) const {
+  if (definition_->multiply_adds == nullptr) return 0;
+  return definition_->multiply_adds(data(), {inputs, std::nullopt}, output);
+}
+
+}  // namespace ulna

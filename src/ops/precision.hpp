@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+
+#include <ulna/backend/ops.hpp>
+#include <ulna/tensor.hpp>
+
+// Where the default integer formulas of docs/numerics.md are provably within half a step of the
+// real result before they round, and so within one step of any other faithful rounding of it.
+
+namespace ulna {
+
+/// The farthest that a stored value can be from its zero point.
+double reach_of(const TensorInfo& info);
+
+/// For a quantised add, subtract or multiply.
+bool is_precise(BinaryKind kind, const TensorInfo& a, const TensorInfo& b, const Encoding& result);
+
+/// For a quantised softmax over lines of `length`.
+bool is_precise_softmax(int64_t length, const Encoding& result);
+
+}  // namespace ulna

@@ -1,0 +1,83 @@
+#include "os/machine.hpp"
+
+#include <algorithm>
+#include <ctime>
+#include <fstream>
+
+#include <sched.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/arithmetic.hpp"
+#include "os/thread_pool.hpp"
+
+namespace ulna {
+namespace {
+
+int64_t cores_in_affinity() {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
+  return sysconf(_SC_NPROCESSORS_ONLN);
+}
+
+/// Where there is no limit, a file is missing, or says "max" or -1.
+void tighten(CgroupLimits& limits, const std::string& mount, const std::string& group) {
+  int64_t quota = 0;
+  int64_t period = 0;
+  if (!(std::ifstream(mount + group + "/cpu.max") >> quota >> period)) {
+    std::ifstream(mount + "/cpu" + group + "/cpu.cfs_quota_us") >> quota;
+    std::ifstream(mount + "/cpu" + group + "/cpu.cfs_period_us") >> period;
+  }
+  if (quota > 0 && period > 0) limits.cores = std::min(limits.cores, ceil_div(quota, period));
+
+  int64_t bytes = 0;
+  if (!(std::ifstream(mount + group + "/memory.max") >> bytes)) {
+    std::ifstream(mount + "/memory" + group + "/memory.limit_in_bytes") >> bytes;
+  }
+  if (bytes > 0) limits.bytes = std::min(limits.bytes, bytes);
+}
+
+const CgroupLimits& own_cgroups() {
+  static const CgroupLimits limits = CgroupLimits::read();
+  return limits;
+}
+
+}  // namespace
+
+CgroupLimits CgroupLimits::read(const std::string& root) {
+  const std::string mount = root + "/sys/fs/cgroup";
+  CgroupLimits limits;
+  tighten(limits, mount, "");
+  std::ifstream groups(root + "/proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    const size_t path = line.find(":/");
+    if (path == std::string::npos) continue;
+    if (!line.starts_with("0::") && line.find("cpu") > path && line.find("memory") > path) continue;
+    for (std::string group = line.substr(path + 1); group.size() > 1;) {
+      tighten(limits, mount, group);
+      group.erase(group.rfind('/'));
+    }
+  }
+  return limits;
+}
+
+int available_threads() {
+  return static_cast<int>(
+      std::clamp<int64_t>(std::min(cores_in_affinity(), own_cgroups().cores), 1, max_threads));
+}
+
+std::chrono::nanoseconds coarse_time() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
+}
+
+size_t available_memory() {
+  static const size_t physical =
+      std::min(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), own_cgroups().bytes);
+  rlimit address_space{RLIM_INFINITY, RLIM_INFINITY};
+  getrlimit(RLIMIT_AS, &address_space);
+  return std::min<size_t>(physical, address_space.rlim_cur);
+}
+
+}  // namespace ulna

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <string>
+
+// How much of the machine this process may use.
+
+namespace ulna {
+
+/// The cores that its affinity and its cgroup's quota allow.
+int available_threads();
+
+/// The bytes that the machine's memory, its cgroup and its address space allow.
+size_t available_memory();
+
+/// Good to a few milliseconds, and far cheaper to read than the standard clocks.
+std::chrono::nanoseconds coarse_time();
+
+/// The tightest limits of a process's cgroups and of all above them, in either version's layout.
+struct CgroupLimits {
+  static constexpr int64_t unlimited = std::numeric_limits<int64_t>::max();
+
+  /// From the `proc` and `sys` folders under `root`.
+  static CgroupLimits read(const std::string& root = {});
+
+  int64_t cores = unlimited;
+  int64_t bytes = unlimited;
+};
+
+}  // namespace ulna

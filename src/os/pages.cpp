@@ -1,0 +1,44 @@
+#include "os/pages.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include <sys/mman.h>
+
+#include "base/fail.hpp"
+
+namespace ulna {
+namespace {
+
+constexpr size_t huge_page = size_t{2} << 20;
+
+std::shared_ptr<std::byte> allocate_aligned(size_t size, size_t alignment) {
+  void* memory = nullptr;
+  if (posix_memalign(&memory, alignment, std::max<size_t>(size, 1)) != 0) {
+    fail(ErrorKind::out_of_memory,
+         "can't allocate {} bytes; use smaller inputs or free some memory", size);
+  }
+  return {static_cast<std::byte*>(memory), std::free};
+}
+
+}  // namespace
+
+std::shared_ptr<std::byte> allocate_bytes(size_t size) {
+  return allocate_aligned(size, buffer_alignment);
+}
+
+std::shared_ptr<std::byte> allocate_lasting_bytes(size_t size) {
+  if (size < huge_page) return allocate_bytes(size);
+  std::shared_ptr<std::byte> memory = allocate_aligned(size, huge_page);
+  madvise(memory.get(), size / huge_page * huge_page, MADV_HUGEPAGE);
+  return memory;
+}
+
+Buffer copy_to_buffer(std::span<const std::byte> bytes) {
+  std::shared_ptr<std::byte> memory = allocate_bytes(bytes.size());
+  std::copy(bytes.begin(), bytes.end(), memory.get());
+  const std::span<const std::byte> copy(memory.get(), bytes.size());
+  return {copy, std::move(memory)};
+}
+
+}  // namespace ulna

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+
+#include <ulna/backend/buffer.hpp>
+
+namespace ulna {
+
+/// Aligned memory that is not initialised. The caller asks its `Context` for room first.
+std::shared_ptr<std::byte> allocate_bytes(size_t size);
+
+/// The same for memory that lasts, such as weights and arenas. Huge pages spare it most of its page
+/// faults and TLB misses, but are cleared anew for each allocation.
+std::shared_ptr<std::byte> allocate_lasting_bytes(size_t size);
+
+Buffer copy_to_buffer(std::span<const std::byte> bytes);
+
+}  // namespace ulna

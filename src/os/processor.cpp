@@ -1,0 +1,99 @@
+#include "os/processor.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <fstream>
+#include <functional>
+#include <optional>
+
+namespace ulna {
+namespace {
+
+// Blocks sized for more than this gain nothing, and for less they no longer repay their overheads.
+constexpr int64_t least_first_cache = 16 << 10;
+constexpr int64_t most_first_cache = 48 << 10;
+constexpr int64_t least_second_cache = 128 << 10;
+constexpr int64_t most_second_cache = 1 << 20;
+
+template <class T>
+T read_or(const std::string& file, const T& fallback) {
+  T value{};
+  return std::ifstream(file) >> value ? value : fallback;
+}
+
+/// The processors in a mask such as "00,0000000f".
+int64_t count_in_mask(const std::string& file) {
+  std::ifstream mask(file);
+  int64_t count = 0;
+  for (uint32_t word = 0; mask >> std::hex >> word; mask.ignore()) count += std::popcount(word);
+  return std::max<int64_t>(count, 1);
+}
+
+/// The part of its data cache at `level` that one core gets when all are busy.
+std::optional<int64_t> cache_share(const std::string& core, int level) {
+  for (int index = 0; index < 4; ++index) {
+    const std::string cache = core + "/cache/index" + std::to_string(index);
+    if (read_or(cache + "/level", 0) != level) continue;
+    if (read_or<std::string>(cache + "/type", "") == "Instruction") continue;
+    const auto kibibytes = read_or<int64_t>(cache + "/size", 0);
+    const int64_t cores = count_in_mask(cache + "/shared_cpu_map") /
+                          count_in_mask(core + "/topology/thread_siblings");
+    if (kibibytes > 0) return (kibibytes << 10) / std::max<int64_t>(cores, 1);
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Processor Processor::read(const std::string& folder, const cpu_set_t& allowed) {
+  const auto core = [&](int64_t number) { return folder + "/cpu" + std::to_string(number); };
+  Processor processor;
+  while (const auto speed =
+             read_or<int64_t>(core(std::ssize(processor.speeds)) + "/cpu_capacity", 0)) {
+    const bool is_allowed = CPU_ISSET(processor.speeds.size(), &allowed);
+    processor.speeds.push_back(is_allowed ? speed : 0);
+    if (is_allowed) processor.ranked_speeds.push_back(speed);
+  }
+  std::ranges::sort(processor.ranked_speeds, std::greater());
+
+  // The fastest cores do most of the work, so blocks should suit their caches.
+  const std::string fastest =
+      core(std::ranges::max_element(processor.speeds) - processor.speeds.begin());
+  if (const auto bytes = cache_share(fastest, 1)) {
+    processor.first_cache = std::clamp(*bytes, least_first_cache, most_first_cache);
+  }
+  if (const auto bytes = cache_share(fastest, 2)) {
+    processor.second_cache = std::clamp(*bytes, least_second_cache, most_second_cache);
+  }
+  return processor;
+}
+
+Processor Processor::of_this_thread() {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+    std::memset(&allowed, ~0, sizeof allowed);
+  return read("/sys/devices/system/cpu", allowed);
+}
+
+bool Processor::has_little_cores() const {
+  return !ranked_speeds.empty() && ranked_speeds.front() >= 2 * ranked_speeds.back();
+}
+
+int64_t Processor::tasks_to_leave(int core, int threads) const {
+  if (core < 0 || core >= std::ssize(speeds) || speeds[core] == 0) return 0;
+  int64_t tasks = 0;
+  for (int other = 0; other < std::min<int64_t>(threads - 1, std::ssize(ranked_speeds)); ++other) {
+    // Less the one that it is busy with.
+    tasks += std::max<int64_t>(ranked_speeds[other] / speeds[core] - 1, 0);
+  }
+  return tasks;
+}
+
+const Processor& this_processor() {
+  // Never destroyed: another thread may be planning while the process exits.
+  static const auto* const processor = new Processor(Processor::of_this_thread());
+  return *processor;
+}
+
+}  // namespace ulna

@@ -1,1 +1,0 @@
-ulna_module(registry USES cpu reference runtime tosa)

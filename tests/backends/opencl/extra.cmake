@@ -1,0 +1,1 @@
+target_link_libraries(opencl_test PRIVATE ulna_opencl_objects)

@@ -1,1 +1,0 @@
-target_link_libraries(cpu_test PRIVATE operator_table)

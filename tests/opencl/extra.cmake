@@ -1,1 +1,0 @@
-target_link_libraries(opencl_test PRIVATE operator_table ulna_opencl_objects)
