@@ -57,13 +57,17 @@ struct MapConstants {
 
 using MapKernel = void (*)(const Map&, const MapConstants&);
 
-/// On float32, as the core operators of the same names define them.
+/// A kernel on float32, under the name of the core operator that it computes.
+struct FloatMap {
+  const char* name;
+  MapKernel kernel;
+  /// Roughly, for each element.
+  double cycles = 0.25;
+};
+
 struct FloatMaps {
-  MapKernel abs, negate, ceil, floor, round, reciprocal, sqrt, rsqrt, square, clamp;
-  MapKernel exp, log, erf, tanh, sigmoid, softplus, gelu, gelu_tanh, swish, elu;
-  MapKernel sin, cos;
-  MapKernel hard_swish, hard_sigmoid, leaky_relu;
-  MapKernel add, subtract, multiply, divide, minimum, maximum, prelu;
+  const FloatMap* first;
+  size_t count;
 };
 
 /// Kernels that read or write bytes. Those named `exact` round as LiteRT does.

@@ -29,7 +29,7 @@ class Depthwise final : public Layer {
         epilogue_(context, spec, dots_) {
     const Key key = spec.weights.constant.key().with("depthwise", spec.weights.info, dots_.lanes,
                                                      dots_.numbers_per_unit);
-    const auto fill = [&](const Context& /*same*/, std::span<std::byte> packed) {
+    const auto fill = [&](const Context& /*context*/, std::span<std::byte> packed) {
       pack(context, packed);
     };
     weights_ = Constant::derived(key, vectors() * weight_stride_, fill).get(context);

@@ -115,7 +115,7 @@ EpilogueTables::EpilogueTables(const Context& context, const LayerSpec& spec,
   const bool rescales = params_.rescaling != kernels::Rescaling::none;
   if (!spec.bias && !spec.epilogue.slopes && !folds && !rescales) return;
 
-  const auto fill = [&](const Context& /*same*/, std::span<std::byte> memory) {
+  const auto fill = [&](const Context& /*context*/, std::span<std::byte> memory) {
     const TableWriter tables(context, spec, memory);
     if (spec.bias) tables.add_bias();
     if (folds) tables.subtract_zero_point(dots.signed_bytes);

@@ -45,7 +45,7 @@ class Winograd final : public Layer {
         epilogue_(context, spec, dots_),
         direct_(spec_, panels_, set_) {
     const Key key = panels_.key(spec.weights.constant.key()).with("winograd", spec.weights.info);
-    const auto fill = [&](const Context& /*same*/, std::span<std::byte> to) {
+    const auto fill = [&](const Context& /*context*/, std::span<std::byte> to) {
       const int threads = packing_threads(panels_, target);
       is_float() ? pack_floats(context, threads, to.data())
                  : pack_integers(context, threads, to.data());

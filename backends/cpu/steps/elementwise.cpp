@@ -7,6 +7,7 @@
 #include "backends/cpu/steps.hpp"
 #include "backends/cpu/steps/scalar_maps.hpp"
 #include "base/data_type.hpp"
+#include "base/enum_names.hpp"
 #include "base/tensor_info.hpp"
 #include "ops/fixed_point/fixed_point.hpp"
 
@@ -35,7 +36,7 @@ kernels::FixedMultiplier fixed(fixed_point::Multiplier multiplier) {
   return {multiplier.mantissa, multiplier.exponent};
 }
 
-/// Any function from one byte to another is a table of what `evaluate` gives.
+/// Any function from one byte to another is a table of what the operator gives.
 Mapping tabulated(const NodeView& node, const Kernels& kernels) {
   if (!is_plain_bytes(node.input_info()) || size_of(node.output_info().type) != 1) return {};
   const TensorInfo from = with_shape(node.input_info(), {256});
@@ -43,7 +44,7 @@ Mapping tabulated(const NodeView& node, const Kernels& kernels) {
   std::array<uint8_t, 256> all{};
   std::iota(all.begin(), all.end(), 0);
   // The step asks for the table at once, while the view is valid.
-  const auto fill = [=](const Context& /*same*/, std::span<std::byte> table) {
+  const auto fill = [=](const Context& /*context*/, std::span<std::byte> table) {
     const Tensor input = Tensor::borrow(from, std::as_bytes(std::span(all)));
     const Tensor output = Tensor::borrow(to, table);
     node.evaluate({&input, 1}, {&output, 1});
@@ -54,34 +55,7 @@ Mapping tabulated(const NodeView& node, const Kernels& kernels) {
 
 Mapping mapping_of(const op::Unary& op, const NodeView& node, const Kernels& kernels) {
   if (!is_float32(node.input_info())) return tabulated(node, kernels);
-  const kernels::FloatMaps& maps = kernels.float_maps;
-  const kernels::MapConstants constants{.alpha = op.alpha, .beta = op.beta};
-  switch (op.kind) {
-    case UnaryKind::abs: return {maps.abs};
-    case UnaryKind::negate: return {maps.negate};
-    case UnaryKind::ceil: return {maps.ceil};
-    case UnaryKind::floor: return {maps.floor};
-    case UnaryKind::round: return {maps.round};
-    case UnaryKind::reciprocal: return {maps.reciprocal, slow};
-    case UnaryKind::sqrt: return {maps.sqrt, slow};
-    case UnaryKind::rsqrt: return {maps.rsqrt, slow};
-    case UnaryKind::exp: return {maps.exp, slow};
-    case UnaryKind::log: return {maps.log, slow};
-    case UnaryKind::erf: return {maps.erf, slow};
-    case UnaryKind::sin: return {maps.sin, slow};
-    case UnaryKind::cos: return {maps.cos, slow};
-    case UnaryKind::tanh: return {maps.tanh, slow};
-    case UnaryKind::sigmoid: return {maps.sigmoid, slow};
-    case UnaryKind::softplus: return {maps.softplus, slow};
-    case UnaryKind::gelu: return {maps.gelu, slow};
-    case UnaryKind::gelu_tanh: return {maps.gelu_tanh, slow};
-    case UnaryKind::swish: return {maps.swish, slow};
-    case UnaryKind::hard_swish: return {maps.hard_swish};
-    case UnaryKind::hard_sigmoid: return {.kernel = maps.hard_sigmoid, .constants = constants};
-    case UnaryKind::leaky_relu: return {.kernel = maps.leaky_relu, .constants = constants};
-    case UnaryKind::elu: return {maps.elu, slow, constants};
-    default: return {};
-  }
+  return float_mapping(kernels, name_of(op.kind), {.alpha = op.alpha, .beta = op.beta});
 }
 
 bool is_constant_two(const TensorView& tensor) {
@@ -90,24 +64,12 @@ bool is_constant_two(const TensorView& tensor) {
 }
 
 Mapping float_binary(const op::Binary& op, const NodeView& node, const Kernels& kernels) {
-  const auto with = [&](kernels::MapKernel kernel) {
-    return Mapping{.kernel = kernel, .constants = bounded(op.bounds)};
-  };
-  const kernels::FloatMaps& maps = kernels.float_maps;
-  switch (op.kind) {
-    case BinaryKind::add: return with(maps.add);
-    case BinaryKind::subtract: return with(maps.subtract);
-    case BinaryKind::multiply: return with(maps.multiply);
-    case BinaryKind::divide: return with(maps.divide);
-    case BinaryKind::minimum: return with(maps.minimum);
-    case BinaryKind::maximum: return with(maps.maximum);
-    case BinaryKind::prelu: return with(maps.prelu);
-    default: break;
-  }
-  if (!op.bounds.unbounded()) return {};
+  Mapping mapping = float_mapping(kernels, name_of(op.kind), bounded(op.bounds));
+  if (mapping.kernel != nullptr || !op.bounds.unbounded()) return mapping;
   switch (op.kind) {
     case BinaryKind::power:
-      return {.kernel = is_constant_two(node.input(1)) ? maps.square : nullptr, .unary = true};
+      if (!is_constant_two(node.input(1))) return {};
+      return {.kernel = float_mapping(kernels, "square").kernel, .unary = true};
     case BinaryKind::equal: return {kernels.byte_maps.equal};
     case BinaryKind::not_equal: return {kernels.byte_maps.not_equal};
     case BinaryKind::less: return {kernels.byte_maps.less};
@@ -163,7 +125,7 @@ Mapping mapping_of(const op::Select& /*op*/, const NodeView& node, const Kernels
 
 Mapping mapping_of(const op::Clamp& op, const NodeView& node, const Kernels& kernels) {
   if (!is_float32(node.input_info())) return tabulated(node, kernels);
-  return {.kernel = kernels.float_maps.clamp, .constants = bounded(op.bounds)};
+  return float_mapping(kernels, "clamp", bounded(op.bounds));
 }
 
 Mapping mapping_of(const op::Cast& /*op*/, const NodeView& node, const Kernels& kernels) {

@@ -160,6 +160,15 @@ class MapStep final : public Step {
 
 }  // namespace
 
+Mapping float_mapping(const kernels::Kernels& kernels, std::string_view name,
+                      const kernels::MapConstants& constants) {
+  for (const kernels::FloatMap& map :
+       std::span(kernels.float_maps.first, kernels.float_maps.count)) {
+    if (map.name == name) return {map.kernel, map.cycles, constants};
+  }
+  return {};
+}
+
 StepPointer make_map_step(const Mapping& mapping, const NodeView& node, const Target& target) {
   std::vector<TensorView> inputs;
   for (size_t i = 0; i < node.input_count(); ++i) inputs.push_back(node.input(i));

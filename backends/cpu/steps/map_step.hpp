@@ -17,6 +17,10 @@ struct Mapping {
   bool unary = false;
 };
 
+/// The float32 kernel of this name, if there is one.
+Mapping float_mapping(const kernels::Kernels& kernels, std::string_view name,
+                      const kernels::MapConstants& constants = {});
+
 /// Broadcasts the node's inputs, and shares its elements between threads.
 StepPointer make_map_step(const Mapping& mapping, const NodeView& node, const Target& target);
 /// The same for a pass within another step, over some of its operands.

@@ -163,10 +163,11 @@ class Normalize final : public Step {
     if (node.input_count() == 1) return;
     options_.by_line = kind_of(1) == Parameter::by_line;
     if (kind_of(1) != Parameter::other && kind_of(1) == kind_of(node.input_count() - 1)) return;
-    const kernels::FloatMaps& maps = target.kernels->float_maps;
+
     for (size_t i = 1; i < node.input_count(); ++i) {
       const std::array pair{node.output(), node.input(i)};
-      passes_.push_back(make_map_step({i == 1 ? maps.multiply : maps.add}, pair, node, target));
+      passes_.push_back(make_map_step(float_mapping(*target.kernels, i == 1 ? "multiply" : "add"),
+                                      pair, node, target));
       // An input that is also a parameter must outlast the first pass.
       if (node.input_info(i).shape.elements() == node.input_info().shape.elements())
         traits_.in_place = {};

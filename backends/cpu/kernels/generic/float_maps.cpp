@@ -62,41 +62,45 @@ Floats multiply(Floats a, Floats b) { return a * b; }
 Floats divide(Floats a, Floats b) { return a / b; }
 // clang-format on
 
+constexpr double slow = 1;
+
+constexpr FloatMap maps[] = {
+    {"abs", unary<abs>},
+    {"negate", unary<negate>},
+    {"ceil", unary<ceil>},
+    {"floor", unary<floor>},
+    {"round", unary<round_nearest>},
+    {"reciprocal", unary<reciprocal>, slow},
+    {"sqrt", unary<square_root>, slow},
+    {"rsqrt", unary<rsqrt>, slow},
+    {"square", unary<square>},
+    {"clamp", with_parameters<clamped>},
+    {"exp", unary<exp>, slow},
+    {"log", unary<log>, slow},
+    {"erf", unary<erf>, slow},
+    {"tanh", unary<tanh>, slow},
+    {"sigmoid", unary<sigmoid>, slow},
+    {"softplus", unary<softplus>, slow},
+    {"gelu", unary<gelu>, slow},
+    {"gelu_tanh", unary<gelu_tanh>, slow},
+    {"swish", unary<swish>, slow},
+    {"elu", with_parameters<elu>, slow},
+    {"sin", unary<sine<0>>, slow},
+    {"cos", unary<sine<1>>, slow},
+    {"hard_swish", unary<hard_swish>},
+    {"hard_sigmoid", with_parameters<hard_sigmoid>},
+    {"leaky_relu", with_parameters<leaky_relu>},
+    {"add", binary<add>},
+    {"subtract", binary<subtract>},
+    {"multiply", binary<multiply>},
+    {"divide", binary<divide>},
+    {"minimum", binary<strict_minimum>},
+    {"maximum", binary<strict_maximum>},
+    {"prelu", binary<prelu>},
+};
+
 }  // namespace
 
-const FloatMaps float_maps{
-    .abs = unary<abs>,
-    .negate = unary<negate>,
-    .ceil = unary<ceil>,
-    .floor = unary<floor>,
-    .round = unary<round_nearest>,
-    .reciprocal = unary<reciprocal>,
-    .sqrt = unary<square_root>,
-    .rsqrt = unary<rsqrt>,
-    .square = unary<square>,
-    .clamp = with_parameters<clamped>,
-    .exp = unary<exp>,
-    .log = unary<log>,
-    .erf = unary<erf>,
-    .tanh = unary<tanh>,
-    .sigmoid = unary<sigmoid>,
-    .softplus = unary<softplus>,
-    .gelu = unary<gelu>,
-    .gelu_tanh = unary<gelu_tanh>,
-    .swish = unary<swish>,
-    .elu = with_parameters<elu>,
-    .sin = unary<sine<0>>,
-    .cos = unary<sine<1>>,
-    .hard_swish = unary<hard_swish>,
-    .hard_sigmoid = with_parameters<hard_sigmoid>,
-    .leaky_relu = with_parameters<leaky_relu>,
-    .add = binary<add>,
-    .subtract = binary<subtract>,
-    .multiply = binary<multiply>,
-    .divide = binary<divide>,
-    .minimum = binary<strict_minimum>,
-    .maximum = binary<strict_maximum>,
-    .prelu = binary<prelu>,
-};
+const FloatMaps float_maps{maps, sizeof maps / sizeof *maps};
 
 }  // namespace ulna::kernels::ULNA_ISA
