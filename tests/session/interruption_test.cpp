@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "tests/session/programs.hpp"
+#include "tests/support/programs.hpp"
 
 namespace ulna::test {
 namespace {

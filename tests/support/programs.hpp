@@ -2,7 +2,7 @@
 
 #include "base/enum_names.hpp"
 #include "session/model_access.hpp"
-#include "tests/session/support.hpp"
+#include "tests/support/sessions.hpp"
 
 namespace ulna::test {
 

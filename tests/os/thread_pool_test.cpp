@@ -1,20 +1,13 @@
+#include "os/thread_pool.hpp"
+
 #include <algorithm>
 #include <atomic>
-#include <cmath>
 #include <thread>
 #include <vector>
 
 #include <gtest/gtest.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-#include <ulna/backend/key.hpp>
-#include <ulna/error.hpp>
-
-#include "base/arithmetic.hpp"
-#include "base/half.hpp"
-#include "os/float_mode.hpp"
-#include "os/thread_pool.hpp"
 
 namespace ulna {
 namespace {
@@ -57,44 +50,6 @@ TEST(ThreadPool, WorksInAForkedChild) {
   int status = -1;
   waitpid(child, &status, 0);
   EXPECT_EQ(status, 0);
-}
-
-TEST(FloatMode, LastsOnlyForItsScope) {
-  volatile float tiny = 1e-38F;
-  {
-    const FloatMode mode(Denormals::flush);
-    EXPECT_EQ(tiny / 4, 0);
-  }
-  EXPECT_GT(tiny / 4, 0);
-}
-
-TEST(Float16, EveryValueSurvivesAndEveryMidpointGoesToEven) {
-  for (uint16_t bits = 0; bits < 0x7BFF; ++bits) {
-    const double value = to_float(Float16{bits});
-    const double next = to_float(Float16{static_cast<uint16_t>(bits + 1)});
-    ASSERT_EQ(to_float16(-value).bits, bits | 0x8000);
-    ASSERT_EQ(to_float16((value + next) / 2).bits, bits + bits % 2);
-  }
-  EXPECT_EQ(to_float(Float16{0x3C00}), 1);
-  EXPECT_EQ(to_float(Float16{0x7BFF}), 65504);
-  EXPECT_EQ(to_float(Float16{1}), 0x1p-24);
-  EXPECT_EQ(to_float(to_float16(65520)), HUGE_VAL);
-  EXPECT_TRUE(std::isnan(to_float(to_float16(NAN))));
-}
-
-TEST(Arithmetic, RefusesOverflow) {
-  EXPECT_THROW(checked_mul(int64_t{1} << 32, int64_t{1} << 31), Error);
-  EXPECT_THROW(checked_add(INT64_MAX, 1), Error);
-  EXPECT_THROW(Shape({1 << 30, 1 << 30, 1 << 30}).elements(), Error);
-  EXPECT_EQ(floor_div(-7, 2), -4);
-}
-
-TEST(Key, DependsOnEveryPartAndItsPlace) {
-  const Key base = Key::unique();
-  EXPECT_EQ(base.with(1, 2), base.with(1).with(2));
-  EXPECT_NE(base.with(1, 2), base.with(2, 1));
-  EXPECT_NE(base.with("ab", "c"), base.with("a", "bc"));
-  EXPECT_NE(base.with(1), Key::unique().with(1));
 }
 
 }  // namespace

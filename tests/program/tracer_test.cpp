@@ -7,8 +7,8 @@
 #include "program/custom.hpp"
 #include "session/model_access.hpp"
 #include "session/stage_cache.hpp"
-#include "tests/session/programs.hpp"
-#include "tests/session/support.hpp"
+#include "tests/support/programs.hpp"
+#include "tests/support/sessions.hpp"
 
 namespace ulna::test {
 namespace {

@@ -7,7 +7,7 @@
 #include <sched.h>
 #include <unistd.h>
 
-#include "tests/session/support.hpp"
+#include "tests/support/sessions.hpp"
 
 namespace ulna::test {
 namespace {
