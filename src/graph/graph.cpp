@@ -6,12 +6,14 @@
 namespace ulna {
 namespace {
 
-std::string list_values(const Graph& graph, const ValueIds& ids) {
+/// A value is described where it is computed. A constant is described wherever it is read.
+std::string list_values(const Graph& graph, const ValueIds& ids, bool computed) {
   std::vector<std::string> items;
   items.reserve(ids.size());
   for (const ValueId id : ids) {
-    items.push_back(
-        text("{}{}: {}", graph.is_constant(id) ? '#' : '%', index_of(id), graph.info(id)));
+    const std::string name = text("{}{}", graph.is_constant(id) ? '#' : '%', index_of(id));
+    items.push_back(computed || graph.is_constant(id) ? text("{}: {}", name, graph.info(id))
+                                                      : name);
   }
   return join(items);
 }
@@ -24,12 +26,12 @@ Tensor Value::tensor(const Context& context) const {
 }
 
 std::string to_string(const Graph& graph) {
-  std::string lines = text("inputs {}\n", list_values(graph, graph.inputs));
+  std::string lines = text("inputs {}\n", list_values(graph, graph.inputs, true));
   for (const Node& node : graph.nodes) {
-    lines += text("{} = {}({})\n", list_values(graph, node.outputs), node.op.title(),
-                  list_values(graph, node.inputs));
+    lines += text("{} = {}({})\n", list_values(graph, node.outputs, true), node.op.title(),
+                  list_values(graph, node.inputs, false));
   }
-  return lines + text("outputs {}\n", list_values(graph, graph.outputs));
+  return lines + text("outputs {}\n", list_values(graph, graph.outputs, false));
 }
 
 std::string origin_of(const Graph& graph, const Node& node) {
