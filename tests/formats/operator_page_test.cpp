@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstdlib>
 #include <fstream>
 #include <sstream>
@@ -7,6 +8,7 @@
 #include "base/text.hpp"
 #include "formats/onnx/importer.hpp"
 #include "formats/tflite/importer.hpp"
+#include "ops/op.hpp"
 
 namespace ulna {
 namespace {
@@ -45,16 +47,55 @@ std::string table_of(const std::vector<OperatorSupport>& operators) {
   return rows;
 }
 
-TEST(OperatorPage, ListsWhatTheImportersSupport) {
-  const std::string page =
-      text("{}{}{}{}{}", introduction, tflite_heading, table_of(tflite::supported_operators()),
-           onnx_heading, table_of(onnx::supported_operators()));
-  const char* path = ULNA_DOCS "/operators.md";
-  if (std::getenv("ULNA_UPDATE_DOCS") != nullptr) std::ofstream(path) << page;
+constexpr const char* core_introduction = R"(# Core operators
 
+Importers lower every model to these operators, and back ends run nothing else. This page is for
+those who write a back end or a pass. The headers in
+[`include/ulna/backend/ops`](../include/ulna/backend/ops) define each one's operands and attributes.
+The version is the newest that a node can have, and [backends.md](backends.md#operators) says how it
+keeps an old back end from overlooking an attribute.
+
+This page is made from the list of operators. To bring it up to date, run the test program
+`formats_test` with `ULNA_UPDATE_DOCS=1`.
+
+| Kind | Version | Attributes |
+|---|---|---|
+)";
+
+std::string read_page(const char* path) {
   std::ostringstream written;
   written << std::ifstream(path).rdbuf();
-  EXPECT_EQ(written.str(), page) << "Run this test with ULNA_UPDATE_DOCS=1 to rewrite " << path;
+  return written.str();
+}
+
+void expect_page(const char* path, const std::string& page) {
+  if (std::getenv("ULNA_UPDATE_DOCS") != nullptr) std::ofstream(path) << page;
+  EXPECT_EQ(read_page(path), page) << "Run this test with ULNA_UPDATE_DOCS=1 to rewrite " << path;
+}
+
+TEST(OperatorPage, ListsWhatTheImportersSupport) {
+  expect_page(ULNA_DOCS "/operators.md", text("{}{}{}{}{}", introduction, tflite_heading,
+                                              table_of(tflite::supported_operators()), onnx_heading,
+                                              table_of(onnx::supported_operators())));
+}
+
+TEST(OperatorPage, ListsTheCoreOperators) {
+  const char* path = ULNA_DOCS "/core-operators.md";
+  const std::string promised = read_page(path);
+  std::string page = core_introduction;
+  for (const Op& op : Op::all()) {
+    std::vector<std::string_view> names;
+    std::ranges::transform(op.attributes(), std::back_inserter(names), &Attribute::name);
+    const std::string start = text("| `{}` | {} |", op.kind(), op.newest_version());
+    const std::string row = text("{} {} |\n", start, names.empty() ? "none" : join(names));
+    // This stops the page from being rewritten, too.
+    ASSERT_TRUE(promised.find(start) == std::string::npos ||
+                promised.find(row) != std::string::npos)
+        << op.kind()
+        << " has other attributes now. Raise its version, or plug-ins would ignore them.";
+    page += row;
+  }
+  expect_page(path, page);
 }
 
 }  // namespace

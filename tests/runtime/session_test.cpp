@@ -1,10 +1,8 @@
 #include <array>
 #include <cstdlib>
 #include <ctime>
-#include <fstream>
 #include <iostream>
 #include <new>
-#include <sstream>
 #include <thread>
 
 #include <ulna/backend/host_handle.hpp>
@@ -194,19 +192,6 @@ TEST(Pools, RefuseAnAllocatorThatIgnoresAlignment) {
   const Session session(classifier(4), {.allocator = std::make_shared<Careless>()});
   EXPECT_THAT([&] { session.run({Tensor(DataType::float32, image_shape(4))}); },
               fails_with("aligned to 64"));
-}
-
-// An attribute that a release adds must raise its operator's version, or plug-ins would ignore it.
-TEST(Operators, AreAsTheGuideToBackEndsPromises) {
-  std::stringstream guide;
-  guide << std::ifstream(ULNA_SOURCE_DIR "/docs/backends.md").rdbuf();
-  for (const Op& op : Op::all()) {
-    std::vector<std::string_view> names;
-    std::ranges::transform(op.attributes(), std::back_inserter(names), &Attribute::name);
-    const std::string row =
-        text("| `{}` | {} | {} |", op.kind(), op.version(1), names.empty() ? "none" : join(names));
-    EXPECT_NE(guide.view().find(row), std::string_view::npos) << "the guide lacks " << row;
-  }
 }
 
 TEST(Operators, AttentionThatMasksKeysIsOfVersion2) {
