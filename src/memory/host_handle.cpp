@@ -1,34 +1,17 @@
-#include <cerrno>
 #include <cstdint>
-#include <system_error>
-
-#include <fcntl.h>
-#include <linux/dma-buf.h>
-#include <sys/ioctl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include <ulna/backend/host_handle.hpp>
 
 #include "base/fail.hpp"
 #include "base/tensor_info.hpp"
 #include "memory/reach.hpp"
+#include "os/dma_buf.hpp"
 
 namespace ulna {
 namespace {
 
 bool is_aligned(const std::byte* address, DataType type) {
   return reinterpret_cast<uintptr_t>(address) % size_of(type) == 0;
-}
-
-/// A dma-buf reports its size through `lseek`, and not on every kernel through `fstat`.
-size_t size_behind(int descriptor) {
-  struct stat status{};
-  if (fstat(descriptor, &status) != 0) return 0;
-  if (status.st_size > 0) return status.st_size;
-  const off_t end = lseek(descriptor, 0, SEEK_END);
-  return end > 0 ? end : 0;
 }
 
 }  // namespace
@@ -89,70 +72,6 @@ void ReadOnlyTensorHandle::allocate() {
        "a read-only handle has its tensor's memory, and can't allocate");
 }
 
-/// A dma-buf in this process's address space. The kernel keeps caches coherent only between the
-/// start and the end of an access.
-class OwningTensorHandle::DmaBuf {
- public:
-  /// Null if the descriptor can't be mapped, or is shorter than `memory` says.
-  static std::unique_ptr<DmaBuf> open(const ExternalMemory& memory) {
-    const size_t size = size_behind(memory.descriptor);
-    if (memory.offset > size || memory.bytes > size - memory.offset) return nullptr;
-    auto buffer = std::make_unique<DmaBuf>(memory);
-    return buffer->pages_ == MAP_FAILED ? nullptr : std::move(buffer);
-  }
-
-  explicit DmaBuf(const ExternalMemory& memory)
-      : descriptor_(memory.descriptor),
-        writable_((fcntl(descriptor_, F_GETFL) & O_ACCMODE) == O_RDWR),
-        lead_(memory.offset % sysconf(_SC_PAGESIZE)),
-        length_(lead_ + memory.bytes),
-        pages_(mmap(nullptr, length_, writable_ ? PROT_READ | PROT_WRITE : PROT_READ, MAP_SHARED,
-                    descriptor_, static_cast<off_t>(memory.offset - lead_))) {}
-  DmaBuf(const DmaBuf&) = delete;
-  DmaBuf& operator=(const DmaBuf&) = delete;
-  ~DmaBuf() {
-    if (accesses_ > 0) synchronise(DMA_BUF_SYNC_END);
-    if (pages_ != MAP_FAILED) munmap(pages_, length_);
-  }
-
-  std::byte* data() const { return static_cast<std::byte*>(pages_) + lead_; }
-  bool writable() const { return writable_; }
-
-  void begin_access() {
-    if (accesses_ == 0) check(synchronise(DMA_BUF_SYNC_START));
-    ++accesses_;
-  }
-  void end_access() {
-    if (accesses_ == 0) return;
-    if (--accesses_ == 0) check(synchronise(DMA_BUF_SYNC_END));
-  }
-
- private:
-  /// Gives an `errno`, or 0. Plain shared memory, and an emulator, neither know the request nor
-  /// need it.
-  int synchronise(uint64_t stage) const noexcept {
-    dma_buf_sync request{stage | (writable_ ? DMA_BUF_SYNC_RW : DMA_BUF_SYNC_READ)};
-    while (ioctl(descriptor_, DMA_BUF_IOCTL_SYNC, &request) != 0) {
-      if (errno != EINTR && errno != EAGAIN) return errno == ENOTTY || errno == ENOSYS ? 0 : errno;
-    }
-    return 0;
-  }
-
-  void check(int error) const {
-    if (error == 0) return;
-    fail(ErrorKind::backend, "can't synchronise dma-buf {}: {}; keep it open while it is imported",
-         descriptor_, std::generic_category().message(error));
-  }
-
-  int descriptor_;
-  bool writable_;
-  /// From the start of the first page to the tensor.
-  size_t lead_;
-  size_t length_;
-  void* pages_;
-  int accesses_ = 0;
-};
-
 OwningTensorHandle::OwningTensorHandle(const TensorInfo& info, std::shared_ptr<Allocator> allocator)
     : HostTensorHandle(info, dense_byte_strides(info), std::move(allocator)) {}
 
@@ -190,7 +109,7 @@ MemorySource OwningTensorHandle::import_sources() const {
 
 bool OwningTensorHandle::import(const ExternalMemory& memory) {
   if (memory.source == MemorySource::dma_buf) {
-    std::unique_ptr<DmaBuf> buffer = DmaBuf::open(memory);
+    std::unique_ptr<DmaBuf> buffer = DmaBuf::map(memory.descriptor, memory.offset, memory.bytes);
     if (!buffer || !fits(ExternalMemory::host(buffer->data(), memory.bytes))) return false;
     point_at(buffer->data(), buffer->writable());
     dma_buf_ = std::move(buffer);

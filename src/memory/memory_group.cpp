@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
 #include <ulna/backend/context.hpp>
@@ -200,18 +199,26 @@ const MemoryPlan& MemoryGroup::plan() {
          mappings_[i].handle->info());
   }
   plan_ = plan_memory(lifetimes_, manager_.strategy, manager_.alignment);
+  if (manager_.strategy == MemoryStrategy::offsets &&
+      plan_.total_bytes() > manager_.allocator->largest_buffer()) {
+    plan_ = plan_memory(lifetimes_, MemoryStrategy::blobs, manager_.alignment);
+  }
   validate_memory_plan(lifetimes_, plan_, manager_.alignment);
   for (size_t i = 0; i < mappings_.size(); ++i) mappings_[i].placement = plan_.placements[i];
-  bytes_ = std::reduce(plan_.buffers.begin(), plan_.buffers.end());
+  bytes_ = plan_.total_bytes();
   planned_ = true;
   return plan_;
 }
 
-// Time passes only when a lifetime begins after another has ended. That keeps apart exactly the
-// handles that were not managed at once.
+void MemoryGroup::advance_to(int time) {
+  if (time <= time_) return;
+  time_ = time;
+  ending_ = false;
+}
+
 size_t MemoryGroup::begin_lifetime(TensorHandle& handle) {
   check_argument(!acquired_, "the memory group is acquired; release it before adding to it");
-  if (std::exchange(ending_, false)) ++time_;
+  if (ending_) advance_to(time_ + 1);
   const size_t bytes = handle.storage_bytes();
   mappings_.push_back({.handle = &handle, .bytes = bytes});
   lifetimes_.push_back({bytes, time_, not_ended});

@@ -45,14 +45,6 @@ void TensorHandle::bind(const MemoryRegion& /*region*/) {
   fail(ErrorKind::invalid_argument, "this handle of {} can't be given memory", info());
 }
 
-bool TensorHandle::import(const ExternalMemory& /*memory*/) {
-  return false;
-}
-
-std::optional<ExternalMemory> TensorHandle::export_as(MemorySource /*source*/) {
-  return std::nullopt;
-}
-
 ScopedMap::ScopedMap(TensorHandle& handle, Profiler* profiler)
     : handle_(handle), profiler_(profiler), exceptions_(std::uncaught_exceptions()) {
   const double start = profiler ? profiler->now() : 0;

@@ -33,17 +33,17 @@ std::vector<int> count_uses(const Graph& graph) {
   return counts;
 }
 
-/// One back end's turn at the nodes that earlier ones left.
-class Turn {
+/// Gives one back end those that it takes of the nodes that earlier ones left.
+class Partitioner {
  public:
-  Turn(const Context& context, Partition& partition, const Runtime& runtime, int backend)
+  Partitioner(const Context& context, Partition& partition, const Runtime& runtime, int backend)
       : context_(context),
         partition_(partition),
         graph_(partition.graph),
         entry_(runtime.backends()[backend]),
         backend_(backend) {}
 
-  void take() {
+  void assign_nodes() {
     if (!claim_supported_nodes()) return;
     const std::vector<int> use_counts = count_uses(graph_);
     on_offer_.resize(graph_.nodes.size());
@@ -185,7 +185,7 @@ Partition partition(const Context& context, Graph graph, const Runtime& runtime)
   Partition result{std::move(graph), std::vector<Assignment>(count)};
   for (int backend = 0; backend < std::ssize(runtime.backends()); ++backend) {
     try {
-      Turn(context, result, runtime, backend).take();
+      Partitioner(context, result, runtime, backend).assign_nodes();
     } catch (...) {
       rethrow_as_error(text("back end {}", runtime.id_of(backend)));
     }

@@ -3,8 +3,6 @@
 #include <atomic>
 #include <utility>
 
-#include <ulna/backend/context.hpp>
-
 #include "runtime/execution.hpp"
 #include "runtime/report.hpp"
 
@@ -13,7 +11,7 @@ namespace {
 
 /// Lends out executions, and makes another when all are in use. It takes no lock, so that threads
 /// don't queue for it and a child of `fork` doesn't find one held.
-class Executions {
+class ExecutionPool {
  public:
   struct Entry {
     Execution execution;
@@ -25,34 +23,28 @@ class Executions {
   };
   using Lease = std::unique_ptr<Entry, GiveBack>;
 
-  Executions(const Runtime& runtime, const Partition& partition, const Schedule& schedule)
-      : runtime_(runtime), partition_(partition), schedule_(schedule) {
-    add();
-  }
-  Executions(const Executions&) = delete;
-  Executions& operator=(const Executions&) = delete;
-  ~Executions() {
+  ~ExecutionPool() {
     for (Entry* entry = newest_; entry;) delete std::exchange(entry, entry->next);
   }
 
-  Lease lease() {
+  Lease lease(const Schedule& schedule) {
     for (Entry* entry = newest_; entry; entry = entry->next) {
       if (!entry->busy.load(std::memory_order_relaxed) &&
           !entry->busy.exchange(true, std::memory_order_acquire)) {
         return Lease(entry);
       }
     }
-    return add();
+    return add(schedule);
   }
 
   /// All have the same memory plan.
-  Execution& any() { return newest_.load()->execution; }
+  const WorkingMemory& any_memory() const { return newest_.load()->execution.memory(); }
 
  private:
-  Lease add() {
+  Lease add(const Schedule& schedule) {
     Lease entry;
     try {
-      entry.reset(new Entry{{runtime_, partition_, schedule_}});
+      entry.reset(new Entry{Execution(schedule)});
     } catch (...) {
       rethrow_as_error("making tensor handles and streams");
     }
@@ -62,72 +54,57 @@ class Executions {
     return entry;
   }
 
-  const Runtime& runtime_;
-  const Partition& partition_;
-  const Schedule& schedule_;
   std::atomic<Entry*> newest_ = nullptr;
 };
 
-/// Calls `tell` with the contexts of the first `count` back ends.
-template <class Tell>
-void tell_contexts(const Runtime& runtime, size_t count, Tell tell) {
-  for (const BackendEntry& entry : std::span(runtime.backends()).first(count)) {
-    if (entry.context) tell(*entry.context);
-  }
-}
+constinit std::atomic<uint64_t> plans_made = 0;
 
 void announce_load(const BackendEntry& entry, uint64_t plan) {
   try {
-    if (entry.context) entry.context->before_load(plan);
+    entry.context->before_load(plan);
   } catch (...) {
     rethrow_as_error("back end " + entry.id);
   }
 }
 
 /// Making a workload may take time and memory that grow with its tensors.
-Partition within_limit(const Context& context, Partition partition) {
-  const Graph& graph = partition.graph;
+void require_tensors_within_limit(const Context& context, const Graph& graph) {
   for (const ValueId id : graph.inputs) context.require_within_limit(graph.info(id).bytes());
   for (const Node& node : graph.nodes) {
     for (const ValueId id : node.outputs) context.require_within_limit(graph.info(id).bytes());
   }
-  return partition;
-}
-
-uint64_t next_plan_id() {
-  static std::atomic<uint64_t> count = 0;
-  return ++count;
 }
 
 }  // namespace
 
 struct Plan::State {
+  /// The whole of planning, in order.
   State(const Context& context, const Runtime& runtime, Graph graph)
-      : partitioned(within_limit(context, partition(context, std::move(graph), runtime))),
-        schedule(make_schedule(context, partitioned, runtime)),
-        executions(runtime, partitioned, schedule) {}
+      : schedule(runtime, partition(context, std::move(graph), runtime)) {
+    require_tensors_within_limit(context, schedule.graph());
+    add_steps(context, schedule);
+    share_memory(schedule);
+    // Making the first execution plans the memory.
+    arena_bytes = executions.lease(schedule)->execution.memory().arena_bytes();
+    context.require_within_limit(arena_bytes);
+  }
 
-  const Partition partitioned;
-  const Schedule schedule;
-  Executions executions;
+  Schedule schedule;
+  ExecutionPool executions;
+  size_t arena_bytes = 0;
 };
 
 Plan::Plan(const Context& context, std::shared_ptr<const Runtime> runtime, Graph graph)
-    : runtime_(std::move(runtime)), id_(next_plan_id()) {
+    : runtime_(std::move(runtime)), id_(++plans_made) {
+  const std::span<const BackendEntry> backends = runtime_->backends();
   size_t told = 0;
   const auto end_load = [&] {
-    tell_contexts(*runtime_, told,
-                  [&](BackendContext& backend) { backend.after_load(id_, state_ != nullptr); });
+    for (const BackendEntry& entry : backends.first(told))
+      entry.context->after_load(id_, state_ != nullptr);
   };
   try {
-    for (const BackendEntry& entry : runtime_->backends()) {
-      ++told;
-      announce_load(entry, id_);
-    }
-    auto state = std::make_unique<State>(context, *runtime_, std::move(graph));
-    arena_bytes_ = state->executions.any().arena_bytes();
-    context.require_within_limit(arena_bytes_);
-    state_ = std::move(state);
+    while (told < backends.size()) announce_load(backends[told++], id_);
+    state_ = std::make_unique<State>(context, *runtime_, std::move(graph));
   } catch (...) {
     end_load();
     throw;
@@ -136,23 +113,26 @@ Plan::Plan(const Context& context, std::shared_ptr<const Runtime> runtime, Graph
 }
 
 Plan::~Plan() {
-  const size_t all = runtime_->backends().size();
-  tell_contexts(*runtime_, all, [&](BackendContext& backend) { backend.before_unload(id_); });
+  for (const BackendEntry& entry : runtime_->backends()) entry.context->before_unload(id_);
   state_.reset();
-  tell_contexts(*runtime_, all, [&](BackendContext& backend) { backend.after_unload(id_); });
+  for (const BackendEntry& entry : runtime_->backends()) entry.context->after_unload(id_);
 }
 
 void Plan::execute(const Context& context, std::span<const Tensor> inputs,
                    std::span<const Tensor> outputs, Profiler* profiler) const {
-  state_->executions.lease()->execution.launch(context, inputs, outputs, profiler);
+  state_->executions.lease(state_->schedule)->execution.launch(context, inputs, outputs, profiler);
 }
 
 const Graph& Plan::graph() const {
-  return state_->partitioned.graph;
+  return state_->schedule.graph();
 }
 
 PlanReport Plan::report() const {
-  return make_report(*runtime_, state_->partitioned, state_->schedule, state_->executions.any());
+  return make_report(state_->schedule, state_->executions.any_memory());
+}
+
+size_t Plan::arena_bytes() const {
+  return state_->arena_bytes;
 }
 
 }  // namespace ulna

@@ -11,10 +11,11 @@
 
 namespace ulna {
 
-/// A session's back ends, with their contexts, handle factories and memory. Thread-safe.
 class Runtime;
 
-/// One graph, split over back ends, with its memory planned. It holds no arena between runs.
+/// One graph, ready to run. Making it assigns nodes to back ends (partition.cpp), turns them into
+/// steps (schedule.cpp), finds the tensors that can be one (share_memory.cpp), and plans the arena
+/// (working_memory.cpp). `execute` launches an `Execution`. It holds no arena between runs.
 class Plan {
  public:
   /// Throws `unsupported`, listing every source node that no back end takes.
@@ -36,7 +37,7 @@ class Plan {
   const Graph& graph() const;
   PlanReport report() const;
   /// What each run takes from the pools.
-  size_t arena_bytes() const { return arena_bytes_; }
+  size_t arena_bytes() const;
 
  private:
   struct State;
@@ -44,7 +45,6 @@ class Plan {
   /// What the back ends' contexts know it by.
   uint64_t id_;
   std::unique_ptr<State> state_;
-  size_t arena_bytes_ = 0;
 };
 
 }  // namespace ulna

@@ -1,7 +1,10 @@
 #include "runtime/report.hpp"
 
+#include <numeric>
+
 #include <ulna/backend/planner.hpp>
 
+#include "base/enum_names.hpp"
 #include "base/text.hpp"
 #include "ops/op.hpp"
 
@@ -20,30 +23,22 @@ std::string kernel_of(const Step& step) {
 
 class Reporter {
  public:
-  Reporter(const Runtime& runtime, const Partition& partition, const Schedule& schedule)
-      : runtime_(runtime),
-        partition_(partition),
-        graph_(partition.graph),
-        schedule_(schedule),
-        indices_(schedule.tensors.size(), none) {}
+  explicit Reporter(const Schedule& schedule)
+      : schedule_(schedule), graph_(schedule.graph()), indices_(schedule.tensors.size(), none) {}
 
-  PlanReport run(Execution& execution) && {
+  PlanReport report(const WorkingMemory& memory) && {
     report_.inputs = list(schedule_.inputs);
     for (const Step& step : schedule_.steps) add_step(step);
     report_.outputs = list(schedule_.outputs);
-    for (const auto& [tensor, from, to, transfer] : schedule_.crossings) {
-      report_.edges.push_back({indices_[tensor], std::string(runtime_.id_of(from)),
-                               std::string(runtime_.id_of(to)), transfer});
+    for (const auto& [tensor, from, to, transfer] : schedule_.edges) {
+      report_.edges.push_back({indices_[tensor], id_of(from), id_of(to), transfer});
     }
-    add_memory(execution);
+    add_blocks(memory);
     return std::move(report_);
   }
 
  private:
-  std::string name_of(const PlannedTensor& tensor) const {
-    if (tensor.value == none) return text("scratch of step {}", tensor.first);
-    return ulna::name_of(graph_, static_cast<ValueId>(tensor.value));
-  }
+  std::string id_of(int backend) const { return std::string(schedule_.runtime.id_of(backend)); }
 
   /// Leaves out constants, and adds the rest to the report when it first meets them.
   std::vector<int> list(std::span<const int> tensors) {
@@ -51,10 +46,10 @@ class Reporter {
     for (const int index : tensors) {
       if (index == none) continue;
       const PlannedTensor& tensor = schedule_.tensors[index];
-      if (tensor.home == PlannedTensor::Home::constant) continue;
+      if (tensor.home == Home::constant) continue;
       if (indices_[index] == none) {
         indices_[index] = static_cast<int>(report_.tensors.size());
-        report_.tensors.push_back({name_of(tensor), *tensor.info});
+        report_.tensors.push_back({name_of(graph_, ValueId{tensor.value}), *tensor.info});
       }
       indices.push_back(indices_[index]);
     }
@@ -63,38 +58,45 @@ class Reporter {
 
   void add_step(const Step& step) {
     PlanReport::Step shown{.op = op_of(step, graph_),
-                           .backend = std::string(runtime_.id_of(step.backend)),
+                           .backend = id_of(step.backend),
                            .kernel = kernel_of(step),
                            .inputs = list(schedule_.inputs_of(step)),
                            .outputs = list(schedule_.outputs_of(step))};
     if (!step.is_transfer()) {
       shown.sources = sources_of(graph_, graph_.nodes[step.node]);
-      for (const auto& [backend, reason] : partition_.assignments[step.node].refusals) {
-        shown.refusals.push_back({std::string(runtime_.id_of(backend)), reason});
+      for (const auto& [backend, reason] : schedule_.partition.assignments[step.node].refusals) {
+        shown.refusals.push_back({id_of(backend), reason});
       }
-      shown.multiply_adds = partition_.multiply_adds(step.node);
+      shown.multiply_adds = schedule_.partition.multiply_adds(step.node);
     }
     report_.steps.push_back(std::move(shown));
   }
 
-  void add_memory(Execution& execution) {
+  /// Each group's buffers are shown as if they lay end to end.
+  void add_blocks(const WorkingMemory& working) {
     PlanReport::Memory& memory = report_.memory;
     std::vector<Lifetime> lifetimes;
-    for (const Execution::Block& block : execution.blocks()) {
-      const PlannedTensor& tensor = schedule_.tensors[block.tensor];
-      memory.blocks.push_back({name_of(tensor), runtime_.memories()[block.memory].name,
-                               block.offset, block.bytes, tensor.first, tensor.last});
-      memory.unshared_bytes += block.bytes;
-      lifetimes.push_back({block.bytes, tensor.first, tensor.last});
+    for (const auto& group : working.groups()) {
+      const MemoryPlan& plan = group->plan();
+      std::vector<size_t> starts(plan.buffers.size());
+      std::exclusive_scan(plan.buffers.begin(), plan.buffers.end(), starts.begin(), size_t{0});
+      for (size_t i = 0; i < group->tensors.size(); ++i) {
+        const auto [bytes, first, last] = lifetimes.emplace_back(group->lifetimes()[i]);
+        if (bytes == 0) continue;
+        const int value = schedule_.tensors[group->tensors[i]].value;
+        const auto [buffer, offset] = plan.placements[i];
+        memory.blocks.push_back(
+            {value == none ? text("scratch of step {}", first) : name_of(graph_, ValueId{value}),
+             group->manager().name, starts[buffer] + offset, bytes, first, last});
+        memory.unshared_bytes += bytes;
+      }
     }
-    memory.arena_bytes = execution.arena_bytes();
+    memory.arena_bytes = working.arena_bytes();
     memory.lower_bound_bytes = peak_live_bytes(lifetimes);
   }
 
-  const Runtime& runtime_;
-  const Partition& partition_;
-  const Graph& graph_;
   const Schedule& schedule_;
+  const Graph& graph_;
   /// From the schedule's tensors to the report's.
   std::vector<int> indices_;
   PlanReport report_;
@@ -102,26 +104,24 @@ class Reporter {
 
 }  // namespace
 
-PlanReport make_report(const Runtime& runtime, const Partition& partition, const Schedule& schedule,
-                       Execution& execution) {
-  return Reporter(runtime, partition, schedule).run(execution);
+PlanReport make_report(const Schedule& schedule, const WorkingMemory& memory) {
+  return Reporter(schedule).report(memory);
 }
 
-ProfileEvent describe_event(int index, const Runtime& runtime, const Partition& partition,
-                            const Schedule& schedule) {
+ProfileEvent describe_event(int index, const Schedule& schedule) {
+  const Graph& graph = schedule.graph();
   const Step& step = schedule.steps[index];
   ProfileEvent event{
       .kind = step.is_transfer() ? ProfileEvent::Kind::copy : ProfileEvent::Kind::step,
-      .name = op_of(step, partition.graph),
-      .backend = std::string(runtime.id_of(step.backend)),
+      .name = op_of(step, graph),
+      .backend = std::string(schedule.runtime.id_of(step.backend)),
       .kernel = kernel_of(step)};
-  const Graph& graph = partition.graph;
   for (const int output : schedule.outputs_of(step))
     event.bytes += schedule.tensors[output].info->bytes();
   if (step.output_count > 0) {
     const PlannedTensor& first = schedule.tensors[schedule.outputs_of(step)[0]];
     event.shape = first.info->shape;
-    event.tensor = name_of(graph, static_cast<ValueId>(first.value));
+    event.tensor = name_of(graph, ValueId{first.value});
   }
   if (step.is_transfer()) {
     event.bytes *= 2;
@@ -131,27 +131,16 @@ ProfileEvent describe_event(int index, const Runtime& runtime, const Partition& 
   for (const ValueId input : node.inputs) event.bytes += graph.info(input).bytes();
   event.origin = origin_of(graph, node);
   event.sources = sources_of(graph, node);
-  event.multiply_adds = partition.multiply_adds(step.node);
+  event.multiply_adds = schedule.partition.multiply_adds(step.node);
   return event;
 }
 
 std::string to_string(PlanReport::Transfer transfer) {
-  switch (transfer) {
-    case PlanReport::Transfer::direct: return "direct";
-    case PlanReport::Transfer::export_import: return "export_import";
-    case PlanReport::Transfer::copy: break;
-  }
-  return "copy";
+  return std::string(name_of(transfer));
 }
 
 std::string to_string(ProfileEvent::Kind kind) {
-  switch (kind) {
-    case ProfileEvent::Kind::step: return "step";
-    case ProfileEvent::Kind::copy: return "copy";
-    case ProfileEvent::Kind::buffer_sync: return "buffer_sync";
-    case ProfileEvent::Kind::backend: break;
-  }
-  return "backend";
+  return std::string(name_of(kind));
 }
 
 }  // namespace ulna

@@ -2,15 +2,13 @@
 
 #include <ulna/report.hpp>
 
-#include "runtime/execution.hpp"
+#include "runtime/working_memory.hpp"
 
 namespace ulna {
 
-PlanReport make_report(const Runtime& runtime, const Partition& partition, const Schedule& schedule,
-                       Execution& execution);
+PlanReport make_report(const Schedule& schedule, const WorkingMemory& memory);
 
 /// A step's event, but for its number and times.
-ProfileEvent describe_event(int step, const Runtime& runtime, const Partition& partition,
-                            const Schedule& schedule);
+ProfileEvent describe_event(int step, const Schedule& schedule);
 
 }  // namespace ulna

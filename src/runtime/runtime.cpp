@@ -7,12 +7,9 @@
 #include <ulna/backend/host_handle.hpp>
 
 #include "base/fail.hpp"
-#include "runtime/view_access.hpp"
 
 namespace ulna {
 namespace {
-
-using Transfer = PlanReport::Transfer;
 
 BackendOptionValues option_values(const BackendInfo& info, const Options& options) {
   BackendOptionValues values;
@@ -58,7 +55,7 @@ Runtime::Runtime(const Options& options, std::span<const BackendInfo> backends) 
 
   for (const BackendInfo& info : backends) add_backend(info, options);
   // A back end may prefer the factory of one that comes after it.
-  for (BackendEntry& entry : backends_) connect(entry);
+  for (BackendEntry& entry : backends_) find_preferences(entry);
   for (FactoryEntry& entry : factories_) {
     const TensorHandleFactory* paired = registry_.import_factory_for(entry.factory->id());
     const int importer = index_of_factory(paired ? paired : entry.factory);
@@ -91,6 +88,7 @@ void Runtime::add_backend(const BackendInfo& info, const Options& options) {
     if (!entry.backend) fail(ErrorKind::backend, "its make function returned null");
     entry.operators = entry.backend->operators();
     entry.context = entry.backend->make_context();
+    if (!entry.context) entry.context = std::make_unique<BackendContext>();
     entry.backend->register_factories(registry_);
     const int memory = add_memory(entry);
     while (factories_.size() < registry_.factories().size()) {
@@ -123,7 +121,7 @@ int Runtime::add_memory(const BackendEntry& entry) {
   return static_cast<int>(memories_.size()) - 1;
 }
 
-void Runtime::connect(BackendEntry& entry) {
+void Runtime::find_preferences(BackendEntry& entry) {
   try {
     const std::vector<std::string> ids = entry.backend->factory_preferences();
     for (const std::string& id : ids) {

@@ -39,15 +39,18 @@ struct FactoryEntry {
   int importer = none;
 };
 
+using Transfer = PlanReport::Transfer;
+
 /// How a tensor gets to a back end.
 struct Route {
-  PlanReport::Transfer transfer = PlanReport::Transfer::direct;
+  Transfer transfer = Transfer::direct;
   /// The factory of the handle that the back end sees.
   int factory = host;
   /// For an export and import.
   MemorySource source = MemorySource::none;
 };
 
+/// A session's back ends, with their contexts, handle factories and memory. Thread-safe.
 class Runtime {
  public:
   /// A set of back ends, with the caller, fits in one word.
@@ -82,7 +85,7 @@ class Runtime {
  private:
   void add_backend(const BackendInfo& info, const Options& options);
   int add_memory(const BackendEntry& entry);
-  void connect(BackendEntry& entry);
+  void find_preferences(BackendEntry& entry);
   int index_of_factory(const TensorHandleFactory* factory) const;
   std::optional<Route> find_route(int factory, const std::vector<int>& preferences) const;
 
@@ -98,4 +101,5 @@ class Runtime {
 
 /// Throws the exception in flight again as an `Error`, with `place` before its message.
 [[noreturn]] void rethrow_as_error(const std::string& place);
+
 }  // namespace ulna

@@ -5,40 +5,14 @@
 #include <climits>
 
 #include <ulna/backend/copy.hpp>
-#include <ulna/backend/host_handle.hpp>
 
 #include "base/fail.hpp"
+#include "base/small_vector.hpp"
+#include "runtime/transfers.hpp"
 #include "runtime/view_access.hpp"
 
 namespace ulna {
 namespace {
-
-using Home = PlannedTensor::Home;
-using Transfer = PlanReport::Transfer;
-
-class Import final : public Workload {
- public:
-  Import(MemorySource source, bool into_host) : source_(source), into_host_(into_host) {}
-
-  void run(const Operands& operands) const override {
-    TensorHandle& from = *operands.inputs[0];
-    TensorHandle& to = *operands.outputs[0];
-    const std::optional<ExternalMemory> memory = from.export_as(source_);
-    if (memory && to.import(*memory)) {
-      // Host workloads don't map their operands, but a dma-buf needs it. `unimport` ends this.
-      if (into_host_) to.map(true);
-      return;
-    }
-    // The caller's buffers, and parts of tensors, may be less aligned than the importer needs.
-    operands.context.require_room(to.storage_bytes());
-    to.allocate();
-    copy_tensor(from, to, {}, operands.profiler);
-  }
-
- private:
-  MemorySource source_;
-  bool into_host_;
-};
 
 constexpr uint64_t bit(int backend) {
   return uint64_t{1} << backend;
@@ -46,29 +20,26 @@ constexpr uint64_t bit(int backend) {
 
 class Scheduler {
  public:
-  Scheduler(const Context& context, const Partition& partition, const Runtime& runtime)
+  Scheduler(const Context& context, Schedule& schedule)
       : context_(context),
-        partition_(partition),
-        graph_(partition.graph),
-        runtime_(runtime),
+        schedule_(schedule),
+        graph_(schedule.graph()),
+        runtime_(schedule.runtime),
         values_(graph_.values.size()) {
     schedule_.tensors.reserve(graph_.values.size() + graph_.nodes.size());
     schedule_.steps.reserve(graph_.nodes.size() + graph_.outputs.size());
   }
 
-  Schedule make() && {
+  void add_steps() {
     note_readers();
     for (int port = 0; port < std::ssize(graph_.inputs); ++port) {
       const ValueId input = graph_.inputs[port];
       state(input).producer = runtime_.caller();
       schedule_.inputs.push_back(add_tensor(input, host, Home::input, port));
     }
-    bring_inputs();
+    transfer_inputs();
     for (int node = 0; node < std::ssize(graph_.nodes); ++node) add_node(node);
-    for (int port = 0; port < std::ssize(graph_.outputs); ++port) deliver(port);
-
-    share_memory(graph_, runtime_, schedule_);
-    return std::move(schedule_);
+    for (int port = 0; port < std::ssize(graph_.outputs); ++port) add_output(port);
   }
 
  private:
@@ -79,19 +50,24 @@ class Scheduler {
     int producer = none;
     /// The first of the graph's outputs that it is.
     int port = none;
-    /// The tensor in which it is made. `next_copy_` leads from there to its others.
-    int original = none;
+    /// The tensor in which it is made, and then its copies in other handles.
+    SmallVector<int, 2> tensors;
+
+    int original() const { return tensors[0]; }
   };
 
   ValueState& state(ValueId value) { return values_[index_of(value)]; }
   const HandleCapabilities& capabilities(int factory) const {
     return runtime_.factories()[factory].capabilities;
   }
+  const std::vector<int>& preferences_of(int backend) const {
+    return runtime_.backends()[backend].preferences;
+  }
 
   void note_readers() {
     for (size_t node = 0; node < graph_.nodes.size(); ++node) {
       for (const ValueId input : graph_.nodes[node].inputs) {
-        state(input).readers |= bit(partition_.assignments[node].backend);
+        state(input).readers |= bit(schedule_.partition.assignments[node].backend);
       }
     }
     for (int port = 0; port < std::ssize(graph_.outputs); ++port) {
@@ -103,40 +79,32 @@ class Scheduler {
 
   int add_tensor(const PlannedTensor& tensor) {
     schedule_.tensors.push_back(tensor);
-    next_copy_.push_back(none);
     return static_cast<int>(schedule_.tensors.size()) - 1;
   }
 
   int add_tensor(ValueId value, int factory, Home home, int port = none) {
     const int tensor =
         add_tensor({&graph_.info(value), static_cast<int>(value), factory, home, port});
-    int& original = state(value).original;
-    if (original == none) {
-      original = tensor;
-    } else {
-      next_copy_[tensor] = std::exchange(next_copy_[original], tensor);
-    }
+    state(value).tensors.push_back(tensor);
     return tensor;
   }
 
   int find_tensor(ValueId value, int factory) {
-    int tensor = state(value).original;
-    while (tensor != none && schedule_.tensors[tensor].factory != factory) {
-      tensor = next_copy_[tensor];
+    for (const int tensor : state(value).tensors) {
+      if (schedule_.tensors[tensor].factory == factory) return tensor;
     }
-    return tensor;
+    return none;
   }
 
   // ---- Nodes ----
 
   /// A transfer waits for any queued work, so the caller's inputs all move before there is some.
-  void bring_inputs() {
+  void transfer_inputs() {
     for (size_t node = 0; node < graph_.nodes.size(); ++node) {
-      const int backend = partition_.assignments[node].backend;
-      if (runtime_.backends()[backend].preferences.front() == host || !has_work(graph_.nodes[node]))
-        continue;
+      const int backend = schedule_.partition.assignments[node].backend;
+      if (preferences_of(backend).front() == host || !has_work(graph_.nodes[node])) continue;
       for (const ValueId input : graph_.nodes[node].inputs) {
-        if (state(input).producer == runtime_.caller()) bring(input, backend);
+        if (state(input).producer == runtime_.caller()) tensor_for(input, backend);
       }
     }
   }
@@ -144,16 +112,15 @@ class Scheduler {
   void add_node(int index) {
     const Node& node = graph_.nodes[index];
     Step step{.kind = has_work(node) ? Step::Kind::work : Step::Kind::empty,
-              .backend = partition_.assignments[index].backend,
+              .backend = schedule_.partition.assignments[index].backend,
               .node = index,
               .input_count = static_cast<int>(node.inputs.size()),
               .output_count = static_cast<int>(node.outputs.size())};
-    const BackendEntry& entry = runtime_.backends()[step.backend];
     try {
-      if (step.runs()) make_workload(entry, step);
+      if (step.runs()) make_workload(step);
       add_operands(node, step);
     } catch (...) {
-      rethrow_as_error(place_of(step, graph_, runtime_));
+      rethrow_as_error(schedule_.place_of(step));
     }
     schedule_.steps.push_back(std::move(step));
   }
@@ -164,8 +131,9 @@ class Scheduler {
            });
   }
 
-  void make_workload(const BackendEntry& entry, Step& step) const {
-    step.workload = entry.backend->make_workload(node_view(context_, graph_, step.node));
+  void make_workload(Step& step) const {
+    const Backend& backend = *runtime_.backends()[step.backend].backend;
+    step.workload = backend.make_workload(node_view(context_, graph_, step.node));
     if (!step.workload) fail(ErrorKind::backend, "make_workload returned null");
     step.traits = step.workload->traits();
     for (const auto* list :
@@ -187,7 +155,7 @@ class Scheduler {
         const bool needed = step.runs() && std::ranges::count(step.traits.keeps, i) == 0;
         inputs_.push_back(needed ? constant_for(input, step.backend) : none);
       } else {
-        inputs_.push_back(step.runs() ? bring(input, step.backend) : state(input).original);
+        inputs_.push_back(step.runs() ? tensor_for(input, step.backend) : state(input).original());
       }
     }
     std::vector<int>& operands = schedule_.operands;
@@ -198,11 +166,12 @@ class Scheduler {
     if (step.traits.scratch_bytes == 0) return;
     const TensorInfo& info = schedule_.scratch_infos.emplace_back(
         TensorInfo{DataType::uint8, {static_cast<int64_t>(step.traits.scratch_bytes)}});
-    step.scratch = add_tensor({&info, none, runtime_.backends()[step.backend].preferences.front()});
+    operands.push_back(add_tensor({&info, none, preferences_of(step.backend).front()}));
+    step.has_scratch = true;
   }
 
   int constant_for(ValueId value, int backend) {
-    const std::vector<int>& preferences = runtime_.backends()[backend].preferences;
+    const std::vector<int>& preferences = preferences_of(backend);
     const auto factory =
         std::ranges::find_if(preferences, [&](int index) { return capabilities(index).mappable; });
     if (factory == preferences.end()) {
@@ -224,7 +193,7 @@ class Scheduler {
   int add_result(ValueId value, int backend) {
     ValueState& result = state(value);
     result.producer = backend;
-    const std::vector<int>& preferences = runtime_.backends()[backend].preferences;
+    const std::vector<int>& preferences = preferences_of(backend);
     const int factory = std::ranges::min(
         preferences, {}, [&](int candidate) { return cost_of(candidate, result.readers); });
     if (result.port == none) return add_tensor(value, factory, Home::arena);
@@ -256,10 +225,10 @@ class Scheduler {
 
   // ---- Transfers ----
 
-  /// The tensor in which a back end, or the caller, finds a value.
-  int bring(ValueId value, int backend) {
+  /// The tensor in which a back end, or the caller, finds a value. This adds a transfer if need be.
+  int tensor_for(ValueId value, int backend) {
     ValueState& known = state(value);
-    const PlannedTensor& original = schedule_.tensors[known.original];
+    const PlannedTensor& original = schedule_.tensors[known.original()];
     const std::optional<Route>& possible = runtime_.route(original.factory, backend);
     if (!possible) {
       fail(ErrorKind::backend,
@@ -271,23 +240,23 @@ class Scheduler {
     if (original.home == Home::loan && route.factory == host) {
       route.transfer = Transfer::export_import;
     }
-    note_crossing(known, backend, route.transfer);
-    if (route.transfer == Transfer::direct) return known.original;
+    note_edge(known, backend, route.transfer);
+    if (route.transfer == Transfer::direct) return known.original();
     const int arrived = find_tensor(value, route.factory);
     return arrived != none ? arrived : transfer(value, backend, route);
   }
 
-  void note_crossing(ValueState& value, int backend, Transfer transfer) {
+  void note_edge(ValueState& value, int backend, Transfer transfer) {
     if (value.producer == backend || (value.reached & bit(backend)) != 0) return;
     value.reached |= bit(backend);
     const bool with_caller = value.producer == runtime_.caller() || backend == runtime_.caller();
     if (with_caller && transfer == Transfer::direct) return;
-    schedule_.crossings.push_back({value.original, value.producer, backend, transfer});
+    schedule_.edges.push_back({value.original(), value.producer, backend, transfer});
   }
 
   int transfer(ValueId value, int backend, const Route& route) {
     const ValueState& known = state(value);
-    const int from = known.original;
+    const int from = known.original();
     if (backend == runtime_.caller()) backend = known.producer;
     const bool is_output = route.factory == host && known.port != none;
 
@@ -299,7 +268,7 @@ class Scheduler {
     if (route.transfer == Transfer::export_import) {
       const int to = add_tensor(value, route.factory, Home::import);
       add_transfer(Step::Kind::import, backend, from, to,
-                   std::make_unique<Import>(route.source, route.factory == host));
+                   std::make_unique<ImportWorkload>(route.source, route.factory == host));
       return to;
     }
     const int to = is_output ? add_tensor(value, host, Home::output, known.port)
@@ -321,10 +290,10 @@ class Scheduler {
   }
 
   /// An output that is an input, a constant or another output needs a copy of its own.
-  void deliver(int port) {
+  void add_output(int port) {
     const ValueId value = graph_.outputs[port];
     int tensor =
-        graph_.is_constant(value) ? constant_in(value, host) : bring(value, runtime_.caller());
+        graph_.is_constant(value) ? constant_in(value, host) : tensor_for(value, runtime_.caller());
     if (const PlannedTensor& found = schedule_.tensors[tensor];
         found.home != Home::output || found.port != port) {
       const int from =
@@ -336,24 +305,22 @@ class Scheduler {
   }
 
   const Context& context_;
-  const Partition& partition_;
+  Schedule& schedule_;
   const Graph& graph_;
   const Runtime& runtime_;
-  Schedule schedule_;
   std::vector<ValueState> values_;
-  std::vector<int> next_copy_;
   std::vector<int> inputs_;
 };
 
 }  // namespace
 
-Schedule make_schedule(const Context& context, const Partition& partition, const Runtime& runtime) {
-  return Scheduler(context, partition, runtime).make();
+void add_steps(const Context& context, Schedule& schedule) {
+  Scheduler(context, schedule).add_steps();
 }
 
-std::string place_of(const Step& step, const Graph& graph, const Runtime& runtime) {
+std::string Schedule::place_of(const Step& step) const {
   if (step.is_transfer()) return text("a transfer for {}", runtime.id_of(step.backend));
-  const std::string origin = origin_of(graph, graph.nodes[step.node]);
+  const std::string origin = origin_of(graph(), graph().nodes[step.node]);
   // A user who chose no back end has no use for its name.
   const std::string_view id = runtime.id_of(step.backend);
   const Options defaults;

@@ -3,6 +3,7 @@
 #include <deque>
 #include <memory>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "runtime/partition.hpp"
@@ -10,18 +11,18 @@
 
 namespace ulna {
 
+/// Whose memory a tensor has.
+enum class Home : uint8_t {
+  arena,
+  input,     ///< The caller's input `port`.
+  output,    ///< The caller's output `port`.
+  constant,  ///< `Schedule::constants[port]`.
+  import,    ///< The memory of another tensor, which a step imports.
+  loan,      ///< The caller's output `port`, imported before the run.
+};
+
 /// A value, or a step's scratch, in the handles of one factory.
 struct PlannedTensor {
-  enum class Home : uint8_t {
-    arena,
-    input,     ///< The caller's input `port`.
-    output,    ///< The caller's output `port`.
-    constant,  ///< `Schedule::constants[port]`.
-    unused,    ///< Nowhere: the scratch of a step that became an alias.
-    import,    ///< The memory of another tensor, which a step imports.
-    loan,      ///< The caller's output `port`, imported before the run.
-  };
-
   const TensorInfo* info;
   /// An index into `Graph::values`, or `none` for scratch.
   int value;
@@ -36,11 +37,12 @@ struct PlannedTensor {
   size_t offset = 0;
   /// The bytes from one row to the next, or 0 if the tensor is dense.
   int64_t row_stride = 0;
-  /// The steps over which an owner's memory is needed.
-  int first = 0;
-  int last = 0;
+  /// The owner that must live while this tensor is in use. That is `owner`, unless `owner` is an
+  /// import, which keeps alive what it imports.
+  int backing = none;
 };
 
+/// A node on its back end, or a transfer between handles. Steps run in order.
 struct Step {
   enum class Kind : uint8_t {
     work,
@@ -55,11 +57,11 @@ struct Step {
   int backend = none;
   /// An index into `Graph::nodes`, or `none` for a transfer.
   int node = none;
-  /// Inputs and then outputs, in `Schedule::operands`.
+  /// Inputs, outputs and then any scratch, in `Schedule::operands`.
   int first_operand = 0;
   int input_count = 0;
   int output_count = 0;
-  int scratch = none;
+  bool has_scratch = false;
   std::unique_ptr<Workload> workload{};
   WorkloadTraits traits{};
 
@@ -68,42 +70,47 @@ struct Step {
 };
 
 /// A tensor that passes between back ends, or between one and the caller.
-struct Crossing {
+struct Edge {
   int tensor;
   int from;
   int to;
-  PlanReport::Transfer transfer;
+  Transfer transfer;
 };
 
 /// All that the runs of a plan share. Tensors are named by their index in `tensors`.
 struct Schedule {
+  Schedule(const Runtime& backends, Partition partitioned)
+      : runtime(backends), partition(std::move(partitioned)) {}
+
+  const Runtime& runtime;
+  const Partition partition;
   std::vector<PlannedTensor> tensors;
   std::vector<Step> steps;
   /// Tensors, or `none` for constants that a workload keeps.
   std::vector<int> operands;
   std::vector<int> inputs;
   std::vector<int> outputs;
-  std::vector<Crossing> crossings;
+  std::vector<Edge> edges;
   std::vector<std::shared_ptr<TensorHandle>> constants;
   std::deque<TensorInfo> scratch_infos;
 
+  const Graph& graph() const { return partition.graph; }
   std::span<const int> inputs_of(const Step& step) const {
     return std::span(operands).subspan(step.first_operand, step.input_count);
   }
   std::span<const int> outputs_of(const Step& step) const {
     return std::span(operands).subspan(step.first_operand + step.input_count, step.output_count);
   }
+  /// Where a step came from, for messages.
+  std::string place_of(const Step& step) const;
 };
 
 /// Makes a workload for each node, chooses the handles of each value, and adds the transfers
-/// between them. The result refers to `partition`.
-Schedule make_schedule(const Context& context, const Partition& partition, const Runtime& runtime);
+/// between them.
+void add_steps(const Context& context, Schedule& schedule);
 
-/// Lets tensors share memory wherever that is safe, and finds how long each owner lives. Steps
-/// that this leaves nothing to do become aliases.
-void share_memory(const Graph& graph, const Runtime& runtime, Schedule& schedule);
-
-/// Where a step came from, for messages.
-std::string place_of(const Step& step, const Graph& graph, const Runtime& runtime);
+/// Lets tensors share memory wherever that is safe. Steps that this leaves nothing to do become
+/// aliases.
+void share_memory(Schedule& schedule);
 
 }  // namespace ulna

@@ -10,8 +10,6 @@
 namespace ulna {
 namespace {
 
-using Home = PlannedTensor::Home;
-
 /// A slice keeps all its source alive. That is worth it if the slices make up this much of it.
 constexpr size_t least_sliced_share = 4;
 
@@ -44,20 +42,18 @@ struct Family {
   /// How many reads and writes of its members need them dense.
   int dense_needs = 0;
 
-  /// Leads to the outermost family with this memory, whose `first` and `last` cover all within it.
+  /// Leads to the outermost family with this memory, whose `last_read` covers all within it.
   int outer = none;
-  int first = 0;
-  int last = 0;
+  /// Until this step, nothing may overwrite the family.
+  int last_read = 0;
   /// Marks the parts of one concatenation.
   int seen_at = none;
 };
 
 class MemorySharer {
  public:
-  MemorySharer(const Graph& graph, const Runtime& runtime, Schedule& schedule)
-      : graph_(graph),
-        runtime_(runtime),
-        schedule_(schedule),
+  explicit MemorySharer(Schedule& schedule)
+      : schedule_(schedule),
         tensors_(schedule.tensors),
         families_(tensors_.size()),
         family_of_(tensors_.size()),
@@ -67,7 +63,7 @@ class MemorySharer {
     }
   }
 
-  void run() {
+  void share_all() {
     for (int time = 0; time < std::ssize(schedule_.steps); ++time) note_uses(time);
     for (int time = 0; time < std::ssize(schedule_.steps); ++time) share(time);
     for (int tensor = 0; tensor < std::ssize(tensors_); ++tensor) place(tensor);
@@ -77,34 +73,30 @@ class MemorySharer {
   Family& family(int tensor) { return families_[family_of_[tensor]]; }
   const TensorInfo& info(int tensor) const { return *tensors_[tensor].info; }
   const FactoryEntry& factory(int tensor) const {
-    return runtime_.factories()[tensors_[tensor].factory];
+    return schedule_.runtime.factories()[tensors_[tensor].factory];
   }
-  static bool reads_dense(const Step& step, int input) {
-    return !contains(step.traits.strided_inputs, input);
+
+  /// Spares a search of the list for each input, of which a concatenation may have thousands.
+  void mark_strided_inputs(const Step& step) {
+    strided_.assign(step.input_count, false);
+    for (const int index : step.traits.strided_inputs) strided_[index] = true;
   }
 
   void note_uses(int time) {
     const Step& step = schedule_.steps[time];
     const std::span<const int> inputs = schedule_.inputs_of(step);
-    for (const int input : inputs) {
-      if (input == none || !step.runs()) continue;
-      families_[input].last = time;
-      ++families_[input].dense_needs;
-    }
-    // One pass over the list, because a concatenation may have thousands of inputs.
-    strided_.assign(inputs.size(), false);
-    for (const int index : step.traits.strided_inputs) {
-      if (inputs[index] != none && !strided_[index]) --families_[inputs[index]].dense_needs;
-      strided_[index] = true;
+    mark_strided_inputs(step);
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (inputs[i] == none || !step.runs()) continue;
+      families_[inputs[i]].last_read = time;
+      if (!strided_[i]) ++families_[inputs[i]].dense_needs;
     }
     const std::span<const int> outputs = schedule_.outputs_of(step);
     for (size_t i = 0; i < outputs.size(); ++i) {
-      families_[outputs[i]].first = families_[outputs[i]].last = time;
       if (i > 0 || !step.traits.strided_output) ++families_[outputs[i]].dense_needs;
     }
-    if (step.scratch != none) families_[step.scratch].first = families_[step.scratch].last = time;
     if (step.kind == Step::Kind::work && inputs.size() == 1 && inputs[0] != none &&
-        graph_.nodes[step.node].as<op::View>()) {
+        schedule_.graph().nodes[step.node].as<op::View>()) {
       sliced_bytes_[inputs[0]] += info(outputs[0]).bytes();
     }
   }
@@ -120,12 +112,12 @@ class MemorySharer {
       return;
     }
     step.kind = Step::Kind::alias;
-    if (step.scratch != none) tensors_[step.scratch].home = Home::unused;
+    step.has_scratch = false;
     step.workload.reset();
   }
 
   bool alias(const Step& step, int time) {
-    const Node& node = graph_.nodes[step.node];
+    const Node& node = schedule_.graph().nodes[step.node];
     if (!node.as<op::Reshape>() && !node.as<op::View>() && !node.as<op::Concat>()) return false;
     const std::span<const int> inputs = schedule_.inputs_of(step);
     const int output = schedule_.outputs_of(step)[0];
@@ -168,14 +160,15 @@ class MemorySharer {
         start + view.shape.back() <= source.back();
     const int own_needs = step.traits.strided_output ? 0 : 1;
     if (!columns || family(output).dense_needs > own_needs) return false;
-    if (reads_dense(step, 0)) --family(input).dense_needs;
+    if (!contains(step.traits.strided_inputs, 0)) --family(input).dense_needs;
     nest(output, input, offset, row_bytes(info(input)));
     return true;
   }
 
   bool is_worth_slicing(int input, int output) {
     const Family& source = outermost(input);
-    return tensors_[source.owner].home != Home::arena || family(output).last <= source.last ||
+    return tensors_[source.owner].home != Home::arena ||
+           family(output).last_read <= source.last_read ||
            sliced_bytes_[input] * least_sliced_share >= info(input).bytes();
   }
 
@@ -186,8 +179,7 @@ class MemorySharer {
     if (rows > 1 && concat.axis != whole.rank() - 1) return false;
 
     const std::span<const int> parts = schedule_.inputs_of(step);
-    strided_.assign(parts.size(), false);
-    for (const int index : step.traits.strided_inputs) strided_[index] = true;
+    mark_strided_inputs(step);
     size_t offset = 0;
     for (size_t i = 0; i < parts.size(); ++i) {
       const size_t bytes = info(parts[i]).bytes();
@@ -214,7 +206,8 @@ class MemorySharer {
 
   void run_in_place(const Step& step, int time) {
     const int output = schedule_.outputs_of(step)[0];
-    if (runtime_.memories()[factory(output).memory].strategy == MemoryStrategy::no_reuse) return;
+    if (schedule_.runtime.memories()[factory(output).memory].strategy == MemoryStrategy::no_reuse)
+      return;
     for (const int index : step.traits.in_place) {
       const int input = schedule_.inputs_of(step)[index];
       if (input == none || !can_hold(input, output) || !can_overwrite(input, step, time)) continue;
@@ -234,7 +227,7 @@ class MemorySharer {
 
   /// Nothing in the input's memory may be read later, nor by this step in another order.
   bool can_overwrite(int input, const Step& step, int time) {
-    if (!is_movable(input) || family(input).last > time) return false;
+    if (!is_movable(input) || family(input).last_read > time) return false;
     const std::span<const int> inputs = schedule_.inputs_of(step);
     for (int i = 0; i < step.input_count; ++i) {
       if (inputs[i] == none || &outermost(inputs[i]) != &family(input)) continue;
@@ -278,8 +271,7 @@ class MemorySharer {
   void enclose(int inner, int outer) {
     Family& enclosed = family(inner);
     Family& top = outermost(outer);
-    top.first = std::min(top.first, enclosed.first);
-    top.last = std::max(top.last, enclosed.last);
+    top.last_read = std::max(top.last_read, enclosed.last_read);
     enclosed.outer = top.outer;
   }
 
@@ -311,26 +303,23 @@ class MemorySharer {
     tensor.owner = own.parent == none ? own.owner : families_[own.parent].owner;
     tensor.offset = own.offset;
     tensor.row_stride = own.row_stride;
-    tensor.first = own.first;
-    tensor.last = own.last;
+    tensor.backing = outermost(index).owner;
   }
 
-  const Graph& graph_;
-  const Runtime& runtime_;
   Schedule& schedule_;
   std::vector<PlannedTensor>& tensors_;
   std::vector<Family> families_;
   std::vector<int> family_of_;
   /// For each tensor, the size of all views of it.
   std::vector<size_t> sliced_bytes_;
-  std::vector<bool> strided_;
+  std::vector<uint8_t> strided_;
   std::vector<int> path_;
 };
 
 }  // namespace
 
-void share_memory(const Graph& graph, const Runtime& runtime, Schedule& schedule) {
-  MemorySharer(graph, runtime, schedule).run();
+void share_memory(Schedule& schedule) {
+  MemorySharer(schedule).share_all();
 }
 
 }  // namespace ulna

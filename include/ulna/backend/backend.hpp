@@ -62,7 +62,9 @@ class ULNA_API Backend {
   virtual std::vector<OperatorVersion> operators() const = 0;
   virtual Support supports(const NodeView& node) const = 0;
   /// Fuses or compiles nodes that it supports. By default all stay untouched.
-  virtual Rewrite rewrite(const SubgraphView& subgraph) const;
+  virtual Rewrite rewrite(const SubgraphView& subgraph) const {
+    return {.untouched = subgraph.nodes()};
+  }
   /// For an untouched node, or one of its own substitutions.
   virtual std::unique_ptr<Workload> make_workload(const NodeView& node) const = 0;
   /// Null, the default, means that its workloads have finished when they return.
@@ -72,7 +74,7 @@ class ULNA_API Backend {
 
   virtual void register_factories(HandleFactoryRegistry& /*registry*/) {}
   /// The ids of the factories whose handles its workloads take, best first. By default, the host's.
-  virtual std::vector<std::string> factory_preferences();
+  virtual std::vector<std::string> factory_preferences() { return {std::string(host_factory_id)}; }
   /// The memory behind the factories that it registers. Null means the session's host allocator.
   virtual std::shared_ptr<Allocator> default_allocator() { return nullptr; }
   /// How that memory is planned. `proposed` follows the session's options; a device may need to

@@ -10,6 +10,8 @@
 
 namespace ulna {
 
+class DmaBuf;
+
 /// A tensor in plain host memory.
 class ULNA_API HostTensorHandle : public TensorHandle {
  public:
@@ -98,7 +100,6 @@ class ULNA_API OwningTensorHandle final : public HostTensorHandle {
   void unimport() override;
 
  private:
-  class DmaBuf;
   std::byte* bound_ = nullptr;
   bool imported_ = false;
   std::unique_ptr<DmaBuf> dma_buf_;

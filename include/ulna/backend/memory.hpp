@@ -25,6 +25,8 @@ class ULNA_API Allocator {
   /// pointer is its address; for a device, anything that the back end's handles understand.
   /// Throws or returns null if there isn't enough.
   virtual std::shared_ptr<void> allocate(size_t bytes, size_t alignment) = 0;
+  /// The most that one buffer can hold. An arena that would be larger is planned as blobs instead.
+  virtual size_t largest_buffer() const { return SIZE_MAX; }
 };
 
 /// The default allocator of host memory.
@@ -70,6 +72,7 @@ struct MemoryManager {
 
 /// Tensors that share one arena, which they have only while the group is acquired. Call `manage`
 /// on each handle before its first use and `allocate` after its last, in the order of execution.
+/// The group notes these lifetimes, and gives each handle an offset or a blob from them alone.
 /// One thread uses a group at a time, and its handles must last as long as it is used.
 class ULNA_API MemoryGroup {
  public:
@@ -84,6 +87,10 @@ class ULNA_API MemoryGroup {
   MemoryGroup& operator=(const MemoryGroup&) = delete;
   ~MemoryGroup();
 
+  /// Sets the clock by which lifetimes are noted, so that they can be read as numbers of steps.
+  /// Left to itself, it ticks whenever a lifetime begins after another has ended.
+  void advance_to(int time);
+
   /// Takes an arena from the pool and binds every handle to its place. With the same arena as last
   /// time, this is two atomic operations.
   void acquire(const Context& context = {});
@@ -94,6 +101,8 @@ class ULNA_API MemoryGroup {
   /// this runs the planner if need be, and throws if a lifetime has not ended.
   std::span<const Mapping> mappings();
   const MemoryPlan& plan();
+  /// In the same order.
+  std::span<const Lifetime> lifetimes() const { return lifetimes_; }
 
   const MemoryManager& manager() const { return manager_; }
 
@@ -107,6 +116,7 @@ class ULNA_API MemoryGroup {
   std::vector<Mapping> mappings_;
   std::vector<Lifetime> lifetimes_;
   int time_ = 0;
+  /// Whether a lifetime has ended at `time_`, so that the next must begin later.
   bool ending_ = false;
   bool planned_ = false;
   MemoryPlan plan_;

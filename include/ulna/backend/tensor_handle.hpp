@@ -83,10 +83,10 @@ class ULNA_API TensorHandle {
   virtual MemorySource import_sources() const { return MemorySource::none; }
   /// Uses `memory` until `unimport` or the next import. Returns false, and changes nothing, if it
   /// is of another source, too small or misaligned.
-  [[nodiscard]] virtual bool import(const ExternalMemory& memory);
+  [[nodiscard]] virtual bool import(const ExternalMemory& /*memory*/) { return false; }
   virtual void unimport() {}
   /// The handle's memory as `source`, for another handle to import.
-  virtual std::optional<ExternalMemory> export_as(MemorySource source);
+  virtual std::optional<ExternalMemory> export_as(MemorySource /*source*/) { return std::nullopt; }
 
  protected:
   /// `allocator` serves `allocate` if the handle is not managed. Null means host memory.

@@ -70,13 +70,9 @@ std::string label_of(const PlanReport::Step& step) {
   return label(std::move(lines));
 }
 
-std::string_view name_of(PlanReport::Transfer transfer) {
-  switch (transfer) {
-    case PlanReport::Transfer::direct: return "direct";
-    case PlanReport::Transfer::export_import: return "export and import";
-    case PlanReport::Transfer::copy: return "copy";
-  }
-  return "";
+std::string words_for(PlanReport::Transfer transfer) {
+  return transfer == PlanReport::Transfer::export_import ? "export and import"
+                                                         : to_string(transfer);
 }
 
 class DotWriter {
@@ -123,7 +119,7 @@ class DotWriter {
     for (auto [next, end] = edges_.equal_range(tensor); next != end; ++next) {
       const PlanReport::Edge& edge = *next->second;
       if (edge.to == backend || (transfer && edge.to == "caller")) {
-        lines.push_back(text("{} to {}: {}", edge.from, edge.to, name_of(edge.transfer)));
+        lines.push_back(text("{} to {}: {}", edge.from, edge.to, words_for(edge.transfer)));
       }
     }
     const std::string_view style = lines.size() > 1 ? "style=bold, " : "";
