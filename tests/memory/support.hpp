@@ -51,6 +51,10 @@ class CountingAllocator final : public Allocator {
     return {memory.get(), [this, memory, bytes](void*) { live_bytes -= bytes; }};
   }
 
+  size_t largest_buffer() const override { return largest; }
+
+  /// It declares `largest`, but has run out if asked for more than `limit`.
+  size_t largest = SIZE_MAX;
   size_t limit = SIZE_MAX;
   std::atomic<int> calls = 0;
   std::atomic<size_t> live_bytes = 0;

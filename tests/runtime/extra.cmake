@@ -1,4 +1,4 @@
-set_source_files_properties(runtime/session_test.cpp PROPERTIES
+set_source_files_properties(runtime/execution_test.cpp PROPERTIES
                             COMPILE_DEFINITIONS ULNA_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 # The example is built outside the tree. This puts it before our warnings and clang-tidy too.

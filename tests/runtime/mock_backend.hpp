@@ -6,8 +6,7 @@
 
 #include <ulna/backend/backend.hpp>
 
-#include "graph/builder.hpp"
-#include "runtime/plan.hpp"
+#include "graph/graph.hpp"
 #include "tests/memory/support.hpp"
 
 namespace ulna::test {
@@ -50,13 +49,5 @@ Substitution fuse(const SubgraphView& subgraph, std::vector<NodeView> nodes);
 
 /// Evaluates each node into a tensor of its own, with no runtime involved.
 std::vector<Tensor> evaluate_graph(const Graph& graph, const std::vector<Tensor>& inputs);
-
-/// A graph that is rich in what can alias: reshapes, slices, concatenations, element-wise steps.
-Graph random_graph(Random& random, int nodes);
-std::vector<Tensor> random_inputs(Random& random, const Graph& graph);
-
-std::vector<Tensor> run(const Plan& plan, const std::vector<Tensor>& inputs,
-                        Profiler* profiler = nullptr);
-bool same_bits(const std::vector<Tensor>& a, const std::vector<Tensor>& b);
 
 }  // namespace ulna::test

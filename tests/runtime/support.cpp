@@ -1,4 +1,9 @@
-#include "tests/runtime/mock_backend.hpp"
+#include "tests/runtime/support.hpp"
+
+#include <ctime>
+
+#include "backends/built_in.hpp"
+#include "runtime/registry.hpp"
 
 namespace ulna::test {
 namespace {
@@ -141,6 +146,77 @@ bool same_bits(const std::vector<Tensor>& a, const std::vector<Tensor>& b) {
   return std::ranges::equal(a, b, [](const Tensor& x, const Tensor& y) {
     return x.info() == y.info() && std::ranges::equal(x.bytes(), y.bytes());
   });
+}
+
+Graph chain(std::initializer_list<UnaryKind> kinds) {
+  Builder builder{Context()};
+  ValueId value = builder.input(floats);
+  for (const UnaryKind kind : kinds) value = builder.unary(kind, value);
+  return std::move(builder).finish({value});
+}
+
+Graph sandwich() {
+  return chain({UnaryKind::abs, UnaryKind::negate, UnaryKind::floor});
+}
+
+PlanReport checked_report(const Options& options, const Graph& graph) {
+  const Plan plan(Context(), make_runtime(options, built_in_backends()), graph);
+  for (int seed = 0; seed < 2; ++seed) {
+    Random random(seed);
+    const std::vector<Tensor> inputs = random_inputs(random, graph);
+    const std::vector<Tensor> expected = evaluate_graph(graph, inputs);
+    EXPECT_TRUE(same_bits(run(plan, inputs), expected)) << to_string(graph);
+    EXPECT_TRUE(same_bits(evaluate_graph(graph, inputs), expected)) << "an input was overwritten";
+  }
+  return plan.report();
+}
+
+std::vector<std::string> steps_of(const PlanReport& report) {
+  std::vector<std::string> steps;
+  steps.reserve(report.steps.size());
+  for (const PlanReport::Step& step : report.steps) {
+    steps.push_back(step.op + " " + (step.kernel == "alias" ? step.kernel : step.backend));
+  }
+  return steps;
+}
+
+Tensor random_floats(Random& random, const Shape& shape) {
+  Tensor tensor(DataType::float32, shape);
+  for (float& value : tensor.mutable_values<float>())
+    value = static_cast<float>(random.between(-64, 64)) / 64;
+  return tensor;
+}
+
+Shape image_shape(int64_t side) {
+  return {1, side, side, 8};
+}
+
+Model classifier(int64_t side) {
+  Random random(0);
+  GraphBuilder graph;
+  const auto convolve = [&](GraphBuilder::Value x, const Shape& weights) {
+    return graph.relu(graph.convolution(x, graph.constant(random_floats(random, weights)), {},
+                                        {.pad_to_same = true}));
+  };
+  const auto image = graph.input("image", {DataType::float32, image_shape(side)});
+  const auto stem = convolve(graph.reshape(image, {side, 1, side, 8}), {16, 3, 3, 8});
+  const auto branch = convolve(convolve(stem, {16, 3, 3, 1}), {16, 1, 1, 16});
+  const auto joined = graph.concat({graph.add(stem, branch), convolve(branch, {8, 1, 1, 16})}, -1);
+  const auto flat = graph.reshape(graph.max_pool(joined, {1, side}), {1, -1});
+  const auto logits =
+      graph.fully_connected(flat, graph.constant(random_floats(random, {10, side * 24})));
+  graph.output("scores", graph.reshape(graph.softmax(logits), {10}));
+  return graph.build();
+}
+
+double cpu_seconds() {
+  timespec now{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+  return static_cast<double>(now.tv_sec) + static_cast<double>(now.tv_nsec) * 1e-9;
+}
+
+std::shared_ptr<const Runtime> runtime_for(const Options& options) {
+  return make_runtime(options, built_in_backends());
 }
 
 }  // namespace ulna::test
