@@ -1,9 +1,7 @@
-#include <algorithm>
 #include <cmath>
 
-#include "base/data_type.hpp"
 #include "passes/match.hpp"
-#include "passes/rules.hpp"
+#include "passes/rewrites.hpp"
 
 namespace ulna::passes {
 namespace {
@@ -11,13 +9,6 @@ namespace {
 constexpr Bounds relu{.min = 0};
 constexpr Bounds relu6{.min = 0, .max = 6};
 constexpr op::Unary hard_swish_gate{UnaryKind::hard_sigmoid, 1.0F / 6, 0.5F};
-
-/// Whether back ends' kernels for this node end in a clamp.
-bool takes_bounds(const Node& node) {
-  if (const auto* binary = node.as<op::Binary>()) return binary->kind <= BinaryKind::divide;
-  if (const auto* pool = node.as<op::Pool>()) return pool->kind != PoolKind::arg_maximum;
-  return node.op.bounds() != nullptr;
-}
 
 /// Tries a pattern on the operands of a commuting operator, both ways round.
 template <class Pattern>
@@ -119,17 +110,6 @@ Replacement limited(Editor& editor, ValueId result) {
 }
 
 }  // namespace
-
-Replacement fuse_clamp(Editor& editor, const Node& node) {
-  const auto* clamp = node.as<op::Clamp>();
-  if (!clamp) return {};
-  const Node* before = sole_producer(editor, node.inputs[0]);
-  if (!before || !takes_bounds(*before)) return {};
-  const auto [min, max] = *before->op.bounds();
-  const Bounds both{std::clamp(min, clamp->bounds.min, clamp->bounds.max),
-                    std::clamp(max, clamp->bounds.min, clamp->bounds.max)};
-  return editor.add(before->op.with(both), before->inputs, editor.encoding(node.outputs[0]));
-}
 
 Replacement recognize_activation(Editor& editor, const Node& node) {
   const auto* binary = node.as<op::Binary>();

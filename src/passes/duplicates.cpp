@@ -1,7 +1,6 @@
 #include <utility>
 
-#include "ops/op.hpp"
-#include "passes/rules.hpp"
+#include "passes/rewrites.hpp"
 
 namespace ulna::passes {
 namespace {

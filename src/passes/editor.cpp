@@ -31,7 +31,7 @@ Editor::Editor(const Context& context, Graph graph)
   for (int32_t index = 0; index < std::ssize(nodes_); ++index) order_.push_back(index);
 }
 
-void Editor::rewrite(FunctionRef<Replacement(const Node&)> rule) {
+void Editor::sweep(FunctionRef<Replacement(const Node&)> rewrite) {
   std::vector<int32_t> pending(order_.rbegin(), order_.rend());
   order_.clear();
   while (!pending.empty()) {
@@ -43,7 +43,7 @@ void Editor::rewrite(FunctionRef<Replacement(const Node&)> rule) {
 
     const size_t first_new = nodes_.size();
     removed_.clear();
-    const Replacement replacement = rule(node);
+    const Replacement replacement = rewrite(node);
     if (!replacement) {
       order_.push_back(index);
       continue;

@@ -9,29 +9,29 @@
 
 namespace ulna::passes {
 
-/// What a rule gives: a value to use in place of the node's first output, or none.
+/// What a rewrite gives: a value to use in place of the node's first output, or none.
 using Replacement = std::optional<ValueId>;
 
 /// Rewrites a graph in place, at a cost in proportion to what changes.
 ///
-/// A rule looks back from one node at those that feed it, builds what should replace it with the
+/// A rewrite looks back from one node at those that feed it, builds what should replace it with the
 /// methods of `Builder`, and returns that. The editor does the rest. It removes the nodes that
 /// nothing reads any more, and carries their origins over to the new ones.
 class Editor : public Builder {
  public:
   Editor(const Context& context, Graph graph);
 
-  /// Offers `rule` every node in order, and the nodes that it adds as well, so it must not match
+  /// Offers `rewrite` every node in order, and the nodes that it adds as well, so it must not match
   /// its own result. A replacement has the same `TensorInfo` as what it replaces.
-  void rewrite(FunctionRef<Replacement(const Node&)> rule);
-  /// For a rule whose node has several outputs: replaces them all.
+  void sweep(FunctionRef<Replacement(const Node&)> rewrite);
+  /// For a rewrite whose node has several outputs: replaces them all.
   ValueId replace_all(const Node& node, std::span<const ValueId> replacements);
 
   /// How many operands and graph outputs read a value.
   int uses(ValueId id) const;
   /// The stored value of a constant with one element.
   std::optional<double> scalar_of(ValueId id);
-  /// The nodes in order, for analysis between rewrites.
+  /// The nodes in order, for analysis between sweeps.
   std::vector<const Node*> nodes() const;
   /// Every id is below this.
   size_t value_count() const { return values_.size(); }

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "passes/rules.hpp"
+#include "passes/rewrites.hpp"
 
 namespace ulna::passes {
 namespace {

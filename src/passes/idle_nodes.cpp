@@ -3,7 +3,7 @@
 #include "base/data_type.hpp"
 #include "ops/shapes.hpp"
 #include "passes/match.hpp"
-#include "passes/rules.hpp"
+#include "passes/rewrites.hpp"
 
 namespace ulna::passes {
 namespace {

@@ -1,7 +1,6 @@
 #include "passes/match.hpp"
 
 #include <cmath>
-#include <utility>
 
 #include "base/data_type.hpp"
 #include "ops/shapes.hpp"

@@ -4,7 +4,7 @@
 
 #include "passes/editor.hpp"
 
-// What rules use to recognise the nodes behind a value.
+// What rewrites use to recognise the nodes behind a value.
 
 namespace ulna::passes {
 

@@ -1,8 +1,17 @@
+// The order of the rewrites. To add one:
+//
+//   1. Write `Replacement my_rewrite(Editor&, const Node&)` in a file of this folder. clamps.cpp is
+//      a short example, and match.hpp has what recognises the nodes behind a value.
+//   2. Declare it in rewrites.hpp.
+//   3. Name it in one of the sweeps of `simplify`, below.
+//
+// A rewrite turns core operators into core operators, and suits every back end. To fuse nodes into
+// one kernel instead, see `Backend::rewrite` and <ulna/backend/epilogue.hpp>.
+
 #include "passes/passes.hpp"
 
 #include "ops/precision.hpp"
-#include "passes/rules.hpp"
-#include "passes/transformers/rules.hpp"
+#include "passes/rewrites.hpp"
 
 namespace ulna {
 namespace {
@@ -25,12 +34,12 @@ void use_default_rounding(Graph& graph) {
   }
 }
 
-/// One walk over the graph. At each node, the first rule that matches applies.
-template <class... Rules>
-void sweep(passes::Editor& editor, Rules... rules) {
-  editor.rewrite([&](const Node& node) {
+/// One walk over the graph. At each node, the first rewrite that matches applies.
+template <class... Rewrites>
+void sweep(passes::Editor& editor, Rewrites... rewrites) {
+  editor.sweep([&](const Node& node) {
     passes::Replacement replacement;
-    static_cast<void>(((replacement = rules(editor, node)) || ...));
+    static_cast<void>(((replacement = rewrites(editor, node)) || ...));
     return replacement;
   });
 }

@@ -3,7 +3,7 @@
 
 #include "ops/shapes.hpp"
 #include "passes/match.hpp"
-#include "passes/rules.hpp"
+#include "passes/rewrites.hpp"
 
 // An importer of channels-first models wraps each convolution in a pair of transpositions. Turning
 // `f(transpose(x))` into `transpose(f(x))`, node by node, brings each one up against the next.
@@ -217,7 +217,7 @@ SinkTranspositions::SinkTranspositions(const Editor& editor)
 
 Replacement SinkTranspositions::operator()(Editor& editor, const Node& node) const {
   const size_t result = index_of(node.outputs[0]);
-  // A node that this rewrite made is already where it belongs.
+  // A node that this sweep made is already where it belongs.
   if (result >= leads_to_transposition_.size()) return {};
   const bool meets_another = leads_to_transposition_[result];
   if (node.as<op::Reshape>()) return sink_through_reshape(editor, node, meets_another);

@@ -3,7 +3,7 @@
 
 #include "graph/magnitudes.hpp"
 #include "passes/match.hpp"
-#include "passes/rules.hpp"
+#include "passes/rewrites.hpp"
 
 // A pointwise convolution treats every pixel alike, so it needn't be repeated for copies of one.
 

@@ -7,12 +7,12 @@
 namespace ulna::passes {
 namespace {
 
-/// Multiplies `product` by `id`, or divides it. False if it has no room.
-bool gather_factors(Editor& editor, ValueId id, bool inverted, int depth, Product& product) {
+/// Multiplies `monomial` by `id`, or divides it. False if it has no room.
+bool gather_factors(Editor& editor, ValueId id, bool inverted, int depth, Monomial& monomial) {
   const auto gather = [&](ValueId operand, bool inverts) {
-    return gather_factors(editor, operand, inverted != inverts, depth + 1, product);
+    return gather_factors(editor, operand, inverted != inverts, depth + 1, monomial);
   };
-  const auto scale = [&](double factor) { product.coefficient *= inverted ? 1 / factor : factor; };
+  const auto scale = [&](double factor) { monomial.coefficient *= inverted ? 1 / factor : factor; };
 
   if (const std::optional<double> scalar = editor.scalar_of(id)) {
     scale(*scalar);
@@ -31,8 +31,8 @@ bool gather_factors(Editor& editor, ValueId id, bool inverted, int depth, Produc
       return gather(*x, false);
     }
   }
-  if (product.count == std::ssize(product.factors)) return false;
-  product.factors[product.count++] = {id, inverted};
+  if (monomial.count == std::ssize(monomial.factors)) return false;
+  monomial.factors[monomial.count++] = {id, inverted};
   return true;
 }
 
@@ -51,16 +51,16 @@ std::optional<Affine> match_affine(Editor& editor, ValueId id) {
   return {};
 }
 
-std::optional<ValueId> Product::beside(ValueId factor) const {
+std::optional<ValueId> Monomial::beside(ValueId factor) const {
   const auto [first, second] = std::pair(factors[0], factors[1]);
   if (count != 2 || first.inverted || second.inverted) return {};
   if (first.value == factor) return second.value;
   return second.value == factor ? std::optional(first.value) : std::nullopt;
 }
 
-std::optional<Product> match_product(Editor& editor, ValueId id) {
-  Product product;
-  return gather_factors(editor, id, false, 0, product) ? std::optional(product) : std::nullopt;
+std::optional<Monomial> match_monomial(Editor& editor, ValueId id) {
+  Monomial monomial;
+  return gather_factors(editor, id, false, 0, monomial) ? std::optional(monomial) : std::nullopt;
 }
 
 ValueId before_reshape(const Editor& editor, ValueId id) {

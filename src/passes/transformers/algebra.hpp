@@ -24,7 +24,7 @@ struct Affine {
 std::optional<Affine> match_affine(Editor& editor, ValueId id);
 
 /// A constant times up to three values or their reciprocals.
-struct Product {
+struct Monomial {
   struct Factor {
     ValueId value{};
     bool inverted = false;
@@ -38,8 +38,8 @@ struct Product {
   std::optional<ValueId> beside(ValueId factor) const;
 };
 
-/// `id` as a product, unless it has too many factors. What has several readers is one factor.
-std::optional<Product> match_product(Editor& editor, ValueId id);
+/// `id` as a monomial, unless it has too many factors. What has several readers is one factor.
+std::optional<Monomial> match_monomial(Editor& editor, ValueId id);
 
 /// What `id` is a reshape of, or else itself.
 ValueId before_reshape(const Editor& editor, ValueId id);

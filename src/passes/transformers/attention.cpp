@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "ops/shapes.hpp"
+#include "passes/rewrites.hpp"
 #include "passes/transformers/algebra.hpp"
-#include "passes/transformers/rules.hpp"
 
 namespace ulna::passes {
 namespace {
@@ -118,7 +118,7 @@ struct Adjustment {
   size_t operand = 0;
 };
 
-struct Scores {
+struct ScoresMatch {
   /// Both have a row for each position.
   Stack query;
   Stack key;
@@ -127,7 +127,7 @@ struct Scores {
   std::vector<Adjustment> adjustments{};
 };
 
-std::optional<Scores> match_first_product(Editor& editor, ValueId id) {
+std::optional<ScoresMatch> match_first_product(Editor& editor, ValueId id) {
   // TensorFlow's einsum multiplies keys by queries, and transposes the result.
   const auto view = match_transposition(editor, id);
   const bool turned = view && view->axes == last_two_swapped(view->axes.rank());
@@ -136,7 +136,7 @@ std::optional<Scores> match_first_product(Editor& editor, ValueId id) {
   const auto left = match_operand(editor, product.node(), 0, false);
   const auto right = match_operand(editor, product.node(), 1, !product->transposed_b);
   if (!left || !right) return {};
-  return turned ? Scores{*right, *left} : Scores{*left, *right};
+  return turned ? ScoresMatch{*right, *left} : ScoresMatch{*left, *right};
 }
 
 /// How `node` adjusts its operand, if that is the scores.
@@ -156,7 +156,7 @@ std::optional<Adjustment::Kind> kind_of_adjustment(Editor& editor, const Node& n
   return other ? std::optional(fill) : std::nullopt;
 }
 
-std::optional<Scores> match_scores(Editor& editor, ValueId id, int depth = 0) {
+std::optional<ScoresMatch> match_scores(Editor& editor, ValueId id, int depth = 0) {
   const Node* node = sole_producer(editor, id);
   if (!node || depth == max_pattern_depth) return {};
   if (auto scores = match_first_product(editor, id)) return scores;
@@ -221,7 +221,7 @@ std::optional<ValueId> make_mask(Editor& editor, std::span<const Adjustment> adj
 
 // ---- From the softmax to the second product ----
 
-struct Weights {
+struct WeightsMatch {
   ValueId scores;
   bool zero_undefined_rows = false;
 };
@@ -237,14 +237,14 @@ std::optional<ValueId> match_nan_guard(Editor& editor, ValueId id) {
   return editor.uses(x) == reads && editor.uses(select[0]) == 1 ? std::optional(x) : std::nullopt;
 }
 
-std::optional<Weights> match_weights(Editor& editor, ValueId id) {
+std::optional<WeightsMatch> match_weights(Editor& editor, ValueId id) {
   if (editor.uses(id) == 1) id = match_regrouping(editor, id).value_or(id);
   const std::optional<ValueId> guarded = match_nan_guard(editor, id);
   const auto softmax =
       guarded ? match<op::Softmax>(editor, *guarded) : match_sole<op::Softmax>(editor, id);
   if (!softmax || softmax->log || softmax->beta != 1) return {};
   if (softmax->axis != editor.rank(softmax[0]) - 1) return {};
-  return Weights{softmax[0], guarded.has_value()};
+  return WeightsMatch{softmax[0], guarded.has_value()};
 }
 
 /// [batch, heads] for a product with this batch shape, as near as can be to how the query has them.
@@ -291,7 +291,8 @@ Replacement fold_input_transpositions(Editor& editor, const Match<op::Attention>
 
 Replacement recognize_attention(Editor& editor, const Node& node) {
   const auto product = match_plain_product(editor, &node);
-  const std::optional<Weights> weights = product ? match_weights(editor, product[0]) : std::nullopt;
+  const std::optional<WeightsMatch> weights =
+      product ? match_weights(editor, product[0]) : std::nullopt;
   const auto scores = weights ? match_scores(editor, weights->scores) : std::nullopt;
   const auto masked_below = scores ? masking_limit(editor, scores->adjustments) : std::nullopt;
   if (!masked_below) return {};

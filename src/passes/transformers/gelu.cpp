@@ -2,8 +2,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "passes/rewrites.hpp"
 #include "passes/transformers/algebra.hpp"
-#include "passes/transformers/rules.hpp"
 
 namespace ulna::passes {
 namespace {
@@ -92,7 +92,7 @@ std::optional<UnaryKind> match_gate(Editor& editor, ValueId x, const Affine& gat
 Replacement recognize_gelu(Editor& editor, const Node& node) {
   if (!match_float_arithmetic(editor, node)) return {};
   const ValueId result = node.outputs[0];
-  const std::optional<Product> product = match_product(editor, result);
+  const std::optional<Monomial> product = match_monomial(editor, result);
   if (!product) return {};
   for (int i = 0; i < product->count; ++i) {
     const ValueId x = product->factors[i].value;

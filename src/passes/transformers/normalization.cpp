@@ -1,9 +1,6 @@
-#include <cmath>
-#include <vector>
 
-#include "ops/shapes.hpp"
+#include "passes/rewrites.hpp"
 #include "passes/transformers/algebra.hpp"
-#include "passes/transformers/rules.hpp"
 
 namespace ulna::passes {
 namespace {
@@ -11,23 +8,23 @@ namespace {
 constexpr Bounds not_negative{.min = 0};
 
 /// The groups of elements that a statistic is taken over, and whether less their mean.
-struct Sample {
+struct Population {
   ValueId x;
   Axes axes;
   bool centered = false;
 
-  bool operator==(const Sample&) const = default;
+  bool operator==(const Population&) const = default;
 };
 
-/// `1 / sqrt(mean(sample ^ 2) + epsilon)`.
+/// `1 / sqrt(mean(population ^ 2) + epsilon)`.
 struct InverseSpread {
-  Sample sample;
+  Population population;
   float epsilon = 0;
 };
 
 // A statistic may be reshaped on its way. Only where it meets the elements again does that matter.
 
-std::optional<Sample> match_mean(Editor& editor, ValueId id) {
+std::optional<Population> match_mean(Editor& editor, ValueId id) {
   id = before_reshape(editor, id);
   const std::optional<WithScalar> scaled = match_scaling(editor, id);
   const auto reduce =
@@ -35,16 +32,16 @@ std::optional<Sample> match_mean(Editor& editor, ValueId id) {
   if (!reduce || reduce->kind != (scaled ? ReduceKind::sum : ReduceKind::mean)) return {};
   const int64_t count = editor.shape(reduce[0]).elements() / editor.shape(id).elements();
   if (scaled && !is_close(scaled->scalar * count, 1)) return {};
-  return Sample{reduce[0], reduce->axes};
+  return Population{reduce[0], reduce->axes};
 }
 
 /// Whether `id` is the mean of `x` along `axes`, shaped to meet it.
 bool is_mean_of(Editor& editor, ValueId id, ValueId x, Axes axes) {
-  return match_mean(editor, id) == Sample{x, axes} &&
+  return match_mean(editor, id) == Population{x, axes} &&
          lines_up(editor.shape(id), editor.shape(x), axes);
 }
 
-Sample sample_of(Editor& editor, ValueId id, Axes axes) {
+Population population_of(Editor& editor, ValueId id, Axes axes) {
   const auto deviation = match_binary(editor, id, BinaryKind::subtract);
   const bool centered = deviation && is_mean_of(editor, deviation[1], deviation[0], axes);
   return {centered ? deviation[0] : id, axes, centered};
@@ -57,14 +54,14 @@ std::optional<ValueId> match_square(Editor& editor, ValueId id) {
   return times && times[0] == times[1] ? std::optional(times[0]) : std::nullopt;
 }
 
-std::optional<Sample> match_mean_square(Editor& editor, ValueId id) {
-  const std::optional<Sample> mean = match_mean(editor, id);
+std::optional<Population> match_mean_square(Editor& editor, ValueId id) {
+  const std::optional<Population> mean = match_mean(editor, id);
   const std::optional<ValueId> root = mean ? match_square(editor, mean->x) : std::nullopt;
-  return root ? std::optional(sample_of(editor, *root, mean->axes)) : std::nullopt;
+  return root ? std::optional(population_of(editor, *root, mean->axes)) : std::nullopt;
 }
 
 /// `mean(x ^ 2) - mean(x) ^ 2`, which may be kept from going negative. Keras centres `x` first.
-std::optional<Sample> match_one_pass_variance(Editor& editor, ValueId id) {
+std::optional<Population> match_one_pass_variance(Editor& editor, ValueId id) {
   id = before_reshape(editor, id);
   const auto floored = match_with_scalar(editor, id, BinaryKind::maximum);
   if (floored && floored->scalar == 0) id = floored->value;
@@ -74,37 +71,38 @@ std::optional<Sample> match_one_pass_variance(Editor& editor, ValueId id) {
   auto difference = match_binary(editor, id, BinaryKind::subtract);
   if (!difference) difference = match_binary(editor, id, BinaryKind::subtract, not_negative);
   if (!difference || editor.shape(difference[0]) != editor.shape(difference[1])) return {};
-  const std::optional<Sample> sample = match_mean_square(editor, difference[0]);
+  const std::optional<Population> population = match_mean_square(editor, difference[0]);
   const std::optional<ValueId> root = match_square(editor, before_reshape(editor, difference[1]));
-  const std::optional<Sample> mean = root ? match_mean(editor, *root) : std::nullopt;
-  if (!mean || sample_of(editor, mean->x, mean->axes) != sample) return {};
-  return Sample{sample->x, sample->axes, true};
+  const std::optional<Population> mean = root ? match_mean(editor, *root) : std::nullopt;
+  if (!mean || population_of(editor, mean->x, mean->axes) != population) return {};
+  return Population{population->x, population->axes, true};
 }
 
 /// The `v` of a factor that amounts to `1 / sqrt(v)`.
-std::optional<ValueId> match_inverse_root(Editor& editor, const Product::Factor& factor) {
+std::optional<ValueId> match_inverse_root(Editor& editor, const Monomial::Factor& factor) {
   const ValueId id = before_reshape(editor, factor.value);
   const auto power = match_with_scalar(editor, id, BinaryKind::power);
   if (power && power->scalar == (factor.inverted ? 0.5 : -0.5)) return power->value;
   return match_unary(editor, id, factor.inverted ? UnaryKind::sqrt : UnaryKind::rsqrt);
 }
 
-std::optional<InverseSpread> match_inverse_spread(Editor& editor, const Product::Factor& factor) {
+std::optional<InverseSpread> match_inverse_spread(Editor& editor, const Monomial::Factor& factor) {
   const std::optional<ValueId> squared = match_inverse_root(editor, factor);
   if (!squared) return {};
   const WithScalar variance =
       match_with_scalar(editor, before_reshape(editor, *squared), BinaryKind::add)
           .value_or(WithScalar{*squared, 0});
-  std::optional<Sample> sample = match_mean_square(editor, variance.value);
-  if (!sample) sample = match_one_pass_variance(editor, variance.value);
-  if (!sample || !(variance.scalar >= 0)) return {};
-  if (!lines_up(editor.shape(factor.value), editor.shape(sample->x), sample->axes)) return {};
-  return InverseSpread{*sample, static_cast<float>(variance.scalar)};
+  std::optional<Population> population = match_mean_square(editor, variance.value);
+  if (!population) population = match_one_pass_variance(editor, variance.value);
+  if (!population || !(variance.scalar >= 0)) return {};
+  if (!lines_up(editor.shape(factor.value), editor.shape(population->x), population->axes))
+    return {};
+  return InverseSpread{*population, static_cast<float>(variance.scalar)};
 }
 
 /// Takes out of `product` the first factor that `accepts` accepts.
 template <class Predicate>
-bool take_factor(Product& product, Predicate accepts) {
+bool take_factor(Monomial& product, Predicate accepts) {
   for (int i = 0; i < product.count; ++i) {
     if (!accepts(product.factors[i])) continue;
     product.factors[i] = product.factors[--product.count];
@@ -113,9 +111,9 @@ bool take_factor(Product& product, Predicate accepts) {
   return false;
 }
 
-std::optional<InverseSpread> take_inverse_spread(Editor& editor, Product& product) {
+std::optional<InverseSpread> take_inverse_spread(Editor& editor, Monomial& product) {
   std::optional<InverseSpread> spread;
-  take_factor(product, [&](const Product::Factor& factor) {
+  take_factor(product, [&](const Monomial::Factor& factor) {
     spread = match_inverse_spread(editor, factor);
     return spread.has_value();
   });
@@ -123,9 +121,9 @@ std::optional<InverseSpread> take_inverse_spread(Editor& editor, Product& produc
 }
 
 /// The normalisation, times what is left of a product, in the shape of `result`.
-ValueId normalize(Editor& editor, const InverseSpread& spread, const Product& rest,
+ValueId normalize(Editor& editor, const InverseSpread& spread, const Monomial& rest,
                   ValueId result) {
-  const auto& [x, axes, centered] = spread.sample;
+  const auto& [x, axes, centered] = spread.population;
   ValueId y = editor.add(op::Normalize{axes, spread.epsilon, centered}, {x});
   for (int i = 0; i < rest.count; ++i) {
     const auto [factor, inverted] = rest.factors[i];
@@ -137,15 +135,15 @@ ValueId normalize(Editor& editor, const InverseSpread& spread, const Product& re
 
 /// `(x - mean) * inverse spread`, or the same without the mean.
 Replacement as_product(Editor& editor, ValueId result) {
-  std::optional<Product> product = match_product(editor, result);
+  std::optional<Monomial> product = match_monomial(editor, result);
   if (!product) return {};
   const std::optional<InverseSpread> spread = take_inverse_spread(editor, *product);
   if (!spread) return {};
-  const bool has_sample = take_factor(*product, [&](const Product::Factor& factor) {
+  const bool has_population = take_factor(*product, [&](const Monomial::Factor& factor) {
     return !factor.inverted &&
-           sample_of(editor, factor.value, spread->sample.axes) == spread->sample;
+           population_of(editor, factor.value, spread->population.axes) == spread->population;
   });
-  return has_sample ? Replacement(normalize(editor, *spread, *product, result)) : std::nullopt;
+  return has_population ? Replacement(normalize(editor, *spread, *product, result)) : std::nullopt;
 }
 
 /// `scaled + sign * shift` as `x * gain - mean * gain`, where `gain` has the inverse spread in it.
@@ -153,12 +151,12 @@ Replacement as_difference(Editor& editor, ValueId scaled, ValueId shift, double 
   const auto times = match_binary(editor, scaled, BinaryKind::multiply);
   if (!times) return {};
   for (const auto& [x, gain] : {std::pair(times[0], times[1]), std::pair(times[1], times[0])}) {
-    std::optional<Product> rest = match_product(editor, gain);
+    std::optional<Monomial> rest = match_monomial(editor, gain);
     const auto spread = rest ? take_inverse_spread(editor, *rest) : std::nullopt;
-    if (!spread || spread->sample != Sample{x, spread->sample.axes, true}) continue;
-    const std::optional<Product> offset = match_product(editor, shift);
+    if (!spread || spread->population != Population{x, spread->population.axes, true}) continue;
+    const std::optional<Monomial> offset = match_monomial(editor, shift);
     const auto mean = offset && offset->coefficient == -sign ? offset->beside(gain) : std::nullopt;
-    if (mean && is_mean_of(editor, *mean, x, spread->sample.axes)) {
+    if (mean && is_mean_of(editor, *mean, x, spread->population.axes)) {
       return normalize(editor, *spread, *rest, scaled);
     }
   }

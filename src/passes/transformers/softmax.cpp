@@ -1,8 +1,8 @@
 #include <bit>
 #include <cmath>
 
+#include "passes/rewrites.hpp"
 #include "passes/transformers/algebra.hpp"
-#include "passes/transformers/rules.hpp"
 
 namespace ulna::passes {
 namespace {

@@ -7,7 +7,7 @@
 #include "base/hash_map.hpp"
 #include "passes/editor.hpp"
 
-// The rewrites, each as `Editor::rewrite` takes it. `simplify` sets their order.
+// Every rewrite, under the file that defines it. passes.cpp puts them in order.
 
 namespace ulna::passes {
 
@@ -20,7 +20,7 @@ Replacement drop_idle_operands(Editor& editor, const Node& node);
 
 // duplicates.cpp
 
-/// Nodes that compute what an earlier one did. One object serves one rewrite.
+/// Nodes that compute what an earlier one did. One object serves one sweep.
 class DropDuplicates {
  public:
   Replacement operator()(Editor& editor, const Node& node);
@@ -32,26 +32,32 @@ class DropDuplicates {
   HashMap<Key, ValueId, Key::Hash> by_content_;
 };
 
-// views.cpp
+// reshapes.cpp
 
 Replacement merge_reshapes(Editor& editor, const Node& node);
+/// Moves an element-wise node ahead of a reshape, next to the product that it may fuse with.
+Replacement sink_reshape(Editor& editor, const Node& node);
+
+// concatenations.cpp
+
+Replacement merge_concatenations(Editor& editor, const Node& node);
+/// A slice that falls within one part of a concatenation reads that part.
+Replacement slice_one_part(Editor& editor, const Node& node);
+
+// views.cpp
+
 /// Leaves slices apart from transpositions, so that those can still cancel.
 Replacement merge_transpositions(Editor& editor, const Node& node);
 Replacement merge_views(Editor& editor, const Node& node);
 /// A view that moves nothing is a reshape, which costs no copy.
 Replacement view_to_reshape(Editor& editor, const Node& node);
-Replacement merge_concatenations(Editor& editor, const Node& node);
-/// A slice that falls within one part of a concatenation reads that part.
-Replacement slice_one_part(Editor& editor, const Node& node);
 /// A gather of evenly spaced constant indices is a slice.
 Replacement gather_to_view(Editor& editor, const Node& node);
-/// Moves an element-wise node ahead of a reshape, next to the product that it may fuse with.
-Replacement sink_reshape(Editor& editor, const Node& node);
 
 // transpositions.cpp
 
 /// Moves transpositions towards the outputs, until they meet their inverse or stop paying.
-/// One object serves the rewrite that directly follows its making.
+/// One object serves the sweep that directly follows its making.
 class SinkTranspositions {
  public:
   explicit SinkTranspositions(const Editor& editor);
@@ -62,6 +68,11 @@ class SinkTranspositions {
   std::vector<bool> leads_to_transposition_;
 };
 
+// one_hot.cpp
+
+/// The product of one-hot rows with constant weights, as JAX writes an embedding, is a gather.
+Replacement one_hot_to_gather(Editor& editor, const Node& node);
+
 // products.cpp
 
 /// Scaling and shifting each channel by constants, such as a batch norm, into weights and bias.
@@ -70,8 +81,6 @@ Replacement fold_into_weights(Editor& editor, const Node& node);
 Replacement merge_scalings(Editor& editor, const Node& node);
 /// A matrix product reads its second operand either way round.
 Replacement fold_transposed_operand(Editor& editor, const Node& node);
-/// The product of one-hot rows with constant weights, as JAX writes an embedding, is a gather.
-Replacement one_hot_to_gather(Editor& editor, const Node& node);
 
 // upsampling.cpp
 
@@ -90,10 +99,13 @@ Replacement fold_cropping(Editor& editor, const Node& node);
 /// Moves padding past a transposition or new axes, towards the window that may absorb it.
 Replacement sink_padding(Editor& editor, const Node& node);
 
-// activations.cpp
+// clamps.cpp
 
 /// A clamp into the bounds of the node before it.
 Replacement fuse_clamp(Editor& editor, const Node& node);
+
+// activations.cpp
+
 /// Clamps, swish, hard swish, hard sigmoid and leaky ReLUs, from the parts that exporters write.
 Replacement recognize_activation(Editor& editor, const Node& node);
 /// Squares and cubes as products.
@@ -106,7 +118,7 @@ Replacement tabulate(Editor& editor, const Node& node);
 
 // half_floats.cpp
 
-/// Arithmetic on 16-bit floats runs in float32. One object serves one rewrite.
+/// Arithmetic on 16-bit floats runs in float32. One object serves one sweep.
 class WidenHalfFloats {
  public:
   Replacement operator()(Editor& editor, const Node& node);
@@ -115,5 +127,31 @@ class WidenHalfFloats {
   /// For each 16-bit result of a widened node, the float32 that it is rounded from.
   std::unordered_map<ValueId, ValueId> unrounded_;
 };
+
+// transformers/gelu.cpp
+
+/// GELU, through the error function or its tanh approximation.
+Replacement recognize_gelu(Editor& editor, const Node& node);
+
+// transformers/normalization.cpp
+
+/// Layer norm and RMS norm.
+Replacement recognize_normalization(Editor& editor, const Node& node);
+/// A constant scale or bias into the normalisation before it.
+Replacement fold_into_normalization(Editor& editor, const Node& node);
+
+// transformers/softmax.cpp
+
+/// `exp(x - max(x)) / sum(exp(x - max(x)))`.
+Replacement recognize_softmax(Editor& editor, const Node& node);
+/// `x - max(x) - log(sum(exp(x - max(x))))`, in float64 too. Whole, it keeps results near 0.
+Replacement recognize_log_softmax(Editor& editor, const Node& node);
+
+// transformers/attention.cpp
+
+/// Two matrix products around a softmax, with any scalings and masks between them.
+Replacement recognize_attention(Editor& editor, const Node& node);
+/// The transpositions that split heads before an attention, and join them after it.
+Replacement fold_head_transpositions(Editor& editor, const Node& node);
 
 }  // namespace ulna::passes
