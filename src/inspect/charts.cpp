@@ -17,17 +17,17 @@ std::string chart(std::string_view label, double height, const std::string& cont
               height, content);
 }
 
-struct Box {
+struct Rectangle {
   double x;
   double y;
   double width;
   double height;
 };
 
-std::string rectangle(const Box& box, std::string_view style, const std::string& title) {
+std::string rectangle(const Rectangle& area, std::string_view style, const std::string& title) {
   return text(
       R"(<rect class="{}" x="{:.1f}" y="{:.1f}" width="{:.2f}" height="{:.2f}"><title>{}</title></rect>)",
-      style, box.x, box.y, box.width, box.height, escaped(title));
+      style, area.x, area.y, area.width, area.height, escaped(title));
 }
 
 std::string words(double x, double y, std::string_view anchor, const std::string& content,

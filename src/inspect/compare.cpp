@@ -10,9 +10,7 @@
 #include "base/fail.hpp"
 #include "formats/saved/saved.hpp"
 #include "graph/extract.hpp"
-#include "ops/op.hpp"
 #include "runtime/registry.hpp"
-#include "session/arguments.hpp"
 #include "session/call.hpp"
 #include "session/interpreter.hpp"
 #include "session/model_access.hpp"
@@ -53,19 +51,19 @@ std::string backend_of(const Plan& plan) {
 }
 
 /// A step that a back end made of several nodes.
-struct Fusion {
+struct FusedStep {
   std::string name;
   std::vector<int> nodes;
   ValueIds outputs;
 };
 
 /// By the last of their nodes. Back ends' rewrites keep the numbers of a graph's values.
-std::multimap<int, Fusion> fusions_of(const Graph& graph, const Graph& rewritten) {
+std::multimap<int, FusedStep> fusions_of(const Graph& graph, const Graph& rewritten) {
   std::unordered_map<ValueId, int> producers;
   for (int index = 0; index < std::ssize(graph.nodes); ++index) {
     for (const ValueId id : graph.nodes[index].outputs) producers[id] = index;
   }
-  std::multimap<int, Fusion> fusions;
+  std::multimap<int, FusedStep> fusions;
   for (const Node& step : rewritten.nodes) {
     std::set<int> members;
     for (ValueIds pending = step.outputs; !pending.empty();) {
@@ -122,7 +120,7 @@ class Examiner {
     expected_.clear();
     for (size_t i = 0; i < inputs.size(); ++i) expected_[graph->inputs[i]] = inputs[i];
     actual_ = expected_;
-    const std::multimap<int, Fusion> fusions =
+    const std::multimap<int, FusedStep> fusions =
         fusions_of(*graph, Plan(context_, tested_, *graph).graph());
     for (int index = 0; index < std::ssize(graph->nodes); ++index) {
       examine_node(*graph, index);
@@ -157,7 +155,7 @@ class Examiner {
   }
 
   /// Nodes that are right one by one may be wrong together.
-  void examine_fusion(const Graph& graph, const Fusion& fusion) {
+  void examine_fusion(const Graph& graph, const FusedStep& fusion) {
     if (result_.culprit) return;
     const Extract part = extract(graph, fusion.nodes, fusion.outputs);
     const Plan plan(context_, tested_, part.graph);
@@ -212,11 +210,12 @@ Comparison compare(const Model& model, const Tensors& inputs, const Options& opt
     StageCache stages(code, trusted);
     stages.keep_graphs();
     Variables variables(context, code);
-    const std::function visit = [&](const PlannedStage& stage, std::span<const Tensor> given) {
+    const auto visit = [&](const PlannedStage& stage, std::span<const Tensor> given) {
       examiner.visit(stage.graph, given);
     };
     const Tensors expected =
-        Interpreter(code, stages).interpret(context, inputs, variables, {.stage = &visit});
+        Interpreter(code, stages)
+            .interpret(context, {.inputs = inputs, .before_plan = visit}, variables);
     for (size_t i = 0; i < actual.size(); ++i)
       result.outputs.push_back(examiner.measure(actual[i], expected[i]));
   });

@@ -7,7 +7,6 @@
 
 #include "base/arithmetic.hpp"
 #include "base/fail.hpp"
-#include "base/tensor_info.hpp"
 #include "memory/allocation.hpp"
 #include "os/pages.hpp"
 

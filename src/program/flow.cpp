@@ -158,7 +158,7 @@ void Flow::find_blocks(const Program& program) {
 }
 
 size_t Flow::block_at(size_t place) const {
-  return std::ranges::upper_bound(blocks_, place, {}, &Block::start) - blocks_.begin() - 1;
+  return std::ranges::upper_bound(blocks_, place, {}, &BasicBlock::start) - blocks_.begin() - 1;
 }
 
 // Walks back from each read to the writes that reach it, so the cost is that of the answer.
@@ -174,7 +174,7 @@ void Flow::find_liveness() {
     };
     for (const Access& access : accesses_[index]) settle(block_at(access.place), !access.writes);
     while (!pending.empty()) {
-      Block& block = blocks_[pending.back()];
+      BasicBlock& block = blocks_[pending.back()];
       pending.pop_back();
       check_supported(--room >= 0, "it keeps too many tensors across too many branches");
       block.live_at_start.push_back(slot);

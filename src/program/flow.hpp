@@ -39,7 +39,7 @@ class Flow {
 
  private:
   /// A stretch of instructions that is entered only at its start, and left only at its end.
-  struct Block {
+  struct BasicBlock {
     size_t start = 0;
     std::vector<size_t> predecessors{};
     std::vector<size_t> successors{};
@@ -67,7 +67,7 @@ class Flow {
   /// For each slot, in the order of the instructions.
   std::vector<SmallVector<Access, 2>> accesses_;
   /// The last is empty, and stands for the program's end.
-  std::vector<Block> blocks_;
+  std::vector<BasicBlock> blocks_;
   std::vector<bool> in_loop_;
   std::unordered_map<size_t, std::vector<Slot>> carried_;
   std::vector<Slot> variables_;

@@ -18,7 +18,7 @@ struct ElementsUnknown {};
 using Held = std::variant<ValueId, Slot>;
 
 /// What the stage has done with a slot.
-struct SlotState {
+struct SlotHistory {
   std::optional<Held> written;
   /// What it held when the stage began, if that is in the graph.
   std::optional<ValueId> entered;
@@ -42,7 +42,7 @@ class Tracer final : Lowering {
         place_(start),
         builder_(context, code.names) {}
 
-  Trace run() && {
+  Trace trace_stage() && {
     const std::vector<Instruction>& instructions = code_.program.instructions;
     while (place_ < instructions.size() && !ended_) {
       const Instruction& instruction = instructions[place_];
@@ -287,7 +287,7 @@ class Tracer final : Lowering {
   Builder builder_;
   Stage stage_;
 
-  HashMap<Slot, SlotState> slots_;
+  HashMap<Slot, SlotHistory> slots_;
   std::vector<Slot> write_order_;
   std::vector<Slot> consumed_;
   std::unordered_map<ValueId, size_t> guard_of_input_;
@@ -324,7 +324,7 @@ std::string Traceable::describe_node(int32_t source) const {
 
 Trace trace(const Context& context, const Traceable& code, size_t start,
             const Environment& environment, bool exact) {
-  return Tracer(context, code, start, environment, exact).run();
+  return Tracer(context, code, start, environment, exact).trace_stage();
 }
 
 }  // namespace ulna

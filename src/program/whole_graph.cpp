@@ -1,7 +1,5 @@
 #include "program/whole_graph.hpp"
 
-#include <algorithm>
-
 #include "base/fail.hpp"
 #include "base/tensor_info.hpp"
 

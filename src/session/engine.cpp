@@ -39,12 +39,25 @@ Engine::Engine(const Context& context, Model model, Options options, CallLimits 
       held_(hold_constants_of_runs(context, code())),
       stages_(code(), options_, ModelAccess::cache(model_)) {}
 
-void Engine::lend_interpreter(FunctionRef<void(Interpreter&)> work) {
+std::vector<Tensor> Engine::interpret(const Context& context, const RunRequest& request,
+                                      Variables& variables) try {
+  const auto turn = variables.take_turn_if_any(context);
+  // One that fails still holds tensors of its run, and is not used again.
   std::unique_ptr<Interpreter> interpreter = take_interpreter();
-  work(*interpreter);
-  interpreter->clear();
+  std::vector<Tensor> outputs = interpreter->interpret(context, request, variables);
   const std::scoped_lock lock(mutex_);
   idle_.push_back(std::move(interpreter));
+  return outputs;
+} catch (...) {
+  rethrow_at(describe([&](size_t input) { return request.inputs[input].shape(); }));
+}
+
+std::shared_ptr<const PlannedStage> Engine::first_stage(const Context& context,
+                                                        const Variables& variables) try {
+  const auto turn = variables.take_turn_if_any(context);
+  return Interpreter(code(), stages_).first_stage(context, shapes_.shapes, variables);
+} catch (...) {
+  rethrow_at(describe([&](size_t input) { return shapes_.shapes[input]; }));
 }
 
 std::unique_ptr<Interpreter> Engine::take_interpreter() {

@@ -25,18 +25,22 @@ class Engine {
   const Traceable& code() const { return ModelAccess::code(model_); }
   const Options& options() const { return options_; }
   const CallLimits& limits() const { return limits_; }
-  const InputShapes& shapes() const { return shapes_; }
+  /// Whether the model or the options give every input's shape, so that planning needn't wait.
+  bool knows_shapes() const { return shapes_.known; }
 
-  /// Lends `work` an interpreter that no other thread is using.
-  void lend_interpreter(FunctionRef<void(Interpreter&)> work);
+  /// Runs the program on an interpreter that no other thread is using.
+  std::vector<Tensor> interpret(const Context& context, const RunRequest& request,
+                                Variables& variables);
+  /// Plans for those shapes, or else for the default ones.
+  std::shared_ptr<const PlannedStage> first_stage(const Context& context,
+                                                  const Variables& variables);
 
   /// An engine for the same model, which watches `names`. The latest is kept.
   std::shared_ptr<Engine> watching(const Context& context, const std::vector<std::string>& names);
 
+ private:
   /// The model's name for a message, with the shapes that the caller chose, which may be at fault.
   std::string describe(FunctionRef<Shape(size_t)> shape_of) const;
-
- private:
   std::unique_ptr<Interpreter> take_interpreter();
 
   const Model model_;

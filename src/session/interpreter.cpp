@@ -5,7 +5,6 @@
 #include "base/fail.hpp"
 #include "base/tensor_info.hpp"
 #include "session/arguments.hpp"
-#include "session/call.hpp"
 
 namespace ulna {
 namespace {
@@ -22,29 +21,18 @@ Tensor as_declared(const Tensor& tensor, const TensorSpec& spec) {
 Interpreter::Interpreter(const Traceable& code, StageCache& stages)
     : code_(code), stages_(stages), environment_(code.program.slots.size()) {}
 
-std::vector<Tensor> Interpreter::interpret(const Context& context, std::span<const Tensor> inputs,
-                                           Variables& variables, const Observers& observers) {
-  follow_program(context, inputs, {{}, variables, observers});
-  const Program& program = code_.program;
-  std::vector<Tensor> outputs(program.outputs.size());
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    outputs[i] = as_declared(read(program.outputs[i]).take(context), program.output_specs[i]);
+std::vector<Tensor> Interpreter::interpret(const Context& context, const RunRequest& request,
+                                           Variables& variables) {
+  bind_initial_values(variables);
+  bind_inputs(context, request);
+  for (size_t place = 0; place < code_.program.instructions.size();) {
+    context.check_cancelled();
+    place = advance(context, place, request, variables);
   }
+  std::vector<Tensor> outputs = deliver_outputs(context, request.outputs);
   variables.commit(context, environment_);
+  environment_.clear();
   return outputs;
-}
-
-void Interpreter::interpret_into(const Context& context, std::span<const Tensor> inputs,
-                                 std::span<const Tensor> outputs, Variables& variables) {
-  follow_program(context, inputs, {outputs, variables});
-  const Program& program = code_.program;
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    const Tensor result = read(program.outputs[i]).elements(context);
-    check_output_buffer(program.output_specs[i], outputs[i], result.info());
-    std::byte* buffer = outputs[i].mutable_bytes().data();
-    if (result.bytes().data() != buffer) std::ranges::copy(result.bytes(), buffer);
-  }
-  variables.commit(context, environment_);
 }
 
 std::shared_ptr<const PlannedStage> Interpreter::first_stage(const Context& context,
@@ -58,14 +46,6 @@ std::shared_ptr<const PlannedStage> Interpreter::first_stage(const Context& cont
   return stages_.get(context, 0, environment_);
 }
 
-void Interpreter::clear() {
-  environment_.clear();
-  plan_inputs_.clear();
-  plan_outputs_.clear();
-  results_.clear();
-  forwarded_.clear();
-}
-
 TensorInfo Interpreter::input_info(size_t index, const Shape& shape) const {
   return with_shape(code_.program.input_specs[index].info, shape);
 }
@@ -77,38 +57,35 @@ void Interpreter::bind_initial_values(const Variables& variables) {
   }
 }
 
-void Interpreter::follow_program(const Context& context, std::span<const Tensor> inputs,
-                                 const Request& request) {
-  bind_initial_values(request.variables);
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    Tensor input = Tensor::borrow(input_info(i, inputs[i].shape()), inputs[i].bytes());
+void Interpreter::bind_inputs(const Context& context, const RunRequest& request) {
+  for (size_t i = 0; i < request.inputs.size(); ++i) {
+    const Tensor& given = request.inputs[i];
+    Tensor input = Tensor::borrow(input_info(i, given.shape()), given.bytes());
     // An input may be passed on to an output or a variable after the last plan has run.
     const auto overwrites = [&](const Tensor& output) { return overlap(output, input); };
     if (std::ranges::any_of(request.outputs, overwrites)) input = copy_of(context, input);
     environment_.bind(code_.program.inputs[i], Binding(std::move(input)));
   }
+}
 
-  const std::vector<Instruction>& instructions = code_.program.instructions;
-  for (size_t place = 0; place < instructions.size();) {
-    context.check_cancelled();
-    enter_loop(context, place);
-    if (const auto* instruction = std::get_if<instruction::Append>(&instructions[place])) {
-      if (code_.flow.is_needed(instruction->list)) append(context, *instruction);
-      ++place;
-      continue;
-    }
-    if (const auto* watch = std::get_if<instruction::Watch>(&instructions[place])) {
-      (*request.observers.watcher)(code_.names->tensors[index_of(watch->slot)],
-                                   read(watch->slot).elements(context));
-      if (!code_.flow.is_live(watch->slot, ++place) && environment_.find(watch->slot) != nullptr)
-        environment_.release(watch->slot);
-      continue;
-    }
-    const std::shared_ptr<const PlannedStage> planned = stages_.get(context, place, environment_);
-    if (planned->plan) run_plan(context, *planned, request);
-    update_slots(context, planned->stage);
-    place = planned->stage.next;
+size_t Interpreter::advance(const Context& context, size_t place, const RunRequest& request,
+                            Variables& variables) {
+  enter_loop(context, place);
+  const Instruction& next = code_.program.instructions[place];
+  if (const auto* instruction = std::get_if<instruction::Append>(&next)) {
+    if (code_.flow.is_needed(instruction->list)) append(context, *instruction);
+    return place + 1;
   }
+  if (const auto* watch = std::get_if<instruction::Watch>(&next)) {
+    const Slot slot = watch->slot;
+    request.watcher(context, code_.names->tensors[index_of(slot)], read(slot).elements(context));
+    if (!code_.flow.is_live(slot, place + 1)) environment_.release(slot);
+    return place + 1;
+  }
+  const std::shared_ptr<const PlannedStage> planned = stages_.get(context, place, environment_);
+  if (planned->plan) execute_plan(context, *planned, request, variables);
+  update_slots(context, planned->stage);
+  return planned->stage.next;
 }
 
 // A counter that stayed constant would have the body planned again for each of its values.
@@ -132,30 +109,30 @@ void Interpreter::append(const Context& context, const instruction::Append& appe
   }
 }
 
-void Interpreter::run_plan(const Context& context, const PlannedStage& planned,
-                           const Request& request) {
+void Interpreter::execute_plan(const Context& context, const PlannedStage& planned,
+                               const RunRequest& request, Variables& variables) {
   for (const Slot slot : planned.stage.inputs) {
     plan_inputs_.push_back(environment_[slot].elements(context));
   }
   for (const PlannedStage::Output& output : planned.outputs) {
-    results_.push_back(destination(context, output, request));
+    results_.push_back(destination(context, output, request, variables));
     plan_outputs_.push_back(results_.back().elements(context));
   }
-  if (request.observers.stage != nullptr) (*request.observers.stage)(planned, plan_inputs_);
-  planned.plan->execute(context, plan_inputs_, plan_outputs_, request.observers.profiler);
+  if (request.before_plan) request.before_plan(planned, plan_inputs_);
+  planned.plan->execute(context, plan_inputs_, plan_outputs_, request.profiler);
   plan_inputs_.clear();
   plan_outputs_.clear();
 }
 
 Binding Interpreter::destination(const Context& context, const PlannedStage::Output& output,
-                                 const Request& request) const {
+                                 const RunRequest& request, Variables& variables) const {
   if (output.model_output && !request.outputs.empty()) {
     const Tensor& buffer = request.outputs[*output.model_output];
     check_output_buffer(code_.program.output_specs[*output.model_output], buffer, output.info);
     return Binding(Tensor::borrow(output.info, buffer.mutable_bytes()));
   }
   if (output.variable)
-    return Binding(request.variables.next_buffer(context, *output.variable, output.info));
+    return Binding(variables.next_buffer(context, *output.variable, output.info));
   return Binding::allocate(context, output.info);
 }
 
@@ -175,6 +152,22 @@ void Interpreter::update_slots(const Context& context, const Stage& stage) {
   for (const Slot slot : stage.released) environment_.release(slot);
   forwarded_.clear();
   results_.clear();
+}
+
+std::vector<Tensor> Interpreter::deliver_outputs(const Context& context,
+                                                 std::span<const Tensor> buffers) const {
+  const Program& program = code_.program;
+  std::vector<Tensor> outputs(buffers.empty() ? program.outputs.size() : 0);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    outputs[i] = as_declared(read(program.outputs[i]).take(context), program.output_specs[i]);
+  }
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    const Tensor result = read(program.outputs[i]).elements(context);
+    check_output_buffer(program.output_specs[i], buffers[i], result.info());
+    std::byte* buffer = buffers[i].mutable_bytes().data();
+    if (result.bytes().data() != buffer) std::ranges::copy(result.bytes(), buffer);
+  }
+  return outputs;
 }
 
 Binding Interpreter::read(Slot slot) const {

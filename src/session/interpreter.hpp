@@ -1,63 +1,63 @@
 #pragma once
 
+#include <functional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include <ulna/backend/profiler.hpp>
-#include <ulna/session.hpp>
 
 #include "session/stage_cache.hpp"
 #include "session/variables.hpp"
 
 namespace ulna {
 
-/// Runs a program stage by stage, for one thread at a time. It keeps its lists from run to run, so
-/// that a program of one stage runs into the caller's buffers without allocating.
+/// What a caller wants of one run. Its tensors have passed the checks in arguments.hpp.
+struct RunRequest {
+  std::span<const Tensor> inputs;
+  /// The caller's buffers. Without them, the run returns new tensors.
+  std::span<const Tensor> outputs{};
+
+  // Those who look into the run.
+  Profiler* profiler = nullptr;
+  /// Called for each `Watch` instruction, with the tensor's name.
+  std::function<void(const Context&, const std::string&, const Tensor&)> watcher{};
+  /// Called before each plan is executed, with its inputs.
+  std::function<void(const PlannedStage&, std::span<const Tensor>)> before_plan{};
+};
+
+/// Follows a program stage by stage, for one thread at a time: it gets each stage from the cache,
+/// and executes its plan. It keeps its lists from run to run, so that a program of one stage runs
+/// into the caller's buffers without allocating.
 class Interpreter {
  public:
-  /// Those who look into a run. Any may be null.
-  struct Observers {
-    Profiler* profiler = nullptr;
-    const Session::Watcher* watcher = nullptr;
-    /// Called before each plan runs, with its inputs.
-    const std::function<void(const PlannedStage&, std::span<const Tensor>)>* stage = nullptr;
-  };
-
   /// Both must outlive it.
   Interpreter(const Traceable& code, StageCache& stages);
 
-  // Arguments must have passed the checks in arguments.hpp.
+  std::vector<Tensor> interpret(const Context& context, const RunRequest& request,
+                                Variables& variables);
 
-  std::vector<Tensor> interpret(const Context& context, std::span<const Tensor> inputs,
-                                Variables& variables, const Observers& observers);
-  void interpret_into(const Context& context, std::span<const Tensor> inputs,
-                      std::span<const Tensor> outputs, Variables& variables);
   /// The first stage for inputs of these shapes, whatever their elements.
   std::shared_ptr<const PlannedStage> first_stage(const Context& context,
                                                   std::span<const Shape> shapes,
                                                   const Variables& variables);
 
-  /// Lets go of every tensor of the last run.
-  void clear();
-
  private:
-  struct Request {
-    /// Empty unless the caller gave buffers.
-    std::span<const Tensor> outputs;
-    Variables& variables;
-    Observers observers{};
-  };
-
   TensorInfo input_info(size_t index, const Shape& shape) const;
   void bind_initial_values(const Variables& variables);
-  void follow_program(const Context& context, std::span<const Tensor> inputs,
-                      const Request& request);
+  void bind_inputs(const Context& context, const RunRequest& request);
+  /// Does the instruction or the stage at `place`, and gives the place after it.
+  size_t advance(const Context& context, size_t place, const RunRequest& request,
+                 Variables& variables);
   void enter_loop(const Context& context, size_t place);
   void append(const Context& context, const instruction::Append& append);
-  void run_plan(const Context& context, const PlannedStage& planned, const Request& request);
+  void execute_plan(const Context& context, const PlannedStage& planned, const RunRequest& request,
+                    Variables& variables);
   Binding destination(const Context& context, const PlannedStage::Output& output,
-                      const Request& request) const;
+                      const RunRequest& request, Variables& variables) const;
   void update_slots(const Context& context, const Stage& stage);
+  std::vector<Tensor> deliver_outputs(const Context& context,
+                                      std::span<const Tensor> buffers) const;
   Binding read(Slot slot) const;
 
   const Traceable& code_;

@@ -1,6 +1,13 @@
+// A run passes through these, each of which adds one thing:
+//
+//   Session::run             checks the arguments, and starts a `Call`: its limits and cancelling
+//   Engine::interpret        waits for the model's state, and lends an interpreter
+//   Interpreter::interpret   follows the program, and has `StageCache` plan each new stage
+//   Plan::execute            runs one stage's graph; src/runtime goes on from there to the
+//   workloads
+
 #include <algorithm>
 #include <atomic>
-#include <mutex>
 #include <utility>
 
 #include <ulna/session.hpp>
@@ -8,8 +15,7 @@
 #include "backends/built_in.hpp"
 #include "backends/cpu/kernels/isa.hpp"
 #include "base/fail.hpp"
-#include "base/function_ref.hpp"
-#include "os/fork.hpp"
+#include "memory/allocation.hpp"
 #include "runtime/registry.hpp"
 #include "session/call.hpp"
 #include "session/engine.hpp"
@@ -20,55 +26,33 @@ struct Session::State {
   State(std::shared_ptr<Signatures> all, std::shared_ptr<Engine> own, Variables initial)
       : signatures(std::move(all)), engine(std::move(own)), variables(std::move(initial)) {}
 
-  using Work = FunctionRef<void(const Context&, Interpreter&)>;
+  Call start_call() const { return Call(engine->limits(), &cancellations); }
 
-  /// Calls `work` in its turn, and says in any error which model and which input shapes it met.
-  void interpret(Engine& chosen, FunctionRef<Shape(size_t)> shape_of, Work work) {
-    Call call(engine->limits(), &cancellations);
-    try {
-      std::unique_lock<LongMutex> turn;
-      if (!variables.empty()) turn = variables.turn().lock(call.context());
-      chosen.lend_interpreter([&](Interpreter& interpreter) { work(call.context(), interpreter); });
-    } catch (...) {
-      rethrow_at(engine->describe(shape_of));
-    }
+  std::vector<Tensor> interpret(const RunRequest& request) {
+    check_inputs(engine->model().inputs(), request.inputs);
+    return engine->interpret(start_call().context(), request, variables);
   }
 
-  /// The same for `work` that reads or replaces the variables.
-  template <class Use>
-  auto with_variables(Use work) {
-    Call call(engine->limits(), &cancellations);
-    try {
-      const auto turn = variables.turn().lock(call.context());
-      return work(call.context(), variables);
-    } catch (...) {
-      rethrow_at(ModelAccess::name(engine->model()));
-    }
+  /// The same on an engine that shows `names` to the request's watcher.
+  std::vector<Tensor> watch(const RunRequest& request, const std::vector<std::string>& names) {
+    Call call = start_call();
+    const std::shared_ptr<Engine> watching = engine->watching(call.context(), names);
+    check_inputs(engine->model().inputs(), request.inputs);
+    return watching->interpret(call.context(), request, variables);
   }
 
-  void interpret_on(Engine& chosen, std::span<const Tensor> inputs, Work work) {
-    check_inputs(engine->model().inputs(), inputs);
-    interpret(chosen, [&](size_t index) { return inputs[index].shape(); }, work);
+  std::shared_ptr<const PlannedStage> first_stage() const {
+    return engine->first_stage(start_call().context(), variables);
   }
 
-  std::vector<Tensor> outputs_for(Engine& chosen, std::span<const Tensor> inputs,
-                                  const Interpreter::Observers& observers) {
-    std::vector<Tensor> outputs;
-    interpret_on(chosen, inputs, [&](const Context& context, Interpreter& interpreter) {
-      outputs = interpreter.interpret(context, inputs, variables, observers);
-    });
-    return outputs;
-  }
-
-  std::shared_ptr<const PlannedStage> first_stage() {
-    const std::vector<Shape>& shapes = engine->shapes().shapes;
-    std::shared_ptr<const PlannedStage> stage;
-    interpret(
-        *engine, [&](size_t index) { return shapes[index]; },
-        [&](const Context& context, Interpreter& interpreter) {
-          stage = interpreter.first_stage(context, shapes, variables);
-        });
-    return stage;
+  /// Calls `work` in its turn to read or replace the variables, and names the model in any error.
+  template <class Work>
+  auto with_variables(Work work) try {
+    Call call = start_call();
+    const auto turn = variables.take_turn(call.context());
+    return work(call.context(), variables);
+  } catch (...) {
+    rethrow_at(ModelAccess::name(engine->model()));
   }
 
   const std::shared_ptr<Signatures> signatures;
@@ -91,7 +75,7 @@ Session::Session(Model model, Options options) {
   } catch (...) {
     rethrow_at(name);
   }
-  if (state_->engine->shapes().known) state_->first_stage();
+  if (state_->engine->knows_shapes()) state_->first_stage();
 }
 
 Session::Session(std::unique_ptr<State> state) : state_(std::move(state)) {}
@@ -108,7 +92,7 @@ const Options& Session::options() const noexcept {
 }
 
 std::vector<Tensor> Session::run(const std::vector<Tensor>& inputs) const {
-  return state_->outputs_for(*state_->engine, inputs, {});
+  return state_->interpret({.inputs = inputs});
 }
 
 std::vector<Tensor> Session::run_named(const std::map<std::string, Tensor>& inputs) const {
@@ -117,10 +101,7 @@ std::vector<Tensor> Session::run_named(const std::map<std::string, Tensor>& inpu
 
 void Session::run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const {
   check_output_buffers(model().outputs(), outputs);
-  state_->interpret_on(*state_->engine, inputs,
-                       [&](const Context& context, Interpreter& interpreter) {
-                         interpreter.interpret_into(context, inputs, outputs, state_->variables);
-                       });
+  state_->interpret({.inputs = inputs, .outputs = outputs});
 }
 
 void Session::cancel() const noexcept {
@@ -130,17 +111,21 @@ void Session::cancel() const noexcept {
 std::vector<Tensor> Session::watch(const std::vector<Tensor>& inputs, const Watcher& watcher,
                                    const std::vector<std::string>& names) const {
   check_argument(watcher != nullptr, "the watcher is empty; give a function");
-  return state_->outputs_for(*state_->engine->watching(Context(), names), inputs,
-                             {.watcher = &watcher});
+  const auto show = [&](const Context& /*context*/, const std::string& name, const Tensor& tensor) {
+    watcher(name, tensor);
+  };
+  return state_->watch({.inputs = inputs, .watcher = show}, names);
 }
 
 std::vector<Tensor> Session::fetch(const std::vector<Tensor>& inputs,
                                    const std::vector<std::string>& names) const {
   check_argument(!names.empty(), "there is nothing to fetch; give the name of a tensor");
   std::map<std::string, Tensor> seen;
-  watch(
-      inputs, [&](const std::string& name, const Tensor& tensor) { seen[name] = tensor.clone(); },
-      names);
+  const auto keep = [&](const Context& context, const std::string& name, const Tensor& tensor) {
+    seen[name] = copy_of(context, tensor);
+  };
+  state_->watch({.inputs = inputs, .watcher = keep}, names);
+
   std::vector<Tensor> tensors;
   for (const std::string& name : names) {
     check_argument(seen.contains(name),
@@ -153,7 +138,7 @@ std::vector<Tensor> Session::fetch(const std::vector<Tensor>& inputs,
 
 std::vector<ProfileEvent> Session::profile(const std::vector<Tensor>& inputs) const {
   Profiler profiler;
-  state_->outputs_for(*state_->engine, inputs, {.profiler = &profiler});
+  state_->interpret({.inputs = inputs, .profiler = &profiler});
   return profiler.events();
 }
 
@@ -190,7 +175,7 @@ Session Session::with_signature(const std::string& name) const {
     return Session(std::make_unique<State>(state_->signatures, engine,
                                            own.shared_with(context, engine->code())));
   });
-  if (other.state_->engine->shapes().known) other.state_->first_stage();
+  if (other.state_->engine->knows_shapes()) other.state_->first_stage();
   return other;
 }
 

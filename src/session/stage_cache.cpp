@@ -4,7 +4,6 @@
 #include <mutex>
 
 #include "backends/built_in.hpp"
-#include "base/fail.hpp"
 #include "passes/passes.hpp"
 #include "runtime/registry.hpp"
 
@@ -14,30 +13,17 @@ namespace {
 /// What a planned node holds with its step and its handles, as measured, and a fifth more.
 constexpr size_t held_per_node = 2560;
 
-/// The first position of each slot in a list.
-class Positions {
- public:
-  explicit Positions(std::span<const Slot> slots) {
-    for (size_t i = 0; i < slots.size(); ++i) positions_.try_emplace(slots[i], i);
-  }
-
-  std::optional<size_t> of(Slot slot) const {
-    const auto found = positions_.find(slot);
-    return found == positions_.end() ? std::nullopt : std::optional(found->second);
-  }
-
- private:
-  std::unordered_map<Slot, size_t> positions_;
-};
-
 void find_destinations(const Traceable& code, PlannedStage& planned) {
-  const Positions outputs(code.program.outputs);
-  const Positions variables(code.flow.variables());
-  for (const auto& [slot, index] : planned.stage.results) {
-    PlannedStage::Output& output = planned.outputs[index];
-    if (!output.model_output) output.model_output = outputs.of(slot);
-    if (!output.variable) output.variable = variables.of(slot);
-  }
+  std::unordered_map<Slot, PlannedStage::Output*> output_for;
+  for (const auto& [slot, index] : planned.stage.results)
+    output_for[slot] = &planned.outputs[index];
+  const auto direct = [&](std::span<const Slot> slots, auto destination) {
+    for (size_t i = slots.size(); i-- > 0;) {
+      if (output_for.contains(slots[i])) output_for[slots[i]]->*destination = i;
+    }
+  };
+  direct(code.program.outputs, &PlannedStage::Output::model_output);
+  direct(code.flow.variables(), &PlannedStage::Output::variable);
 }
 
 }  // namespace
@@ -120,7 +106,7 @@ PlannedStage StageCache::plan_in_any_room(const Context& context, size_t place,
                                           const Environment& environment) {
   std::shared_ptr<const PlannedStage> latest;
   try {
-    return plan(context, place, environment);
+    return plan_with_precedent(context, place, environment);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::out_of_memory) throw;
     latest = keep_only_latest(place);
@@ -129,7 +115,7 @@ PlannedStage StageCache::plan_in_any_room(const Context& context, size_t place,
   // The new stage may take the room of the latest, which must still run if there is no new one.
   latest->charge = {};
   try {
-    PlannedStage planned = plan(context, place, environment);
+    PlannedStage planned = plan_with_precedent(context, place, environment);
     latest->charge = context.charge(latest->node_bytes);
     return planned;
   } catch (...) {
@@ -138,35 +124,30 @@ PlannedStage StageCache::plan_in_any_room(const Context& context, size_t place,
   }
 }
 
-std::optional<StageCache::Precedent> StageCache::take_precedent(size_t place) {
-  const std::scoped_lock lock(mutex_);
-  auto entry = precedents_.extract(place);
-  return entry ? std::optional(std::move(entry.mapped())) : std::nullopt;
-}
-
-PlannedStage StageCache::plan(const Context& context, size_t place,
-                              const Environment& environment) {
-  std::optional<Precedent> last = take_precedent(place);
-  const bool again = last.has_value();
-  Precedent precedent = std::move(last).value_or(Precedent{});
-  const auto leave_precedent = [&] {
+PlannedStage StageCache::plan_with_precedent(const Context& context, size_t place,
+                                             const Environment& environment) {
+  Precedent precedent;
+  // It is out of the map meanwhile, so that a fork leaves none half changed.
+  const auto swap_with_map = [&] {
     const std::scoped_lock lock(mutex_);
-    precedents_.try_emplace(place, std::move(precedent));
+    std::swap(precedent, precedents_[place]);
   };
+  swap_with_map();
   try {
-    PlannedStage planned = plan(context, place, environment, precedent, again);
-    leave_precedent();
+    PlannedStage planned = plan(context, place, environment, precedent);
+    precedent.exists = true;
+    swap_with_map();
     return planned;
   } catch (const Error&) {
     // A shape that is refused must not cost the facts that were learnt.
-    if (again) leave_precedent();
+    if (precedent.exists) swap_with_map();
     throw;
   }
 }
 
 PlannedStage StageCache::plan(const Context& call, size_t place, const Environment& environment,
-                              Precedent& precedent, bool again) {
-  ConstantCache cache(precedent.folds, again, weights_);
+                              Precedent& precedent) {
+  ConstantCache cache(precedent.folds, precedent.exists, weights_);
   const Context context = call.with_constant_cache(&cache);
   auto [stage, graph] = trace(context, code_, place, environment, exact_);
   graph = simplify(context, std::move(graph), {.exact = exact_});
@@ -178,7 +159,8 @@ PlannedStage StageCache::plan(const Context& call, size_t place, const Environme
   // Weights are shared, so only the constants that the last plan didn't have are this one's cost.
   ConstantSizes constants = large_constants(planned.stage, graph);
   for (const auto& [key, size] : constants) {
-    if (again && !precedent.large_constants.contains(key)) planned.weight += size / bytes_per_node;
+    if (!precedent.exists || precedent.large_constants.contains(key)) continue;
+    planned.weight += size / bytes_per_node;
   }
   precedent.large_constants = std::move(constants);
 

@@ -70,6 +70,8 @@ class StageCache {
 
   /// What the latest planning at a place leaves for the next.
   struct Precedent {
+    /// False until a stage has been planned there.
+    bool exists = false;
     ConstantSizes large_constants;
     FoldMemory folds;
   };
@@ -82,13 +84,14 @@ class StageCache {
   std::shared_ptr<const PlannedStage> keep_only_latest(size_t place);
   /// Moves the oldest of `stages` to `evicted`, which is to be freed after the lock is.
   void evict(Stages& stages, Stages& evicted);
-  /// Out of the map, so that a fork leaves none half changed.
-  std::optional<Precedent> take_precedent(size_t place);
+
+  // Each of these wraps the next. The last traces, simplifies and makes the `Plan`.
   PlannedStage plan_in_any_room(const Context& context, size_t place,
                                 const Environment& environment);
-  PlannedStage plan(const Context& context, size_t place, const Environment& environment);
+  PlannedStage plan_with_precedent(const Context& context, size_t place,
+                                   const Environment& environment);
   PlannedStage plan(const Context& context, size_t place, const Environment& environment,
-                    Precedent& precedent, bool again);
+                    Precedent& precedent);
   static ConstantSizes large_constants(const Stage& stage, const Graph& graph);
 
   const Traceable& code_;

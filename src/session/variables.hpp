@@ -17,7 +17,7 @@ namespace ulna {
 /// second buffer for its next value, so a run that fails changes nothing, and none allocates.
 ///
 /// The signatures of a file keep their variables in one store. Whoever uses a store that others may
-/// be using holds its `turn`.
+/// be using takes a turn first.
 class Variables {
  public:
   /// Starts a store, from the initial values.
@@ -29,12 +29,17 @@ class Variables {
   Variables clone(const Context& context) const;
   /// Returns the whole store to its initial values.
   void reset(const Context& context);
-  LongMutex& turn() const { return store_->turn; }
+  std::unique_lock<LongMutex> take_turn(const Context& context) const {
+    return store_->turn.lock(context);
+  }
+  /// Runs that have no variables needn't wait for each other.
+  std::unique_lock<LongMutex> take_turn_if_any(const Context& context) const {
+    return uses_.empty() ? std::unique_lock<LongMutex>() : take_turn(context);
+  }
 
   /// Copies, both ways. `assign` throws and takes none unless all fit.
   std::vector<Tensor> values(const Context& context) const;
   void assign(const Context& context, const std::vector<Tensor>& values);
-  bool empty() const { return uses_.empty(); }
 
   void bind(Environment& environment) const;
   /// Where the next value of a variable may be written.
