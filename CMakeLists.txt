@@ -27,12 +27,12 @@ if(ULNA_BUILD_OPENCL)
   add_subdirectory(backends/opencl)
 endif()
 
-if(ULNA_BUILD_CLI)
-  add_subdirectory(cli)
-endif()
-
 if(ULNA_BUILD_COMPAT)
   add_subdirectory(compat)
+endif()
+
+if(ULNA_BUILD_CLI)
+  add_subdirectory(cli)
 endif()
 
 if(ULNA_BUILD_PYTHON)

@@ -2,9 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 
-#include "files/file.hpp"
+#include "os/process.hpp"
 #include "repeat.hpp"
 #include "results.hpp"
 #include "terminal.hpp"
@@ -24,15 +23,6 @@ double percentile(std::vector<double>& times, double share) {
   const auto chosen = times.begin() + std::max<int64_t>(rank - 1, 0);
   std::nth_element(times.begin(), chosen, times.end());
   return *chosen;
-}
-
-/// Not `getrusage`, whose figure includes the process that started this one.
-size_t peak_memory_bytes() {
-  constexpr std::string_view field = "VmHWM:";
-  const std::string status = read_file("/proc/self/status");
-  const size_t at = status.find(field);
-  return at == std::string::npos ? 0
-                                 : 1024 * std::strtoull(&status[at + field.size()], nullptr, 10);
 }
 
 void print_benchmark(const std::string& path, const Benchmark& benchmark) {

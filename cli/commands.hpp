@@ -11,7 +11,7 @@
 #include <ulna/model.hpp>
 #include <ulna/options.hpp>
 
-#include "files/image.hpp"
+#include "files/preprocessing.hpp"
 
 namespace ulna::cli {
 

@@ -1,7 +1,6 @@
 #include "inputs.hpp"
 
 #include <algorithm>
-#include <cstdlib>
 #include <random>
 #include <utility>
 
@@ -10,6 +9,7 @@
 #include "files/file.hpp"
 #include "files/npy.hpp"
 #include "files/numbers.hpp"
+#include "os/process.hpp"
 #include "terminal.hpp"
 
 namespace ulna::cli {
@@ -47,7 +47,7 @@ Input read_input(const std::string& file, const TensorSpec& spec, const ImageOpt
 }
 
 /// Frameworks often state these for pixels of 0 to 1. No set of images is so close to black.
-void check_scaling(const Scaling& scaling) {
+void check_scaling(const PixelScaling& scaling) {
   std::vector<double> values = scaling.mean;
   values.insert(values.end(), scaling.deviation.begin(), scaling.deviation.end());
   const auto is_fraction = [](double value) { return value > 0 && value < 1; };
@@ -59,9 +59,9 @@ void check_scaling(const Scaling& scaling) {
 }
 
 void check_image_options(const ImageOptions& options, const std::vector<Input>& inputs) {
-  const auto is_picture = [](const Input& input) { return !input.preprocessing.empty(); };
+  const auto is_image = [](const Input& input) { return !input.preprocessing.empty(); };
   const bool given = options.scaling || options.background || options.crop;
-  if (given && std::ranges::none_of(inputs, is_picture)) {
+  if (given && std::ranges::none_of(inputs, is_image)) {
     throw UsageError(
         "--pixels, --mean, --std, --background and --crop apply to images, and no input is one");
   }
@@ -84,7 +84,8 @@ void claim_dumps(const Options& options, Destinations& destinations) {
 
 Model load_model(const ModelArguments& arguments, bool allow_unsupported) {
   // Listing back ends starts their drivers, which most runs don't need.
-  if (!arguments.options.backend_paths.empty() || std::getenv("ULNA_BACKEND_PATH") != nullptr) {
+  if (!arguments.options.backend_paths.empty() ||
+      !environment_variable("ULNA_BACKEND_PATH").empty()) {
     for (const BackendStatus& status : list_backends(arguments.options.backend_paths)) {
       if (status.id.empty()) complain("warning: " + status.unavailable_because);
     }

@@ -89,7 +89,7 @@ Json ranked_json(const Ranked& ranked) {
   return json;
 }
 
-Json output_json(const Output& output) {
+Json output_json(const OutputSummary& output) {
   Json json = tensor_json(output.name, output.info);
   if (output.range) {
     json["min"] = output.range->min;

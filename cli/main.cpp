@@ -8,11 +8,12 @@
 
 #include <ulna/ulna.hpp>
 
+#include "base/parse.hpp"
 #include "base/text.hpp"
 #include "commands.hpp"
 #include "terminal.hpp"
+
 #if defined(ULNA_HAS_COMPAT)
-#include "base/parse.hpp"
 #include "execute_network/execute_network.hpp"
 #endif
 
@@ -71,9 +72,8 @@ std::vector<double> read_channel_values(const char* flag, const std::string& lis
 }
 
 Colour read_colour(const std::string& words) {
-  const std::string name = CLI::detail::to_lower(words);
-  if (name == "white") return {255, 255, 255};
-  if (name == "black") return {0, 0, 0};
+  if (equals_in_any_case(words, "white")) return {255, 255, 255};
+  if (equals_in_any_case(words, "black")) return {0, 0, 0};
   const std::vector levels = parse_list<double>(words).value_or(std::vector<double>());
   const auto is_level = [](double level) { return level >= 0 && level <= 255; };
   if (levels.size() != 3 || !std::ranges::all_of(levels, is_level)) {
@@ -135,7 +135,7 @@ class CommandLine {
     define_compare();
     define_convert();
 #if defined(ULNA_HAS_COMPAT)
-    compat::define_execute_network(app_);
+    define_execute_network(app_);
 #endif
     CLI::App& backends = add_command("backends", "List the back ends and instruction sets");
     backends.callback([this] { backends_command(arguments_.options, arguments_.json); });
@@ -199,7 +199,7 @@ class CommandLine {
     ImageOptions& image = arguments_.image;
     command.add_option("INPUT", arguments_.inputs, "FILE or NAME=FILE: .npy, text or an image")
         ->type_name("");
-    const auto scaling = [&image]() -> Scaling& {
+    const auto scaling = [&image]() -> PixelScaling& {
       return image.scaling ? *image.scaling : image.scaling.emplace();
     };
     CLI::Option* const pixels =

@@ -30,7 +30,7 @@ struct ValueRange {
   double max = 0;
 };
 
-struct Output {
+struct OutputSummary {
   std::string name;
   TensorInfo info;
   /// Absent for an empty tensor.
@@ -57,7 +57,7 @@ struct Setup {
 struct RunResult {
   Setup setup;
   std::vector<Input> inputs;
-  std::vector<Output> outputs;
+  std::vector<OutputSummary> outputs;
 };
 
 struct Inspection {
@@ -126,7 +126,7 @@ struct Findings {
 };
 
 Setup setup_of(const Session& session, const PlanReport& plan);
-/// Such as "cpu (64 steps), avx2, 2 threads".
+/// Such as "cpu (64 steps, avx2), 2 threads".
 std::string to_text(const Setup& setup);
 /// Such as "Conv + Relu".
 std::string to_text(const std::vector<SourceNode>& sources);

@@ -56,8 +56,8 @@ std::vector<Ranked> rank(std::span<const double> values, int64_t classes, int64_
   return ranked;
 }
 
-Output summarise(const std::string& name, const Tensor& tensor, int top) {
-  Output output{.name = name, .info = tensor.info()};
+OutputSummary summarise(const std::string& name, const Tensor& tensor, int top) {
+  OutputSummary output{.name = name, .info = tensor.info()};
   const std::vector<double> values = real_values(tensor);
   if (values.empty()) return output;
   const auto [min, max] = std::ranges::minmax(values);
@@ -76,10 +76,11 @@ Labels read_labels(const std::string& file) {
   }
 }
 
-void attach_labels(const Labels& labels, const std::string& file, std::vector<Output>& outputs) {
+void attach_labels(const Labels& labels, const std::string& file,
+                   std::vector<OutputSummary>& outputs) {
   bool used = false;
   std::vector<std::string> described;
-  for (Output& output : outputs) {
+  for (OutputSummary& output : outputs) {
     described.push_back(text("{} {}", quote(output.name), output.info));
     const auto names = labels.for_classes(classes_of(output.info.shape));
     if (!names) continue;
@@ -109,7 +110,7 @@ std::vector<Ranked> rank_by_area(const Tensor& scores, int64_t top) {
 /// The labels of the model's file name a list of scores, the classes of a detector's boxes, or the
 /// last axis of a segmentation.
 void attach_own_labels(const TensorMetadata& metadata, const Tensor& tensor, int top,
-                       Output& output) {
+                       OutputSummary& output) {
   if (metadata.labels.empty() || tensor.size() == 0) return;
   if (metadata.labels_name_values) {
     if (output.top.empty()) return;
@@ -157,7 +158,7 @@ std::vector<std::filesystem::path> claim_outputs(const Model& model,
 }
 
 void save(const std::vector<Tensor>& tensors, const std::vector<std::filesystem::path>& paths,
-          std::vector<Output>& outputs) {
+          std::vector<OutputSummary>& outputs) {
   FileBatch batch;
   for (size_t i = 0; i < paths.size(); ++i) {
     batch.add(paths[i], to_npy(tensors[i]));
@@ -172,7 +173,7 @@ std::string score_text(double score, const TensorInfo& info) {
   return size == 0 || (size >= 1e-4 && size < 1e9) ? text("{:.4f}", score) : text("{:.0e}", score);
 }
 
-void print_scores(const Output& output) {
+void print_scores(const OutputSummary& output) {
   const bool batch = output.top.back().row > 0;
   Table table("lrrl");
   for (const Ranked& ranked : output.top) {
@@ -190,7 +191,7 @@ void print_result(const RunResult& result, bool with_scores) {
     if (!input.preprocessing.empty()) print_line("  " + input.preprocessing);
   }
   print_line("ran on " + to_text(result.setup));
-  for (const Output& output : result.outputs) {
+  for (const OutputSummary& output : result.outputs) {
     print_line(text("output {} {}{}", quote(output.name), output.info,
                     output.file.empty() ? "" : " written to " + output.file));
     if (!with_scores || !output.range) continue;

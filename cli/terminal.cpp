@@ -5,9 +5,8 @@
 #include <cstdio>
 #include <cstring>
 
-#include <unistd.h>
-
 #include "base/fail.hpp"
+#include "os/process.hpp"
 
 namespace ulna::cli {
 namespace {
@@ -82,7 +81,7 @@ void Table::print() const {
 }
 
 Progress::Progress(std::string activity)
-    : activity_(std::move(activity)), on_terminal_(isatty(STDERR_FILENO) != 0) {}
+    : activity_(std::move(activity)), on_terminal_(is_standard_error_a_terminal()) {}
 
 Progress::~Progress() {
   if (shown_ >= 0) std::fputs("\r\x1b[K", stderr);

@@ -3,7 +3,6 @@
 // Text for people. Names and labels come from users' files, so nothing here prints a control
 // character that a terminal would act on.
 
-#include <cstddef>
 #include <string>
 #include <string_view>
 #include <vector>

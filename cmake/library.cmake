@@ -37,7 +37,7 @@ set_target_properties(ulna PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_
 add_library(ulna_internals STATIC EXCLUDE_FROM_ALL)
 target_link_libraries(ulna_internals PUBLIC ${modules} Threads::Threads ${CMAKE_DL_LIBS})
 
-# Hidden helpers for text, files and numbers, which the command line and the bundled plug-in borrow.
+# Hidden helpers for text, files and numbers, which the programs around the library borrow.
 # From an archive, the linker takes only those that libulna doesn't export.
 add_library(ulna_helpers STATIC $<FILTER:$<TARGET_OBJECTS:ulna_ops>,INCLUDE,portable_math>)
 target_link_libraries(ulna_helpers PUBLIC ulna_base ulna_os)

@@ -1,7 +1,7 @@
 # Thin layers over libulna's public interface, for programs that were written for Arm NN.
 
 add_library(ulna_compat_settings STATIC settings.cpp)
-target_include_directories(ulna_compat_settings PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} armnn/include)
+target_include_directories(ulna_compat_settings PUBLIC armnn/include)
 target_link_libraries(ulna_compat_settings PUBLIC ulna::ulna ulna_helpers)
 
 # The LiteRT delegate. It writes what the importer reads, and so shares only its schema.
@@ -43,12 +43,3 @@ foreach(header BackendId Descriptors IProfiler Logging MemorySources NetworkFwd 
   install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${header}.hpp DESTINATION include/ulna-armnn/armnn
           COMPONENT development)
 endforeach()
-
-if(ULNA_BUILD_CLI)
-  file(GLOB sources CONFIGURE_DEPENDS execute_network/*.cpp)
-  target_sources(ulna_cli PRIVATE ${sources})
-  target_link_libraries(ulna_cli PRIVATE ulna_compat_settings)
-  set_property(SOURCE ${PROJECT_SOURCE_DIR}/cli/main.cpp TARGET_DIRECTORY ulna_cli
-               PROPERTY COMPILE_DEFINITIONS ULNA_HAS_COMPAT)
-  set_property(SOURCE execute_network/flags.cpp TARGET_DIRECTORY ulna_cli PROPERTY COMPILE_OPTIONS -O0)
-endif()

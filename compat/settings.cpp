@@ -1,4 +1,4 @@
-#include "settings.hpp"
+#include "compat/settings.hpp"
 
 #include <algorithm>
 #include <array>
@@ -10,12 +10,12 @@
 namespace ulna::compat {
 namespace {
 
-struct Alias {
+struct BackendNames {
   std::string_view armnn;
   std::string_view own;
 };
 
-constexpr std::array<Alias, 4> aliases{
+constexpr std::array<BackendNames, 4> aliases{
     {{"CpuAcc", "cpu"}, {"CpuRef", "reference"}, {"GpuAcc", "opencl"}, {"TosaRef", "tosa"}}};
 
 std::vector<std::string> usable(const std::vector<std::string>& names, const Options& options,
@@ -23,7 +23,7 @@ std::vector<std::string> usable(const std::vector<std::string>& names, const Opt
   std::vector<std::string> ids;
   std::vector<BackendStatus> known;
   for (const std::string& name : names) {
-    const auto* alias = std::ranges::find(aliases, name, &Alias::armnn);
+    const auto* alias = std::ranges::find(aliases, name, &BackendNames::armnn);
     const std::string id = alias == aliases.end() ? name : std::string(alias->own);
     // Listing back ends starts the GPU's driver, and these are always there.
     if (id != "cpu" && id != "reference" && id != "tosa") {
@@ -59,7 +59,7 @@ Options options_for(const Settings& settings, std::vector<std::string>& warnings
 }
 
 std::string armnn_name(const std::string& id) {
-  const auto* alias = std::ranges::find(aliases, id, &Alias::own);
+  const auto* alias = std::ranges::find(aliases, id, &BackendNames::own);
   return alias == aliases.end() ? id : std::string(alias->armnn);
 }
 

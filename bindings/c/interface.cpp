@@ -58,12 +58,12 @@ T& required(T* pointer, std::string_view name) {
   return *pointer;
 }
 
-struct Settings {
+struct SessionArguments {
   LoadOptions load;
   Options run;
 };
 
-void read_setting(std::string_view setting, Settings& settings) {
+void read_setting(std::string_view setting, SessionArguments& settings) {
   const size_t equals = setting.find('=');
   check_argument(equals != std::string_view::npos, "option {} must be name=value", quote(setting));
   const std::string name(setting.substr(0, equals));
@@ -106,7 +106,7 @@ ulna_status load(const char* const* options, ulna_session** session,
                  FunctionRef<Model(const LoadOptions&)> read) {
   return guarded([&] {
     required(session, "session") = nullptr;
-    Settings settings;
+    SessionArguments settings;
     for (; options != nullptr && *options != nullptr; ++options) read_setting(*options, settings);
     *session = new ulna_session{Session(read(settings.load), std::move(settings.run))};
   });

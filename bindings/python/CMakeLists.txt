@@ -5,7 +5,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB native_sources CONFIGURE_DEPENDS native/*.cpp)
 nanobind_add_module(ulna_python NOMINSIZE NB_SUPPRESS_WARNINGS ${native_sources})
-target_link_libraries(ulna_python PRIVATE ulna::ulna Python::NumPy)
+target_link_libraries(ulna_python PRIVATE ulna::ulna ulna_helpers Python::NumPy)
 ulna_exports(ulna_python PyInit_*)
 # Our warning flags are not for nanobind's own sources.
 target_compile_options(nanobind-static PRIVATE -w)

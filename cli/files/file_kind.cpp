@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cctype>
 
+#include "files/image.hpp"
 #include "files/npy.hpp"
-#include "files/picture.hpp"
 
 namespace ulna::cli {
 namespace {
@@ -41,7 +41,7 @@ FileKind kind_of(std::string_view start) {
   if (start.starts_with("ULNA\r\n")) return FileKind::saved_model;
   if (has_flatbuffer_identifier(start, "TOSA")) return FileKind::tosa_model;
   if (has_flatbuffer_identifier(start, "TFL3")) return FileKind::tflite_model;
-  if (!picture_format(start).empty()) return FileKind::picture;
+  if (!image_format(start).empty()) return FileKind::image;
   if (start.starts_with(R"({"traceEvents":)")) return FileKind::trace;
   if (start.starts_with("<!DOCTYPE html>") && start.find(": Ulna profile</title>") != npos) {
     return FileKind::page;
@@ -61,7 +61,7 @@ std::string_view describe(FileKind kind) {
     case FileKind::page: return "a profile's page";
     case FileKind::plan_graph: return "a plan's graph";
     case FileKind::tensor_text: return "an output as text";
-    case FileKind::picture: return "a picture";
+    case FileKind::image: return "a picture";
     case FileKind::tflite_model: return "a TFLite model";
     case FileKind::numbers: return "numbers";
     case FileKind::other_binary: return "a model or other binary data";

@@ -16,7 +16,7 @@ enum class FileKind {
   plan_graph,
   tensor_text,
   // What it doesn't.
-  picture,
+  image,
   tflite_model,
   numbers,
   other_binary,

@@ -17,7 +17,7 @@ constexpr std::string_view magic = "\x93NUMPY";
 constexpr size_t version_bytes = 2;
 constexpr size_t header_alignment = 64;
 
-struct Header {
+struct NpyHeader {
   TensorInfo info;
   bool big_endian = false;
   bool fortran_order = false;
@@ -75,7 +75,7 @@ Shape parse_shape(std::string_view tuple) {
   return shape;
 }
 
-Header parse_header(std::string_view header) {
+NpyHeader parse_header(std::string_view header) {
   std::string_view code = value_of(header, "descr");
   check_argument(!code.starts_with('['), "the array holds records; save an array of plain numbers");
   code = code.substr(1, code.find(code[0], 1) - 1);
@@ -99,7 +99,7 @@ int64_t fortran_index(int64_t index, const Shape& shape) {
   return place;
 }
 
-Tensor read_elements(const Header& header, std::string_view data) {
+Tensor read_elements(const NpyHeader& header, std::string_view data) {
   Tensor tensor(header.info);
   char* elements = reinterpret_cast<char*>(tensor.mutable_bytes().data());
   const size_t width = size_of(tensor.type());
@@ -134,7 +134,7 @@ Tensor parse_npy(std::string_view content) {
   uint32_t length = 0;
   std::memcpy(&length, length_bytes.data(), length_bytes.size());
 
-  const Header header = parse_header(take(content, length));
+  const NpyHeader header = parse_header(take(content, length));
   const std::string_view data = take(content, header.info.bytes());
   check_argument(content.empty(), "{} bytes follow the array; save one array to each file",
                  content.size());

@@ -68,8 +68,8 @@ class NumberReader {
   void read_number(std::string_view word, size_t line) {
     std::string plain(word.substr(word.starts_with('+') ? 1 : 0));
     if (dialect_.decimal_commas()) std::ranges::replace(plain, ',', '.');
-    if (strcasecmp(plain.c_str(), "true") == 0) plain = "1";
-    if (strcasecmp(plain.c_str(), "false") == 0) plain = "0";
+    if (equals_in_any_case(plain, "true")) plain = "1";
+    if (equals_in_any_case(plain, "false")) plain = "0";
     const std::optional<double> value = parse_number<double>(plain);
     if (!value) {
       fail(ErrorKind::invalid_argument,

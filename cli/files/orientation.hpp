@@ -1,6 +1,6 @@
 #pragma once
 
-// The orientation tag of a picture's EXIF block.
+// The orientation tag of an image's EXIF block.
 
 #include <string_view>
 

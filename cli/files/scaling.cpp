@@ -3,16 +3,15 @@
 #include <algorithm>
 #include <cmath>
 
-#include <strings.h>
-
 #include "base/data_type.hpp"
 #include "base/fail.hpp"
+#include "base/parse.hpp"
 
 namespace ulna::cli {
 namespace {
 
 struct Choice {
-  Scaling scaling;
+  PixelScaling scaling;
   std::string_view meaning;
 };
 
@@ -36,17 +35,17 @@ std::string listed(const std::vector<double>& values) {
   return values.size() == 1 ? join(values) : text("[{}]", join(values));
 }
 
-uint16_t highest_sample(const Picture& picture) {
+uint16_t highest_sample(const Image& image) {
   uint16_t highest = 0;
-  for (int64_t i = 0; i < picture.samples(); ++i) highest = std::max(highest, picture.sample(i));
+  for (int64_t i = 0; i < image.samples(); ++i) highest = std::max(highest, image.sample(i));
   return highest;
 }
 
 }  // namespace
 
-std::optional<Scaling> named_scaling(const std::string& name) {
+std::optional<PixelScaling> named_scaling(const std::string& name) {
   for (const Choice& choice : choices()) {
-    if (strcasecmp(name.c_str(), std::string(choice.scaling.name).c_str()) == 0) {
+    if (equals_in_any_case(name, choice.scaling.name)) {
       return choice.scaling;
     }
   }
@@ -61,18 +60,18 @@ std::string scaling_choices() {
   return lines;
 }
 
-Scaler::Scaler(const Picture& picture, const TensorInfo& info, const std::optional<Scaling>& chosen,
-               FunctionRef<TensorMetadata()> metadata)
+Scaler::Scaler(const Image& image, const TensorInfo& info,
+               const std::optional<PixelScaling>& chosen, FunctionRef<TensorMetadata()> metadata)
     : info_(info),
       channel_of_(info),
-      scaling_(chosen.value_or(Scaling{})),
-      samples_per_level_(picture.full_scale() / 255.0) {
+      scaling_(chosen.value_or(PixelScaling{})),
+      samples_per_level_(image.full_scale() / 255.0) {
   // As in TFLite's own libraries, a uint8 input takes the pixels themselves.
   if (!chosen && info.type != DataType::uint8) use_metadata(metadata());
-  if (!chosen && !from_metadata_) use_default(picture);
-  check_channels(picture.channels);
-  if (chosen) check_range(picture);
-  if (keeps_samples()) check_samples_fit(picture);
+  if (!chosen && !from_metadata_) use_default(image);
+  check_channels(image.channels);
+  if (chosen) check_range(image);
+  if (keeps_samples()) check_samples_fit(image);
 }
 
 void Scaler::use_metadata(const TensorMetadata& metadata) {
@@ -81,7 +80,7 @@ void Scaler::use_metadata(const TensorMetadata& metadata) {
   from_metadata_ = !keeps_samples();
 }
 
-void Scaler::use_default(const Picture& picture) {
+void Scaler::use_default(const Image& image) {
   if (!is_8_bit(info_.type)) {
     check_argument(!is_float(info_.type) && !info_.quantization,
                    "the model's file doesn't say how to scale pixels for its {} input; choose as "
@@ -92,9 +91,9 @@ void Scaler::use_default(const Picture& picture) {
   // Eight bits hold the pixel itself, whatever real number that stands for.
   info_.quantization = {};
   if (info_.type == DataType::int8) scaling_.mean = {128};
-  if (!picture.deep) return;
+  if (!image.deep) return;
   if (keeps_samples()) scaling_.deviation = {1};
-  const int highest = highest_sample(picture);
+  const int highest = highest_sample(image);
   check_argument(highest == 0 || highest > UINT8_MAX,
                  "the 16-bit image's samples reach only {}, so it would be black in the 8 bits of "
                  "the input; save it with 8 bits",
@@ -113,11 +112,11 @@ void Scaler::check_channels(int channels) const {
   }
 }
 
-/// Catches a flag that can't have been meant for this picture, or for this input.
-void Scaler::check_range(const Picture& picture) const {
+/// Catches a flag that can't have been meant for this image, or for this input.
+void Scaler::check_range(const Image& image) const {
   const auto beyond_8_bits = [](double value) { return value > 256; };
-  check_argument(!picture.deep || (std::ranges::none_of(scaling_.mean, beyond_8_bits) &&
-                                   std::ranges::none_of(scaling_.deviation, beyond_8_bits)),
+  check_argument(!image.deep || (std::ranges::none_of(scaling_.mean, beyond_8_bits) &&
+                                 std::ranges::none_of(scaling_.deviation, beyond_8_bits)),
                  "--mean and --std apply to pixels of 0 to 255, even in a 16-bit image; divide "
                  "both by 257, or give --pixels unit or --pixels raw");
   if (scaling_.name.empty() || is_float(info_.type)) return;
@@ -126,7 +125,7 @@ void Scaler::check_range(const Picture& picture) const {
   constexpr double fewest_levels = 16;
   constexpr double least_share = 0.75;
   const double black = (*this)(0, 0, 0);
-  const double white = (*this)(picture.full_scale(), 0, 0);
+  const double white = (*this)(image.full_scale(), 0, 0);
   const double held =
       std::min(white, highest_value(info_.type)) - std::max(black, lowest_value(info_.type));
   check_argument(held >= std::max(fewest_levels, least_share * (white - black)),
@@ -135,11 +134,11 @@ void Scaler::check_range(const Picture& picture) const {
                  scaling_.name, black, white, info_.type);
 }
 
-void Scaler::check_samples_fit(const Picture& picture) const {
+void Scaler::check_samples_fit(const Image& image) const {
   if (info_.quantization) return;
   constexpr double highest_float16 = 65504;
   const double most = info_.type == DataType::float16 ? highest_float16 : highest_value(info_.type);
-  const int highest = highest_sample(picture);
+  const int highest = highest_sample(image);
   check_argument(highest <= most,
                  "the image's samples reach {}, which the {} input can't hold; scale them with "
                  "--mean and --std",

@@ -4,14 +4,14 @@
 
 namespace ulna::compat {
 
-const Port& Bindings::port(armnn::LayerBindingId binding) const {
+const BindingPoint& Bindings::port(armnn::LayerBindingId binding) const {
   check_argument(binding >= 0 && binding < std::ssize(ports_),
                  "there is no {} with binding id {}; ask the parser for it", role_, binding);
   return ports_[binding];
 }
 
 Tensor Bindings::borrow(armnn::LayerBindingId binding, const armnn::ConstTensor& tensor) const {
-  const Port& wanted = port(binding);
+  const BindingPoint& wanted = port(binding);
   const armnn::DataType type = wanted.armnn_info().GetDataType();
   const bool is_symmetric =
       tensor.GetDataType() == armnn::DataType::QSymmS8 && type == armnn::DataType::QAsymmS8;

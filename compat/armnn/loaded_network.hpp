@@ -14,10 +14,10 @@ namespace ulna::compat {
 /// The inputs or the outputs of a network, with the buffers that have been imported for them.
 class Bindings {
  public:
-  Bindings(std::vector<Port> ports, std::string_view role)
+  Bindings(std::vector<BindingPoint> ports, std::string_view role)
       : ports_(std::move(ports)), role_(role) {}
 
-  const Port& port(armnn::LayerBindingId binding) const;
+  const BindingPoint& port(armnn::LayerBindingId binding) const;
   unsigned import(armnn::LayerBindingId binding, const armnn::ConstTensor& tensor);
   void clear(unsigned imported);
 
@@ -32,7 +32,7 @@ class Bindings {
   std::vector<Tensor> bind_all(armnn::InputTensors given,
                                const std::vector<unsigned>& imported) const;
 
-  std::vector<Port> ports_;
+  std::vector<BindingPoint> ports_;
   std::string_view role_;
   mutable std::mutex mutex_;
   std::map<unsigned, armnn::InputTensors::value_type> imported_;

@@ -7,7 +7,7 @@
 
 #include "base/fail.hpp"
 #include "base/tensor_info.hpp"
-#include "types.hpp"
+#include "compat/types.hpp"
 
 namespace ulna::compat {
 namespace {
@@ -38,7 +38,7 @@ void read_option(const std::string& name, const armnn::BackendOptions::Var& valu
 
 }  // namespace
 
-armnn::TensorInfo Port::armnn_info() const {
+armnn::TensorInfo BindingPoint::armnn_info() const {
   const std::optional<armnn::DataType> type = armnn_type(info.type);
   check_supported(type && info.bytes() <= UINT32_MAX,
                   "{} is {}, which Arm NN's interface can't describe; use Ulna's own",
@@ -69,8 +69,8 @@ Network::Network(Model parsed, const std::map<std::string, Shape>& chosen)
     outputs.push_back(
         {spec, results ? (*results)[outputs.size()] : with_shape(spec.info, spec.default_shape)});
   }
-  for (const std::vector<Port>* ports : {&inputs, &outputs})
-    std::ranges::for_each(*ports, &Port::armnn_info);
+  for (const std::vector<BindingPoint>* ports : {&inputs, &outputs})
+    std::ranges::for_each(*ports, &BindingPoint::armnn_info);
 }
 
 const armnn::BackendIdSet& DeviceSpec::GetSupportedBackends() const {

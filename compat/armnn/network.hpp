@@ -7,14 +7,14 @@
 #include <ulna/error.hpp>
 #include <ulna/session.hpp>
 
-#include "settings.hpp"
+#include "compat/settings.hpp"
 
 // What stands behind Arm NN's opaque classes.
 
 namespace ulna::compat {
 
 /// An input or an output. Its binding id is its place among them.
-struct Port {
+struct BindingPoint {
   TensorSpec spec;
   /// At the network's shapes.
   TensorInfo info;
@@ -27,8 +27,8 @@ struct Network final : armnn::INetwork {
 
   Model model;
   std::map<std::string, Shape> shapes;
-  std::vector<Port> inputs;
-  std::vector<Port> outputs;
+  std::vector<BindingPoint> inputs;
+  std::vector<BindingPoint> outputs;
 };
 
 struct OptimizedNetwork final : armnn::IOptimizedNetwork {

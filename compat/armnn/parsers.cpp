@@ -45,14 +45,16 @@ const Network& parsed(const INetworkPtr& latest, size_t subgraph = 0) {
   return static_cast<const Network&>(*latest);
 }
 
-std::vector<std::string> names_of(const std::vector<Port>& ports) {
+std::vector<std::string> names_of(const std::vector<BindingPoint>& ports) {
   std::vector<std::string> names(ports.size());
-  std::ranges::transform(ports, names.begin(), [](const Port& port) { return port.spec.name; });
+  std::ranges::transform(ports, names.begin(),
+                         [](const BindingPoint& port) { return port.spec.name; });
   return names;
 }
 
 template <class Unknown>
-armnn::BindingPointInfo binding_of(const std::vector<Port>& ports, const std::string& name) {
+armnn::BindingPointInfo binding_of(const std::vector<BindingPoint>& ports,
+                                   const std::string& name) {
   const std::vector<std::string> names = names_of(ports);
   const auto place = std::ranges::find(names, name) - names.begin();
   if (place == std::ssize(names))

@@ -1,7 +1,7 @@
 #include <armnn/IRuntime.hpp>
 #include <armnn/Utils.hpp>
 
-#include "base/fail.hpp"
+#include "base/text.hpp"
 #include "loaded_network.hpp"
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)

@@ -4,11 +4,9 @@
 #include <array>
 #include <cstdio>
 
-#include <strings.h>
-
 #include "base/fail.hpp"
 #include "base/parse.hpp"
-#include "settings.hpp"
+#include "compat/settings.hpp"
 
 namespace ulna::delegate {
 namespace {
@@ -32,7 +30,7 @@ struct Option {
   const std::string& name;
   const std::string& value;
 
-  bool is(const char* word) const { return strcasecmp(value.c_str(), word) == 0; }
+  bool is(const char* word) const { return equals_in_any_case(value, word); }
   bool is_off() const { return value.empty() || is("0") || is("false"); }
 
   bool flag() const { return !value.empty() && parse_flag(name, value); }

@@ -1,6 +1,5 @@
 #include "base/half.hpp"
 
-#include <algorithm>
 #include <cmath>
 
 namespace ulna {

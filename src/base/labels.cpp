@@ -2,10 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdint>
 #include <unordered_map>
-
-#include <strings.h>
 
 #include "base/fail.hpp"
 #include "base/parse.hpp"
@@ -19,7 +16,7 @@ constexpr std::string_view digits = "0123456789";
 constexpr size_t longest_quoted_line = 40;
 
 /// A line that has a number beside its name.
-struct Entry {
+struct NumberedLine {
   /// Counting from 0.
   size_t line = 0;
   size_t number = 0;
@@ -29,7 +26,7 @@ struct Entry {
 };
 
 using Lines = std::vector<std::string_view>;
-using Entries = std::vector<Entry>;
+using NumberedLines = std::vector<NumberedLine>;
 
 /// Without the quotes that a spreadsheet or a program puts round a cell.
 std::string unquoted(std::string_view cell) {
@@ -68,23 +65,24 @@ size_t class_number(std::string_view numeral) {
 }
 
 /// Such as `7.0,cat` or `7E+00;cat`, from a table that holds every number as a real.
-std::optional<Entry> real_number_first(std::string_view line) {
+std::optional<NumberedLine> real_number_first(std::string_view line) {
   const size_t end = line.find_first_of(",;\t");
   const double number = parse_number<double>(line.substr(0, end)).value_or(-1);
   const bool is_class =
       number >= 0 && number < Labels::most_classes && number == std::floor(number);
   if (end == npos || !is_class) return std::nullopt;
-  return Entry{.number = static_cast<size_t>(number), .name = unquoted(trim(line.substr(end + 1)))};
+  return NumberedLine{.number = static_cast<size_t>(number),
+                      .name = unquoted(trim(line.substr(end + 1)))};
 }
 
 /// Such as `7 cat`, `7:cat`, `7. cat`, `7 - cat` or `"7": "cat"`.
-std::optional<Entry> number_first(std::string_view line) {
-  if (std::optional<Entry> entry = real_number_first(line)) return entry;
+std::optional<NumberedLine> number_first(std::string_view line) {
+  if (std::optional<NumberedLine> entry = real_number_first(line)) return entry;
   const size_t start = line.find_first_not_of("\"'[(");
   if (start > 1) return std::nullopt;
   const size_t end = std::min(line.find_first_not_of(digits, start), line.size());
   if (end == start) return std::nullopt;
-  Entry entry{.number = class_number(line.substr(start, end - start)), .spaced = start == 0};
+  NumberedLine entry{.number = class_number(line.substr(start, end - start)), .spaced = start == 0};
   std::string_view rest = line.substr(end);
   if (start == 1) {
     if (rest.find_first_of("\"'])") != 0) return std::nullopt;
@@ -104,14 +102,14 @@ std::optional<Entry> number_first(std::string_view line) {
 }
 
 /// Such as `cat,7`, `cat 7` or `"cat": 7`.
-std::optional<Entry> number_last(std::string_view line) {
+std::optional<NumberedLine> number_last(std::string_view line) {
   const size_t start = line.find_last_not_of(digits) + 1;
   if (start == 0 || start == line.size()) return std::nullopt;
   const size_t end = line.find_last_not_of(" \t:,;=", start - 1) + 1;
   if (end == 0 || end == start) return std::nullopt;
-  return Entry{.number = class_number(line.substr(start)),
-               .name = unquoted(line.substr(0, end)),
-               .spaced = trim(line.substr(end, start - end), " ").empty()};
+  return NumberedLine{.number = class_number(line.substr(start)),
+                      .name = unquoted(line.substr(0, end)),
+                      .spaced = trim(line.substr(end, start - end), " ").empty()};
 }
 
 /// An empty row or a comment. A spreadsheet's errors, such as `#N/A`, are neither.
@@ -119,10 +117,11 @@ bool is_remark(std::string_view line) {
   return trim(line, ",;#").empty() || line.starts_with("# ");
 }
 
-Entries entries_of(const Lines& lines, std::optional<Entry> (*parse)(std::string_view)) {
-  Entries entries;
+NumberedLines entries_of(const Lines& lines,
+                         std::optional<NumberedLine> (*parse)(std::string_view)) {
+  NumberedLines entries;
   for (size_t line = 0; line < lines.size(); ++line) {
-    std::optional<Entry> entry = is_remark(lines[line]) ? std::nullopt : parse(lines[line]);
+    std::optional<NumberedLine> entry = is_remark(lines[line]) ? std::nullopt : parse(lines[line]);
     if (!entry) continue;
     entry->line = line;
     entries.push_back(std::move(*entry));
@@ -132,22 +131,22 @@ Entries entries_of(const Lines& lines, std::optional<Entry> (*parse)(std::string
 
 /// In `1 star`, `2 stars`, `3 stars`, and in `class 1`, `class 2`, the numbers are part of the
 /// names. So they are where there is nothing else.
-bool numbers_are_names(const Entries& entries) {
-  if (std::ranges::all_of(entries, &std::string::empty, &Entry::name)) return true;
-  if (!std::ranges::all_of(entries, &Entry::spaced)) return false;
+bool numbers_are_names(const NumberedLines& entries) {
+  if (std::ranges::all_of(entries, &std::string::empty, &NumberedLine::name)) return true;
+  if (!std::ranges::all_of(entries, &NumberedLine::spaced)) return false;
   std::unordered_map<std::string_view, size_t> uses;
-  return std::ranges::any_of(entries, [&](const Entry& entry) {
+  return std::ranges::any_of(entries, [&](const NumberedLine& entry) {
     return ++uses[entry.name] > std::max<size_t>(entries.size() / 2, 1);
   });
 }
 
 /// Numbers that look like parts of names may yet be those of the classes, if they are 0, 1, 2 and
 /// so on. That matters only where they are out of order.
-void check_not_shuffled(const Entries& entries) {
-  const auto descent = std::ranges::is_sorted_until(entries, {}, &Entry::number);
+void check_not_shuffled(const NumberedLines& entries) {
+  const auto descent = std::ranges::is_sorted_until(entries, {}, &NumberedLine::number);
   if (descent == entries.end() || descent->name.empty()) return;
   std::vector<bool> seen(entries.size());
-  for (const Entry& entry : entries) {
+  for (const NumberedLine& entry : entries) {
     if (entry.number >= seen.size() || seen[entry.number]) return;
     seen[entry.number] = true;
   }
@@ -158,18 +157,19 @@ void check_not_shuffled(const Entries& entries) {
 }
 
 /// The entries of a file whose lines are numbered, and none for a plain list.
-Entries numbered_entries(const Lines& lines) {
+NumberedLines numbered_entries(const Lines& lines) {
   const size_t named = lines.size() - std::ranges::count_if(lines, is_remark);
   for (const auto parse : {number_first, number_last}) {
-    Entries entries = entries_of(lines, parse);
+    NumberedLines entries = entries_of(lines, parse);
     if (2 * entries.size() <= named) continue;
     if (numbers_are_names(entries)) {
       if (parse == number_first && entries.size() == named) check_not_shuffled(entries);
       continue;
     }
-    const bool starts_low = std::ranges::min(entries, {}, &Entry::number).number <= 1;
+    const bool starts_low = std::ranges::min(entries, {}, &NumberedLine::number).number <= 1;
     // Names such as `7 up` and `50 cent` start with numbers too.
-    const bool marked = parse == number_first && !std::ranges::all_of(entries, &Entry::spaced);
+    const bool marked =
+        parse == number_first && !std::ranges::all_of(entries, &NumberedLine::spaced);
     if (entries.size() == named && (starts_low || marked)) return entries;
     if (!starts_low) continue;
 
@@ -184,20 +184,21 @@ Entries numbered_entries(const Lines& lines) {
 }
 
 /// `entries` are in order of number.
-std::vector<std::string> by_number(const Entries& entries) {
+std::vector<std::string> by_number(const NumberedLines& entries) {
   check_argument(entries.back().number < Labels::most_classes,
                  "line {}: the limit is {} labels; start each line with its class's number, from 0",
                  entries.back().line + 1, Labels::most_classes);
-  const auto clash = std::ranges::adjacent_find(entries, [](const Entry& a, const Entry& b) {
-    return a.number == b.number && a.name != b.name;
-  });
+  const auto clash =
+      std::ranges::adjacent_find(entries, [](const NumberedLine& a, const NumberedLine& b) {
+        return a.number == b.number && a.name != b.name;
+      });
   if (clash != entries.end()) {
     fail(ErrorKind::invalid_argument,
          "lines {} and {} both name class {}; start each line with a number of its own",
          clash[0].line + 1, clash[1].line + 1, clash->number);
   }
   std::vector<std::string> names(entries.back().number + 1);
-  for (const Entry& entry : entries) names[entry.number] = entry.name;
+  for (const NumberedLine& entry : entries) names[entry.number] = entry.name;
   return names;
 }
 
@@ -208,7 +209,7 @@ Labels::Labels(std::string_view content) {
   check_argument(decoded.find('\0') == npos && is_utf8(decoded),
                  "the file isn't UTF-8 text; save it as that, with one label a line");
   const Lines lines = lines_of(decoded);
-  Entries entries = numbered_entries(lines);
+  NumberedLines entries = numbered_entries(lines);
   numbered_ = !entries.empty();
   if (!numbered_) {
     names_.resize(lines.size());
@@ -216,7 +217,7 @@ Labels::Labels(std::string_view content) {
     extent_ = counted(names_.size() - std::ranges::count(names_, ""), "label");
     return;
   }
-  std::ranges::stable_sort(entries, {}, &Entry::number);
+  std::ranges::stable_sort(entries, {}, &NumberedLine::number);
   names_ = by_number(entries);
   extent_ = text("labels numbered from {} to {}", entries.front().number, entries.back().number);
 }
@@ -229,7 +230,7 @@ std::optional<std::vector<std::string>> Labels::for_classes(size_t classes) cons
     if (names.size() != classes) std::erase(names, "");
   }
   // ImageNet's list comes with and without a background class, and so do its models.
-  if (names.size() == classes + 1 && strcasecmp(names.front().c_str(), "background") == 0) {
+  if (names.size() == classes + 1 && equals_in_any_case(names.front(), "background")) {
     names.erase(names.begin());
   }
   if (names.size() != classes || classes == 0) return std::nullopt;

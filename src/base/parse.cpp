@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include <strings.h>
-
 #include "base/fail.hpp"
 
 namespace ulna {
@@ -11,6 +9,11 @@ namespace ulna {
 std::string_view trim(std::string_view words, std::string_view unwanted) {
   words.remove_prefix(std::min(words.find_first_not_of(unwanted), words.size()));
   return words.substr(0, words.find_last_not_of(unwanted) + 1);
+}
+
+bool equals_in_any_case(std::string_view a, std::string_view b) {
+  const auto lower = [](char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; };
+  return std::ranges::equal(a, b, {}, lower, lower);
 }
 
 std::vector<std::string> split(std::string_view list, char separator) {
@@ -25,7 +28,7 @@ std::vector<std::string> split(std::string_view list, char separator) {
 }
 
 bool parse_flag(std::string_view option, const std::string& value) {
-  const auto is = [&](const char* word) { return strcasecmp(value.c_str(), word) == 0; };
+  const auto is = [&](const char* word) { return equals_in_any_case(value, word); };
   if (is("on") || is("true") || is("1")) return true;
   check_argument(is("off") || is("false") || is("0"),
                  "{} must be on or off, or true or false, not {}", option, quote(value));

@@ -14,6 +14,9 @@ inline constexpr std::string_view blanks = " \t\v\f";
 
 std::string_view trim(std::string_view words, std::string_view unwanted = blanks);
 
+/// Whether they differ at most in the case of ASCII letters, whatever the locale.
+bool equals_in_any_case(std::string_view a, std::string_view b);
+
 /// The items of a list, without the blanks around them. Empty ones are left out.
 std::vector<std::string> split(std::string_view list, char separator = ',');
 

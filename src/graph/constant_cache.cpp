@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "os/file_copy.hpp"
+#include "os/shared_library.hpp"
 
 namespace ulna {
 namespace {
@@ -14,6 +15,8 @@ constexpr size_t min_operand_bytes = 1024;
 constexpr size_t max_held_bytes = size_t{16} << 20;
 /// Only constants that depend on the shapes could bring so many.
 constexpr size_t max_facts = 16384;
+/// Anything smaller is packed sooner than a file is opened.
+constexpr size_t min_mapped_bytes = size_t{16} << 10;
 
 }  // namespace
 
@@ -23,6 +26,10 @@ ConstantCache::ConstantCache(FoldMemory& memory, bool shapes_change, CacheFolder
       shapes_change_(shapes_change),
       weights_(std::move(weights)) {
   if (previous_.facts.size() < max_facts) memory_.facts.swap(previous_.facts);
+}
+
+ConstantCache::~ConstantCache() {
+  if (wrote_weights_) weights_.trim();
 }
 
 void ConstantCache::note_read(const Buffer& range, int read_backs) {
@@ -53,6 +60,26 @@ Constant ConstantCache::recall_fact(const Key& key, FunctionRef<Constant()> make
   auto& facts = memory_.facts;
   const auto found = facts.find(key);
   return (found != facts.end() ? found : facts.emplace(key, make()).first)->second;
+}
+
+Buffer ConstantCache::map_weights(const Context& context, const Constant& packed) {
+  if (!weights_ || packed.size() < min_mapped_bytes) return packed.get(context);
+  const auto make = [&](const Context& given) { return map_or_pack(given, packed); };
+  return Constant::provided(packed.key().with("cached"), packed.size(), make).get(context);
+}
+
+Buffer ConstantCache::map_or_pack(const Context& context, const Constant& packed) {
+  // Another build may pack differently.
+  static const Key build = own_build_key();
+  const Key key = packed.key().with(build);
+  if (Buffer saved = weights_.read_large(key); saved.bytes.size() == packed.size()) return saved;
+
+  Buffer made = packed.get(context);
+  weights_.write_large(key, made.bytes);
+  wrote_weights_ = true;
+  // The first process maps it too, and so shares it with later ones.
+  Buffer saved = weights_.read_large(key);
+  return saved.bytes.size() == packed.size() ? saved : made;
 }
 
 }  // namespace ulna

@@ -8,7 +8,7 @@
 #include <ulna/tensor.hpp>
 
 #include "base/function_ref.hpp"
-#include "graph/weight_cache.hpp"
+#include "os/cache_folder.hpp"
 
 namespace ulna {
 
@@ -29,6 +29,9 @@ class ConstantCache {
   /// It uses `memory`, and replaces what is in it. Unless shapes are known to change, only facts
   /// are worth keeping there. Packed weights are kept in `weights`.
   ConstantCache(FoldMemory& memory, bool shapes_change, CacheFolder weights);
+  ConstantCache(const ConstantCache&) = delete;
+  ConstantCache& operator=(const ConstantCache&) = delete;
+  ~ConstantCache();
 
   /// Planning may read a weight several times: to judge it, to pack it, or for each slice of it. So
   /// this keeps the latest range of a model's file if that is small, and any that has to be read
@@ -40,15 +43,19 @@ class ConstantCache {
   Constant recall_result(const Key& key, FunctionRef<Constant()> make);
   Constant recall_fact(const Key& key, FunctionRef<Constant()> make);
 
-  WeightCache& weights() { return weights_; }
+  /// The same bytes as `packed.get(context)`, mapped from the folder if that pays.
+  Buffer map_weights(const Context& context, const Constant& packed);
 
  private:
+  Buffer map_or_pack(const Context& context, const Constant& packed);
+
   FoldMemory previous_;
   FoldMemory& memory_;
   bool shapes_change_;
   Buffer latest_read_;
   std::vector<Buffer> read_back_;
-  WeightCache weights_;
+  CacheFolder weights_;
+  bool wrote_weights_ = false;
 };
 
 /// What `find` learns from a constant's bytes. No later plan asks it again for the same key, so
@@ -68,7 +75,7 @@ auto recall_fact(const Context& context, const Key& key, Find find) {
 /// The same bytes as `packed.get(context)`, from the user's cache folder if there is one.
 inline Buffer cached_weights(const Context& context, const Constant& packed) {
   ConstantCache* cache = context.constant_cache();
-  return cache != nullptr ? cache->weights().get(context, packed) : packed.get(context);
+  return cache != nullptr ? cache->map_weights(context, packed) : packed.get(context);
 }
 
 }  // namespace ulna

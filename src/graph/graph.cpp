@@ -1,7 +1,6 @@
 #include "graph/graph.hpp"
 
 #include "base/text.hpp"
-#include "ops/op.hpp"
 
 namespace ulna {
 namespace {

@@ -13,8 +13,10 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <ulna/error.hpp>
+
 #include "base/arithmetic.hpp"
-#include "base/fail.hpp"
+#include "base/text.hpp"
 #include "os/draft_file.hpp"
 
 // An entry is its content, and then a seal: a hash of its key and that content.

@@ -11,15 +11,14 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
-#include "base/fail.hpp"
-#include "base/parse.hpp"
+#include "base/text.hpp"
+#include "os/paths.hpp"
 
 namespace ulna {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* own_descriptors = "/proc/self/fd";
 constexpr const char* draft_pattern = ".ulna-[0-9]*-????????";
 
 fs::path folder_of(const fs::path& path) {
@@ -29,23 +28,6 @@ fs::path folder_of(const fs::path& path) {
 fs::path name_beside(const fs::path& target) {
   // Processes in different containers can have the same id.
   return folder_of(target) / text(".ulna-{}-{:08x}", getpid(), std::random_device()());
-}
-
-/// The descriptor that `path` stands for, as /dev/fd/1 does.
-std::optional<int> descriptor_named(const fs::path& path) {
-  std::error_code error;
-  if (!fs::equivalent(folder_of(path), own_descriptors, error)) return std::nullopt;
-  return parse_number<int>(path.filename().native());
-}
-
-/// Unlike `fs::canonical`, this also follows a link to a file that doesn't exist yet.
-fs::path follow_links(fs::path path) {
-  constexpr int most_links = 40;
-  std::error_code error;
-  for (int i = 0; i < most_links && !descriptor_named(path) && fs::is_symlink(path, error); ++i) {
-    path = path.parent_path() / fs::read_symlink(path, error);
-  }
-  return path;
 }
 
 /// Only root may give a file away, and a group that can't be kept must not pass on its rights. On
@@ -75,7 +57,9 @@ DraftFile::DraftFile(fs::path path, fs::perms permissions) : path_(std::move(pat
   }
 
   // Renaming would pass over a file's protection from writing.
-  check(!exists || faccessat(AT_FDCWD, target.c_str(), W_OK, AT_EACCESS) == 0);
+  if (const std::error_code denial = write_denial(target); exists && denial) {
+    fail_to_write(path_, denial.message());
+  }
   target_ = target;
   open_draft(exists ? S_IRUSR | S_IWUSR : DEFFILEMODE & static_cast<mode_t>(permissions));
   if (exists) inherit(descriptor_.get(), old);
@@ -85,10 +69,11 @@ void DraftFile::open_draft(mode_t mode) {
   const fs::path folder = folder_of(target_);
   std::error_code error;
   fs::create_directories(folder, error);
-  errno = error.value();
-  check(!error);
+  // The path as it was given may pass through others, as `new/../file` does.
+  if (!error) fs::create_directories(folder_of(path_), error);
+  if (error) fail_to_write(path_, error.message());
   // A file with no name can be given one only through /proc, and not every file system has them.
-  if (access(own_descriptors, F_OK) == 0) {
+  if (fs::exists(name_of_descriptor(0).parent_path(), error)) {
     descriptor_ = Descriptor(open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, mode));
   }
   if (!descriptor_) {
@@ -119,7 +104,7 @@ void DraftFile::sync() {
 void DraftFile::close() {
   if (!descriptor_) return;
   if (!target_.empty() && draft_.empty()) {
-    const std::string unnamed = text("{}/{}", own_descriptors, descriptor_.get());
+    const fs::path unnamed = name_of_descriptor(descriptor_.get());
     fs::path name = name_beside(target_);
     check(linkat(AT_FDCWD, unnamed.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0);
     draft_ = std::move(name);
@@ -146,9 +131,7 @@ void DraftFile::remove_abandoned(const fs::path& folder) {
 }
 
 void DraftFile::check(bool succeeded) const {
-  if (succeeded) return;
-  const std::string cause = std::generic_category().message(errno);
-  fail(ErrorKind::io, "can't write {}: {}; choose another place", quote(path_.string()), cause);
+  if (!succeeded) fail_to_write(path_, std::generic_category().message(errno));
 }
 
 }  // namespace ulna

@@ -9,6 +9,7 @@
 #include "base/checksum.hpp"
 #include "base/fail.hpp"
 #include "os/machine.hpp"
+#include "os/pages.hpp"
 
 namespace ulna {
 namespace {
@@ -31,15 +32,6 @@ size_t size_in_memory(const InputFile& file) {
          quote(file.path().string()), size, available_memory());
   }
   return size;
-}
-
-std::shared_ptr<std::byte> allocate_pages(size_t size) {
-  if (size == 0) return nullptr;
-  void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (pages == MAP_FAILED) throw std::bad_alloc();
-  // A huge page stays whole in memory for as long as any part of it is kept.
-  madvise(pages, size, MADV_NOHUGEPAGE);
-  return {static_cast<std::byte*>(pages), [size](std::byte* at) { munmap(at, size); }};
 }
 
 }  // namespace
@@ -71,18 +63,18 @@ uint64_t FileCopy::digest_of(Bytes bytes) {
   return Checksum::of(std::as_bytes(std::span(hashes)));
 }
 
-FileCopy::Run FileCopy::blocks_under(Bytes range) const {
+FileCopy::BlockRange FileCopy::blocks_under(Bytes range) const {
   const auto start = static_cast<size_t>(range.data() - pages_.get());
   return {start / block_bytes, (start + range.size() + block_bytes - 1) / block_bytes};
 }
 
-std::span<std::byte> FileCopy::memory_of(Run run) const {
-  return {pages_.get() + run.first * block_bytes,
-          pages_.get() + std::min(run.end * block_bytes, size_)};
+std::span<std::byte> FileCopy::memory_of(BlockRange blocks) const {
+  return {pages_.get() + blocks.first * block_bytes,
+          pages_.get() + std::min(blocks.end * block_bytes, size_)};
 }
 
 template <class Test>
-FileCopy::Run FileCopy::find_run(Run bounds, Test test) const {
+FileCopy::BlockRange FileCopy::find_blocks(BlockRange bounds, Test test) const {
   size_t first = bounds.first;
   while (first < bounds.end && !test(blocks_[first])) ++first;
   size_t end = first;
@@ -91,19 +83,19 @@ FileCopy::Run FileCopy::find_run(Run bounds, Test test) const {
 }
 
 int FileCopy::pin(const Context& context, Bytes range) {
-  const Run run = blocks_under(range);
+  const BlockRange blocks = blocks_under(range);
   bool whole = true;
   int read_backs = 0;
   {
     const std::scoped_lock lock(mutex_);
-    for (size_t i = run.first; i < run.end; ++i) {
+    for (size_t i = blocks.first; i < blocks.end; ++i) {
       ++blocks_[i].pins;
       whole = whole && !blocks_[i].dropped;
       read_backs = std::max<int>(read_backs, blocks_[i].read_backs);
     }
   }
   try {
-    if (!whole) restore(context, run);
+    if (!whole) restore(context, blocks);
   } catch (...) {
     unpin(range, false);
     throw;
@@ -111,15 +103,15 @@ int FileCopy::pin(const Context& context, Bytes range) {
   return whole ? read_backs : read_backs + 1;
 }
 
-void FileCopy::restore(const Context& context, Run bounds) {
+void FileCopy::restore(const Context& context, BlockRange bounds) {
   const auto restoring = restoring_.lock(context);
   const auto next_gap = [&](size_t from) {
     const std::scoped_lock lock(mutex_);
-    return find_run({from, std::min(from + blocks_per_read, bounds.end)},
-                    [](const Block& block) { return block.dropped; });
+    return find_blocks({from, std::min(from + blocks_per_read, bounds.end)},
+                       [](const Block& block) { return block.dropped; });
   };
   std::vector<uint64_t> found;
-  for (Run gap = next_gap(bounds.first); gap.first < bounds.end; gap = next_gap(gap.end)) {
+  for (BlockRange gap = next_gap(bounds.first); gap.first < bounds.end; gap = next_gap(gap.end)) {
     context.check_cancelled();
     const std::span<std::byte> memory = memory_of(gap);
     const bool whole = file_.value().read(gap.first * block_bytes, memory);
@@ -140,27 +132,21 @@ void FileCopy::restore(const Context& context, Run bounds) {
 }
 
 void FileCopy::unpin(Bytes range, bool drop) noexcept {
-  const Run run = blocks_under(range);
+  const BlockRange blocks = blocks_under(range);
   drop = drop && range.size() >= least_dropped && file_ && !file_->was_written();
   const std::scoped_lock lock(mutex_);
-  for (size_t i = run.first; i < run.end; ++i) --blocks_[i].pins;
+  for (size_t i = blocks.first; i < blocks.end; ++i) --blocks_[i].pins;
   if (!drop) return;
 
   // The blocks at the ends may hold parts of its neighbours.
   const auto next_idle = [&](size_t from) {
-    return find_run({from, run.end - 1}, [](const Block& block) { return block.pins == 0; });
+    return find_blocks({from, blocks.end - 1}, [](const Block& block) { return block.pins == 0; });
   };
-  for (Run idle = next_idle(run.first + 1); idle.first < idle.end; idle = next_idle(idle.end)) {
+  for (BlockRange idle = next_idle(blocks.first + 1); idle.first < idle.end;
+       idle = next_idle(idle.end)) {
     for (size_t i = idle.first; i < idle.end; ++i) blocks_[i].dropped = true;
     release_pages(memory_of(idle));
   }
-}
-
-void release_pages(std::span<const std::byte> range) {
-  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
-  void* start = const_cast<std::byte*>(range.data());
-  size_t size = range.size();
-  if (std::align(page, page, start, size)) madvise(start, size / page * page, MADV_DONTNEED);
 }
 
 }  // namespace ulna

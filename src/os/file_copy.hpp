@@ -46,17 +46,17 @@ class FileCopy {
     uint8_t read_backs = 0;
   };
   /// Blocks, from `first` up to `end`.
-  struct Run {
+  struct BlockRange {
     size_t first;
     size_t end;
   };
 
-  Run blocks_under(Bytes range) const;
-  std::span<std::byte> memory_of(Run run) const;
-  /// The first run within `bounds` whose blocks all pass `test`. It is empty if there is none.
+  BlockRange blocks_under(Bytes range) const;
+  std::span<std::byte> memory_of(BlockRange blocks) const;
+  /// The first neighbouring blocks within `bounds` that all pass `test`. There may be none.
   template <class Test>
-  Run find_run(Run bounds, Test test) const;
-  void restore(const Context& context, Run bounds);
+  BlockRange find_blocks(BlockRange bounds, Test test) const;
+  void restore(const Context& context, BlockRange bounds);
 
   size_t size_;
   std::shared_ptr<std::byte> pages_;
@@ -70,8 +70,5 @@ class FileCopy {
   std::vector<Block> blocks_;
   LongMutex restoring_;
 };
-
-/// Frees the whole pages within `range`, which must be private or mapped from a file.
-void release_pages(std::span<const std::byte> range);
 
 }  // namespace ulna

@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/fail.hpp"
 
@@ -32,6 +33,22 @@ std::shared_ptr<std::byte> allocate_lasting_bytes(size_t size) {
   std::shared_ptr<std::byte> memory = allocate_aligned(size, huge_page);
   madvise(memory.get(), size / huge_page * huge_page, MADV_HUGEPAGE);
   return memory;
+}
+
+std::shared_ptr<std::byte> allocate_pages(size_t size) {
+  if (size == 0) return nullptr;
+  void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (pages == MAP_FAILED) throw std::bad_alloc();
+  // A huge page stays whole in memory for as long as any part of it is kept.
+  madvise(pages, size, MADV_NOHUGEPAGE);
+  return {static_cast<std::byte*>(pages), [size](std::byte* at) { munmap(at, size); }};
+}
+
+void release_pages(std::span<const std::byte> range) {
+  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  void* start = const_cast<std::byte*>(range.data());
+  size_t size = range.size();
+  if (std::align(page, page, start, size)) madvise(start, size / page * page, MADV_DONTNEED);
 }
 
 Buffer copy_to_buffer(std::span<const std::byte> bytes) {

@@ -15,6 +15,12 @@ std::shared_ptr<std::byte> allocate_bytes(size_t size);
 /// faults and TLB misses, but are cleared anew for each allocation.
 std::shared_ptr<std::byte> allocate_lasting_bytes(size_t size);
 
+/// Zeros in small pages of their own, which `release_pages` can give back one by one.
+std::shared_ptr<std::byte> allocate_pages(size_t size);
+
+/// Frees the whole pages within `range`, which must be private or mapped from a file.
+void release_pages(std::span<const std::byte> range);
+
 Buffer copy_to_buffer(std::span<const std::byte> bytes);
 
 }  // namespace ulna

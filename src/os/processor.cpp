@@ -7,6 +7,8 @@
 #include <functional>
 #include <optional>
 
+#include <sys/auxv.h>
+
 namespace ulna {
 namespace {
 
@@ -89,6 +91,14 @@ int64_t Processor::tasks_to_leave(int core, int threads) const {
   }
   return tasks;
 }
+
+#if defined(__aarch64__)
+ArmExtensions ArmExtensions::detect() {
+  return {.dotprod = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0,
+          .i8mm = (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0,
+          .bf16 = (getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0};
+}
+#endif
 
 const Processor& this_processor() {
   // Never destroyed: another thread may be planning while the process exits.

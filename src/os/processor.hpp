@@ -31,6 +31,17 @@ struct Processor {
   std::vector<int64_t> ranked_speeds{};
 };
 
+#if defined(__aarch64__)
+/// The optional instructions that the system lets this process use.
+struct ArmExtensions {
+  static ArmExtensions detect();
+
+  bool dotprod = false;
+  bool i8mm = false;
+  bool bf16 = false;
+};
+#endif
+
 /// As the first thread to ask saw it, so that every plan blocks and packs alike.
 const Processor& this_processor();
 

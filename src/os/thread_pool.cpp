@@ -160,25 +160,25 @@ class alignas(cache_line) Worker {
   int index_ = 0;
 };
 
-class Pool;
+class ThreadPool;
 
 /// Never destroyed: its threads are detached. A forked child has none of them, and starts anew.
-constinit std::atomic<Pool*> process_pool = nullptr;
+constinit std::atomic<ThreadPool*> process_pool = nullptr;
 
 [[gnu::constructor]] void forget_pool_on_fork() {
   pthread_atfork(nullptr, nullptr, [] { process_pool = nullptr; });
 }
 
-class Pool {
+class ThreadPool {
  public:
-  static Pool& instance() {
-    Pool* pool = process_pool;
+  static ThreadPool& instance() {
+    ThreadPool* pool = process_pool;
     if (pool != nullptr) return *pool;
-    auto made = std::make_unique<Pool>();
+    auto made = std::make_unique<ThreadPool>();
     return process_pool.compare_exchange_strong(pool, made.get()) ? *made.release() : *pool;
   }
 
-  void run(const Context& context, int threads, int64_t count, Task task) {
+  void distribute(const Context& context, int threads, int64_t count, Task task) {
     Job job(context, threads, count, task);
     std::array<Worker*, max_threads> recruits;
     int recruited = 0;
@@ -226,7 +226,7 @@ class Pool {
 void parallel_for(const Context& context, int threads, int64_t count, Task task) {
   threads = static_cast<int>(std::min<int64_t>({threads, count, max_threads}));
   if (threads > 1) {
-    Pool::instance().run(context, threads, count, task);
+    ThreadPool::instance().distribute(context, threads, count, task);
     context.check_cancelled();
     return;
   }

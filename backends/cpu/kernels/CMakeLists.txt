@@ -1,4 +1,4 @@
-ulna_module(kernels USES base SOURCES isa.cpp)
+ulna_module(kernels USES os SOURCES isa.cpp)
 
 # ulna_kernels(<isa> [FLAGS <flag>...] [SOURCES <file>...]) compiles files of generic/, by default
 # all that need no extension, into the namespace of one instruction set. isa.cpp says when it may be used.

@@ -1,13 +1,12 @@
 #include "backends/cpu/kernels/isa.hpp"
 
 #include <algorithm>
-#include <cctype>
 #include <vector>
-
-#include <sys/auxv.h>
 
 #include "backends/cpu/kernels/kernels.hpp"
 #include "base/fail.hpp"
+#include "base/parse.hpp"
+#include "os/processor.hpp"
 
 ULNA_DECLARE_KERNELS(portable)
 ULNA_DECLARE_KERNELS(avx2)
@@ -60,12 +59,9 @@ std::vector<Isa> detect() {
   if (has_avx512) isas.push_back({"avx512", &avx512_set});
   if (has_avx2) isas.push_back({"avx2", &avx2_set});
 #elif defined(__aarch64__)
-  const bool has_dotprod = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
-  const uint64_t more = getauxval(AT_HWCAP2);
-  if (has_dotprod && (more & HWCAP2_I8MM) != 0) {
-    isas.push_back({"i8mm", (more & HWCAP2_BF16) != 0 ? &bf16_set : &i8mm_set});
-  }
-  if (has_dotprod) isas.push_back({"dotprod", &dotprod_set});
+  const ArmExtensions has = ArmExtensions::detect();
+  if (has.dotprod && has.i8mm) isas.push_back({"i8mm", has.bf16 ? &bf16_set : &i8mm_set});
+  if (has.dotprod) isas.push_back({"dotprod", &dotprod_set});
   isas.push_back({"neon", &neon_set});
 #endif
   isas.push_back({"portable", &portable_set});
@@ -89,9 +85,8 @@ int lanes_per_cycle(int lanes) {
 }
 
 const Isa& find_isa(std::string_view name) {
-  const auto same_letter = [](unsigned char a, unsigned char b) { return std::tolower(a) == b; };
   for (const Isa& isa : available_isas()) {
-    if (name.empty() || std::ranges::equal(name, isa.name, same_letter)) return isa;
+    if (name.empty() || equals_in_any_case(name, isa.name)) return isa;
   }
   fail(ErrorKind::invalid_argument, "this processor has no instruction set {}; choose from {}",
        quote(name), join(isa_names()));

@@ -4,20 +4,19 @@
 // C++ frames don't survive that: their destructors may not throw, and they need the GIL. So such a
 // thread is put to sleep instead, as Python itself does from version 3.14.
 
+#include <chrono>
+#include <thread>
 #include <utility>
 
 #include <cxxabi.h>
 #include <nanobind/nanobind.h>
-#include <unistd.h>
+
+#include "os/process.hpp"
 
 namespace ulna::python {
 
-inline bool is_main_thread() {
-  return gettid() == getpid();
-}
-
 [[noreturn]] inline void sleep_until_exit() {
-  while (true) pause();
+  while (true) std::this_thread::sleep_for(std::chrono::hours(1));
 }
 
 /// For a `function` that takes the GIL, or runs Python code, which gives it up now and then.

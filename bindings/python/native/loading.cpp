@@ -75,7 +75,8 @@ LoadOptions to_load_options(nb::handle request) {
 bool signal_handler_raised() {
   // Getting the interpreter's lock from a busy thread takes milliseconds.
   constexpr std::chrono::milliseconds interval{200};
-  thread_local std::chrono::steady_clock::time_point next{};
+  // Only the main thread reads or writes it.
+  static std::chrono::steady_clock::time_point next{};
   const auto now = std::chrono::steady_clock::now();
   if (!is_main_thread() || now < next) return false;
   next = now + interval;

@@ -1,4 +1,4 @@
-// `ulna._native`. Its types are in python/ulna/_native.pyi.
+// `ulna._native`. Its types are in ../ulna/_native.pyi.
 
 #include <new>
 

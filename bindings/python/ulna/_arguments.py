@@ -44,12 +44,18 @@ def as_paths(values: object) -> list[bytes]:
     return [as_path(value, "a back-end path") for value in values]
 
 
+def as_names(names: object, name: str) -> list[str]:
+    if isinstance(names, str):
+        return [names]
+    if not isinstance(names, Iterable):
+        raise _wrong(name, "a list of names", names)
+    return [as_text(each, f"each of {name}") for each in names]
+
+
 def as_backend_names(names: object) -> list[str]:
     if isinstance(names, str):
         return [name.strip() for name in names.split(",")]
-    if not isinstance(names, Iterable):
-        raise _wrong("backends", "a list of names", names)
-    return [as_text(name, "each of backends") for name in names]
+    return as_names(names, "backends")
 
 
 def as_shape(name: str, extents: object) -> list[int]:
@@ -73,14 +79,6 @@ def as_memory_strategy(name: str) -> _native.MemoryStrategy:
     if as_text(name, "memory_strategy") not in strategies:
         raise _wrong("memory_strategy", f"one of {', '.join(strategies)}", name)
     return strategies[name]
-
-
-def as_tensor_names(names: object) -> list[str]:
-    if isinstance(names, str):
-        return [names]
-    if not isinstance(names, Iterable):
-        raise _wrong("names", "a list of names", names)
-    return [as_text(name, "each of names") for name in names]
 
 
 def as_tolerance(value: object) -> float | None:

@@ -16,10 +16,10 @@ from ulna._arguments import (
     as_count,
     as_mapping,
     as_memory_strategy,
+    as_names,
     as_path,
     as_paths,
     as_shape,
-    as_tensor_names,
     as_text,
     as_tolerance,
 )
@@ -121,7 +121,7 @@ class Session(_native.Runner):
 
     def fetch(self, inputs: "_Inputs", names: str | Iterable[str]) -> dict[str, Array]:
         """Runs the model, and returns these of its `tensor_names`."""
-        wanted = as_tensor_names(names)
+        wanted = as_names(names, "names")
         return dict(zip(wanted, self._fetch(inputs, wanted), strict=True))
 
     def watch(
@@ -136,7 +136,7 @@ class Session(_native.Runner):
         """
         if not callable(callback):
             raise InvalidArgumentError("callback must be a function of a name and an array")
-        outputs = self._watch(inputs, callback, as_tensor_names(names))
+        outputs = self._watch(inputs, callback, as_names(names, "names"))
         return {spec.name: array for spec, array in zip(self.outputs, outputs, strict=True)}
 
     def measure(self, inputs: "_Inputs", runs: int = 20) -> Profile:

@@ -7,10 +7,8 @@
 #include "commands.hpp"
 #include "execute_network/execute_network.hpp"
 
-namespace ulna::compat {
+namespace ulna::cli {
 namespace {
-
-using cli::UsageError;
 
 /// These say nothing that Ulna doesn't do anyway, or can't read from the model.
 constexpr std::array granted_flags{"--infer-output-shape",  "--allow-expanded-dims",
@@ -70,45 +68,46 @@ void add_hidden(CLI::App& command) {
 void define_execute_network(CLI::App& app) {
   CLI::App& command = *app.add_subcommand("execute-network",
                                           "Run a model with the flags of Arm NN's ExecuteNetwork");
-  const auto shared = std::make_shared<Job>();
-  Job& job = *shared;
-  Settings& settings = job.settings;
-  command.add_option("-m,--model-path", job.model, "The model's file")->required();
+  const auto shared = std::make_shared<ExecuteArguments>();
+  ExecuteArguments& arguments = *shared;
+  compat::Settings& settings = arguments.settings;
+  command.add_option("-m,--model-path", arguments.model, "The model's file")->required();
   add_list(command, "-c,--compute", settings.backends,
            "CpuAcc, CpuRef, GpuAcc or TosaRef, in order of preference");
   command.add_option("-b,--dynamic-backends-path", settings.plugins,
                      "A folder of plug-ins for Ulna");
-  command.add_option("-i,--input-name", job.input_names,
+  command.add_option("-i,--input-name", arguments.input_names,
                      "The order of the inputs' files and shapes");
-  command.add_option("-o,--output-name", job.output_names, "The outputs to give, in order");
-  command.add_option("-d,--input-tensor-data", job.input_files,
+  command.add_option("-o,--output-name", arguments.output_names, "The outputs to give, in order");
+  command.add_option("-d,--input-tensor-data", arguments.input_files,
                      "Text or .npy files, which iterations cycle through (default: zeros)");
-  command.add_option("-s,--input-tensor-shape", job.shapes, "Such as 1,3,224,224:1,10");
-  command.add_option("-w,--write-outputs-to-file", job.output_files,
+  command.add_option("-s,--input-tensor-shape", arguments.shapes, "Such as 1,3,224,224:1,10");
+  command.add_option("-w,--write-outputs-to-file", arguments.output_files,
                      "Text or .npy files, which iterations cycle through");
-  command.add_option("-I,--iterations", job.iterations, "How many runs")
+  command.add_option("-I,--iterations", arguments.iterations, "How many runs")
       ->check(CLI::PositiveNumber);
   command
-      .add_option("-r,--threshold-time", job.threshold_ms, "Fail if a run takes more milliseconds")
+      .add_option("-r,--threshold-time", arguments.threshold_ms,
+                  "Fail if a run takes more milliseconds")
       ->check(CLI::NonNegativeNumber);
   command.add_option("--number-of-threads", settings.threads, "For one run")
       ->check(CLI::NonNegativeNumber);
-  command.add_flag("-q,--quantize-input", job.quantizes_inputs,
+  command.add_flag("-q,--quantize-input", arguments.quantizes_inputs,
                    "The input files hold real numbers");
-  command.add_flag("-l,--dequantize-output", job.dequantizes_outputs, "Give real numbers");
-  command.add_flag("-N,--do-not-print-output", job.hides_outputs, "Print only times");
-  command.add_flag("-p,--print-intermediate-layers", job.prints_intermediates,
+  command.add_flag("-l,--dequantize-output", arguments.dequantizes_outputs, "Give real numbers");
+  command.add_flag("-N,--do-not-print-output", arguments.hides_outputs, "Print only times");
+  command.add_flag("-p,--print-intermediate-layers", arguments.prints_intermediates,
                    "Print every tensor");
-  command.add_flag("-e,--event-based-profiling", job.profiles, "Print each step's time");
-  command.add_flag("--output-network-details,--output-network-details-only", job.prints_details,
-                   "Print the steps");
-  command.add_flag("-v,--visualize-optimized-model", job.writes_dot,
+  command.add_flag("-e,--event-based-profiling", arguments.profiles, "Print each step's time");
+  command.add_flag("--output-network-details,--output-network-details-only",
+                   arguments.prints_details, "Print the steps");
+  command.add_flag("-v,--visualize-optimized-model", arguments.writes_dot,
                    "Write the plan beside the model, as .dot");
   command.add_flag("--enable-fast-math,--fp16-turbo-mode,--bf16-turbo-mode", settings.fast_math,
                    "Allow 16-bit float arithmetic");
   command.add_flag("--exact", settings.exact, "Round integers as the model's framework does");
-  command.add_option("-C,--compare-output", job.comparison_files, "Files that -w wrote");
-  add_list(command, "-B,--compare-output-with-backend", job.comparison_backends,
+  command.add_option("-C,--compare-output", arguments.comparison_files, "Files that -w wrote");
+  add_list(command, "-B,--compare-output-with-backend", arguments.comparison_backends,
            "Back ends to compare with");
   command.add_option_function<int>(
       "--tuning-level", [&settings](int level) { settings.tunes_gpu = level > 0; },
@@ -118,7 +117,7 @@ void define_execute_network(CLI::App& app) {
                   "Keep GpuAcc's cache in a folder beside this")
       ->take_last();
   add_hidden(command);
-  command.callback([shared] { execute(*shared); });
+  command.callback([shared] { execute_network_command(*shared); });
 }
 
-}  // namespace ulna::compat
+}  // namespace ulna::cli

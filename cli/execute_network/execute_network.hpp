@@ -3,18 +3,18 @@
 #include <string>
 #include <vector>
 
-#include "settings.hpp"
+#include "compat/settings.hpp"
 
 namespace CLI {  // NOLINT(readability-identifier-naming)
 class App;
 }
 
-namespace ulna::compat {
+namespace ulna::cli {
 
 /// What the flags of Arm NN's ExecuteNetwork ask for. Its lists have commas between their items.
-struct Job {
+struct ExecuteArguments {
   std::string model;
-  Settings settings;
+  compat::Settings settings;
   std::string input_names;
   std::string output_names;
   std::string input_files;
@@ -37,6 +37,6 @@ struct Job {
 /// Adds the command `execute-network`.
 void define_execute_network(CLI::App& app);
 
-void execute(const Job& job);
+void execute_network_command(const ExecuteArguments& arguments);
 
-}  // namespace ulna::compat
+}  // namespace ulna::cli

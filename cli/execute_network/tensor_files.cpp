@@ -7,12 +7,12 @@
 #include "base/fail.hpp"
 #include "base/tensor_info.hpp"
 #include "base/text_files.hpp"
+#include "compat/types.hpp"
 #include "files/file.hpp"
 #include "files/npy.hpp"
 #include "files/numbers.hpp"
-#include "types.hpp"
 
-namespace ulna::compat {
+namespace ulna::cli {
 namespace {
 
 /// An output's file starts with `name, Type : `, or in older releases `name: `.
@@ -54,14 +54,13 @@ Tensor quantized(const Tensor& reals, const TensorInfo& info) {
 
 Tensor read_tensor(const std::string& file, const std::string& name, const TensorInfo& info,
                    bool quantizes) {
-  const std::string content = cli::read_file(file);
+  const std::string content = read_file(file);
   const bool reads_reals = quantizes && info.quantization;
   const TensorInfo stored = reads_reals ? TensorInfo{DataType::float32, info.shape} : info;
   try {
-    const Tensor found = cli::is_npy(content)
-                             ? cli::parse_npy(content)
-                             : cli::parse_numbers(without_heading(to_utf8(content)),
-                                                  {name, stored, true, {}, stored.shape});
+    const Tensor found = is_npy(content) ? parse_npy(content)
+                                         : parse_numbers(without_heading(to_utf8(content)),
+                                                         {name, stored, true, {}, stored.shape});
     check_argument(found.type() == stored.type && found.bytes().size() == stored.bytes() &&
                        keeps_its_order(found.shape(), stored.shape),
                    "it holds {}, but {} needs {}; save it in that type and shape", found.info(),
@@ -73,14 +72,14 @@ Tensor read_tensor(const std::string& file, const std::string& name, const Tenso
   }
 }
 
-cli::FileKind kind_of_output(const std::string& file) {
-  return std::filesystem::path(file).extension() == ".npy" ? cli::FileKind::array
-                                                           : cli::FileKind::tensor_text;
+FileKind kind_of_output(const std::string& file) {
+  return std::filesystem::path(file).extension() == ".npy" ? FileKind::array
+                                                           : FileKind::tensor_text;
 }
 
 std::string write_tensor(const std::string& file, const std::string& name, const Tensor& tensor) {
-  if (kind_of_output(file) == cli::FileKind::array) return cli::to_npy(tensor);
-  const std::optional<armnn::DataType> type = armnn_type(tensor.type());
+  if (kind_of_output(file) == FileKind::array) return to_npy(tensor);
+  const std::optional<armnn::DataType> type = compat::armnn_type(tensor.type());
   return text("{}, {} : {}", name, type ? GetDataTypeName(*type) : to_string(tensor.type()),
               values_text(tensor, true));
 }
@@ -104,4 +103,4 @@ std::string values_text(const Tensor& tensor, bool in_full) {
   return line;
 }
 
-}  // namespace ulna::compat
+}  // namespace ulna::cli

@@ -16,15 +16,13 @@
 #include "repeat.hpp"
 #include "terminal.hpp"
 
-namespace ulna::compat {
+namespace ulna::cli {
 namespace {
 
-using cli::print_line;
-using cli::UsageError;
 using Tensors = std::vector<Tensor>;
 
 /// The places of the ports in a list of names, or of all of them if it is empty.
-std::vector<size_t> order_of(const cli::Ports& ports, const std::string& names) {
+std::vector<size_t> order_of(const Ports& ports, const std::string& names) {
   std::vector<size_t> order;
   for (const std::string& name : split(names)) {
     const std::optional<size_t> place = ports.find(name);
@@ -75,58 +73,60 @@ void print_difference(const Tensor& a, const Tensor& b) {
 
 class Executor {
  public:
-  explicit Executor(const Job& job)
-      : job_(job),
-        model_(Model::load(job.model)),
-        inputs_(order_of(cli::Ports::inputs(model_), job.input_names)),
-        outputs_(order_of(cli::Ports::outputs(model_), job.output_names)),
-        input_files_(files_of(job.input_files, inputs_.size(), "--input-tensor-data")),
-        output_files_(files_of(job.output_files, outputs_.size(), "--write-outputs-to-file")),
-        comparison_files_(files_of(job.comparison_files, outputs_.size(), "--compare-output")) {
+  explicit Executor(const ExecuteArguments& arguments)
+      : arguments_(arguments),
+        model_(Model::load(arguments.model)),
+        inputs_(order_of(Ports::inputs(model_), arguments.input_names)),
+        outputs_(order_of(Ports::outputs(model_), arguments.output_names)),
+        input_files_(files_of(arguments.input_files, inputs_.size(), "--input-tensor-data")),
+        output_files_(files_of(arguments.output_files, outputs_.size(), "--write-outputs-to-file")),
+        comparison_files_(
+            files_of(arguments.comparison_files, outputs_.size(), "--compare-output")) {
     choose_shapes();
     claim_files();
     read_inputs();
   }
 
   void run() {
-    const Session session = make_session(job_.settings.backends);
+    const Session session = make_session(arguments_.settings.backends);
     std::optional<Session> rival;
-    if (!job_.comparison_backends.empty()) rival = make_session(job_.comparison_backends);
-    if (job_.prints_details) print_details(session.report());
+    if (!arguments_.comparison_backends.empty())
+      rival = make_session(arguments_.comparison_backends);
+    if (arguments_.prints_details) print_details(session.report());
 
     Profile profile;
     std::map<std::string, std::string> contents;
     double slowest = 0;
-    for (size_t iteration = 0; iteration < job_.iterations; ++iteration) {
+    for (size_t iteration = 0; iteration < arguments_.iterations; ++iteration) {
       const Tensors& inputs = feeds_[iteration % feeds_.size()];
       // On a clone, so that any state moves on only once.
-      if (job_.profiles) profile.add(session.clone().profile(inputs));
-      if (job_.prints_intermediates) session.clone().watch(inputs, print_intermediate);
-      const double start = cli::now();
+      if (arguments_.profiles) profile.add(session.clone().profile(inputs));
+      if (arguments_.prints_intermediates) session.clone().watch(inputs, print_intermediate);
+      const double start = now();
       const Tensors results = session.run(inputs);
-      const double milliseconds = 1e3 * (cli::now() - start);
+      const double milliseconds = 1e3 * (now() - start);
       slowest = std::max(slowest, milliseconds);
       report(iteration, results, rival ? rival->run(inputs) : Tensors(), contents);
       print_line(text("Inference time: {:.2f} ms", milliseconds));
     }
-    if (job_.profiles) cli::print(profile.to_trace());
+    if (arguments_.profiles) print(profile.to_trace());
 
-    cli::FileBatch files;
-    if (job_.writes_dot) contents[dot_file()] = to_dot(session.report());
+    FileBatch files;
+    if (arguments_.writes_dot) contents[dot_file()] = to_dot(session.report());
     for (const auto& [file, content] : contents) files.add(file, content);
     files.commit();
-    check_argument(job_.threshold_ms == 0 || slowest <= job_.threshold_ms,
+    check_argument(arguments_.threshold_ms == 0 || slowest <= arguments_.threshold_ms,
                    "a run took {:.2f} ms, which is over --threshold-time {}", slowest,
-                   job_.threshold_ms);
+                   arguments_.threshold_ms);
   }
 
  private:
   void choose_shapes() {
-    const std::vector<std::string> lists = split(job_.shapes, ':');
+    const std::vector<std::string> lists = split(arguments_.shapes, ':');
     if (inputs_.size() != model_.inputs().size() ||
         (!lists.empty() && lists.size() != inputs_.size())) {
       throw UsageError("--input-name and --input-tensor-shape must list every input: " +
-                       cli::Ports::inputs(model_).describe_all());
+                       Ports::inputs(model_).describe_all());
     }
     for (size_t i = 0; i < inputs_.size(); ++i) {
       const TensorSpec& spec = model_.inputs()[inputs_[i]];
@@ -135,23 +135,23 @@ class Executor {
   }
 
   std::filesystem::path dot_file() const {
-    return std::filesystem::path(job_.model).replace_extension(".dot");
+    return std::filesystem::path(arguments_.model).replace_extension(".dot");
   }
 
   void claim_files() const {
-    cli::Destinations destinations;
+    Destinations destinations;
     for (const auto& path : model_.files()) destinations.protect(path);
     for (const auto& files : {input_files_, comparison_files_}) {
       for (const std::string& file : files) destinations.protect(file);
     }
     for (const std::string& file : output_files_) destinations.claim(file, kind_of_output(file));
-    if (job_.writes_dot) destinations.claim(dot_file(), cli::FileKind::plan_graph);
+    if (arguments_.writes_dot) destinations.claim(dot_file(), FileKind::plan_graph);
 
     // Iterations cycle through both lists, and those that share a file must share their inputs.
     if (input_files_.empty() || output_files_.empty()) return;
     const size_t input_sets = input_files_.size() / inputs_.size();
     const size_t output_sets = output_files_.size() / outputs_.size();
-    if (job_.iterations > output_sets && output_sets % input_sets != 0) {
+    if (arguments_.iterations > output_sets && output_sets % input_sets != 0) {
       throw UsageError(
           text("the results of different inputs would both go to {}; give --write-outputs-to-file "
                "a file for each output of each of the {} sets of inputs",
@@ -168,23 +168,23 @@ class Executor {
       const TensorInfo info = with_shape(spec.info, shapes_.at(spec.name));
       feeds_[i / inputs_.size()][place] =
           files.empty() ? Tensor(info)
-                        : read_tensor(files[i], spec.name, info, job_.quantizes_inputs);
+                        : read_tensor(files[i], spec.name, info, arguments_.quantizes_inputs);
     }
   }
 
   Session make_session(const std::vector<std::string>& backends) const {
-    Settings settings = job_.settings;
+    compat::Settings settings = arguments_.settings;
     settings.backends = backends;
     std::vector<std::string> warnings;
-    Options options = options_for(settings, warnings);
-    for (const std::string& warning : warnings) cli::complain("warning: " + warning);
+    Options options = compat::options_for(settings, warnings);
+    for (const std::string& warning : warnings) complain("warning: " + warning);
     options.shapes = shapes_;
     return Session(model_, std::move(options));
   }
 
   static void print_details(const PlanReport& plan) {
     for (const PlanReport::Step& step : plan.steps) {
-      print_line(text("{} on {}, {}: {}", step.op, armnn_name(step.backend), step.kernel,
+      print_line(text("{} on {}, {}: {}", step.op, compat::armnn_name(step.backend), step.kernel,
                       join(step.sources, " + ")));
     }
   }
@@ -194,7 +194,7 @@ class Executor {
   }
 
   Tensor shown(const Tensor& result) const {
-    return job_.dequantizes_outputs && result.quantization()
+    return arguments_.dequantizes_outputs && result.quantization()
                ? Tensor(result.shape(), result.to_floats())
                : result;
   }
@@ -207,7 +207,7 @@ class Executor {
       const auto pick = [&](const std::vector<std::string>& files) {
         return files[(iteration * outputs_.size() + i) % files.size()];
       };
-      if (!job_.hides_outputs) print_line(text("{}: {}", name, values_text(result, false)));
+      if (!arguments_.hides_outputs) print_line(text("{}: {}", name, values_text(result, false)));
       if (!output_files_.empty())
         contents[pick(output_files_)] = write_tensor(pick(output_files_), name, result);
       if (!comparison_files_.empty())
@@ -216,7 +216,7 @@ class Executor {
     }
   }
 
-  const Job& job_;
+  const ExecuteArguments& arguments_;
   Model model_;
   std::vector<size_t> inputs_;
   std::vector<size_t> outputs_;
@@ -230,8 +230,8 @@ class Executor {
 
 }  // namespace
 
-void execute(const Job& job) {
-  Executor(job).run();
+void execute_network_command(const ExecuteArguments& arguments) {
+  Executor(arguments).run();
 }
 
-}  // namespace ulna::compat
+}  // namespace ulna::cli
