@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <mutex>
 
 #include <schema_generated.h>
 
 #include "base/fail.hpp"
 #include "kernel.hpp"
-#include "os/draft_file.hpp"
 #include "preferences.hpp"
 
 namespace ulna::delegate {
@@ -16,18 +16,18 @@ namespace {
 using litert::Context;
 using litert::Status;
 
-struct Delegate {
+struct DelegateState {
   litert::Delegate interface;
   Preferences preferences;
+  /// LiteRT makes a subgraph's kernels during the call that replaces its nodes, and hands them
+  /// nothing of ours but this state. Interpreters that share a delegate take turns at that.
+  std::mutex replacing{};
+  std::shared_ptr<const HostGraph> being_replaced{};
 };
 
-/// LiteRT makes a subgraph's kernels during the call that replaces its nodes.
-thread_local std::shared_ptr<const HostGraph> being_replaced;
-
-struct Node {
-  Kernel kernel;
-  std::string dot_file;
-};
+DelegateState& state_of(const litert::Delegate* interface) {
+  return *static_cast<DelegateState*>(interface->state);
+}
 
 template <class Work>
 Status guarded(Context* context, const Work& work) noexcept {
@@ -44,37 +44,26 @@ Status guarded(Context* context, const Work& work) noexcept {
 
 void* create(Context* context, const char* parameters, size_t /*size*/) {
   const auto& partition = *reinterpret_cast<const litert::Partition*>(parameters);
-  const Preferences& preferences =
-      static_cast<const Delegate*>(partition.delegate->state)->preferences;
-  Node* node = nullptr;
+  const DelegateState& delegate = state_of(partition.delegate);
+  DelegateKernel* kernel = nullptr;
   guarded(context, [&] {
-    node = new Node{Kernel(being_replaced, partition, preferences.options), preferences.dot_file};
+    kernel = new DelegateKernel(delegate.being_replaced, partition, delegate.preferences);
   });
-  return node;
+  return kernel;
 }
 
-Status prepare(Context* context, litert::Node* host) {
-  auto* node = static_cast<Node*>(host->state);
-  if (node == nullptr) return Status::error;
-  return guarded(context, [&] {
-    node->kernel.prepare(*context);
-    if (node->dot_file.empty()) return;
-    const std::string dot = to_dot(node->kernel.session().report());
-    DraftFile file(node->dot_file);
-    file.append(std::as_bytes(std::span(dot)));
-    file.commit();
-  });
+template <void (DelegateKernel::*Method)(Context&)>
+Status call_kernel(Context* context, litert::Node* node) {
+  if (node->state == nullptr) return Status::error;
+  return guarded(context, [&] { (static_cast<DelegateKernel*>(node->state)->*Method)(*context); });
 }
 
 constexpr litert::Registration registration{
     .create = create,
-    .destroy = [](Context* /*context*/, void* state) { delete static_cast<Node*>(state); },
-    .prepare = prepare,
-    .invoke =
-        [](Context* context, litert::Node* node) {
-          return guarded(context,
-                         [&] { static_cast<Node*>(node->state)->kernel.invoke(*context); });
-        },
+    .destroy = [](Context* /*context*/,
+                  void* state) { delete static_cast<DelegateKernel*>(state); },
+    .prepare = call_kernel<&DelegateKernel::prepare>,
+    .invoke = call_kernel<&DelegateKernel::invoke>,
     .code = static_cast<int32_t>(tflite::wire::Builtin::DELEGATE),
     .custom_name = "UlnaDelegate",
     .version = 1};
@@ -85,9 +74,9 @@ std::string why_not(const Context& context, const HostGraph& graph, int index, O
   if (std::ranges::count(options.backends, "reference") > 0)
     options = {.backends = {"reference"}, .exact = options.exact};
   try {
-    const HostGraph::Piece piece = graph.extract({&index, 1}, graph.node(index).outputs);
-    options.shapes = input_shapes(context, piece);
-    const Session trial(piece.model, options);
+    const HostGraph::Submodel submodel = graph.extract({&index, 1}, graph.node(index).outputs);
+    options.shapes = input_shapes(context, submodel);
+    const Session trial(submodel.model, options);
     return {};
   } catch (const Error& error) {
     // These are not about the node, and would only turn up later.
@@ -96,7 +85,7 @@ std::string why_not(const Context& context, const HostGraph& graph, int index, O
   }
 }
 
-void replace_nodes(Context& context, Delegate& delegate) {
+void replace_nodes(Context& context, DelegateState& delegate) {
   const Preferences& preferences = delegate.preferences;
   const auto graph = std::make_shared<const HostGraph>(context);
   std::vector<int> taken;
@@ -115,16 +104,16 @@ void replace_nodes(Context& context, Delegate& delegate) {
                   text("took {} of {}", taken.size(), counted(graph->plan().size(), "node")));
 
   const std::unique_ptr<litert::Ints, void (*)(void*)> nodes(new_array(taken), std::free);
-  being_replaced = graph;
+  const std::scoped_lock turn(delegate.replacing);
+  delegate.being_replaced = graph;
   const Status status =
       context.replace_nodes(&context, registration, nodes.get(), &delegate.interface);
-  being_replaced = nullptr;
+  delegate.being_replaced = nullptr;
   check_argument(status == Status::ok, "LiteRT would not replace its nodes");
 }
 
 Status apply(Context* context, litert::Delegate* interface) {
-  return guarded(context,
-                 [&] { replace_nodes(*context, *static_cast<Delegate*>(interface->state)); });
+  return guarded(context, [&] { replace_nodes(*context, state_of(interface)); });
 }
 
 }  // namespace
@@ -139,8 +128,8 @@ extern "C" ULNA_API litert::Delegate* tflite_plugin_create_delegate(const char* 
     for (uint32_t i = 0; i < static_cast<uint32_t>(count); ++i) given[keys[i]] = values[i];
     Preferences preferences = Preferences::read(given);
     auto* delegate =
-        new Delegate{{.prepare = apply, .flags = litert::Delegate::allows_dynamic_tensors},
-                     std::move(preferences)};
+        new DelegateState{{.prepare = apply, .flags = litert::Delegate::allows_dynamic_tensors},
+                          std::move(preferences)};
     delegate->interface.state = delegate;
     return &delegate->interface;
   } catch (const std::exception& error) {
@@ -150,7 +139,7 @@ extern "C" ULNA_API litert::Delegate* tflite_plugin_create_delegate(const char* 
 }
 
 extern "C" ULNA_API void tflite_plugin_destroy_delegate(litert::Delegate* interface) {
-  if (interface != nullptr) delete static_cast<Delegate*>(interface->state);
+  if (interface != nullptr) delete &state_of(interface);
 }
 
 }  // namespace ulna::delegate

@@ -31,7 +31,7 @@ class FileWriter {
     buffers_.push_back(wire::CreateBuffer(builder_));
   }
 
-  void add_node(const HostGraph::Node& node) {
+  void add_node(const HostGraph::HostNode& node) {
     const auto code = static_cast<wire::Builtin>(node.code);
     const bool is_custom = code == wire::Builtin::CUSTOM;
     check_supported(!may_hide_quant_spec(node),
@@ -67,7 +67,7 @@ class FileWriter {
  private:
   /// LiteRT heeds a `quant_spec` even in a file that understates the operator's version, where it
   /// isn't safe to look for one. The only kind that it accepts is for 2-bit weights.
-  bool may_hide_quant_spec(const HostGraph::Node& node) const {
+  bool may_hide_quant_spec(const HostGraph::HostNode& node) const {
     return static_cast<wire::Builtin>(node.code) == wire::Builtin::FULLY_CONNECTED &&
            node.version < quant_spec_version && node.inputs.size() > 1 && node.inputs[1] >= 0 &&
            context_.tensors[node.inputs[1]].type == litert::Tensor::int2;
@@ -156,7 +156,7 @@ HostGraph::HostGraph(litert::Context& context) : context_(context), is_litert_(i
     litert::Registration* kind = nullptr;
     check_argument(context.get_node(&context, index, &source, &kind) == litert::Status::ok,
                    "LiteRT gave no node {}", index);
-    const Node& added = nodes_[index] = {
+    const HostNode& added = nodes_[index] = {
         copy_of(source->inputs),
         copy_of(source->outputs),
         copy_of(source->intermediates),
@@ -175,13 +175,13 @@ HostGraph::HostGraph(litert::Context& context) : context_(context), is_litert_(i
 }
 
 std::string HostGraph::describe(int index) const {
-  const Node& described = node(index);
+  const HostNode& described = node(index);
   const std::string builtin = wire::EnumNameBuiltin(static_cast<wire::Builtin>(described.code));
   return text("node {}, {}", index,
               described.custom_name.empty() ? builtin : quote(described.custom_name));
 }
 
-// Each piece expands its own weights, so that they are constants there too.
+// Each submodel expands its own weights, so that they are constants there too.
 void HostGraph::add_with_weights(int index, std::vector<int>& nodes) const {
   if (std::ranges::count(nodes, index) > 0) return;
   for (const int input : node(index).inputs) {
@@ -190,8 +190,8 @@ void HostGraph::add_with_weights(int index, std::vector<int>& nodes) const {
   nodes.push_back(index);
 }
 
-HostGraph::Piece HostGraph::extract(std::span<const int> nodes,
-                                    std::span<const int> outputs) const {
+HostGraph::Submodel HostGraph::extract(std::span<const int> nodes,
+                                       std::span<const int> outputs) const {
   std::vector<int> all;
   for (const int index : nodes) add_with_weights(index, all);
   FileWriter writer(context_, is_litert_);

@@ -14,14 +14,14 @@ namespace ulna::delegate {
 class HostGraph {
  public:
   /// Some nodes as a model, and which of LiteRT's tensors it meets.
-  struct Piece {
+  struct Submodel {
     Model model;
     std::vector<int> inputs;
     std::vector<int> outputs;
     std::vector<int> variables;
   };
 
-  struct Node {
+  struct HostNode {
     std::vector<int> inputs;
     std::vector<int> outputs;
     std::vector<int> intermediates;
@@ -37,12 +37,12 @@ class HostGraph {
 
   /// In running order.
   const std::vector<int>& plan() const { return plan_; }
-  const Node& node(int index) const { return nodes_.at(index); }
+  const HostNode& node(int index) const { return nodes_.at(index); }
   std::string describe(int index) const;
 
   /// Writes the nodes out as a TFLite file, and loads that. Its inputs have their present ranks,
   /// and any extents. Throws `unsupported` if Ulna can't run one of them.
-  Piece extract(std::span<const int> nodes, std::span<const int> outputs) const;
+  Submodel extract(std::span<const int> nodes, std::span<const int> outputs) const;
 
  private:
   void add_with_weights(int index, std::vector<int>& nodes) const;
@@ -50,7 +50,7 @@ class HostGraph {
   litert::Context& context_;
   bool is_litert_;
   std::vector<int> plan_;
-  std::unordered_map<int, Node> nodes_;
+  std::unordered_map<int, HostNode> nodes_;
   /// The nodes that only expand weights, by their results.
   std::unordered_map<int, int> expansions_;
 };

@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "base/fail.hpp"
+#include "os/draft_file.hpp"
 
 namespace ulna::delegate {
 namespace {
@@ -37,10 +38,10 @@ void copy_into(const Tensor& from, const litert::Tensor& to) {
 }  // namespace
 
 std::map<std::string, Shape> input_shapes(const litert::Context& context,
-                                          const HostGraph::Piece& piece) {
+                                          const HostGraph::Submodel& submodel) {
   std::map<std::string, Shape> shapes;
-  for (size_t i = 0; i < piece.inputs.size(); ++i) {
-    shapes[piece.model.inputs()[i].name] = shape_of(context.tensors[piece.inputs[i]]);
+  for (size_t i = 0; i < submodel.inputs.size(); ++i) {
+    shapes[submodel.model.inputs()[i].name] = shape_of(context.tensors[submodel.inputs[i]]);
   }
   return shapes;
 }
@@ -53,24 +54,25 @@ litert::Ints* new_array(std::span<const int> items) {
   return array;
 }
 
-Kernel::Kernel(std::shared_ptr<const HostGraph> graph, const litert::Partition& partition,
-               Options options)
+DelegateKernel::DelegateKernel(std::shared_ptr<const HostGraph> graph,
+                               const litert::Partition& partition, const Preferences& preferences)
     : graph_(std::move(graph)),
       nodes_(items_of(partition.nodes).begin(), items_of(partition.nodes).end()),
       outputs_(items_of(partition.outputs).begin(), items_of(partition.outputs).end()),
-      options_(std::move(options)) {}
+      options_(preferences.options),
+      dot_file_(preferences.dot_file) {}
 
-void Kernel::prepare(litert::Context& context) {
+void DelegateKernel::prepare(litert::Context& context) {
   const auto keeps_rank = [&](int tensor, const TensorSpec& spec) {
     return shape_of(context.tensors[tensor]).rank() == spec.info.shape.rank();
   };
-  if (!session_ || !std::ranges::equal(piece_->inputs, piece_->model.inputs(), keeps_rank)) {
+  if (!session_ || !std::ranges::equal(submodel_->inputs, submodel_->model.inputs(), keeps_rank)) {
     session_.reset();
-    piece_ = graph_->extract(nodes_, outputs_);
-    options_.shapes = input_shapes(context, *piece_);
-    session_.emplace(piece_->model, options_);
+    submodel_ = graph_->extract(nodes_, outputs_);
+    options_.shapes = input_shapes(context, *submodel_);
+    session_.emplace(submodel_->model, options_);
   }
-  results_ = piece_->model.describe_outputs(input_shapes(context, *piece_));
+  results_ = submodel_->model.describe_outputs(input_shapes(context, *submodel_));
   for (size_t i = 0; i < outputs_.size(); ++i) {
     litert::Tensor& output = context.tensors[outputs_[i]];
     if (results_) {
@@ -80,10 +82,16 @@ void Kernel::prepare(litert::Context& context) {
       output.data = nullptr;
     }
   }
+
+  if (dot_file_.empty()) return;
+  const std::string dot = to_dot(session_->report());
+  DraftFile file(dot_file_);
+  file.append(std::as_bytes(std::span(dot)));
+  file.commit();
 }
 
-void Kernel::invoke(litert::Context& context) {
-  const auto& [model, input_indices, output_indices, variables] = *piece_;
+void DelegateKernel::invoke(litert::Context& context) {
+  const auto& [model, input_indices, output_indices, variables] = *submodel_;
   std::vector<Tensor> inputs;
   inputs.reserve(input_indices.size());
   for (const int index : input_indices) {
