@@ -5,26 +5,9 @@
 #include <span>
 #include <type_traits>
 
-#include <ulna/tensor.hpp>
+#include <ulna/backend/elements.hpp>
 
 namespace ulna {
-
-constexpr bool is_float(DataType type) {
-  return type == DataType::float32 || type == DataType::float64 || type == DataType::float16 ||
-         type == DataType::bfloat16;
-}
-
-constexpr bool is_integer(DataType type) {
-  return !is_float(type) && type != DataType::boolean;
-}
-
-constexpr bool is_8_bit(DataType type) {
-  return type == DataType::int8 || type == DataType::uint8;
-}
-
-/// The least and greatest values of a type: infinities for floats.
-double lowest_value(DataType type);
-double highest_value(DataType type);
 
 /// Calls `function(std::type_identity<T>{})` with the element type `T` of `type`. This makes 13
 /// copies of the function, so keep it small.

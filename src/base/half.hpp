@@ -3,7 +3,7 @@
 #include <bit>
 #include <cstdint>
 
-#include <ulna/tensor.hpp>
+#include <ulna/backend/elements.hpp>
 
 namespace ulna {
 
@@ -20,8 +20,7 @@ inline float to_float(Float16 value) {
   return std::bit_cast<float>(sign | bits);
 }
 
-/// Both round to nearest, ties to even.
-Float16 to_float16(double value);
+/// Rounds as `to_float16` does.
 BFloat16 to_bfloat16(float value);
 
 }  // namespace ulna

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include <ulna/backend/flag.hpp>
+
 // Reading the values of options, and the words of text files.
 
 namespace ulna {
@@ -28,8 +30,5 @@ std::optional<Number> parse_number(std::string_view word) {
   if (error != std::errc() || stop != word.data() + word.size()) return std::nullopt;
   return number;
 }
-
-/// Takes on, true or 1, and off, false or 0, in any case. Anything else throws, naming `option`.
-bool parse_flag(std::string_view option, const std::string& value);
 
 }  // namespace ulna

@@ -13,11 +13,13 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <ulna/backend/cache.hpp>
 #include <ulna/error.hpp>
 
 #include "base/arithmetic.hpp"
 #include "base/text.hpp"
 #include "os/draft_file.hpp"
+#include "os/process.hpp"
 
 // An entry is its content, and then a seal: a hash of its key and that content.
 //
@@ -195,6 +197,21 @@ void CacheFolder::trim() const noexcept try {
     total -= file->bytes;
   }
 } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the next write trims it.
+}
+
+fs::path user_cache_folder() {
+  const fs::path caches = environment_variable("XDG_CACHE_HOME");
+  if (caches.is_absolute()) return caches / "ulna";
+  const fs::path home = environment_variable("HOME");
+  return home.is_absolute() ? home / ".cache/ulna" : "";
+}
+
+Buffer read_cache(const fs::path& folder, const Key& key) {
+  return CacheFolder(folder).read(key);
+}
+
+void write_cache(const fs::path& folder, const Key& key, std::span<const std::byte> content) {
+  CacheFolder(folder).write(key, content);
 }
 
 }  // namespace ulna
