@@ -5,7 +5,7 @@ file(GLOB_RECURSE folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
 list(TRANSFORM folders REPLACE "/[^/]*$" "")
 list(REMOVE_DUPLICATES folders)
 if(CMAKE_CROSSCOMPILING OR NOT ULNA_BUILD_OPENCL)
-  list(REMOVE_ITEM folders backends/opencl)
+  list(REMOVE_ITEM folders backends/gpu backends/opencl)
 endif()
 
 if(NOT ULNA_BUILD_COMPAT)

@@ -1,8 +1,12 @@
 #pragma once
 
-#include <ulna/backend/backend.hpp>
+#include "gpu/backend.hpp"
 
 namespace ulna::opencl {
+
+/// `choice` is an index, or part of a name in any letter case. If it is empty, this takes the first
+/// GPU, or else the first device.
+gpu::Device& open_device(const std::string& choice);
 
 BackendInfo backend_info();
 

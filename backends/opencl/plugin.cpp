@@ -1,5 +1,5 @@
 #include <ulna/backend/plugin.hpp>
 
-#include "backend.hpp"
+#include "opencl/backend.hpp"
 
 ULNA_PLUGIN(ulna::opencl::backend_info)

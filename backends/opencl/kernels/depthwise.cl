@@ -36,8 +36,8 @@ kernel void depthwise(TENSOR(parameters), TENSOR(input), TENSOR(weights), TENSOR
   }
   UNROLL for (int r = 0; r < ROWS; ++r) {
     if (first + r >= p.columns.output) break;
-    finish(sums[r], p, AT(float, channels) + p.factors + channel, AT(float, residual),
-           AT(uchar, output), (line * p.columns.output + first + r) * p.output_stride + channel,
-           count);
+    epilogue(sums[r], p, AT(float, channels) + p.factors + channel, AT(float, residual),
+             AT(uchar, output), (line * p.columns.output + first + r) * p.output_stride + channel,
+             count);
   }
 }

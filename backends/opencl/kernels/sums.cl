@@ -1,5 +1,5 @@
 // Vectors of WIDTH sums, from their bias until they are stored. With INTEGER the input is 8-bit.
-// Otherwise HALF_INPUT, HALF_WEIGHTS and HALF_OUTPUT say which floats are stored in 16 bits.
+// Otherwise FLOAT16_INPUT, FLOAT16_WEIGHTS and FLOAT16_OUTPUT say which floats have 16 bits.
 
 typedef PASTE(float, WIDTH) Floats;
 #define LOAD PASTE(vload, WIDTH)
@@ -23,7 +23,7 @@ typedef short Weight;
 typedef float Number;
 typedef Floats Sums;
 #define MULTIPLY_ADD fma
-#if HALF_INPUT
+#if FLOAT16_INPUT
 typedef half Input;
 #define INPUT(from) vload_half(0, from)
 #define INPUTS(width, from) PASTE(vload_half, width)(0, from)
@@ -32,7 +32,7 @@ typedef float Input;
 #define INPUT(from) (*(from))
 #define INPUTS(width, from) PASTE(vload, width)(0, from)
 #endif
-#if HALF_WEIGHTS
+#if FLOAT16_WEIGHTS
 typedef half Weight;
 #define WEIGHTS(from) PASTE(vload_half, WIDTH)(0, from)
 #else
@@ -53,8 +53,8 @@ typedef float Weight;
 
 /// Stores the first `count` sums as the elements of `output` from `index` on. `factors` are those
 /// of the same channels.
-INLINE void finish(Sums sums, const struct Product p, global const float* factors,
-                   global const float* residual, global uchar* output, int index, int count) {
+INLINE void epilogue(Sums sums, const struct Product p, global const float* factors,
+                     global const float* residual, global uchar* output, int index, int count) {
 #if INTEGER
   if (!p.rescales) {
     STORE_FIRST(int, sums, (global int*)output + index, count);
@@ -74,10 +74,10 @@ INLINE void finish(Sums sums, const struct Product p, global const float* factor
   sums = LIMIT(sums, (Floats)p.min, (Floats)p.max);
   if (p.activation == sloped_activation) sums = sums < 0 ? sums * LOAD(0, factors) : sums;
   if (p.activation == hard_swish_activation) sums *= clamp(sums * (1.0f / 6) + 0.5f, 0.0f, 1.0f);
-#if HALF_OUTPUT
-  ushort halves[WIDTH] __attribute__((aligned(2 * WIDTH)));
-  PASTE(vstore_half, WIDTH)(sums, 0, (half*)halves);
-  STORE_FIRST(ushort, LOAD(0, halves), (global ushort*)output + index, count);
+#if FLOAT16_OUTPUT
+  ushort bits[WIDTH] __attribute__((aligned(2 * WIDTH)));
+  PASTE(vstore_half, WIDTH)(sums, 0, (half*)bits);
+  STORE_FIRST(ushort, LOAD(0, bits), (global ushort*)output + index, count);
 #else
   STORE_FIRST(float, sums, (global float*)output + index, count);
 #endif

@@ -7,11 +7,10 @@
 #include <ulna/backend/profiler.hpp>
 #include <ulna/error.hpp>
 
-#include "backend.hpp"
 #include "backends/built_in.hpp"
 #include "base/data_type.hpp"
 #include "base/text.hpp"
-#include "driver/programs.hpp"
+#include "opencl/backend.hpp"
 #include "runtime/plan.hpp"
 #include "runtime/registry.hpp"
 #include "tests/backends/table/checks.hpp"
@@ -112,7 +111,7 @@ TEST(OpenCl, ARunWaitsOnceAndTimesEachKernel) {
   for (const ProfileEvent& event : profiler.events()) {
     if (event.kind == ProfileEvent::Kind::backend) kernels.push_back(event.name);
   }
-  EXPECT_THAT(kernels, testing::ElementsAre("product", "product", "pool", "chain"));
+  EXPECT_THAT(kernels, testing::ElementsAre("gemm", "gemm", "pool", "chain"));
   EXPECT_EQ(std::ranges::count(profiler.events(), "wait", &ProfileEvent::name), 1);
   EXPECT_TRUE(agrees(outputs[0], run(graph, inputs)[0], 2e-5));
 }
@@ -153,12 +152,12 @@ TEST(OpenCl, AnIndexOutOfRangeFailsOnlyItsOwnRun) {
 }
 
 TEST(OpenCl, DeviceFailuresAreErrors) {
-  opencl::Device& device = opencl::Device::open("");
+  gpu::Device& device = opencl::open_device("");
   EXPECT_THAT([&] { device.allocate(size_t{1} << 40); },
               fails_with(ErrorKind::out_of_memory, "has no buffer of"));
-  EXPECT_THAT(([&] { build(device, {"product"}, CacheFolder()); }),
-              fails_with(ErrorKind::backend, "can't compile the kernel product"));
-  EXPECT_THAT([] { opencl::Device::open("no such"); },
+  EXPECT_THAT(([&] { device.kernel({"gemm"}, {}); }),
+              fails_with(ErrorKind::backend, "can't compile the kernel gemm"));
+  EXPECT_THAT([] { opencl::open_device("no such"); },
               fails_with(ErrorKind::invalid_argument, "choose from 0 "));
 }
 

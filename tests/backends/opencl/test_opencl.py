@@ -94,7 +94,7 @@ def test_tuning_shows_progress_and_is_remembered(classify):
 def test_the_profile_has_the_device_times(cli):
     arguments = ["--backends", "opencl", "--runs", 3, "--json"]
     steps = json.loads(cli("profile", DEMO / "digits.onnx", *arguments).stdout)["steps"]
-    products = [step for step in steps if step["kernel"].startswith("product")]
+    products = [step for step in steps if step["kernel"].startswith("gemm")]
     assert products and all(step["device_ms"] > 0 for step in products)
 
 

@@ -1,0 +1,165 @@
+#include "gpu/backend.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include <ulna/backend/flag.hpp>
+
+#include "gpu/fusion.hpp"
+#include "gpu/operators/operators.hpp"
+
+namespace ulna::gpu {
+namespace {
+
+struct Operator {
+  std::string_view kind;
+  void (*check)(const NodeView&);
+  Recipe (*make)(const NodeView&, const Target&) = nullptr;
+  /// The newest that it implements.
+  int version = 1;
+};
+
+constexpr auto all_operators = std::to_array<Operator>({
+    {op::Conv::name, check_product},
+    {op::TransposedConv::name, check_product},
+    {op::MatMul::name, check_product},
+    {op::Attention::name, check_attention, make_attention, 2},
+    {op::Pool::name, check_pool, make_pool},
+    {op::Resize::name, check_resize, make_resize},
+    {op::Reduce::name, check_reduce, make_reduce},
+    {op::Softmax::name, check_softmax, make_softmax},
+    {op::Normalize::name, check_normalize, make_normalize},
+    {op::Unary::name, check_elementwise, make_elementwise},
+    {op::Binary::name, check_elementwise, make_elementwise},
+    {op::Select::name, check_elementwise, make_elementwise},
+    {op::Clamp::name, check_elementwise, make_elementwise},
+    {op::Cast::name, check_elementwise, make_elementwise},
+    {op::Quantize::name, check_elementwise, make_elementwise},
+    {op::Dequantize::name, check_elementwise, make_elementwise},
+    {op::Rescale::name, check_elementwise, make_elementwise},
+    {op::Reshape::name, check_movement, make_movement},
+    {op::View::name, check_movement, make_movement},
+    {op::Concat::name, check_movement, make_movement},
+    {op::Pad::name, check_movement, make_movement},
+    {op::Gather::name, check_gather, make_gather},
+    {op::GatherSlices::name, check_gather, make_gather},
+    {op::Lookup::name, check_gather, make_gather},
+});
+
+const Operator& operator_of(const NodeView& node) {
+  return *std::ranges::find(all_operators, node.kind(), &Operator::kind);
+}
+
+void check_size(const TensorView& tensor) {
+  check_supported(to_int(tensor.info().shape.elements()) > 0, "has no kernel for empty tensors");
+}
+
+/// By default `ulna/<id>` in the user's cache folder, or nothing if there is none.
+std::filesystem::path cache_folder(const std::string& id, const std::string& option) {
+  if (!option.empty()) return option == "off" ? "" : option;
+  const auto variable = [](const char* name) {
+    const char* value = secure_getenv(name);
+    return std::filesystem::path(value != nullptr ? value : "");
+  };
+  if (const auto caches = variable("XDG_CACHE_HOME"); caches.is_absolute())
+    return caches / "ulna" / id;
+  const std::filesystem::path home = variable("HOME");
+  return home.is_absolute() ? home / ".cache/ulna" / id : "";
+}
+
+class BufferAllocator final : public Allocator {
+ public:
+  explicit BufferAllocator(const Device& device) : device_(device) {}
+
+  std::shared_ptr<void> allocate(size_t bytes, size_t /*alignment*/) override {
+    return device_.allocate(bytes);
+  }
+
+ private:
+  const Device& device_;
+};
+
+class Launches final : public Workload {
+ public:
+  explicit Launches(Recipe recipe) : recipe_(std::move(recipe)) {}
+
+  WorkloadTraits traits() const override { return recipe_.traits; }
+
+  void run(const Operands& operands) const override {
+    for (const Launch& launch : recipe_.launches) {
+      static_cast<Queue*>(operands.stream)->add(launch, operands);
+    }
+  }
+
+ private:
+  Recipe recipe_;
+};
+
+class GpuBackend final : public Backend {
+ public:
+  explicit GpuBackend(Target target) : target_(std::move(target)) {}
+
+  std::vector<OperatorVersion> operators() const override {
+    std::vector<OperatorVersion> versions;
+    versions.reserve(all_operators.size());
+    for (const Operator& op : all_operators) versions.push_back({std::string(op.kind), op.version});
+    return versions;
+  }
+
+  Support supports(const NodeView& node) const override {
+    try {
+      for (size_t i = 0; i < node.input_count(); ++i) check_size(node.input(i));
+      check_size(node.output());
+      check_supported(!node.as<op::Quantize>() || target_.device.traits().divides_exactly,
+                      "can't divide exactly on this device");
+      operator_of(node).check(node);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::unsupported) throw;
+      return Support::no(error.what());
+    }
+    return Support::yes();
+  }
+
+  Rewrite rewrite(const SubgraphView& subgraph) const override {
+    Rewrite result{.substitutions = fuse(subgraph, target_)};
+    result.leave_rest_untouched(subgraph);
+    return result;
+  }
+
+  std::unique_ptr<Workload> make_workload(const NodeView& node) const override {
+    const auto* fused = static_cast<const Recipe*>(node.blob().get());
+    return std::make_unique<Launches>(fused != nullptr ? *fused
+                                                       : operator_of(node).make(node, target_));
+  }
+
+  std::unique_ptr<Stream> make_stream() const override { return target_.device.make_queue(); }
+  void register_factories(HandleFactoryRegistry& registry) override {
+    target_.device.add_factories(registry);
+  }
+  std::vector<std::string> factory_preferences() override { return {target_.id}; }
+  std::shared_ptr<Allocator> default_allocator() override {
+    return std::make_shared<BufferAllocator>(target_.device);
+  }
+
+ private:
+  Target target_;
+};
+
+}  // namespace
+
+BackendInfo backend_info(const std::string& id, Device& (*open)(const std::string& choice)) {
+  const auto make = [id, open](const Options& options, const BackendOptionValues& values) {
+    const bool tunes = parse_flag("the option " + id + ".tune", values.at("tune"));
+    return std::make_unique<GpuBackend>(Target{id, open(values.at("device")),
+                                               cache_folder(id, values.at("cache")),
+                                               options.fast_math, tunes});
+  };
+  return {.id = id,
+          .options = {{"device", "", "An index, or part of a name. By default, the first GPU"},
+                      {"cache", "",
+                       "A folder for binaries and tuning, or off. By default, in ~/.cache"},
+                      {"tune", "off", "Time each product's tiles as it is planned: on or off"}},
+          .make = make};
+}
+
+}  // namespace ulna::gpu

@@ -1,0 +1,146 @@
+#include "gpu/operators/gemm.hpp"
+
+#include <algorithm>
+#include <cstdio>
+#include <cstring>
+
+#include <ulna/backend/cache.hpp>
+#include <ulna/backend/profiler.hpp>
+
+namespace ulna::gpu {
+namespace {
+
+/// The first two are all that an untuned model uses, because each tile is a program to compile.
+std::vector<Tile> candidates(const DeviceTraits& device) {
+  if (device.is_cpu) {
+    // Vectors of 16 come with 32 registers.
+    const int width = device.vector_width;
+    const int vectors = width == 16 ? 4 : 2;
+    return {{6, vectors, width, 1, 1, 1},
+            {8, 1, width, 1, 1, 1},
+            {width == 16 ? 8 : 4, 2, width, 1, 1, 1},
+            {4, vectors, width, 1, 1, 1},
+            {1, vectors, width, 1, 1, 1}};
+  }
+  return {{4, 2, 4, 4, 8, 8},  {4, 1, 4, 4, 32, 2}, {8, 2, 4, 4, 8, 8}, {4, 2, 4, 4, 4, 32},
+          {4, 2, 4, 4, 32, 4}, {2, 1, 4, 4, 8, 8},  {1, 1, 4, 4, 1, 64}};
+}
+
+/// The multiplies and loads for each channel, with those that padding wastes.
+double estimated_cost(const GemmProblem& problem, const Tile& tile) {
+  const int64_t tiles =
+      ceil_div(problem.pixels(), tile.rows) * ceil_div(problem.product.filters, tile.columns());
+  return static_cast<double>(tiles) * (tile.rows * tile.vectors + 0.5 * (tile.rows + tile.vectors));
+}
+
+/// The device's least time on zeros of the right sizes, with every part over the first.
+double trial_seconds(GemmProblem problem, const Tile& tile, const Target& target) {
+  Product& p = problem.product;
+  p.has_residual = p.factors = 0;
+  const auto zeros = [&](int64_t count) { return target.table(std::vector<int32_t>(count)); };
+  const int64_t filters = round_up(p.filters, tile.columns());
+  const Argument input = zeros(int64_t{p.images} * p.rows.input * p.columns.input * p.input_stride);
+  const Argument output =
+      Argument::own(target.device.allocate(4 * problem.pixels() * p.output_stride));
+  const std::vector tensors{input,  zeros(filters * problem.depth()), zeros(filters), Argument{},
+                            output, zeros(4 * problem.parts)};
+  const Launch launch = gemm_launch(problem, tile, tensors, target);
+  const std::unique_ptr<Queue> queue = target.device.make_queue();
+  Profiler profiler;
+  for (int run = 0; run < 5; ++run) queue->add(launch, {.profiler = &profiler});
+  queue->wait(&profiler);
+  return std::ranges::min(profiler.events(), {}, &ProfileEvent::duration).duration;
+}
+
+Tile tune(const GemmProblem& problem, const std::vector<Tile>& tiles, const Target& target) {
+  const std::string title =
+      text("{}: tuning {} x {} x {} ", target.id, problem.parts * problem.pixels(), problem.depth(),
+           problem.product.filters);
+  std::fputs(title.c_str(), stderr);
+  std::vector<double> times;
+  for (const Tile& tile : tiles) {
+    times.push_back(trial_seconds(problem, tile, target));
+    std::fputc('.', stderr);
+  }
+  const auto best = std::ranges::min_element(times);
+  std::fputs(text(" {:.3f} ms\n", 1e3 * *best).c_str(), stderr);
+  return tiles[best - times.begin()];
+}
+
+Key key_of(const GemmProblem& problem, const DeviceTraits& device) {
+  const Product& p = problem.product;
+  const Storage& storage = problem.storage;
+  return device.identity.with("tile", storage.integer, storage.float16_input,
+                              storage.float16_weights, storage.float16_output, problem.transposed,
+                              problem.parts, problem.pixels(), problem.depth(), p.channels,
+                              p.filters);
+}
+
+}  // namespace
+
+KernelSpec::Macros Storage::macros(KernelSpec::Macros more) const {
+  more.insert(more.begin(), {{"INTEGER", integer},
+                             {"FLOAT16_INPUT", float16_input},
+                             {"FLOAT16_WEIGHTS", float16_weights},
+                             {"FLOAT16_OUTPUT", float16_output}});
+  return more;
+}
+
+int64_t GemmProblem::pixels() const {
+  const int64_t line = round_up(product.columns.output, transposed ? product.columns.stride : 1);
+  return line * product.rows.output * product.images;
+}
+
+Product plain_product(int64_t rows, int64_t depth, int64_t filters) {
+  return {.rows = {1, 1, 1, 1, 1, 0},
+          .columns = {to_int(rows), to_int(rows), 1, 1, 1, 0},
+          .images = 1,
+          .channels = to_int(depth),
+          .filters = to_int(filters),
+          .input_stride = to_int(depth),
+          .output_stride = to_int(filters),
+          .min = -HUGE_VALF,
+          .max = HUGE_VALF};
+}
+
+Argument part_table(std::vector<Part> parts, int64_t packed_size, const Target& target) {
+  for (Part& part : parts) part.weights = to_int(part.weights * packed_size);
+  return target.table(parts);
+}
+
+Tile choose_tile(const GemmProblem& problem, const Target& target) {
+  const std::vector<Tile> tiles = candidates(target.device.traits());
+  const Key key = key_of(problem, target.device.traits());
+  Tile tile{};
+  if (const Buffer saved = read_cache(target.cache, key); saved.bytes.size() == sizeof tile) {
+    std::memcpy(&tile, saved.bytes.data(), sizeof tile);
+    if (std::ranges::count(tiles, tile) > 0) return tile;
+  }
+  if (!target.tunes) {
+    return std::ranges::min(std::span(tiles).first(2), {},
+                            [&](const Tile& usual) { return estimated_cost(problem, usual); });
+  }
+  tile = tune(problem, tiles, target);
+  write_cache(target.cache, key, std::as_bytes(std::span(&tile, 1)));
+  return tile;
+}
+
+Launch gemm_launch(const GemmProblem& problem, const Tile& tile, std::vector<Argument> tensors,
+                   const Target& target) {
+  const Product& p = problem.product;
+  const KernelSpec::Macros macros{{"TRANSPOSED", problem.transposed},
+                                  {"ROWS", tile.rows},
+                                  {"VECTORS", tile.vectors},
+                                  {"WIDTH", tile.width},
+                                  {"STEP", tile.step}};
+  const KernelSpec kernel{
+      "gemm", "sums", problem.storage.macros(macros), {tile.group_rows, tile.group_panels, 1}};
+  // One pixel of what stands for zero.
+  const std::vector<uint8_t> padding(size_t{4} * p.channels, p.input_zero ^ p.flip);
+  tensors.push_back(target.table(padding));
+  const Grid grid{ceil_div(problem.pixels(), tile.rows), ceil_div(p.filters, tile.columns()),
+                  problem.parts};
+  return target.launch(kernel, grid, p, std::move(tensors));
+}
+
+}  // namespace ulna::gpu

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "gpu/operators/target.hpp"
+
+namespace ulna::gpu {
+
+/// `fuse` makes the recipe of every product, with or without an epilogue.
+void check_product(const NodeView& node);
+void check_attention(const NodeView& node);
+Recipe make_attention(const NodeView& node, const Target& target);
+
+void check_pool(const NodeView& node);
+Recipe make_pool(const NodeView& node, const Target& target);
+void check_resize(const NodeView& node);
+Recipe make_resize(const NodeView& node, const Target& target);
+
+void check_reduce(const NodeView& node);
+Recipe make_reduce(const NodeView& node, const Target& target);
+void check_softmax(const NodeView& node);
+Recipe make_softmax(const NodeView& node, const Target& target);
+void check_normalize(const NodeView& node);
+Recipe make_normalize(const NodeView& node, const Target& target);
+/// Of floats. `mask` may be none.
+Launch softmax_launch(const Softmax& softmax, Argument input, Argument mask, Argument output,
+                      const Target& target);
+
+void check_elementwise(const NodeView& node);
+Recipe make_elementwise(const NodeView& node, const Target& target);
+
+void check_movement(const NodeView& node);
+Recipe make_movement(const NodeView& node, const Target& target);
+void check_gather(const NodeView& node);
+Recipe make_gather(const NodeView& node, const Target& target);
+
+}  // namespace ulna::gpu

@@ -1,0 +1,130 @@
+// A convolution or a matrix product. Each work item keeps a tile of ROWS pixels by VECTORS
+// vectors of filters in registers, and reads its windows where they lie, STEP channels at a time.
+// It uses no local memory, which on mobile GPUs is no faster than the cache.
+//
+// The grid is [tiles of pixels, panels of filters, parts]. A part is a group or a matrix of a
+// batch, and has four offsets: into the input, the weights, the output and the channels.
+
+#define COLUMNS (VECTORS * WIDTH)
+
+#if TRANSPOSED
+
+// Pixels that are a stride apart meet the same taps, so a line lists those together.
+INLINE int line_length(struct Slide s) {
+  return (s.output + s.stride - 1) / s.stride * s.stride;
+}
+INLINE int output_at(struct Slide s, int place) {
+  const int per_phase = line_length(s) / s.stride;
+  return place % per_phase * s.stride + place / per_phase;
+}
+INLINE int input_under(struct Slide s, int output, int tap) {
+  const int spread = output + s.padding - tap * s.dilation;
+  return spread % s.stride == 0 ? spread / s.stride : -1;
+}
+
+#else
+
+INLINE int line_length(struct Slide s) {
+  return s.output;
+}
+INLINE int output_at(struct Slide s, int place) {
+  return place;
+}
+INLINE int input_under(struct Slide s, int output, int tap) {
+  return output * s.stride - s.padding + tap * s.dilation;
+}
+
+#endif
+
+/// Adds the products of one channel, whose number in row `r` is `input`.
+#define ADD_CHANNEL(input)                                                          \
+  {                                                                                 \
+    Sums taps[VECTORS];                                                             \
+    UNROLL for (int v = 0; v < VECTORS; ++v) taps[v] = WEIGHTS(panel + v * WIDTH);  \
+    UNROLL for (int r = 0; r < ROWS; ++r) {                                         \
+      const Sums x = input;                                                         \
+      UNROLL for (int v = 0; v < VECTORS; ++v) {                                    \
+        sums[r][v] = MULTIPLY_ADD(x, taps[v], sums[r][v]);                          \
+      }                                                                             \
+    }                                                                               \
+    panel += COLUMNS;                                                               \
+  }
+
+kernel void gemm(TENSOR(parameters), TENSOR(input), TENSOR(weights), TENSOR(channels),
+                 TENSOR(residual), TENSOR(output), TENSOR(parts), TENSOR(padding)) {
+  const struct Product p = *AT(struct Product, parameters);
+  const int line = line_length(p.columns);
+  const int first = get_global_id(0) * ROWS;
+  const int column = get_global_id(1) * COLUMNS;
+  if (first >= p.images * p.rows.output * line || column >= p.filters) return;
+  const int4 part = vload4(get_global_id(2), AT(int, parts));
+
+  int images[ROWS], ys[ROWS], xs[ROWS];
+  int place = first % line, y = first / line % p.rows.output, image = first / line / p.rows.output;
+  UNROLL for (int r = 0; r < ROWS; ++r) {
+    xs[r] = output_at(p.columns, place);
+    ys[r] = y;
+    images[r] = image < p.images && xs[r] < p.columns.output ? image : -1;
+    if (++place == line) place = 0, ++y;
+    if (y == p.rows.output) y = 0, ++image;
+  }
+
+  global const Number* biases = AT(Number, channels) + part.w + column;
+  Sums sums[ROWS][VECTORS];
+  UNROLL for (int r = 0; r < ROWS; ++r) {
+    UNROLL for (int v = 0; v < VECTORS; ++v) sums[r][v] = LOAD(v, biases);
+  }
+
+  const int depth = p.rows.size * p.columns.size * p.channels;
+  global const Weight* panel = AT(Weight, weights) + part.y + column * depth;
+  for (int down = 0; down < p.rows.size; ++down) {
+    for (int across = 0; across < p.columns.size; ++across) {
+      global const Input* rows[ROWS];
+      bool any_inside = false;
+      UNROLL for (int r = 0; r < ROWS; ++r) {
+        const uint row = input_under(p.rows, ys[r], down);
+        const uint place = input_under(p.columns, xs[r], across);
+        const bool inside = images[r] >= 0 && row < p.rows.input && place < p.columns.input;
+        const uint pixel = (images[r] * p.rows.input + row) * p.columns.input + place;
+        rows[r] = inside ? AT(Input, input) + part.x + pixel * p.input_stride : AT(Input, padding);
+        any_inside |= inside;
+      }
+      if (!any_inside) {
+        panel += p.channels * COLUMNS;
+        continue;
+      }
+      int channel = 0;
+#if STEP == 4
+      for (; channel + 4 <= p.channels; channel += 4) {
+#if INTEGER
+        int4 inputs[ROWS];
+#else
+        float4 inputs[ROWS];
+#endif
+        UNROLL for (int r = 0; r < ROWS; ++r) inputs[r] = INPUTS(4, rows[r] + channel);
+        ADD_CHANNEL(inputs[r].x)
+        ADD_CHANNEL(inputs[r].y)
+        ADD_CHANNEL(inputs[r].z)
+        ADD_CHANNEL(inputs[r].w)
+      }
+#endif
+      for (; channel < p.channels; ++channel) ADD_CHANNEL(INPUT(rows[r] + channel))
+    }
+  }
+
+  // From here the sums are in memory, so that the long code of the epilogue isn't unrolled.
+  Sums results[ROWS][VECTORS];
+  int pixels[ROWS];
+  UNROLL for (int r = 0; r < ROWS; ++r) {
+    UNROLL for (int v = 0; v < VECTORS; ++v) results[r][v] = sums[r][v];
+    pixels[r] = images[r] < 0 ? -1 : (images[r] * p.rows.output + ys[r]) * p.columns.output + xs[r];
+  }
+  for (int r = 0; r < ROWS; ++r) {
+    if (pixels[r] < 0) continue;
+    for (int v = 0, filter = column; v < VECTORS && filter < p.filters; ++v, filter += WIDTH) {
+      epilogue(results[r][v], p, AT(float, channels) + p.factors + part.w + filter,
+               AT(float, residual), AT(uchar, output), part.z + pixels[r] * p.output_stride + filter,
+               p.filters - filter);
+    }
+  }
+}

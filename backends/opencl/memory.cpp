@@ -1,0 +1,168 @@
+#include <algorithm>
+#include <utility>
+
+#include "opencl/device.hpp"
+
+namespace ulna::opencl {
+namespace {
+
+constexpr const char* import_factory_id = "opencl_import";
+/// Drivers copy the host's memory unless it starts a cache line.
+constexpr size_t import_alignment = 64;
+
+std::shared_ptr<ClBuffer> make_buffer(const ClDevice& device, cl_mem_flags flags, size_t bytes,
+                                      const void* content) {
+  if (bytes > device.traits().largest_buffer) {
+    throw Error(ErrorKind::out_of_memory,
+                gpu::text("{:?} has no buffer of {} bytes, and at most {}; try smaller inputs, or "
+                          "the memory strategy `blobs`",
+                          device.traits().name, bytes, device.traits().largest_buffer));
+  }
+  cl_int status = CL_SUCCESS;
+  auto buffer = std::make_shared<ClBuffer>();
+  buffer->memory = cl::Buffer(device.driver().context, flags, std::max<size_t>(bytes, 1),
+                              const_cast<void*>(content), &status);
+  check(status, "allocating a buffer");
+  return buffer;
+}
+
+/// Part of a buffer: one that it is bound to, one that it imports, or that of its parent.
+class Handle final : public TensorHandle {
+ public:
+  Handle(const ClDevice& device, TensorInfo info, std::shared_ptr<Allocator> allocator,
+         MemorySource imports)
+      : TensorHandle(std::move(allocator)),
+        device_(device),
+        info_(std::move(info)),
+        imports_(imports) {}
+  Handle(Handle& parent, TensorInfo info, size_t offset)
+      : device_(parent.device_),
+        info_(std::move(info)),
+        parent_(&parent),
+        bound_{.offset = offset} {}
+
+  const TensorInfo& info() const override { return info_; }
+  const Shape& strides() const override { return strides_; }
+  TensorHandle* parent() const override { return parent_; }
+
+  Place place() const {
+    if (parent_ != nullptr) {
+      Place place = parent_->place();
+      place.offset += bound_.offset;
+      return place;
+    }
+    return imported_.memory() != nullptr ? Place{&imported_, 0, true} : bound_;
+  }
+
+  void bind(const MemoryRegion& region) override {
+    const auto* buffer = static_cast<const gpu::DeviceBuffer*>(region.buffer);
+    bound_ = {static_cast<const ClBuffer*>(buffer), region.offset};
+  }
+
+  /// Always blocks: it isn't on the queue that a stream waits for.
+  std::byte* map(bool /*blocking*/) override {
+    if (maps_ == 0 && info_.bytes() > 0) {
+      cl_int status = CL_SUCCESS;
+      mapped_ =
+          transfers().enqueueMapBuffer(place().buffer->memory, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE,
+                                       place().offset, info_.bytes(), nullptr, nullptr, &status);
+      check(status, "mapping a tensor");
+    }
+    ++maps_;
+    return static_cast<std::byte*>(mapped_);
+  }
+
+  void unmap() override {
+    if (--maps_ > 0 || mapped_ == nullptr) return;
+    cl::Event done;
+    check(transfers().enqueueUnmapMemObject(place().buffer->memory, std::exchange(mapped_, nullptr),
+                                            nullptr, &done),
+          "unmapping a tensor");
+    check(done.wait(), "unmapping a tensor");
+  }
+
+  MemorySource import_sources() const override { return imports_; }
+
+  bool import(const ExternalMemory& memory) override {
+    if ((memory.source & imports_) != MemorySource::host || memory.bytes < info_.bytes() ||
+        reinterpret_cast<uintptr_t>(memory.address) % import_alignment != 0) {
+      return false;
+    }
+    cl_int status = CL_SUCCESS;
+    cl::Buffer wrapped(device_.driver().context, CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR,
+                       info_.bytes(), memory.address, &status);
+    if (status == CL_SUCCESS) imported_.memory = std::move(wrapped);
+    return status == CL_SUCCESS;
+  }
+
+  void unimport() override { imported_ = {}; }
+
+ private:
+  const cl::CommandQueue& transfers() const { return device_.driver().transfers; }
+
+  const ClDevice& device_;
+  TensorInfo info_;
+  Shape strides_ = dense_strides(info_.shape, static_cast<int64_t>(size_of(info_.type)));
+  MemorySource imports_ = MemorySource::none;
+  Handle* parent_ = nullptr;
+  Place bound_;
+  ClBuffer imported_;
+  void* mapped_ = nullptr;
+  int maps_ = 0;
+};
+
+class Factory final : public TensorHandleFactory {
+ public:
+  Factory(const ClDevice& device, MemorySource imports) : device_(device), imports_(imports) {}
+
+  std::string id() const override {
+    return imports_ == MemorySource::none ? backend_id : import_factory_id;
+  }
+
+  HandleCapabilities capabilities() const override {
+    return {.sub_tensors = imports_ == MemorySource::none,
+            .imports = imports_,
+            .import_alignment = import_alignment};
+  }
+
+  std::unique_ptr<TensorHandle> make(const TensorInfo& info,
+                                     const std::shared_ptr<Allocator>& allocator) const override {
+    return std::make_unique<Handle>(device_, info, allocator, imports_);
+  }
+
+  /// No workload takes strided operands, so every sub-tensor is dense.
+  std::unique_ptr<TensorHandle> make_sub_tensor(TensorHandle& parent, const TensorInfo& info,
+                                                size_t offset,
+                                                const Shape& /*strides*/) const override {
+    return std::make_unique<Handle>(static_cast<Handle&>(parent), info, offset);
+  }
+
+ private:
+  const ClDevice& device_;
+  MemorySource imports_;
+};
+
+}  // namespace
+
+std::shared_ptr<gpu::DeviceBuffer> ClDevice::allocate(size_t bytes) const {
+  // Where memory is shared, this lets a map skip its copy.
+  const cl_mem_flags visible = traits().shares_host_memory ? CL_MEM_ALLOC_HOST_PTR : 0;
+  return make_buffer(*this, CL_MEM_READ_WRITE | visible, bytes, nullptr);
+}
+
+gpu::BufferPointer ClDevice::upload(std::span<const std::byte> bytes) const {
+  return make_buffer(*this, CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR, bytes.size(), bytes.data());
+}
+
+void ClDevice::add_factories(HandleFactoryRegistry& registry) const {
+  registry.add(std::make_shared<Factory>(*this, MemorySource::none));
+  if (!traits().shares_host_memory) return;
+  registry.add(std::make_shared<Factory>(*this, MemorySource::host));
+  registry.pair(backend_id, import_factory_id);
+}
+
+Place place_of(const TensorHandle& handle) {
+  return static_cast<const Handle&>(handle).place();
+}
+
+}  // namespace ulna::opencl

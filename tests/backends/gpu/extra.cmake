@@ -1,0 +1,1 @@
+target_link_libraries(gpu_test PRIVATE ulna_gpu)
