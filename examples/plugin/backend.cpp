@@ -13,12 +13,13 @@
 namespace padded {
 namespace {
 
+namespace op = ulna::op;
 using ulna::Support;
 
 Support supports_conv(const ulna::NodeView& node) {
-  const ulna::Shape& input = node.input(0).info().shape;
-  const int64_t groups = node.integer("groups");
-  if (input.rank() != 4 || groups != input.back() || groups != node.output().info().shape.back()) {
+  const ulna::Shape& input = node.input_info(0).shape;
+  const int64_t groups = node.as<op::Conv>()->groups;
+  if (input.rank() != 4 || groups != input.back() || groups != node.output_info().shape.back()) {
     return Support::no("takes only 2-D depthwise convolution with one filter for each channel");
   }
   for (size_t i = 1; i < node.input_count(); ++i) {
@@ -28,8 +29,10 @@ Support supports_conv(const ulna::NodeView& node) {
 }
 
 Support supports_binary(const ulna::NodeView& node) {
-  if (node.word("kind") != "add") return Support::no("can add, but not " + node.word("kind"));
-  if (node.input(0).info().shape != node.input(1).info().shape) {
+  if (node.as<op::Binary>()->kind != ulna::BinaryKind::add) {
+    return Support::no("can add, but not " + node.name());
+  }
+  if (node.input_info(0).shape != node.input_info(1).shape) {
     return Support::no("doesn't broadcast");
   }
   return Support::yes();
@@ -39,25 +42,26 @@ class Backend final : public ulna::Backend {
  public:
   explicit Backend(size_t weight_memory) : weight_memory_(weight_memory) {}
 
+  /// Only the versions that it was written for, so that it never overlooks a newer attribute.
   std::vector<ulna::OperatorVersion> operators() const override {
     return {{"conv", 1}, {"binary", 1}};
   }
 
   Support supports(const ulna::NodeView& node) const override {
     for (size_t i = 0; i < node.input_count(); ++i) {
-      const ulna::DataType type = node.input(i).info().type;
+      const ulna::DataType type = node.input_info(i).type;
       if (type != ulna::DataType::float32) {
         return Support::no("takes only float32, not " + ulna::to_string(type));
       }
     }
-    return node.kind() == "conv" ? supports_conv(node) : supports_binary(node);
+    return node.as<op::Conv>() ? supports_conv(node) : supports_binary(node);
   }
 
   /// Compiles each convolution, and hands back any whose weights then turn out not to fit.
   ulna::Rewrite rewrite(const ulna::SubgraphView& subgraph) const override {
     ulna::Rewrite rewrite;
     for (const ulna::NodeView& node : subgraph.nodes()) {
-      if (node.kind() != "conv") continue;
+      if (!node.as<op::Conv>()) continue;
       auto program = std::make_shared<const DepthwiseProgram>(node);
       const size_t bytes = program->weights.bytes().size();
       if (bytes > weight_memory_) {
@@ -77,7 +81,7 @@ class Backend final : public ulna::Backend {
   }
 
   std::unique_ptr<ulna::Workload> make_workload(const ulna::NodeView& node) const override {
-    if (node.kind() == "binary") return std::make_unique<Add>(node);
+    if (const auto* add = node.as<op::Binary>()) return std::make_unique<Add>(add->bounds);
     return std::make_unique<Depthwise>(
         std::static_pointer_cast<const DepthwiseProgram>(node.blob()));
   }

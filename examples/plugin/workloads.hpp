@@ -14,20 +14,14 @@
 
 namespace padded {
 
-/// The limits that a node puts on its result, such as those of a fused ReLU.
-struct Limits {
-  explicit Limits(const ulna::NodeView& node)
-      : min(static_cast<float>(node.real("min"))), max(static_cast<float>(node.real("max"))) {}
-
-  float operator()(float value) const { return std::clamp(value, min, max); }
-
-  float min;
-  float max;
-};
+/// Applies the bounds that a node puts on its result, such as those of a fused ReLU.
+inline float bounded(float value, const ulna::Bounds& bounds) {
+  return std::clamp(value, static_cast<float>(bounds.min), static_cast<float>(bounds.max));
+}
 
 class Add final : public ulna::Workload {
  public:
-  explicit Add(const ulna::NodeView& node) : limits_(node) {}
+  explicit Add(const ulna::Bounds& bounds) : bounds_(bounds) {}
 
   ulna::WorkloadTraits traits() const override { return {.kernel = "add", .in_place = {0, 1}}; }
 
@@ -38,23 +32,19 @@ class Add final : public ulna::Workload {
     for (int64_t row = 0; row < rows; ++row) {
       const float* a = on_device(operands.inputs[0]).row(row);
       const float* b = on_device(operands.inputs[1]).row(row);
-      for (int64_t i = 0; i < width; ++i) output.row(row)[i] = limits_(a[i] + b[i]);
+      for (int64_t i = 0; i < width; ++i) output.row(row)[i] = bounded(a[i] + b[i], bounds_);
     }
   }
 
  private:
-  Limits limits_;
+  ulna::Bounds bounds_;
 };
 
 /// A depthwise convolution as the device's compiler leaves it. It keeps nothing of the node's view.
 struct DepthwiseProgram {
-  explicit DepthwiseProgram(const ulna::NodeView& conv)
-      : size(conv.list("size")),
-        stride(conv.list("stride")),
-        dilation(conv.list("dilation")),
-        pad_before(conv.list("pad_before")),
-        limits(conv) {
-    const int64_t channels = conv.integer("groups");
+  explicit DepthwiseProgram(const ulna::NodeView& conv) : op(*conv.as<ulna::op::Conv>()) {
+    const int64_t channels = op.groups;
+    const ulna::Shape& size = op.window.size;
     const ulna::Tensor stored = conv.input(1).constant();
     const ulna::TensorInfo channels_first{stored.type(), {1, channels, size[0], size[1]}};
     weights = ulna::convert_depthwise(ulna::Tensor::borrow(channels_first, stored.bytes()),
@@ -64,11 +54,7 @@ struct DepthwiseProgram {
                                   : ulna::Tensor(ulna::DataType::float32, {channels});
   }
 
-  ulna::Shape size;
-  ulna::Shape stride;
-  ulna::Shape dilation;
-  ulna::Shape pad_before;
-  Limits limits;
+  ulna::op::Conv op;
   /// [1, H, W, C]
   ulna::Tensor weights;
   ulna::Tensor bias;
@@ -99,23 +85,22 @@ class Depthwise final : public ulna::Workload {
   void compute_pixel(const Handle& input, int64_t image, int64_t y, int64_t x,
                      std::span<float> pixel) const {
     const DepthwiseProgram& program = *program_;
+    const ulna::Window& window = program.op.window;
     const int64_t height = input.shape()[1];
     const int64_t width = input.shape()[2];
     std::ranges::copy(program.bias.values<float>(), pixel.begin());
 
     const float* weights = program.weights.values<float>().data();
-    for (int64_t i = 0; i < program.size[0]; ++i) {
-      const int64_t from_y =
-          y * program.stride[0] + i * program.dilation[0] - program.pad_before[0];
-      for (int64_t j = 0; j < program.size[1]; ++j, weights += pixel.size()) {
-        const int64_t from_x =
-            x * program.stride[1] + j * program.dilation[1] - program.pad_before[1];
+    for (int64_t i = 0; i < window.size[0]; ++i) {
+      const int64_t from_y = y * window.stride[0] + i * window.dilation[0] - window.pad_before[0];
+      for (int64_t j = 0; j < window.size[1]; ++j, weights += pixel.size()) {
+        const int64_t from_x = x * window.stride[1] + j * window.dilation[1] - window.pad_before[1];
         if (from_y < 0 || from_y >= height || from_x < 0 || from_x >= width) continue;
         const float* values = input.row((image * height + from_y) * width + from_x);
         for (size_t c = 0; c < pixel.size(); ++c) pixel[c] += values[c] * weights[c];
       }
     }
-    std::ranges::transform(pixel, pixel.begin(), program.limits);
+    for (float& value : pixel) value = bounded(value, program.op.bounds);
   }
 
   std::shared_ptr<const DepthwiseProgram> program_;
