@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import sys
 
 import numpy as np
@@ -22,8 +23,8 @@ def run(*command, **variables):
     return helpers.run(*command, cwd="/", env=ENVIRONMENT | variables)
 
 
-def check_command(command):
-    flags = ["--pixels=unit", "--labels", tiny.DEMO / "labels.txt", "--top", "1"]
+def check_command(command, *options):
+    flags = ["--pixels=unit", "--labels", tiny.DEMO / "labels.txt", "--top", "1", *options]
     printed = run(command, "run", MODEL, tiny.DEMO / "digit.png", *flags)
     assert printed.endswith("seven\n")
     assert "opencl.so" in run(command, "backends")
@@ -90,6 +91,19 @@ def test_the_c_example_builds_as_c99(prefix, tmp_path):
 def test_the_python_example_runs():
     printed = helpers.run(sys.executable, ROOT / "examples/python/look_inside.py", MODEL)
     assert "agrees with the reference back end" in printed
+
+
+@pytest.mark.slow
+def test_opencl_builds_against_the_installation_alone(prefix, tmp_path):
+    for folder in ("gpu", "opencl"):
+        shutil.copytree(ROOT / "backends" / folder, tmp_path / folder)
+    build = tmp_path / "build"
+    run("cmake", tmp_path / "opencl", "-B", build, "-GNinja", f"-DCMAKE_PREFIX_PATH={prefix}")
+    run("cmake", "--build", build, "--parallel", "2")
+
+    plugin = build / "lib/ulna/opencl.so"
+    assert str(plugin) in run(prefix / "bin/ulna", "backends", "--backend-path", plugin)
+    check_command(prefix / "bin/ulna", "--backend-path", plugin, "--backends", "opencl")
 
 
 @pytest.mark.slow
