@@ -1,8 +1,8 @@
 #include "gpu/backend.hpp"
 
 #include <algorithm>
-#include <cstdlib>
 
+#include <ulna/backend/cache.hpp>
 #include <ulna/backend/flag.hpp>
 
 #include "gpu/fusion.hpp"
@@ -54,17 +54,11 @@ void check_size(const TensorView& tensor) {
   check_supported(to_int(tensor.info().shape.elements()) > 0, "has no kernel for empty tensors");
 }
 
-/// By default `ulna/<id>` in the user's cache folder, or nothing if there is none.
+/// Empty for no cache.
 std::filesystem::path cache_folder(const std::string& id, const std::string& option) {
   if (!option.empty()) return option == "off" ? "" : option;
-  const auto variable = [](const char* name) {
-    const char* value = secure_getenv(name);
-    return std::filesystem::path(value != nullptr ? value : "");
-  };
-  if (const auto caches = variable("XDG_CACHE_HOME"); caches.is_absolute())
-    return caches / "ulna" / id;
-  const std::filesystem::path home = variable("HOME");
-  return home.is_absolute() ? home / ".cache/ulna" / id : "";
+  const std::filesystem::path caches = user_cache_folder();
+  return caches.empty() ? caches : caches / id;
 }
 
 class BufferAllocator final : public Allocator {
@@ -74,6 +68,7 @@ class BufferAllocator final : public Allocator {
   std::shared_ptr<void> allocate(size_t bytes, size_t /*alignment*/) override {
     return device_.allocate(bytes);
   }
+  size_t largest_buffer() const override { return device_.traits().largest_buffer; }
 
  private:
   const Device& device_;

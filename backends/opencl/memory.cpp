@@ -15,7 +15,7 @@ std::shared_ptr<ClBuffer> make_buffer(const ClDevice& device, cl_mem_flags flags
   if (bytes > device.traits().largest_buffer) {
     throw Error(ErrorKind::out_of_memory,
                 gpu::text("{:?} has no buffer of {} bytes, and at most {}; try smaller inputs, or "
-                          "the memory strategy `blobs`",
+                          "the cpu back end",
                           device.traits().name, bytes, device.traits().largest_buffer));
   }
   cl_int status = CL_SUCCESS;

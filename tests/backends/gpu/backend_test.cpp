@@ -59,10 +59,12 @@ struct IdleFactory final : TensorHandleFactory {
   }
 };
 
+/// Its buffers hold one of the images below, so an arena of several must be split.
 struct NotingDevice final : gpu::Device {
-  NotingDevice() : Device({.name = "noting", .largest_group = 128}) {}
+  NotingDevice() : Device({.name = "noting", .largest_group = 128, .largest_buffer = 512}) {}
 
-  std::shared_ptr<gpu::DeviceBuffer> allocate(size_t /*bytes*/) const override {
+  std::shared_ptr<gpu::DeviceBuffer> allocate(size_t bytes) const override {
+    EXPECT_LE(bytes, traits().largest_buffer);
     return std::make_shared<Bytes>();
   }
   gpu::BufferPointer upload(std::span<const std::byte> bytes) const override {
