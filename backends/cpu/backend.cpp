@@ -1,5 +1,8 @@
 #include "backends/cpu/backend.hpp"
 
+#include <algorithm>
+#include <array>
+
 #include "backends/cpu/fusion.hpp"
 #include "backends/cpu/kernels/isa.hpp"
 #include "backends/cpu/steps.hpp"
@@ -17,7 +20,27 @@ bool is_plain(const NodeView& node) {
   for (size_t i = 0; i < node.output_count(); ++i) {
     if (node.output_info(i).shape.elements() == 0) return true;
   }
-  return node.as<op::Custom>() != nullptr;
+  // These are rare, or have loops that depend on their data, so kernels would gain little.
+  constexpr std::array kinds{op::Bitcast::name,
+                             op::CheckDistinct::name,
+                             op::CheckRange::name,
+                             op::Custom::name,
+                             op::Detect::name,
+                             op::Determinant::name,
+                             op::LeadingZeros::name,
+                             op::LookupPair::name,
+                             op::PoolRegions::name,
+                             op::QuantizedDivide::name,
+                             op::QuantizedL2Normalize::name,
+                             op::QuantizedLstm::name,
+                             op::QuantizedProduct::name,
+                             op::QuantizedSvdf::name,
+                             op::Random::name,
+                             op::StatedRescale::name,
+                             op::SuppressOverlaps::name,
+                             op::Unique::name,
+                             op::Warp::name};
+  return std::ranges::count(kinds, node.kind()) > 0;
 }
 
 /// Null if the node's kind has no kernels.

@@ -18,13 +18,13 @@ constexpr size_t max_bytes = INT32_MAX;
 constexpr size_t max_parts = 64;
 constexpr int64_t max_measure = 8192;
 
-Term term_of(Type type, const Value& value) {
+Operand operand_of(Type type, const Value& value) {
   return {.type = type, .shape = value.info.shape, .data = value.constant};
 }
 
-Term folded(const Term& x, const op::View& view) {
+Operand folded(const Operand& x, const op::View& view) {
   Builder b{Context()};
-  return term_of(x.type, b[b.add(view, {b.constant({storage_of(x.type), x.shape}, x.data)})]);
+  return operand_of(x.type, b[b.add(view, {b.constant({storage_of(x.type), x.shape}, x.data)})]);
 }
 
 void check_measures(const Attributes& attributes) {
@@ -36,14 +36,14 @@ void check_measures(const Attributes& attributes) {
 
 }  // namespace
 
-Term Emitter::input(const std::string& name, Type type, const Shape& shape) {
+Operand Emitter::input(const std::string& name, Type type, const Shape& shape) {
   const int index = block_.inputs.emplace_back(declare(type, shape));
   block_.tensors[index].name = name;
   named_[index] = true;
   return {type, shape, index};
 }
 
-void Emitter::output(const std::string& name, Term x) {
+void Emitter::output(const std::string& name, Operand x) {
   if (x.data || named_[x.index]) x = unary(Code::identity, x);
   block_.outputs.push_back(x.index);
   block_.tensors[x.index].name = name;
@@ -66,17 +66,17 @@ std::vector<std::byte> Emitter::serialize() && {
   return write_block(block_);
 }
 
-Term Emitter::integers(Type type, const Shape& shape, std::span<const int64_t> values) {
+Operand Emitter::integers(Type type, const Shape& shape, std::span<const int64_t> values) {
   Builder b{Context()};
-  return term_of(type, b[b.integers({storage_of(type), shape}, values)]);
+  return operand_of(type, b[b.integers({storage_of(type), shape}, values)]);
 }
 
-Term Emitter::reals(Type type, const Shape& shape, std::span<const double> values) {
+Operand Emitter::reals(Type type, const Shape& shape, std::span<const double> values) {
   Builder b{Context()};
-  return term_of(type, b[b.reals({storage_of(type), shape}, values)]);
+  return operand_of(type, b[b.reals({storage_of(type), shape}, values)]);
 }
 
-Term Emitter::list(std::span<const int64_t> values) {
+Operand Emitter::list(std::span<const int64_t> values) {
   return integers(Type::shape, {std::ssize(values)}, values);
 }
 
@@ -90,7 +90,7 @@ int Emitter::declare(Type type, const Shape& shape, Constant data) {
   return static_cast<int>(named_.size()) - 1;
 }
 
-int Emitter::index_of(const Term& x) {
+int Emitter::index_of(const Operand& x) {
   if (!x.data) return x.index;
   const Key key = x.data.key().with(x.type, x.shape);
   if (const auto found = constants_.find(key); found != constants_.end()) return found->second;
@@ -100,11 +100,11 @@ int Emitter::index_of(const Term& x) {
   return constants_[key] = index;
 }
 
-Term Emitter::add(Code code, const std::vector<Term>& inputs, Type type, const Shape& shape,
-                  Attributes attributes) {
+Operand Emitter::add(Code code, const std::vector<Operand>& inputs, Type type, const Shape& shape,
+                     Attributes attributes) {
   check_measures(attributes);
   Operator op{.code = code, .attributes = std::move(attributes)};
-  for (const Term& input : inputs) op.inputs.push_back(index_of(input));
+  for (const Operand& input : inputs) op.inputs.push_back(index_of(input));
   op.outputs = {declare(type, shape)};
   const std::string objection = objection_to(block_, op);
   check_supported(objection.empty(), "would use {}, which {}", name_of(code), objection);
@@ -117,42 +117,42 @@ Term Emitter::add(Code code, const std::vector<Term>& inputs, Type type, const S
   return {type, shape, block_.operators.emplace_back(std::move(op)).outputs[0]};
 }
 
-Term Emitter::with_rank(const Term& x, int rank) {
+Operand Emitter::with_rank(const Operand& x, int rank) {
   Shape shape = x.shape;
   while (shape.rank() < rank) shape.insert(0, 1);
   return reshape(x, shape);
 }
 
-Term Emitter::add_broadcasting(Code code, std::vector<Term> operands, Type type,
-                               Attributes attributes) {
+Operand Emitter::add_broadcasting(Code code, std::vector<Operand> operands, Type type,
+                                  Attributes attributes) {
   const std::span data = std::span(operands).first(code == Code::mul ? 2 : operands.size());
   Shape shape;
-  for (const Term& operand : data) shape = broadcast_shapes(shape, operand.shape);
-  for (Term& operand : data) operand = with_rank(operand, shape.rank());
+  for (const Operand& operand : data) shape = broadcast_shapes(shape, operand.shape);
+  for (Operand& operand : data) operand = with_rank(operand, shape.rank());
   return add(code, operands, type, shape, std::move(attributes));
 }
 
-Term Emitter::binary(Code code, const Term& x, const Term& y) {
+Operand Emitter::binary(Code code, const Operand& x, const Operand& y) {
   if (code == Code::mul) return multiply(x, y, 0);
   const bool compares = code >= Code::equal && code <= Code::greater_equal;
   return add_broadcasting(code, {x, y}, compares ? Type::boolean : x.type,
                           {.nan_mode = NanMode::propagate});
 }
 
-Term Emitter::multiply(const Term& x, const Term& y, int shift) {
+Operand Emitter::multiply(const Operand& x, const Operand& y, int shift) {
   const Type type = is_float(storage_of(x.type)) ? x.type : Type::int32;
   return add_broadcasting(Code::mul, {x, y, number(Type::int8, shift)}, type);
 }
 
-Term Emitter::select(const Term& condition, const Term& x, const Term& y) {
+Operand Emitter::select(const Operand& condition, const Operand& x, const Operand& y) {
   return add_broadcasting(Code::select, {condition, x, y}, x.type);
 }
 
-Term Emitter::cast(const Term& x, Type type) {
+Operand Emitter::cast(const Operand& x, Type type) {
   return type == x.type ? x : add(Code::cast, {x}, type, x.shape);
 }
 
-Term Emitter::clamp(Term x, const Bounds& bounds) {
+Operand Emitter::clamp(Operand x, const Bounds& bounds) {
   const DataType type = storage_of(x.type);
   const bool below = bounds.min > lowest_value(type);
   const bool above = bounds.max < highest_value(type);
@@ -164,7 +164,7 @@ Term Emitter::clamp(Term x, const Bounds& bounds) {
   return add(Code::clamp, {x}, x.type, x.shape, {.nan_mode = NanMode::propagate, .bounds = bounds});
 }
 
-Term Emitter::reduce(Code code, Term x, const Shape& axes) {
+Operand Emitter::reduce(Code code, Operand x, const Shape& axes) {
   const bool chooses = code == Code::reduce_max || code == Code::reduce_min;
   for (const int64_t entry : axes) {
     const auto axis = static_cast<int>(entry);
@@ -175,18 +175,18 @@ Term Emitter::reduce(Code code, Term x, const Shape& axes) {
   return x;
 }
 
-Term Emitter::reshape(const Term& x, const Shape& shape) {
+Operand Emitter::reshape(const Operand& x, const Shape& shape) {
   if (x.data || shape == x.shape) return {x.type, shape, x.index, x.data};
   return add(Code::reshape, {x, list(shape)}, x.type, shape);
 }
 
-Term Emitter::transpose(const Term& x, const Shape& order) {
+Operand Emitter::transpose(const Operand& x, const Shape& order) {
   const op::View view = transposition(x.shape, order);
   if (keeps_order(view, x.shape)) return reshape(x, view.shape);
   return x.data ? folded(x, view) : add(Code::transpose, {x}, x.type, view.shape, {.order = order});
 }
 
-Term Emitter::slice(const Term& x, const Shape& starts, const Shape& sizes) {
+Operand Emitter::slice(const Operand& x, const Shape& starts, const Shape& sizes) {
   if (sizes == x.shape) return x;
   if (!x.data) return add(Code::slice, {x, list(starts), list(sizes)}, x.type, sizes);
   op::View view{.shape = sizes, .starts = starts, .steps = Shape::filled(x.rank(), 1)};
@@ -194,7 +194,7 @@ Term Emitter::slice(const Term& x, const Shape& starts, const Shape& sizes) {
   return folded(x, view);
 }
 
-Term Emitter::slice(const Term& x, int axis, int64_t start, int64_t size) {
+Operand Emitter::slice(const Operand& x, int axis, int64_t start, int64_t size) {
   Shape starts = Shape::filled(x.rank(), 0);
   Shape sizes = x.shape;
   starts[axis] = start;
@@ -202,7 +202,8 @@ Term Emitter::slice(const Term& x, int axis, int64_t start, int64_t size) {
   return slice(x, starts, sizes);
 }
 
-Term Emitter::pad(const Term& x, const Shape& before, const Shape& after, const Term& fill) {
+Operand Emitter::pad(const Operand& x, const Shape& before, const Shape& after,
+                     const Operand& fill) {
   Shape shape = x.shape;
   std::vector<int64_t> amounts;
   for (int axis = 0; axis < x.rank(); ++axis) {
@@ -213,22 +214,22 @@ Term Emitter::pad(const Term& x, const Shape& before, const Shape& after, const 
                           : add(Code::pad, {x, list(amounts), reshape(fill, {1})}, x.type, shape);
 }
 
-Term Emitter::broadcast(const Term& x, const Shape& shape) {
-  const Term aligned = with_rank(x, shape.rank());
+Operand Emitter::broadcast(const Operand& x, const Shape& shape) {
+  const Operand aligned = with_rank(x, shape.rank());
   Shape repeats = shape;
   for (int axis = 0; axis < shape.rank(); ++axis) repeats[axis] /= aligned.shape[axis];
   return aligned.shape == shape ? aligned
                                 : add(Code::tile, {aligned, list(repeats)}, x.type, shape);
 }
 
-Term Emitter::concat(std::vector<Term> parts, int axis) {
+Operand Emitter::concat(std::vector<Operand> parts, int axis) {
   while (parts.size() > 1) {
-    std::vector<Term> joined;
+    std::vector<Operand> joined;
     for (std::span rest(parts); !rest.empty();) {
       const std::span group = rest.first(std::min(rest.size(), max_parts));
       rest = rest.subspan(group.size());
       Shape shape = group[0].shape;
-      for (const Term& part : group.subspan(1)) shape[axis] += part.shape[axis];
+      for (const Operand& part : group.subspan(1)) shape[axis] += part.shape[axis];
       joined.push_back(
           add(Code::concat, {group.begin(), group.end()}, group[0].type, shape, {.axis = axis}));
     }

@@ -11,7 +11,7 @@ namespace {
 
 struct Kind {
   std::string_view name;
-  Term (*lower)(const Site&);
+  Operand (*lower)(const Site&);
   /// Whether int64 may be held as int32, because the node only passes on values that fit.
   bool passes_indices = false;
 };
@@ -49,9 +49,9 @@ Type strict_type_of(const TensorView& tensor) {
 }
 
 /// Between uint8 and the int8 that stands for it, which is 128 less.
-Term change_sign(Emitter& e, const Term& x, bool to_unsigned) {
-  const Term middle = Emitter::number(Type::int8, INT8_MIN);
-  const Term zero = Emitter::number(Type::int8, 0);
+Operand change_sign(Emitter& e, const Operand& x, bool to_unsigned) {
+  const Operand middle = Emitter::number(Type::int8, INT8_MIN);
+  const Operand zero = Emitter::number(Type::int8, 0);
   return e.add(Code::rescale,
                {x, Emitter::number(Type::int32, 0x1p30), Emitter::number(Type::int8, 30),
                 to_unsigned ? zero : middle, to_unsigned ? middle : zero},
@@ -74,8 +74,9 @@ std::vector<OperatorVersion> Translator::operators() {
 }
 
 void Translator::add_input(const TensorView& tensor, const std::string& name) {
-  const Term x = emitter_.input(name, strict_type_of(tensor), tensor.info().shape);
-  terms_[tensor.id()] = tensor.info().type == DataType::uint8 ? change_sign(emitter_, x, false) : x;
+  const Operand x = emitter_.input(name, strict_type_of(tensor), tensor.info().shape);
+  operands_[tensor.id()] =
+      tensor.info().type == DataType::uint8 ? change_sign(emitter_, x, false) : x;
 }
 
 void Translator::add_node(const NodeView& node) {
@@ -86,23 +87,24 @@ void Translator::add_node(const NodeView& node) {
   }
   const auto find = [&](const TensorView& tensor) {
     if (!kind->passes_indices) strict_type_of(tensor);
-    return term_of(tensor);
+    return operand_of(tensor);
   };
   if (!kind->passes_indices) strict_type_of(node.output());
   const Site site{emitter_, node, find, exact_};
-  terms_[node.output().id()] = kind->lower(site);
-  if (node.kind() == "top_k") terms_[node.output(1).id()] = emit_top_index(site);
+  operands_[node.output().id()] = kind->lower(site);
+  if (node.kind() == "top_k") operands_[node.output(1).id()] = emit_top_index(site);
 }
 
 void Translator::add_output(const TensorView& tensor, const std::string& name) {
   strict_type_of(tensor);
-  const Term x = term_of(tensor);
+  const Operand x = operand_of(tensor);
   emitter_.output(name, tensor.info().type == DataType::uint8 ? change_sign(emitter_, x, true) : x);
 }
 
-Term Translator::term_of(const TensorView& tensor) {
+Operand Translator::operand_of(const TensorView& tensor) {
   if (tensor.is_constant()) return constant_of(tensor, type_of(tensor.info().type));
-  if (const auto found = terms_.find(tensor.id()); found != terms_.end()) return found->second;
+  if (const auto found = operands_.find(tensor.id()); found != operands_.end())
+    return found->second;
   // Its source was refused, so this graph will never be written.
   return emitter_.input({}, type_of(tensor.info().type), tensor.info().shape);
 }

@@ -30,11 +30,11 @@ class Translator {
   std::vector<std::byte> serialize() && { return std::move(emitter_).serialize(); }
 
  private:
-  Term term_of(const TensorView& tensor);
+  Operand operand_of(const TensorView& tensor);
 
   bool exact_;
   Emitter emitter_;
-  std::unordered_map<int32_t, Term> terms_;
+  std::unordered_map<int32_t, Operand> operands_;
 };
 
 }  // namespace ulna::tosa

@@ -12,7 +12,8 @@ namespace ulna {
 
 /// Writes the model at fixed shapes: as a `.ulna` file, which every later release will load, or as
 /// the `.tosa` file of `export_tosa`. `Options::shapes` and `exact` decide its content. The file
-/// appears whole or not at all. Throws `unsupported` if it would need control flow or host code.
+/// appears whole or not at all. Throws `unsupported` if it would need control flow or a custom
+/// operator.
 ULNA_API void save(const Model& model, const std::filesystem::path& path,
                    const Options& options = {});
 

@@ -141,11 +141,9 @@ ValueIds Builder::add_all(Op op, ValueIds inputs, const std::optional<Encoding>&
   std::ranges::transform(inputs, operands.begin(), [&](ValueId id) { return &info(id); });
   std::vector<TensorInfo> results = op.infer(operands, encoding);
 
-  // A custom operator may be random, or have effects.
-  const bool opaque = op.is_opaque();
   const bool known = std::ranges::all_of(inputs, [&](ValueId id) { return is_constant(id); });
   const bool empty = std::ranges::all_of(results, [](auto& info) { return info.bytes() == 0; });
-  if (!opaque && known) return fold(std::move(op), inputs, std::move(results));
+  if (known && op.is_pure()) return fold(std::move(op), inputs, std::move(results));
 
   ValueIds outputs;
   for (TensorInfo& result : results) {
@@ -154,13 +152,6 @@ ValueIds Builder::add_all(Op op, ValueIds inputs, const std::optional<Encoding>&
   }
   if (!empty) nodes_.push_back({std::move(op), std::move(inputs), outputs, sources_});
   return outputs;
-}
-
-ValueIds Builder::on_host(std::string name, ValueIds inputs, std::vector<TensorInfo> outputs,
-                          op::Custom::Function function) {
-  auto shared = std::make_shared<const op::Custom::Function>(std::move(function));
-  return add_all(op::Custom{std::move(name), std::move(outputs), std::move(shared)},
-                 std::move(inputs));
 }
 
 ValueIds Builder::fold(Op op, std::span<const ValueId> inputs, std::vector<TensorInfo> outputs) {

@@ -34,11 +34,8 @@ class Builder {
   /// The same, giving every output.
   ValueIds add_all(Op op, ValueIds inputs, const std::optional<Encoding>& encoding = {});
 
-  /// Adds a node that runs `function` on the host, for what no core operator computes.
-  ValueIds on_host(std::string name, ValueIds inputs, std::vector<TensorInfo> outputs,
-                   op::Custom::Function function);
-
-  // Shorthands for common nodes. Those that would change nothing return their input.
+  // Shorthands for passes, and for `Term`, which is what lowerings are written with. Those that
+  // would change nothing return their input.
 
   ValueId unary(UnaryKind kind, ValueId x) { return add(op::Unary{kind}, {x}); }
   ValueId binary(BinaryKind kind, ValueId a, ValueId b) { return add(op::Binary{kind}, {a, b}); }

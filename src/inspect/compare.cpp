@@ -137,9 +137,8 @@ class Examiner {
     const Tensors inputs = pick(expected_, part.inputs);
     const Tensors wanted = results_of(context_, Plan(context_, trusted_, part.graph), inputs);
     const Plan plan(context_, tested_, part.graph);
-    // Host code is the same on both sides, and may be random.
-    const Tensors own =
-        node.as<op::Custom>() != nullptr ? wanted : results_of(context_, plan, inputs);
+    // A custom or random operator is the same code on both sides, and may not repeat itself.
+    const Tensors own = node.op.is_pure() ? results_of(context_, plan, inputs) : wanted;
     const Tensors inherited = results_of(context_, plan, pick(actual_, part.inputs));
     for (size_t i = 0; i < wanted.size(); ++i) {
       expected_[node.outputs[i]] = wanted[i];

@@ -74,6 +74,7 @@ struct FieldVisitor {
 struct Definition {
   std::string_view name;
   int newest_version = 1;
+  bool is_random = false;
   /// A copy, or the default if `op` is null.
   std::shared_ptr<void> (*make)(const void* op);
   Results (*infer)(const void* op, const Inputs&);
@@ -114,6 +115,7 @@ constexpr Definition definition_of() {
     kind.newest_version = Kind::newest_version;
     kind.version = [](const void* op, size_t inputs) { return as<Kind>(op).version(inputs); };
   }
+  if constexpr (requires { Kind::is_random; }) kind.is_random = Kind::is_random;
   if constexpr (requires(Kind op) { title(op); }) {
     kind.title = [](const void* op) { return title(as<Kind>(op)); };
   }

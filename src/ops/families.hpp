@@ -22,12 +22,14 @@ Family fourier_family();
 Family movement_family();
 Family indexing_family();
 Family detection_family();
+Family integer_family();
+Family random_family();
 Family opaque_family();
 
-inline constexpr std::array families{products_family,      pooling_family,      resampling_family,
-                                     normalization_family, attention_family,    recurrent_family,
-                                     elementwise_family,   quantization_family, reductions_family,
-                                     fourier_family,       movement_family,     indexing_family,
-                                     detection_family,     opaque_family};
+inline constexpr std::array families{
+    products_family,   pooling_family,   resampling_family,  normalization_family,
+    attention_family,  recurrent_family, elementwise_family, quantization_family,
+    reductions_family, fourier_family,   movement_family,    indexing_family,
+    detection_family,  integer_family,   random_family,      opaque_family};
 
 }  // namespace ulna::op

@@ -1,10 +1,12 @@
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 #include <utility>
 #include <vector>
 
 #include <ulna/backend/ops/indexing.hpp>
 
+#include "base/interruptible.hpp"
 #include "base/tensor_info.hpp"
 #include "ops/definition.hpp"
 #include "ops/support/indices.hpp"
@@ -136,6 +138,29 @@ void scatter(const Context& context, ScatterKind kind, const Selection& selectio
   });
 }
 
+/// Gives the first row of each group of equal rows, as they ascend, and says which leads each row.
+template <class Wide>
+std::vector<int64_t> group_rows(const Context& context, const Tensor& matrix,
+                                std::span<int64_t> leaders) {
+  const int64_t width = matrix.shape()[1];
+  const std::vector<Wide> values = load_all<Wide>(context, matrix);
+  const auto less = [&, all = std::span(values)](int64_t a, int64_t b) {
+    return std::ranges::lexicographical_compare(all.subspan(a * width, width),
+                                                all.subspan(b * width, width), precedes<Wide>);
+  };
+  context.require_room(leaders.size(), 4 * sizeof(int64_t));
+  std::vector<int64_t> order(leaders.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, Interruptible(context, less).ref());
+  std::vector<int64_t> firsts;
+  for (const int64_t row : order) {
+    context.check_cancelled();
+    if (firsts.empty() || less(firsts.back(), row)) firsts.push_back(row);
+    leaders[row] = firsts.back();
+  }
+  return firsts;
+}
+
 }  // namespace
 
 Results infer(const Gather& op, const Inputs& in) {
@@ -225,9 +250,36 @@ void evaluate(const Context& /*context*/, const FindTrue& /*op*/, Tensors in, Te
   out[1].mutable_values<int64_t>()[0] = count;
 }
 
+Results infer(const Unique& /*op*/, const Inputs& in) {
+  in.expect(1);
+  check_rank(in[0], 2);
+  check_not_per_channel(in[0]);
+  const TensorInfo list{DataType::int64, {in[0].shape[0]}};
+  return {list, list, list, {DataType::int64, {1}}};
+}
+
+void evaluate(const Context& context, const Unique& op, Tensors in, Tensors out) {
+  std::vector<int64_t> leaders = context.workspace<int64_t>(out[1].size());
+  std::vector<int64_t> firsts;
+  visit_wide(in[0].type(),
+             [&]<class Wide>(Wide) { firsts = group_rows<Wide>(context, in[0], leaders); });
+  if (!op.sorted) std::ranges::sort(firsts, Interruptible(context, std::less()).ref());
+
+  clear(out);
+  store_all(context, out[0], firsts);
+  const std::span groups = out[1].mutable_values<int64_t>();
+  const std::span sizes = out[2].mutable_values<int64_t>();
+  for (int64_t i = 0; i < std::ssize(firsts); ++i) groups[firsts[i]] = i;
+  for (size_t row = 0; row < groups.size(); ++row) {
+    groups[row] = groups[leaders[row]];
+    ++sizes[groups[row]];
+  }
+  out[3].mutable_values<int64_t>()[0] = std::ssize(firsts);
+}
+
 Family indexing_family() {
-  return family_of<Gather, GatherElements, GatherSlices, ScatterElements, ScatterSlices,
-                   FindTrue>();
+  return family_of<Gather, GatherElements, GatherSlices, ScatterElements, ScatterSlices, FindTrue,
+                   Unique>();
 }
 
 }  // namespace ulna::op

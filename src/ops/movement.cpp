@@ -150,8 +150,30 @@ void evaluate(const Context& /*context*/, const Pad& op, Tensors in, Tensors out
   copy_block(in[0].shape(), in[0], dense(in[0].shape()), out[0], target);
 }
 
+Results infer(const Bitcast& /*op*/, const Inputs& in) {
+  in.expect(1);
+  TensorInfo result = in.encoded(in[0].shape);
+  // Passes widen 16-bit floats, and a boolean can't hold every byte.
+  check_type(in[0], !is_float(in[0].type) || size_of(in[0].type) > 2);
+  check_type(result, result.type != DataType::boolean);
+  const auto from = static_cast<int64_t>(size_of(in[0].type));
+  const auto to = static_cast<int64_t>(size_of(result.type));
+  if (from > to) {
+    result.shape.push_back(from / to);
+  } else {
+    check_model(from < to && result.shape.back() == to / from, "{} can't be read as {}", in[0],
+                result.type);
+    result.shape.erase(result.shape.rank() - 1);
+  }
+  return {result};
+}
+
+void evaluate(const Context& /*context*/, const Bitcast& /*op*/, Tensors in, Tensors out) {
+  std::ranges::copy(in[0].bytes(), out[0].mutable_bytes().begin());
+}
+
 Family movement_family() {
-  return family_of<Reshape, View, Concat, Pad>();
+  return family_of<Reshape, View, Concat, Pad, Bitcast>();
 }
 
 }  // namespace ulna::op

@@ -74,6 +74,10 @@ bool Op::is_opaque() const {
   return definition_->implementation != nullptr;
 }
 
+bool Op::is_pure() const {
+  return !is_opaque() && !definition_->is_random;
+}
+
 Key Op::key() const {
   Key key = Key{}.with(kind_);
   for_each_field(*definition_, data_.get(), [&](const op::Field& field) {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <vector>
 
 #include <ulna/backend/formulas.hpp>
@@ -257,6 +258,26 @@ void convolution(const Context& context, Taps taps, int64_t groups, Rounding rou
   }
 }
 
+/// By elimination with partial pivoting, which overwrites the matrix.
+double determinant(const Context& context, std::span<double> matrix, int64_t size) {
+  const auto row = [&](int64_t index) { return matrix.subspan(index * size, size); };
+  double product = 1;
+  for (int64_t column = 0; column < size && product != 0; ++column) {
+    context.check_cancelled();
+    int64_t pivot = column;
+    for (int64_t i = column + 1; i < size; ++i) {
+      if (std::abs(row(i)[column]) > std::abs(row(pivot)[column])) pivot = i;
+    }
+    if (pivot != column) std::ranges::swap_ranges(row(pivot), row(column));
+    product *= pivot == column ? row(column)[column] : -row(column)[column];
+    for (int64_t i = column + 1; i < size; ++i) {
+      const double factor = row(i)[column] / row(column)[column];
+      for (int64_t j = column; j < size; ++j) row(i)[j] -= factor * row(column)[j];
+    }
+  }
+  return product;
+}
+
 }  // namespace
 
 Results infer(const Conv& op, const Inputs& in) {
@@ -333,8 +354,26 @@ int64_t multiply_adds(const MatMul& /*op*/, const Inputs& in, const Shape& outpu
   return checked_mul(output.elements(), in[0].shape.back());
 }
 
+Results infer(const Determinant& /*op*/, const Inputs& in) {
+  in.expect(1);
+  check_floats(in);
+  const Shape& shape = in[0].shape;
+  check_model(shape.rank() >= 2 && shape[shape.rank() - 2] == shape.back(),
+              "{} should end in square matrices", shape);
+  return {{in[0].type, batch_of(shape)}};
+}
+
+void evaluate(const Context& context, const Determinant& /*op*/, Tensors in, Tensors out) {
+  const int64_t size = in[0].shape().back();
+  std::vector<double> matrices = load_all<double>(context, in[0]);
+  for (int64_t i = 0; i < count_of(out[0]); ++i) {
+    const double result = determinant(context, std::span(matrices).subspan(i * size * size), size);
+    store(context, out[0], i, std::span(&result, 1));
+  }
+}
+
 Family products_family() {
-  return family_of<Conv, TransposedConv, MatMul>();
+  return family_of<Conv, TransposedConv, MatMul, Determinant>();
 }
 
 }  // namespace ulna::op

@@ -145,8 +145,24 @@ void evaluate(const Context& context, const Lookup& /*op*/, Tensors in, Tensors 
   for (const int64_t x : load_all<int64_t>(context, in[0])) appender.append(in[1], x - lowest);
 }
 
+Results infer(const LookupPair& /*op*/, const Inputs& in) {
+  in.expect(3);
+  for (size_t i = 0; i < in.size(); ++i) check_type(in[i], is_8_bit(in[i].type));
+  check_shape(in[1], in[0].shape);
+  check_shape(in[2], {256, 256});
+  check_not_per_channel(in[2]);
+  return {with_shape(in[2], in[0].shape)};
+}
+
+void evaluate(const Context& /*context*/, const LookupPair& /*op*/, Tensors in, Tensors out) {
+  const auto* rows = reinterpret_cast<const uint8_t*>(in[0].bytes().data());
+  const auto* columns = reinterpret_cast<const uint8_t*>(in[1].bytes().data());
+  const std::byte* table = in[2].bytes().data();
+  for (std::byte& result : out[0].mutable_bytes()) result = table[*rows++ * 256 + *columns++];
+}
+
 Family quantization_family() {
-  return family_of<Quantize, Dequantize, DynamicQuantize, Rescale, Lookup>();
+  return family_of<Quantize, Dequantize, DynamicQuantize, Rescale, Lookup, LookupPair>();
 }
 
 }  // namespace ulna::op

@@ -26,8 +26,7 @@ Key content_of(const Editor& editor, const Node& node) {
 }  // namespace
 
 Replacement DropDuplicates::operator()(Editor& editor, const Node& node) {
-  // A custom operator may be random, or have effects.
-  if (node.outputs.size() != 1 || node.as<op::Custom>() || node.as<op::Precompiled>()) return {};
+  if (node.outputs.size() != 1 || !node.op.is_pure()) return {};
   const auto [reader, is_first] = by_inputs_.try_emplace(hash_inputs(editor, node), &node);
   if (is_first) return {};
   if (const Node* first = std::exchange(reader.value(), nullptr)) {

@@ -73,7 +73,7 @@ Replacement drop_broadcast(Editor& editor, const Node& node) {
 }  // namespace
 
 Replacement drop_idle_node(Editor& editor, const Node& node) {
-  if (node.as<op::Custom>() || node.as<op::Precompiled>()) return {};
+  if (!node.op.is_pure()) return {};
   const ValueId result = node.outputs[0];
   if (std::ranges::all_of(node.inputs, [&](ValueId id) { return editor.is_constant(id); })) {
     return editor.replace_all(node, editor.add_all(node.op, node.inputs, editor.encoding(result)));

@@ -5,13 +5,13 @@
 namespace ulna {
 namespace {
 
-struct CustomCall {
+struct CustomNode {
   std::string name;
-  CustomOperator custom;
+  CustomOperator code;
   CustomAttributes attributes;
 };
 
-void lower_call(const std::shared_ptr<const CustomCall>& call, Lowering& node) {
+void lower_custom(const std::shared_ptr<const CustomNode>& custom, Lowering& node) {
   Builder& builder = node.builder();
   ValueIds inputs;
   std::vector<TensorInfo> infos;
@@ -19,14 +19,17 @@ void lower_call(const std::shared_ptr<const CustomCall>& call, Lowering& node) {
     inputs.push_back(node.has_input(i) ? node.input(i) : builder.constant(Tensor()));
     infos.push_back(builder.info(inputs.back()));
   }
-  std::vector<TensorInfo> results = call->custom.describe(infos, call->attributes);
+  std::vector<TensorInfo> results = custom->code.describe(infos, custom->attributes);
   check_argument(std::ssize(results) == node.output_count(),
                  "the custom operator describes {} outputs, but the node has {}", results.size(),
                  node.output_count());
 
-  const ValueIds outputs = builder.on_host(
-      call->name, std::move(inputs), std::move(results),
-      [call](const Context&, auto in, auto out) { call->custom.run(in, out, call->attributes); });
+  auto run =
+      std::make_shared<const op::Custom::Function>([custom](const Context&, auto in, auto out) {
+        custom->code.run(in, out, custom->attributes);
+      });
+  const ValueIds outputs = builder.add_all(
+      op::Custom{custom->name, std::move(results), std::move(run)}, std::move(inputs));
   for (int i = 0; i < node.output_count(); ++i) node.set_output(i, outputs[i]);
 }
 
@@ -35,9 +38,9 @@ void lower_call(const std::shared_ptr<const CustomCall>& call, Lowering& node) {
 LowerNode custom_lowering(std::string name, CustomOperator custom, CustomAttributes attributes) {
   check_argument(custom.describe && custom.run,
                  "custom operator {} needs both a `describe` and a `run` function", quote(name));
-  auto call = std::make_shared<const CustomCall>(
-      CustomCall{std::move(name), std::move(custom), std::move(attributes)});
-  return [call = std::move(call)](Lowering& node) { lower_call(call, node); };
+  auto shared = std::make_shared<const CustomNode>(
+      CustomNode{std::move(name), std::move(custom), std::move(attributes)});
+  return [shared = std::move(shared)](Lowering& node) { lower_custom(shared, node); };
 }
 
 }  // namespace ulna

@@ -8,8 +8,7 @@
 #include "base/data_type.hpp"
 #include "base/fail.hpp"
 #include "formats/common/accumulator.hpp"
-#include "formats/common/axes.hpp"
-#include "formats/common/movement.hpp"
+#include "graph/axes.hpp"
 #include "session/model_access.hpp"
 
 namespace ulna {
@@ -31,8 +30,9 @@ std::optional<Encoding> result_encoding(const Builder& b, ValueId first,
 }
 
 ValueId add_encoded(Builder& b, const Op& op, Ids in, const Quantization& quantization) {
-  return lower::add_without_wrapping(b, op, ValueIds(in.begin(), in.end()),
-                                     result_encoding(b, in[0], quantization));
+  const auto operand = [&](size_t i) { return i < in.size() ? Term(b, in[i]) : Term(); };
+  return lower::apply_without_wrapping(op, operand(0), operand(1), operand(2),
+                                       result_encoding(b, in[0], quantization));
 }
 
 Recipe encoded(Op op, Quantization quantization) {
@@ -265,8 +265,8 @@ GraphBuilder::Value GraphBuilder::fully_connected(Value x, Value weights, std::o
     const op::MatMul product{.transposed_b = true};
     if (b.rank(in[0]) != 1) return add_encoded(b, product, in, quantization);
     ValueIds operands(in.begin(), in.end());
-    operands[0] = lower::unsqueeze(b, in[0], 0);
-    return lower::squeeze(b, add_encoded(b, product, operands, quantization), 0);
+    operands[0] = Term(b, in[0]).unsqueeze(0);
+    return ValueId(Term(b, add_encoded(b, product, operands, quantization)).squeeze(0));
   });
 }
 
@@ -414,8 +414,8 @@ GraphBuilder::Value GraphBuilder::concat(const std::vector<Value>& parts, int ax
 GraphBuilder::Value GraphBuilder::pad(Value x, const Shape& before, const Shape& after,
                                       double fill) {
   return state_->add_node("pad", {x}, [=](Builder& b, Ids in) {
-    const ValueId stored = b.scalar_like(in[0], stored_value(b.info(in[0]), fill));
-    return lower::pad(b, in[0], before, after, stored);
+    const Term operand(b, in[0]);
+    return operand.pad(before, after, operand.scalar(stored_value(operand.info(), fill)));
   });
 }
 

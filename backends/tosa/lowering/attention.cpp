@@ -7,29 +7,31 @@ namespace ulna::tosa {
 namespace {
 
 /// Each head of `rows` by its group's matrix. The heads of one group are more rows for that matrix.
-Term multiply_heads(Emitter& e, const Term& rows, const Term& matrices) {
+Operand multiply_heads(Emitter& e, const Operand& rows, const Operand& matrices) {
   const Shape& shape = rows.shape;
   const int64_t groups = matrices.shape[1];
-  const Term zero = Emitter::number(rows.type, 0);
-  const Term grouped = e.reshape(rows, {shape[0], groups, shape[1] / groups * shape[2], shape[3]});
+  const Operand zero = Emitter::number(rows.type, 0);
+  const Operand grouped =
+      e.reshape(rows, {shape[0], groups, shape[1] / groups * shape[2], shape[3]});
   return e.reshape(multiply_matrices(e, grouped, matrices, zero, zero),
                    {shape[0], shape[1], shape[2], matrices.shape[3]});
 }
 
 /// `weights . values`, without the values that are `skipped`, which need not be finite.
-Term sum_unskipped(Emitter& e, const Term& weights, const Term& values, const Term& skipped) {
+Operand sum_unskipped(Emitter& e, const Operand& weights, const Operand& values,
+                      const Operand& skipped) {
   const auto number = [&](double value) { return Emitter::scalar(values, value); };
-  const Term zero = number(0);
-  const Term one = number(1);
-  const Term below_infinity = e.binary(Code::greater, number(HUGE_VAL), values);
-  const Term above_infinity = e.binary(Code::greater, values, -HUGE_VAL);
-  const Term finite = e.binary(Code::logical_and, below_infinity, above_infinity);
-  Term sums = multiply_heads(e, weights, e.select(finite, values, zero));
+  const Operand zero = number(0);
+  const Operand one = number(1);
+  const Operand below_infinity = e.binary(Code::greater, number(HUGE_VAL), values);
+  const Operand above_infinity = e.binary(Code::greater, values, -HUGE_VAL);
+  const Operand finite = e.binary(Code::logical_and, below_infinity, above_infinity);
+  Operand sums = multiply_heads(e, weights, e.select(finite, values, zero));
 
   // Count the infinities of each sign that a row reads. A NaN is one of each, as their sum is NaN.
-  const Term reads = e.broadcast(e.select(skipped, zero, one), weights.shape);
-  const auto add_infinity = [&](const Term& absent, double infinity) {
-    const Term count = multiply_heads(e, reads, e.select(absent, zero, one));
+  const Operand reads = e.broadcast(e.select(skipped, zero, one), weights.shape);
+  const auto add_infinity = [&](const Operand& absent, double infinity) {
+    const Operand count = multiply_heads(e, reads, e.select(absent, zero, one));
     sums = e.binary(Code::add, sums,
                     e.select(e.binary(Code::greater, count, 0), number(infinity), zero));
   };
@@ -39,35 +41,37 @@ Term sum_unskipped(Emitter& e, const Term& weights, const Term& values, const Te
 }
 
 /// `weights . values`, without the values that are `masked` and have no weight.
-Term sum_unmasked(Emitter& e, const Term& weights, const Term& values, const Term& masked) {
-  const Term zero = Emitter::scalar(values, 0);
+Operand sum_unmasked(Emitter& e, const Operand& weights, const Operand& values,
+                     const Operand& masked) {
+  const Operand zero = Emitter::scalar(values, 0);
   if (masked.shape[1] > 1 || masked.shape[2] > 1) {
-    const Term weightless = e.binary(Code::equal, weights, zero);
+    const Operand weightless = e.binary(Code::equal, weights, zero);
     return sum_unskipped(e, weights, values, e.binary(Code::logical_and, masked, weightless));
   }
   // A mask that all rows share, as for padding, can clear the values themselves. It has weight
   // only where it leaves a row nothing else.
-  const Term weighed = e.reduce(Code::reduce_any, e.binary(Code::greater, weights, zero), {1, 2});
-  const Term skipped = e.binary(Code::logical_and, masked, e.unary(Code::logical_not, weighed));
+  const Operand weighed =
+      e.reduce(Code::reduce_any, e.binary(Code::greater, weights, zero), {1, 2});
+  const Operand skipped = e.binary(Code::logical_and, masked, e.unary(Code::logical_not, weighed));
   return multiply_heads(e, weights, e.select(e.transpose(skipped, {0, 1, 3, 2}), zero, values));
 }
 
 }  // namespace
 
-Term emit_attention(const Site& site) {
+Operand emit_attention(const Site& site) {
   Emitter& e = site.e;
-  const auto by_heads = [&](const Term& x, const char* flag) {
+  const auto by_heads = [&](const Operand& x, const char* flag) {
     return site.node.integer(flag) != 0 ? e.transpose(x, {0, 2, 1, 3}) : x;
   };
-  const Term query = by_heads(site.input(0), "interleaved_query");
-  const Term key = by_heads(site.input(1), "interleaved_key_value");
-  const Term value = by_heads(site.input(2), "interleaved_key_value");
-  const Term zero = Emitter::scalar(query, 0);
-  Term scores = e.binary(Code::mul, multiply_heads(e, query, e.transpose(key, {0, 1, 3, 2})),
-                         site.node.real("scale"));
+  const Operand query = by_heads(site.input(0), "interleaved_query");
+  const Operand key = by_heads(site.input(1), "interleaved_key_value");
+  const Operand value = by_heads(site.input(2), "interleaved_key_value");
+  const Operand zero = Emitter::scalar(query, 0);
+  Operand scores = e.binary(Code::mul, multiply_heads(e, query, e.transpose(key, {0, 1, 3, 2})),
+                            site.node.real("scale"));
 
-  std::optional<Term> mask;
-  std::optional<Term> masked;
+  std::optional<Operand> mask;
+  std::optional<Operand> masked;
   if (site.node.input_count() > 3) {
     Shape shape = site.input(3).shape;
     while (shape.rank() < 4) shape.insert(0, 1);
@@ -79,11 +83,11 @@ Term emit_attention(const Site& site) {
     }
   }
 
-  Term weights = float_softmax(e, scores, 3, 1, false);
+  Operand weights = float_softmax(e, scores, 3, 1, false);
   if (site.node.integer("zero_undefined_rows") != 0) {
     weights = e.select(e.binary(Code::equal, weights, weights), weights, zero);
   } else if (mask && site.node.integer("zero_masked_rows") != 0) {
-    const Term highest = e.reduce(Code::reduce_max, *mask, {3});
+    const Operand highest = e.reduce(Code::reduce_max, *mask, {3});
     weights = e.select(e.binary(Code::equal, highest, -HUGE_VAL), zero, weights);
   }
   return by_heads(

@@ -16,23 +16,23 @@ int64_t count_along(const Shape& shape, const Shape& axes) {
   return count;
 }
 
-Term float_mean(Emitter& e, const Term& x, const Shape& axes) {
+Operand float_mean(Emitter& e, const Operand& x, const Shape& axes) {
   return e.binary(Code::mul, e.reduce(Code::reduce_sum, x, axes),
                   1 / static_cast<double>(count_along(x.shape, axes)));
 }
 
-Term quantized_sum(const Site& site, const Shape& axes, ReduceKind kind) {
+Operand quantized_sum(const Site& site, const Shape& axes, ReduceKind kind) {
   constexpr int64_t largest_image = 4096;
   site.check_rounding();
-  const Term x = site.input();
+  const Operand x = site.input();
   const int64_t count = count_along(x.shape, axes);
   const int64_t most = x.type == Type::int8 ? INT32_MAX / 512 : INT32_MAX / 65536;
   check_supported(count <= most, "can't sum more than {} values of {}", most, site.info().type);
   // Global average pooling is a convolution, which needs no int32 copy of its input.
   const bool pools =
       x.type == Type::int8 && x.rank() == 4 && axes == Shape{1, 2} && count <= largest_image;
-  const Term sums = pools ? sum_image(site.e, x, site.zero_point())
-                          : site.e.reduce(Code::reduce_sum, site.widen(0, 1), axes);
+  const Operand sums = pools ? sum_image(site.e, x, site.zero_point())
+                             : site.e.reduce(Code::reduce_sum, site.widen(0, 1), axes);
   if (site.exact) {
     return site.narrow(
         sums, fixed_point::Reduction::of(kind, count, site.info(), site.result()).multiplier);
@@ -43,15 +43,15 @@ Term quantized_sum(const Site& site, const Shape& axes, ReduceKind kind) {
 
 /// The logarithm of the sum of `weights`, which are 1 wherever `exponents` are 0. One such 1 is
 /// kept out of the sum, since a small remainder would be lost beside it.
-Term log_of_sum(Emitter& e, const Term& exponents, const Term& weights, int axis) {
-  const Term zero = Emitter::scalar(weights, 0);
-  const Term largest = e.binary(Code::equal, exponents, zero);
-  const auto total = [&](const Term& x) { return e.reduce(Code::reduce_sum, x, {axis}); };
-  const Term ties = total(e.select(largest, weights, zero));
-  const Term excess =
+Operand log_of_sum(Emitter& e, const Operand& exponents, const Operand& weights, int axis) {
+  const Operand zero = Emitter::scalar(weights, 0);
+  const Operand largest = e.binary(Code::equal, exponents, zero);
+  const auto total = [&](const Operand& x) { return e.reduce(Code::reduce_sum, x, {axis}); };
+  const Operand ties = total(e.select(largest, weights, zero));
+  const Operand excess =
       e.binary(Code::add, total(e.select(largest, zero, weights)), e.binary(Code::sub, ties, 1));
-  const Term sum = e.binary(Code::add, excess, 1);
-  const Term lost = e.binary(Code::sub, excess, e.binary(Code::sub, sum, 1));
+  const Operand sum = e.binary(Code::add, excess, 1);
+  const Operand lost = e.binary(Code::sub, excess, e.binary(Code::sub, sum, 1));
   return e.binary(Code::add, e.unary(Code::log, sum),
                   e.binary(Code::mul, lost, e.unary(Code::reciprocal, sum)));
 }
@@ -62,7 +62,7 @@ constexpr int table_extra_bits = 7;
 /// The softmax's tables hold 1 as this many bits.
 constexpr int unit_bits = 14;
 
-Term interpolate(Emitter& e, const Term& x, FunctionRef<int64_t(int)> entry_at) {
+Operand interpolate(Emitter& e, const Operand& x, FunctionRef<int64_t(int)> entry_at) {
   std::array<int64_t, table_entries> entries{};
   for (int i = 0; i < table_entries; ++i) entries[i] = entry_at(i);
   return e.add(Code::table, {x, Emitter::integers(Type::int16, {table_entries}, entries)},
@@ -71,16 +71,16 @@ Term interpolate(Emitter& e, const Term& x, FunctionRef<int64_t(int)> entry_at) 
 
 /// `exp(step * distance)` as two digits of `unit_bits`, because many small weights add up.
 struct Exponentials {
-  Term high;
-  Term low;
+  Operand high;
+  Operand low;
 
   Exponentials(const Site& site, int axis, double step) {
     Emitter& e = site.e;
-    const Term x = site.input();
-    const Term greatest = e.cast(e.reduce(Code::reduce_max, x, {axis}), Type::int32);
-    const Term distances = e.binary(Code::sub, e.cast(x, Type::int32), greatest);
+    const Operand x = site.input();
+    const Operand greatest = e.cast(e.reduce(Code::reduce_max, x, {axis}), Type::int32);
+    const Operand distances = e.binary(Code::sub, e.cast(x, Type::int32), greatest);
     const Multiplier spacing = fixed_point::quantize_multiplier(1 << table_extra_bits);
-    const Term places = site.rescale(distances, {&spacing, 1}, 0, Type::int16, 0);
+    const Operand places = site.rescale(distances, {&spacing, 1}, 0, Type::int16, 0);
     const auto weight = [&](int entry) {
       const int distance = std::min(entry - table_entries / 2, 0);
       return std::llround(std::ldexp(portable::exp(step * distance), 2 * unit_bits));
@@ -90,7 +90,7 @@ struct Exponentials {
   }
 };
 
-Term quantized_softmax(const Site& site, int axis) {
+Operand quantized_softmax(const Site& site, int axis) {
   constexpr int64_t longest = 65536;
   constexpr double finest = 0x1p-11;
   Emitter& e = site.e;
@@ -102,43 +102,43 @@ Term quantized_softmax(const Site& site, int axis) {
                   "takes a quantised softmax of at most {} values", longest);
 
   const Exponentials weights(site, axis, site.node.real("beta") * site.scale());
-  const auto shifted = [&](const Term& x, int bits) {
+  const auto shifted = [&](const Operand& x, int bits) {
     return e.binary(Code::arithmetic_right_shift, x, bits);
   };
-  const auto total = [&](const Term& x) {
+  const auto total = [&](const Operand& x) {
     return e.reduce(Code::reduce_sum, shifted(x, table_extra_bits), {axis});
   };
-  const Term carried = shifted(total(weights.low), unit_bits);
-  const Term sum = e.binary(Code::add, total(weights.high), carried);
+  const Operand carried = shifted(total(weights.low), unit_bits);
+  const Operand sum = e.binary(Code::add, total(weights.high), carried);
 
   // The sum is a mantissa from 1 to 2, whose reciprocal is in a table, times a power of two.
-  const Term zeros = e.unary(Code::clz, sum);
-  const Term mantissa = e.binary(Code::logical_left_shift, sum, e.binary(Code::sub, zeros, 1));
-  const Term exponent = e.binary(Code::sub, Emitter::scalar(sum, 31 - unit_bits), zeros);
-  const Term place =
+  const Operand zeros = e.unary(Code::clz, sum);
+  const Operand mantissa = e.binary(Code::logical_left_shift, sum, e.binary(Code::sub, zeros, 1));
+  const Operand exponent = e.binary(Code::sub, Emitter::scalar(sum, 31 - unit_bits), zeros);
+  const Operand place =
       e.cast(e.binary(Code::sub, shifted(mantissa, 30 - 16), 1.5 * 0x1p16), Type::int16);
-  const Term reciprocal = interpolate(e, place, [](int i) -> int64_t {
+  const Operand reciprocal = interpolate(e, place, [](int i) -> int64_t {
     return std::llround(std::ldexp(1 / (1 + i / (table_entries - 1.0)), unit_bits));
   });
-  const Term scaled = e.multiply(weights.high, reciprocal, 2 * table_extra_bits);
+  const Operand scaled = e.multiply(weights.high, reciprocal, 2 * table_extra_bits);
   return site.narrow(e.binary(Code::arithmetic_right_shift, scaled, exponent),
                      std::ldexp(1 / site.result_scale(), -2 * unit_bits));
 }
 
 }  // namespace
 
-Term float_softmax(Emitter& e, Term x, int axis, double beta, bool log) {
+Operand float_softmax(Emitter& e, Operand x, int axis, double beta, bool log) {
   if (beta != 1) x = e.binary(Code::mul, x, beta);
-  const Term below = e.binary(Code::sub, x, e.reduce(Code::reduce_max, x, {axis}));
-  const Term weights = e.unary(Code::exp, below);
+  const Operand below = e.binary(Code::sub, x, e.reduce(Code::reduce_max, x, {axis}));
+  const Operand weights = e.unary(Code::exp, below);
   if (log) return e.binary(Code::sub, below, log_of_sum(e, below, weights, axis));
-  const Term sums = e.reduce(Code::reduce_sum, weights, {axis});
+  const Operand sums = e.reduce(Code::reduce_sum, weights, {axis});
   return e.binary(Code::mul, weights, e.unary(Code::reciprocal, sums));
 }
 
-Term emit_reduce(const Site& site) {
+Operand emit_reduce(const Site& site) {
   Emitter& e = site.e;
-  const Term x = site.input();
+  const Operand x = site.input();
   const Shape axes = site.node.list("axes");
   const std::string kind = site.node.word("kind");
   const bool logical = x.type == Type::boolean;
@@ -153,37 +153,37 @@ Term emit_reduce(const Site& site) {
   return float_mean(e, x, axes);
 }
 
-Term emit_softmax(const Site& site) {
+Operand emit_softmax(const Site& site) {
   const auto axis = static_cast<int>(site.node.integer("axis"));
   if (site.info().quantization) return quantized_softmax(site, axis);
   return float_softmax(site.e, site.input(), axis, site.node.real("beta"),
                        site.node.integer("log") != 0);
 }
 
-Term emit_normalize(const Site& site) {
+Operand emit_normalize(const Site& site) {
   Emitter& e = site.e;
   const Shape axes = site.node.list("axes");
-  Term x = site.input();
+  Operand x = site.input();
   if (site.node.integer("centered") != 0) x = e.binary(Code::sub, x, float_mean(e, x, axes));
-  const Term variance = float_mean(e, e.binary(Code::mul, x, x), axes);
+  const Operand variance = float_mean(e, e.binary(Code::mul, x, x), axes);
   x = e.binary(Code::mul, x,
                e.unary(Code::rsqrt, e.binary(Code::add, variance, site.node.real("epsilon"))));
   if (site.node.input_count() > 1) x = e.binary(Code::mul, x, site.input(1));
   return site.node.input_count() > 2 ? e.binary(Code::add, x, site.input(2)) : x;
 }
 
-Term emit_top_k(const Site& site) {
+Operand emit_top_k(const Site& site) {
   check_supported(site.node.integer("count") == 1 && site.node.integer("greatest") != 0,
                   "can find only the one greatest value");
   return site.e.reduce(Code::reduce_max, site.input(), {site.node.integer("axis")});
 }
 
-Term emit_top_index(const Site& site) {
+Operand emit_top_index(const Site& site) {
   const auto axis = static_cast<int>(site.node.integer("axis"));
   Shape shape = site.info().shape;
   shape.erase(axis);
-  const Term index = site.e.add(Code::argmax, {site.input()}, Type::int32, shape,
-                                {.axis = axis, .nan_mode = NanMode::propagate});
+  const Operand index = site.e.add(Code::argmax, {site.input()}, Type::int32, shape,
+                                   {.axis = axis, .nan_mode = NanMode::propagate});
   return site.e.reshape(index, site.result().shape);
 }
 

@@ -6,7 +6,7 @@
 #include "backends/tosa/lowering/lowerings.hpp"
 #include "base/data_type.hpp"
 #include "base/fail.hpp"
-#include "formats/common/axes.hpp"
+#include "graph/axes.hpp"
 #include "ops/fixed_point/fixed_point.hpp"
 #include "ops/precision.hpp"
 
@@ -56,38 +56,38 @@ std::optional<Direct> find_direct(std::string_view name, Type type) {
 }
 
 /// An input's stored values, in a type that TOSA does arithmetic in.
-Term computable(const Site& site, size_t index) {
-  Term x = site.input(index);
+Operand computable(const Site& site, size_t index) {
+  Operand x = site.input(index);
   if (x.type != Type::int8 && x.type != Type::int16) return x;
   const int excess = excess_of(site.info(index).type);
-  const Term wide = site.e.cast(x, Type::int32);
+  const Operand wide = site.e.cast(x, Type::int32);
   return excess == 0 ? wide : site.e.binary(Code::add, wide, excess);
 }
 
 /// The reverse, which wraps.
-Term as_result(const Site& site, const Term& x) {
+Operand as_result(const Site& site, const Operand& x) {
   const int excess = excess_of(site.result().type);
   return site.e.cast(excess == 0 ? x : site.e.binary(Code::bitwise_xor, x, excess),
                      type_of(site.result().type));
 }
 
-Term is_negative(Emitter& e, const Term& x) {
+Operand is_negative(Emitter& e, const Operand& x) {
   return e.binary(Code::greater, Emitter::scalar(x, 0), x);
 }
 
-Term affine(Emitter& e, const Term& x, double factor, double addend) {
+Operand affine(Emitter& e, const Operand& x, double factor, double addend) {
   return e.binary(Code::add, e.binary(Code::mul, x, factor), addend);
 }
 
-Term round_to_even(Emitter& e, const Term& x) {
+Operand round_to_even(Emitter& e, const Operand& x) {
   // Floats this large are whole already, and might not fit an int32.
-  const Term small = e.binary(Code::greater, Emitter::scalar(x, 0x1p23), e.unary(Code::abs, x));
-  const Term safe = e.select(small, x, Emitter::scalar(x, 0));
+  const Operand small = e.binary(Code::greater, Emitter::scalar(x, 0x1p23), e.unary(Code::abs, x));
+  const Operand safe = e.select(small, x, Emitter::scalar(x, 0));
   return e.select(small, e.cast(e.cast(safe, Type::int32), x.type), x);
 }
 
 /// The factor by which a gating activation multiplies its input.
-std::optional<Term> gate_of(Emitter& e, std::string_view name, const Term& x) {
+std::optional<Operand> gate_of(Emitter& e, std::string_view name, const Operand& x) {
   using namespace std::numbers;
   if (name == "swish") return e.unary(Code::sigmoid, x);
   if (name == "hard_swish") return e.clamp(affine(e, x, 1.0 / 6, 0.5), {0, 1});
@@ -95,16 +95,16 @@ std::optional<Term> gate_of(Emitter& e, std::string_view name, const Term& x) {
     return affine(e, e.unary(Code::erf, e.binary(Code::mul, x, 1 / sqrt2)), 0.5, 0.5);
   if (name != "gelu_tanh") return std::nullopt;
   constexpr double slope = sqrt2 * inv_sqrtpi;
-  const Term cubic =
+  const Operand cubic =
       e.binary(Code::mul, x, affine(e, e.binary(Code::mul, x, x), 0.044715 * slope, slope));
   return affine(e, e.unary(Code::tanh, cubic), 0.5, 0.5);
 }
 
-Term unary_function(const Site& site, const Term& x) {
+Operand unary_function(const Site& site, const Operand& x) {
   Emitter& e = site.e;
   const std::string name = site.node.word("kind");
   const double alpha = site.node.real("alpha");
-  const Term zero = Emitter::number(x.type, 0);
+  const Operand zero = Emitter::number(x.type, 0);
   if (const auto direct = find_direct(name, x.type)) return e.unary(direct->code, x);
   if (const auto gate = gate_of(e, name, x)) return e.binary(Code::mul, x, *gate);
   if (name == "negate") return e.add(Code::negate, {x, zero, zero}, x.type, x.shape);
@@ -115,11 +115,11 @@ Term unary_function(const Site& site, const Term& x) {
   if (name == "elu")
     return e.select(is_negative(e, x), affine(e, e.unary(Code::exp, x), alpha, -alpha), x);
   if (name == "sign") {
-    const Term upper = e.select(e.binary(Code::greater, x, 0), Emitter::scalar(x, 1), x);
+    const Operand upper = e.select(e.binary(Code::greater, x, 0), Emitter::scalar(x, 1), x);
     return e.select(is_negative(e, x), Emitter::scalar(x, -1), upper);
   }
   if (name == "softplus") {
-    const Term decay = e.unary(Code::exp, e.binary(Code::mul, e.unary(Code::abs, x), -1));
+    const Operand decay = e.unary(Code::exp, e.binary(Code::mul, e.unary(Code::abs, x), -1));
     return e.binary(Code::add, e.clamp(x, {.min = 0}),
                     e.unary(Code::log, e.binary(Code::add, decay, 1)));
   }
@@ -136,7 +136,7 @@ bool has_defined_power(const NodeView& node) {
          all(1, [](float exponent) { return exponent > 0 && exponent != std::floor(exponent); });
 }
 
-Term binary_function(const Site& site, const Term& x, const Term& y) {
+Operand binary_function(const Site& site, const Operand& x, const Operand& y) {
   Emitter& e = site.e;
   const std::string name = site.node.word("kind");
   if (const auto direct = find_direct(name, x.type)) {
@@ -151,20 +151,20 @@ Term binary_function(const Site& site, const Term& x, const Term& y) {
   return e.binary(Code::pow, x, y);
 }
 
-Term quantized_sum(const Site& site, Code code) {
+Operand quantized_sum(const Site& site, Code code) {
   Emitter& e = site.e;
   const bool bytes = is_8_bit(site.info().type);
   if (!site.exact) {
     // The most bits by which RESCALE can widen every value of the type.
     const double unit = std::max(site.scale(0), site.scale(1)) / (bytes ? 0x1p20 : 0x1p14);
-    const Term first = site.widen(0, site.scale(0) / unit);
+    const Operand first = site.widen(0, site.scale(0) / unit);
     return site.narrow(e.binary(code, first, site.widen(1, site.scale(1) / unit)),
                        unit / site.result_scale());
   }
   const auto rule = fixed_point::Addition::of(site.info(0), site.info(1), site.result());
   const auto widen = [&](size_t index, Multiplier multiplier) {
     const double factor = std::ldexp(1, rule.left_shift);
-    const Term shifted =
+    const Operand shifted =
         bytes ? site.widen(index, factor) : e.binary(Code::mul, site.widen(index, 1), factor);
     // Halving is exact, and a RESCALE that halves may not be given the largest of these values.
     if (!bytes && multiplier.mantissa == 1 << 30 && multiplier.exponent == 0) {
@@ -172,19 +172,19 @@ Term quantized_sum(const Site& site, Code code) {
     }
     return site.rescale(shifted, {&multiplier, 1}, 0, Type::int32, 0);
   };
-  const Term first = widen(0, rule.a.multiplier);
+  const Operand first = widen(0, rule.a.multiplier);
   return site.narrow(e.binary(code, first, widen(1, rule.b.multiplier)), rule.multiplier);
 }
 
-Term quantized_product(const Site& site) {
-  const Term first = site.widen(0, 1);
+Operand quantized_product(const Site& site) {
+  const Operand first = site.widen(0, 1);
   return site.narrow(
       site.e.binary(Code::mul, first, site.widen(1, 1)),
       fixed_point::Multiplication::of(site.info(0), site.info(1), site.result()).multiplier);
 }
 
 /// `of(channel)` for each channel of a quantised tensor, as floats that broadcast to it.
-Term per_channel(const TensorInfo& info, FunctionRef<double(int64_t)> of) {
+Operand per_channel(const TensorInfo& info, FunctionRef<double(int64_t)> of) {
   const Quantization& quantization = info.quantization;
   std::vector<double> values(quantization.scales().size());
   for (int64_t i = 0; i < std::ssize(values); ++i) values[i] = of(i);
@@ -195,44 +195,44 @@ Term per_channel(const TensorInfo& info, FunctionRef<double(int64_t)> of) {
   return Emitter::reals(Type::float32, shape, values);
 }
 
-Term zero_points_of(const TensorInfo& info) {
+Operand zero_points_of(const TensorInfo& info) {
   return per_channel(info, [&](int64_t channel) { return zero_point_of(info, channel); });
 }
 
 /// TOSA leaves the integer for NaN undefined.
-Term without_nan(Emitter& e, const Term& x) {
+Operand without_nan(Emitter& e, const Operand& x) {
   return e.select(e.binary(Code::equal, x, x), x, Emitter::scalar(x, 0));
 }
 
 }  // namespace
 
-Term emit_unary(const Site& site) {
+Operand emit_unary(const Site& site) {
   return as_result(site, unary_function(site, computable(site, 0)));
 }
 
-Term emit_binary(const Site& site) {
+Operand emit_binary(const Site& site) {
   const std::string name = site.node.word("kind");
   if (site.info().quantization && name != "minimum" && name != "maximum") {
     site.check_rounding();
     if (name == "multiply") return site.bounded(quantized_product(site));
     return site.bounded(quantized_sum(site, name == "add" ? Code::add : Code::sub));
   }
-  const Term first = computable(site, 0);
+  const Operand first = computable(site, 0);
   return site.bounded(as_result(site, binary_function(site, first, computable(site, 1))));
 }
 
-Term emit_select(const Site& site) {
+Operand emit_select(const Site& site) {
   return site.e.select(site.input(0), site.input(1), site.input(2));
 }
 
-Term emit_clamp(const Site& site) {
+Operand emit_clamp(const Site& site) {
   return site.bounded(site.input());
 }
 
-Term emit_cast(const Site& site) {
+Operand emit_cast(const Site& site) {
   Emitter& e = site.e;
   const DataType to = site.result().type;
-  Term x = computable(site, 0);
+  Operand x = computable(site, 0);
   if (x.type == Type::boolean) x = e.cast(x, Type::int32);
   if (x.type == Type::int32 || is_float(to)) return as_result(site, x);
   if (to == DataType::boolean) return e.unary(Code::logical_not, e.binary(Code::equal, x, 0));
@@ -244,27 +244,28 @@ Term emit_cast(const Site& site) {
   return e.cast(excess_of(to) == 0 ? x : e.binary(Code::sub, x, excess_of(to)), type_of(to));
 }
 
-Term emit_quantize(const Site& site) {
+Operand emit_quantize(const Site& site) {
   Emitter& e = site.e;
   site.check_rounding(false);
   const TensorInfo& result = site.result();
   check_supported(result.type != DataType::int32, "can't quantise to int32 within one step");
-  const Term factors =
+  const Operand factors =
       per_channel(result, [&](int64_t i) { return 1.0 / result.quantization.scale(i); });
-  const Term steps = without_nan(e, e.binary(Code::mul, site.input(), factors));
+  const Operand steps = without_nan(e, e.binary(Code::mul, site.input(), factors));
   return e.cast(e.binary(Code::add, steps, zero_points_of(result)), type_of(result.type));
 }
 
-Term emit_dequantize(const Site& site) {
+Operand emit_dequantize(const Site& site) {
   Emitter& e = site.e;
   const TensorInfo& info = site.info();
-  const Term steps = e.binary(Code::sub, e.cast(site.input(), Type::float32), zero_points_of(info));
+  const Operand steps =
+      e.binary(Code::sub, e.cast(site.input(), Type::float32), zero_points_of(info));
   return e.binary(Code::mul, steps,
                   per_channel(info, [&](int64_t i) { return info.quantization.scale(i); }));
 }
 
-Term emit_rescale(const Site& site) {
-  const Term x = site.input();
+Operand emit_rescale(const Site& site) {
+  const Operand x = site.input();
   const Type type = type_of(site.result().type);
   const int32_t zero = zero_point_of(site.info());
   const int32_t new_zero = zero_point_of(site.result());
@@ -281,19 +282,19 @@ Term emit_rescale(const Site& site) {
   return site.bounded(site.rescale(x, {&multiplier, 1}, zero, type, new_zero));
 }
 
-Term emit_lookup(const Site& site) {
+Operand emit_lookup(const Site& site) {
   Emitter& e = site.e;
-  const Term x = site.input();
-  const Term table = site.input(1);
+  const Operand x = site.input();
+  const Operand table = site.input(1);
   if (x.type == Type::int8 && table.type == Type::int8)
     return e.add(Code::table, {x, table}, x.type, x.shape);
   // TOSA's table for int16 interpolates, and may miss by many steps.
   const int64_t entries = table.shape[0];
   const int64_t count = x.shape.elements();
-  const Term indices =
+  const Operand indices =
       e.binary(Code::add, e.cast(x, Type::int32), -lowest_value(storage_of(x.type)));
-  const Term values = table.type == Type::boolean ? e.cast(table, Type::int8) : table;
-  const Term found =
+  const Operand values = table.type == Type::boolean ? e.cast(table, Type::int8) : table;
+  const Operand found =
       e.add(Code::gather, {e.reshape(values, {1, entries, 1}), e.reshape(indices, {1, count})},
             values.type, {1, count, 1});
   return e.cast(e.reshape(found, x.shape), table.type);

@@ -8,26 +8,26 @@ namespace ulna::tosa {
 namespace {
 
 /// Every `step`th index along `axis`, of which the first and the last are wanted.
-Term thin_out(Emitter& e, const Term& x, int axis, int64_t step) {
+Operand thin_out(Emitter& e, const Operand& x, int axis, int64_t step) {
   const int64_t outer = x.shape.elements(0, axis);
   const int64_t inner = x.shape.elements(axis + 1, x.rank());
   Shape shape = x.shape;
   shape[axis] = (shape[axis] - 1) / step + 1;
-  const Term padded = e.pad(e.reshape(x, {outer, x.shape[axis], inner}), {0, 0, 0},
-                            {0, step - 1, 0}, Emitter::number(x.type, 0));
+  const Operand padded = e.pad(e.reshape(x, {outer, x.shape[axis], inner}), {0, 0, 0},
+                               {0, step - 1, 0}, Emitter::number(x.type, 0));
   return e.reshape(e.slice(e.reshape(padded, {outer, shape[axis], step * inner}), 2, 0, inner),
                    shape);
 }
 
 /// The core counts negative indices from the end, and TOSA has none.
-Term from_start(const Site& site, int64_t extent) {
+Operand from_start(const Site& site, int64_t extent) {
   Emitter& e = site.e;
-  const Term indices = site.input(1);
+  const Operand indices = site.input(1);
   if (!indices.data) {
-    const Term negative = e.binary(Code::greater, Emitter::scalar(indices, 0), indices);
+    const Operand negative = e.binary(Code::greater, Emitter::scalar(indices, 0), indices);
     // TOSA's sums must not overflow, even those that aren't chosen.
-    const Term start = e.select(negative, Emitter::scalar(indices, static_cast<double>(extent)),
-                                Emitter::scalar(indices, 0));
+    const Operand start = e.select(negative, Emitter::scalar(indices, static_cast<double>(extent)),
+                                   Emitter::scalar(indices, 0));
     return e.binary(Code::add, indices, start);
   }
   std::vector<int64_t> values =
@@ -42,16 +42,16 @@ Term from_start(const Site& site, int64_t extent) {
 
 }  // namespace
 
-Term emit_reshape(const Site& site) {
+Operand emit_reshape(const Site& site) {
   const DataType from = site.info().type;
   const DataType to = site.result().type;
-  Term x = site.e.reshape(site.input(), site.result().shape);
+  Operand x = site.e.reshape(site.input(), site.result().shape);
   if (from == to) return x;
   check_supported(is_8_bit(from) && is_8_bit(to), "can't take the bits of {} as {}", from, to);
   return site.e.binary(Code::bitwise_xor, x, INT8_MIN);
 }
 
-Term emit_view(const Site& site) {
+Operand emit_view(const Site& site) {
   Emitter& e = site.e;
   const Shape& shape = site.result().shape;
   const Shape axes = site.node.list("axes");
@@ -67,7 +67,7 @@ Term emit_view(const Site& site) {
     corner[axis] = starts[i] + std::min<int64_t>(travel, 0);
     box[axis] = std::abs(travel) + 1;
   }
-  Term x = e.slice(site.input(), corner, box);
+  Operand x = e.slice(site.input(), corner, box);
   for (int i = 0; i < shape.rank(); ++i) {
     const auto axis = static_cast<int>(axes[i]);
     if (box[axis] == 1) continue;
@@ -77,19 +77,19 @@ Term emit_view(const Site& site) {
   return e.broadcast(e.transpose(x, axes), shape);
 }
 
-Term emit_concat(const Site& site) {
-  std::vector<Term> parts(site.node.input_count());
+Operand emit_concat(const Site& site) {
+  std::vector<Operand> parts(site.node.input_count());
   for (size_t i = 0; i < parts.size(); ++i) parts[i] = site.input(i);
   return site.e.concat(std::move(parts), static_cast<int>(site.node.integer("axis")));
 }
 
-Term emit_pad(const Site& site) {
+Operand emit_pad(const Site& site) {
   return site.e.pad(site.input(), site.node.list("before"), site.node.list("after"), site.input(1));
 }
 
-Term emit_gather(const Site& site) {
+Operand emit_gather(const Site& site) {
   Emitter& e = site.e;
-  const Term data = site.input();
+  const Operand data = site.input();
   const auto axis = static_cast<int>(site.node.integer("axis"));
   const auto batch_axes = static_cast<int>(site.node.integer("batch_axes"));
   const int64_t batch = data.shape.elements(0, batch_axes);
@@ -97,11 +97,11 @@ Term emit_gather(const Site& site) {
   const int64_t inner = data.shape.elements(axis + 1, data.rank());
 
   // Every axis before `axis` is a batch axis to TOSA, so the indices repeat along them.
-  const Term given = from_start(site, data.shape[axis]);
+  const Operand given = from_start(site, data.shape[axis]);
   const int64_t count = given.shape.elements() / batch;
-  const Term indices =
+  const Operand indices =
       e.broadcast(e.reshape(given, {batch, 1, count}), {batch, outer / batch, count});
-  const Term found =
+  const Operand found =
       e.add(Code::gather,
             {e.reshape(data, {outer, data.shape[axis], inner}), e.reshape(indices, {outer, count})},
             data.type, {outer, count, inner});

@@ -4,7 +4,7 @@
 
 #include "base/data_type.hpp"
 #include "base/fail.hpp"
-#include "formats/tosa/call.hpp"
+#include "graph/term.hpp"
 
 namespace ulna::tosa {
 namespace {
@@ -12,8 +12,8 @@ namespace {
 constexpr int longest_shift = 62;
 
 /// With 15 bits of each mantissa if `x` is int48, as in `fixed_point::rescale_wide`.
-Term rescale_once(Emitter& e, const Term& x, std::span<const Multiplier> multipliers, int32_t zero,
-                  Type type, int32_t new_zero, bool twice) {
+Operand rescale_once(Emitter& e, const Operand& x, std::span<const Multiplier> multipliers,
+                     int32_t zero, Type type, int32_t new_zero, bool twice) {
   const bool wide = x.type == Type::int48;
   std::vector<int64_t> mantissas;
   std::vector<int64_t> shifts;
@@ -44,13 +44,14 @@ Type type_of(DataType type) {
   }
 }
 
-Term constant_of(const TensorView& tensor, Type type) {
+Operand constant_of(const TensorView& tensor, Type type) {
   const TensorInfo info{tensor.info().type, tensor.info().shape};
   Builder b{Context()};
   ValueId x = b.constant(info, tensor.lazy_constant());
   if (info.type == DataType::uint8) {
-    x = reinterpret(b, b.binary(BinaryKind::bitwise_xor, x, excess_of(info.type)),
-                    {DataType::int8});
+    x = Term(b, x)
+            .apply(BinaryKind::bitwise_xor, excess_of(info.type))
+            .reinterpret({DataType::int8});
   } else if (info.type == DataType::int64) {
     const int bits = type == Type::int48 ? 48 : 32;
     const auto fits = [&](int64_t value) { return value >> (bits - 1) == value >> 63; };
@@ -60,8 +61,8 @@ Term constant_of(const TensorView& tensor, Type type) {
   return {.type = type, .shape = info.shape, .data = b[x].constant};
 }
 
-Term add_rescale(Emitter& e, const Term& x, const Term& multipliers, const Term& shifts,
-                 int32_t zero, Type type, int32_t new_zero, bool twice) {
+Operand add_rescale(Emitter& e, const Operand& x, const Operand& multipliers, const Operand& shifts,
+                    int32_t zero, Type type, int32_t new_zero, bool twice) {
   return e.add(
       Code::rescale,
       {x, multipliers, shifts, Emitter::number(x.type, zero), Emitter::number(type, new_zero)},
@@ -71,14 +72,14 @@ Term add_rescale(Emitter& e, const Term& x, const Term& multipliers, const Term&
        .per_channel = multipliers.shape[0] > 1});
 }
 
-Term Site::zero_point(size_t index) const {
+Operand Site::zero_point(size_t index) const {
   const std::span<const int32_t> all = info(index).quantization.zero_points();
   check_supported(std::ranges::adjacent_find(all, std::not_equal_to()) == all.end(),
                   "has no zero point for each channel");
   return Emitter::number(type_of(info(index).type), zero_point_of(info(index)));
 }
 
-Term Site::bounded(const Term& x) const {
+Operand Site::bounded(const Operand& x) const {
   const int excess = excess_of(result().type);
   return e.clamp(x, {node.real("min") - excess, node.real("max") - excess});
 }
@@ -88,8 +89,8 @@ void Site::check_rounding(bool matched) const {
                   "can't round {} as `exact` asks", node.name());
 }
 
-Term Site::rescale(const Term& x, std::span<const Multiplier> multipliers, int32_t zero, Type type,
-                   int32_t new_zero) const {
+Operand Site::rescale(const Operand& x, std::span<const Multiplier> multipliers, int32_t zero,
+                      Type type, int32_t new_zero) const {
   if (x.type != Type::int48 || exact)
     return rescale_once(e, x, multipliers, zero, type, new_zero, exact);
   // A 15-bit multiplier would lose a step of int16. So shift into int32, keeping a few bits more
@@ -105,12 +106,12 @@ Term Site::rescale(const Term& x, std::span<const Multiplier> multipliers, int32
   return rescale(rescale_once(e, x, shifts, zero, Type::int32, 0, false), rest, 0, type, new_zero);
 }
 
-Term Site::widen(size_t index, double multiplier) const {
+Operand Site::widen(size_t index, double multiplier) const {
   const Multiplier fixed = fixed_point::quantize_multiplier(multiplier);
   return rescale(input(index), {&fixed, 1}, zero_point_of(info(index)), Type::int32, 0);
 }
 
-Term Site::narrow(Term x, std::span<const Multiplier> multipliers) const {
+Operand Site::narrow(Operand x, std::span<const Multiplier> multipliers) const {
   const Type type = type_of(result().type);
   const auto amplifies = [](Multiplier m) { return m.mantissa != 0 && m.exponent >= 0; };
   if (x.type != Type::int32 || std::ranges::none_of(multipliers, amplifies)) {

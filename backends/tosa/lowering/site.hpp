@@ -26,45 +26,47 @@ inline int32_t zero_point_of(const TensorInfo& info, int64_t channel = 0) {
   return info.quantization.zero_point(channel) - excess_of(info.type);
 }
 /// Its elements are read only if the graph is written.
-Term constant_of(const TensorView& tensor, Type type);
+Operand constant_of(const TensorView& tensor, Type type);
 
 /// One core node on its way to TOSA operators.
 struct Site {
   Emitter& e;
   const NodeView& node;
-  FunctionRef<Term(const TensorView&)> find;
+  FunctionRef<Operand(const TensorView&)> find;
   bool exact;
 
-  Term input(size_t index = 0) const { return find(node.input(index)); }
+  Operand input(size_t index = 0) const { return find(node.input(index)); }
   const TensorInfo& info(size_t index = 0) const { return node.input(index).info(); }
   const TensorInfo& result() const { return node.output().info(); }
   double scale(size_t index = 0) const { return info(index).quantization.scale(); }
   double result_scale() const { return result().quantization.scale(); }
   /// An input's zero point, as an operand. All its channels must share one.
-  Term zero_point(size_t index = 0) const;
+  Operand zero_point(size_t index = 0) const;
 
   /// Applies the node's `min` and `max`.
-  Term bounded(const Term& x) const;
+  Operand bounded(const Operand& x) const;
   /// Under `exact`, refuses the node unless it has LiteRT's fixed-point rule and that is `matched`.
   void check_rounding(bool matched = true) const;
 
   /// `(x - zero) * multiplier + new_zero`, saturated, with one multiplier or one for each channel.
   /// It rounds once, or under `exact` as LiteRT does.
-  Term rescale(const Term& x, std::span<const Multiplier> multipliers, int32_t zero, Type type,
-               int32_t new_zero) const;
+  Operand rescale(const Operand& x, std::span<const Multiplier> multipliers, int32_t zero,
+                  Type type, int32_t new_zero) const;
   /// An input less its zero point, times `multiplier`, as int32.
-  Term widen(size_t index, double multiplier) const;
+  Operand widen(size_t index, double multiplier) const;
   /// `x * multipliers` in the result's encoding, for any `x`: RESCALE takes only what it can scale
   /// within 31 bits, so larger values are first limited to ones that also saturate.
-  Term narrow(Term x, std::span<const Multiplier> multipliers) const;
-  Term narrow(const Term& x, Multiplier multiplier) const { return narrow(x, {&multiplier, 1}); }
-  Term narrow(const Term& x, double multiplier) const {
+  Operand narrow(Operand x, std::span<const Multiplier> multipliers) const;
+  Operand narrow(const Operand& x, Multiplier multiplier) const {
+    return narrow(x, {&multiplier, 1});
+  }
+  Operand narrow(const Operand& x, double multiplier) const {
     return narrow(x, fixed_point::quantize_multiplier(multiplier));
   }
 };
 
 /// The RESCALE operator itself.
-Term add_rescale(Emitter& e, const Term& x, const Term& multipliers, const Term& shifts,
-                 int32_t zero, Type type, int32_t new_zero, bool twice);
+Operand add_rescale(Emitter& e, const Operand& x, const Operand& multipliers, const Operand& shifts,
+                    int32_t zero, Type type, int32_t new_zero, bool twice);
 
 }  // namespace ulna::tosa

@@ -29,19 +29,19 @@ Type sum_type(Type input) {
   return input == Type::int16 ? Type::int48 : input;
 }
 
-Term filled(const Emitter& e, Type type, const Shape& shape, int64_t value) {
+Operand filled(const Emitter& e, Type type, const Shape& shape, int64_t value) {
   e.context().require_room(shape.elements(), sizeof(value));
   return Emitter::integers(type, shape, std::vector(shape.elements(), value));
 }
 
 /// A window as TOSA wants it: ending exactly where its padded input does.
 struct FittedWindow {
-  Term input;
+  Operand input;
   Attributes attributes;
   /// With the input's channels.
   Shape output;
 
-  FittedWindow(Emitter& e, const Term& x, const Window& window)
+  FittedWindow(Emitter& e, const Operand& x, const Window& window)
       : attributes{.stride = window.stride, .dilation = window.dilation}, output(x.shape) {
     Shape used = x.shape;
     for (int axis = 0; axis < window.rank(); ++axis) {
@@ -62,13 +62,13 @@ struct FittedWindow {
 
 /// The operands of every kind of convolution.
 struct Convolution {
-  Term input;
-  Term weights;
-  Term bias;
-  Term input_zero;
-  Term weight_zero;
+  Operand input;
+  Operand weights;
+  Operand bias;
+  Operand input_zero;
+  Operand weight_zero;
 
-  static Convolution of(const Site& site, const Term& input, const Term& weights) {
+  static Convolution of(const Site& site, const Operand& input, const Operand& weights) {
     const Type sums = sum_type(input.type);
     Convolution layer{input, weights, {}, site.zero_point(0), site.zero_point(1)};
     if (site.node.input_count() < 3) {
@@ -80,7 +80,7 @@ struct Convolution {
     return layer;
   }
 
-  Term add(Emitter& e, Code code, Shape shape, Attributes attributes) const {
+  Operand add(Emitter& e, Code code, Shape shape, Attributes attributes) const {
     shape[shape.rank() - 1] = bias.shape[0];
     attributes.accumulator = bias.type;
     return e.add(code, {input, weights, bias, input_zero, weight_zero}, bias.type, shape,
@@ -88,13 +88,13 @@ struct Convolution {
   }
 
   /// One convolution for each group, side by side.
-  Term add_groups(Emitter& e, Code code, const Shape& shape, const Attributes& attributes,
-                  int64_t groups) const {
+  Operand add_groups(Emitter& e, Code code, const Shape& shape, const Attributes& attributes,
+                     int64_t groups) const {
     const int last = input.rank() - 1;
     const int64_t channels = input.shape[last] / groups;
     const int64_t filters = weights.shape[0] / groups;
     e.context().require_room(groups, bytes_per_group);
-    std::vector<Term> parts;
+    std::vector<Operand> parts;
     for (int64_t i = 0; i < groups; ++i) {
       e.context().check_cancelled();
       const Convolution part{e.slice(input, last, i * channels, channels),
@@ -106,7 +106,7 @@ struct Convolution {
   }
 };
 
-Term sum_windows(Emitter& e, const Term& x, const Window& window, const Term& zero) {
+Operand sum_windows(Emitter& e, const Operand& x, const Window& window, const Operand& zero) {
   const FittedWindow fitted(e, x, window);
   const int64_t channels = x.shape.back();
   const Convolution ones{
@@ -115,10 +115,10 @@ Term sum_windows(Emitter& e, const Term& x, const Window& window, const Term& ze
   return ones.add(e, Code::depthwise_conv2d, fitted.output, fitted.attributes);
 }
 
-Term apply_stated_rescales(const Site& site, const Term& sums) {
-  const Term rows = site.input(3);
+Operand apply_stated_rescales(const Site& site, const Operand& sums) {
+  const Operand rows = site.input(3);
   const auto column = [&](int index, Type type) {
-    const Term entries = site.e.slice(rows, 1, index, 1);
+    const Operand entries = site.e.slice(rows, 1, index, 1);
     const Declaration list{.type = entries.type, .shape = {rows.shape[0]}, .data = entries.data};
     return Emitter::integers(type, list.shape, list.integers());
   };
@@ -128,7 +128,7 @@ Term apply_stated_rescales(const Site& site, const Term& sums) {
 }
 
 /// From a product's sums to its result.
-Term finish(const Site& site, const Term& sums) {
+Operand finish(const Site& site, const Operand& sums) {
   const TensorInfo& result = site.result();
   if (!result.quantization) return site.bounded(sums);
   if (site.node.input_count() > 3) return site.bounded(apply_stated_rescales(site, sums));
@@ -143,7 +143,7 @@ Term finish(const Site& site, const Term& sums) {
   return site.bounded(site.narrow(sums, multipliers));
 }
 
-Term swap_last_axes(Emitter& e, const Term& x) {
+Operand swap_last_axes(Emitter& e, const Operand& x) {
   Shape order = x.shape;
   std::iota(order.begin(), order.end(), 0);
   std::swap(order[x.rank() - 2], order[x.rank() - 1]);
@@ -151,7 +151,7 @@ Term swap_last_axes(Emitter& e, const Term& x) {
 }
 
 /// TOSA's average leaves padding out of its count, so padding that counts becomes input.
-Term absorb_counted_padding(const Site& site, Window& window) {
+Operand absorb_counted_padding(const Site& site, Window& window) {
   const Shape counted_before = site.node.list("counted_before");
   const Shape counted_after = site.node.list("counted_after");
   Shape before = Shape::filled(4, 0);
@@ -165,8 +165,8 @@ Term absorb_counted_padding(const Site& site, Window& window) {
   return site.e.pad(site.input(), before, after, site.zero_point());
 }
 
-Term average_pool(const Site& site, Window window) {
-  const Term x = absorb_counted_padding(site, window);
+Operand average_pool(const Site& site, Window window) {
+  const Operand x = absorb_counted_padding(site, window);
   const bool quantized = static_cast<bool>(site.info().quantization);
   const bool same = site.info().quantization == site.result().quantization;
   if (quantized) site.check_rounding(same);
@@ -183,7 +183,7 @@ Term average_pool(const Site& site, Window window) {
   FittedWindow fitted(site.e, x, window);
   fitted.attributes.kernel = window.size;
   fitted.attributes.accumulator = quantized ? Type::int32 : Type::float32;
-  const Term zero = Emitter::number(x.type, 0);
+  const Operand zero = Emitter::number(x.type, 0);
   return site.e.add(Code::avg_pool2d, {fitted.input, zero, zero}, x.type, fitted.output,
                     fitted.attributes);
 }
@@ -225,8 +225,8 @@ struct ResizeAxis {
 
 }  // namespace
 
-Term multiply_matrices(Emitter& e, const Term& a, const Term& b, const Term& a_zero,
-                       const Term& b_zero) {
+Operand multiply_matrices(Emitter& e, const Operand& a, const Operand& b, const Operand& a_zero,
+                          const Operand& b_zero) {
   const Shape batch = broadcast_shapes(batch_of(a.shape), batch_of(b.shape));
   const auto with_batch = [&](int64_t rows, int64_t columns) {
     Shape shape = batch;
@@ -234,28 +234,28 @@ Term multiply_matrices(Emitter& e, const Term& a, const Term& b, const Term& a_z
     shape.push_back(columns);
     return shape;
   };
-  const auto stacked = [&](const Term& x) {
+  const auto stacked = [&](const Operand& x) {
     const int64_t rows = x.shape[x.rank() - 2];
     return e.reshape(e.broadcast(x, with_batch(rows, x.shape.back())),
                      {batch.elements(), rows, x.shape.back()});
   };
   const int64_t rows = a.shape[a.rank() - 2];
-  const Term product = e.add(Code::matmul, {stacked(a), stacked(b), a_zero, b_zero},
-                             sum_type(a.type), {batch.elements(), rows, b.shape.back()});
+  const Operand product = e.add(Code::matmul, {stacked(a), stacked(b), a_zero, b_zero},
+                                sum_type(a.type), {batch.elements(), rows, b.shape.back()});
   return e.reshape(product, with_batch(rows, b.shape.back()));
 }
 
-Term sum_image(Emitter& e, const Term& image, const Term& zero) {
+Operand sum_image(Emitter& e, const Operand& image, const Operand& zero) {
   return sum_windows(e, image, Window::dense({image.shape[1], image.shape[2]}), zero);
 }
 
-Term emit_conv(const Site& site) {
+Operand emit_conv(const Site& site) {
   Emitter& e = site.e;
   const Window window = window_of(site.node);
   const FittedWindow fitted(e, site.input(), window);
   const int64_t groups = site.node.integer("groups");
   Convolution layer = Convolution::of(site, fitted.input, site.input(1));
-  Term sums;
+  Operand sums;
   if (window.rank() == 2 && groups > 1 && groups == site.info().shape.back()) {
     layer.weights =
         e.reshape(e.transpose(layer.weights, {1, 2, 3, 0}),
@@ -268,7 +268,7 @@ Term emit_conv(const Site& site) {
   return finish(site, sums);
 }
 
-Term emit_transposed_conv(const Site& site) {
+Operand emit_transposed_conv(const Site& site) {
   const Window window = window_of(site.node);
   check_supported(window.dilation == Shape{1, 1},
                   "has only 2-D transposed convolution, without dilation");
@@ -281,29 +281,29 @@ Term emit_transposed_conv(const Site& site) {
                                        attributes, site.node.integer("groups")));
 }
 
-Term emit_mat_mul(const Site& site) {
+Operand emit_mat_mul(const Site& site) {
   Emitter& e = site.e;
-  const Term a = site.input(0);
-  const Term b = site.input(1);
+  const Operand a = site.input(0);
+  const Operand b = site.input(1);
   const bool transposed = site.node.integer("transposed_b") != 0;
   if (b.data && batch_of(b.shape).elements() == 1) {
     // Compilers pack constant weights only for convolutions.
     const int64_t depth = a.shape.back();
-    const Term pixels = e.reshape(a, {1, a.shape.elements() / depth, 1, depth});
-    const Term filters =
+    const Operand pixels = e.reshape(a, {1, a.shape.elements() / depth, 1, depth});
+    const Operand filters =
         e.reshape(transposed ? b : swap_last_axes(e, b), {site.result().shape.back(), 1, 1, depth});
     const Attributes pointwise = FittedWindow(e, pixels, Window::dense({1, 1})).attributes;
-    const Term sums =
+    const Operand sums =
         Convolution::of(site, pixels, filters).add(e, Code::conv2d, pixels.shape, pointwise);
     return e.reshape(finish(site, sums), site.result().shape);
   }
-  Term sums = multiply_matrices(e, a, transposed ? swap_last_axes(e, b) : b, site.zero_point(0),
-                                site.zero_point(1));
+  Operand sums = multiply_matrices(e, a, transposed ? swap_last_axes(e, b) : b, site.zero_point(0),
+                                   site.zero_point(1));
   if (site.node.input_count() > 2) sums = e.binary(Code::add, sums, site.input(2));
   return finish(site, sums);
 }
 
-Term emit_pool(const Site& site) {
+Operand emit_pool(const Site& site) {
   const Window window = window_of(site.node);
   const std::string kind = site.node.word("kind");
   check_supported(window.dilation == Shape{1, 1}, "has only 2-D pooling, without dilation");
@@ -316,14 +316,14 @@ Term emit_pool(const Site& site) {
                                  fitted.attributes));
 }
 
-Term emit_resize(const Site& site) {
-  const Term x = site.input();
+Operand emit_resize(const Site& site) {
+  const Operand x = site.input();
   const bool nearest = site.node.word("kind") == "nearest";
   const bool widens = !nearest && !is_float(site.info().type);
   if (widens) site.check_rounding(false);
   const ResizeAxis rows(site, 0, nearest);
   const ResizeAxis columns(site, 1, nearest);
-  Term resized =
+  Operand resized =
       site.e.add(Code::resize,
                  {x, Emitter::list(Shape{rows.unit, rows.step, columns.unit, columns.step}),
                   Emitter::list(Shape{rows.offset, columns.offset}),

@@ -5,12 +5,14 @@
 #include <ulna/backend/ops/elementwise.hpp>
 #include <ulna/backend/ops/fourier.hpp>
 #include <ulna/backend/ops/indexing.hpp>
+#include <ulna/backend/ops/integer.hpp>
 #include <ulna/backend/ops/movement.hpp>
 #include <ulna/backend/ops/normalization.hpp>
 #include <ulna/backend/ops/opaque.hpp>
 #include <ulna/backend/ops/pooling.hpp>
 #include <ulna/backend/ops/products.hpp>
 #include <ulna/backend/ops/quantization.hpp>
+#include <ulna/backend/ops/random.hpp>
 #include <ulna/backend/ops/recurrent.hpp>
 #include <ulna/backend/ops/reductions.hpp>
 #include <ulna/backend/ops/resampling.hpp>
@@ -19,9 +21,9 @@
 // are never negative. Optional inputs come last, and are shown in parentheses.
 //
 // "Encoded" marks an operator whose result may have an `Encoding` other than its first input's.
-// Only those and the operators that merely move elements (Reshape, View, Concat, Pad, Gather...,
-// Select, Clamp, extrema) take quantised tensors, and the movers don't look at quantisation: all
-// their data operands must share one.
+// Only those, `Lookup...`, `Quantized...` and the operators that merely move elements (Reshape,
+// View, Concat, Pad, Gather..., Select, Clamp, extrema) take quantised tensors, and the movers
+// don't look at quantisation: all their data operands must share one.
 //
 // `fields` names an operator's attributes for printing, hashing, saving and `NodeView`. Saved
 // models and plug-ins depend on those names, on `name` and on the enumerators' names, so none may

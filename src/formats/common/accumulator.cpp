@@ -9,7 +9,7 @@
 
 #include "base/data_type.hpp"
 #include "base/fail.hpp"
-#include "formats/common/axes.hpp"
+#include "graph/axes.hpp"
 #include "ops/precision.hpp"
 #include "ops/shapes.hpp"
 
@@ -26,32 +26,36 @@ Op without_epilogue(const Op& op) {
   return op.with(Bounds{}).with({"rounding", std::string_view("nearest_even")});
 }
 
+Term narrow_bias(Term bias) {
+  return bias && bias.type() == DataType::int64 ? bias.cast(DataType::int32) : bias;
+}
+
 /// The steps from each zero point, in int64.
-ValueId centered_longs(Builder& b, ValueId x) {
-  const Quantization& quantization = b.info(x).quantization;
-  const ValueId wide = b.cast(x, DataType::int64);
+Term centered_longs(Term x) {
+  const Quantization& quantization = x.quantization();
+  const Term wide = x.cast(DataType::int64);
   if (!quantization) return wide;
   const std::span<const int32_t> stored = quantization.zero_points();
-  const Shape shape = along_axis(b.rank(x), std::max(quantization.axis(), 0), std::ssize(stored));
+  const Shape shape = along_axis(x.rank(), std::max(quantization.axis(), 0), std::ssize(stored));
   const std::vector<int64_t> zero_points(stored.begin(), stored.end());
-  return b.binary(BinaryKind::subtract, wide, b.integers({DataType::int64, shape}, zero_points));
+  return wide - x.integers({DataType::int64, shape}, zero_points);
 }
 
 /// `count` channels from `first` in each of the groups of `depth` along the last axis.
-ValueId slice_groups(Builder& b, ValueId x, int64_t depth, int64_t first, int64_t count) {
-  Shape shape = b.shape(x);
+Term slice_groups(Term x, int64_t depth, int64_t first, int64_t count) {
+  Shape shape = x.shape();
   shape[shape.rank() - 1] = shape.back() / depth * count;
-  const ValueId rows = b.reshape(x, {b.shape(x).elements() / depth, depth});
-  return b.reshape(b.slice(rows, 1, first, count), shape);
+  const Term rows = x.reshape({x.elements() / depth, depth});
+  return rows.slice(1, first, count).reshape(shape);
 }
 
 }  // namespace
 
-Accumulator::Accumulator(Builder& b, Op op, ValueId x, ValueId weights)
-    : b_(b), op_(std::move(op)), plain_(without_epilogue(op_)), x_(x), weights_(weights) {
-  const std::array operands{&b.info(x), &b.info(weights)};
+Accumulator::Accumulator(Op op, Term x, Term weights)
+    : op_(std::move(op)), plain_(without_epilogue(op_)), x_(x), weights_(weights) {
+  const std::array operands{&x.info(), &weights.info()};
   const Shape result = plain_.infer(operands, Encoding{DataType::int32}).front().shape;
-  const Shape& shape = b.shape(weights);
+  const Shape& shape = weights.shape();
   const auto* matrices = op_.as<op::MatMul>();
   depth_axis_ = shape.rank() - 1;
   if (matrices) channel_axis_ = shape.rank() - 2;
@@ -59,22 +63,22 @@ Accumulator::Accumulator(Builder& b, Op op, ValueId x, ValueId weights)
   channels_ = result.back();
   if (result.elements() == 0) return;
   const int64_t length = matrices ? shape[depth_axis_] : shape.elements() / channels_;
-  loose_limit_ = static_cast<double>(length) * reach_of(b.info(x)) * byte_reach;
+  loose_limit_ = static_cast<double>(length) * reach_of(x.info()) * byte_reach;
 }
 
-void Accumulator::check_bias(ValueId bias) const {
-  check_model(b_.shape(bias) == Shape{channels_}, "{} should have shape [{}]", b_.info(bias),
+void Accumulator::check_bias(Term bias) const {
+  check_model(bias.shape() == Shape{channels_}, "{} should have shape [{}]", bias.info(),
               channels_);
 }
 
 void Accumulator::read_weights() {
-  const Tensor weights = b_.read(weights_);
+  const Tensor weights = weights_.builder().read(weights_);
   const Shape& shape = weights.shape();
   const int64_t run = shape.elements(channel_axis_ + 1, shape.rank());
   const bool is_signed = weights.type() == DataType::int8;
-  std::vector<int64_t> totals = b_.context().workspace<int64_t>(channels_);
+  std::vector<int64_t> totals = x_.context().workspace<int64_t>(channels_);
   for (std::span rest = weights.bytes(); !rest.empty();) {
-    b_.context().check_cancelled();
+    x_.context().check_cancelled();
     for (int64_t channel = 0; channel < channels_; ++channel, rest = rest.subspan(run)) {
       const int32_t zero_point = weights.quantization().zero_point(channel);
       for (const std::byte bits : rest.first(run)) {
@@ -83,7 +87,7 @@ void Accumulator::read_weights() {
       }
     }
   }
-  const double reach = reach_of(b_.info(x_));
+  const double reach = reach_of(x_.info());
   // The total over a batch of matrices may be the looser of the two.
   for (const int64_t total : totals) {
     limits_.push_back(std::min(static_cast<double>(total) * reach, loose_limit_));
@@ -91,7 +95,7 @@ void Accumulator::read_weights() {
 }
 
 double Accumulator::limit(int64_t channel) {
-  if (loose_limit_ == 0 || !b_.is_constant(weights_)) return loose_limit_;
+  if (loose_limit_ == 0 || !weights_.is_constant()) return loose_limit_;
   if (limits_.empty()) read_weights();
   return limits_[channel];
 }
@@ -101,73 +105,61 @@ bool Accumulator::holds(int64_t channel, double bias) {
   return loose_limit_ <= room || limit(channel) <= room;
 }
 
-bool Accumulator::holds(std::optional<ValueId> bias) {
-  if (!bias && (loose_limit_ <= INT32_MAX || !b_.is_constant(weights_))) return holds(0, 0);
-  if (bias) check_bias(*bias);
-  if (bias && !b_.is_constant(*bias)) return false;
+bool Accumulator::holds(Term bias) {
+  if (!bias && (loose_limit_ <= INT32_MAX || !weights_.is_constant())) return holds(0, 0);
+  if (bias) check_bias(bias);
+  if (bias && !bias.is_constant()) return false;
   const std::vector<double> biases =
-      bias ? b_.read_reals(*bias) : b_.context().workspace<double>(channels_);
+      bias ? bias.read_reals() : x_.context().workspace<double>(channels_);
   for (int64_t channel = 0; channel < channels_; ++channel) {
     if (!holds(channel, biases[channel])) return false;
   }
   return true;
 }
 
-ValueIds Accumulator::narrow_operands(std::optional<ValueId> bias) const {
-  if (!bias) return {x_, weights_};
-  const bool is_wide = b_.type(*bias) == DataType::int64;
-  return {x_, weights_, is_wide ? b_.cast(*bias, DataType::int32) : *bias};
-}
-
 // Each half of the input channels still runs on the 8-bit kernels.
-ValueId Accumulator::sums_in_halves() const {
-  const int64_t depth = b_.shape(weights_)[depth_axis_];
-  if (depth == 1) {
-    const ValueId x = centered_longs(b_, x_);
-    return b_.add(plain_, {x, centered_longs(b_, weights_)});
-  }
+Term Accumulator::sums_in_halves() const {
+  const int64_t depth = weights_.extent(depth_axis_);
+  if (depth == 1) return centered_longs(x_).apply(plain_, {centered_longs(weights_)});
   const auto half = [&](int64_t first, int64_t count) {
-    const ValueId x = slice_groups(b_, x_, depth, first, count);
-    Accumulator part(b_, plain_, x, b_.slice(weights_, depth_axis_, first, count));
-    return b_.cast(part.sums(std::nullopt), DataType::int64);
+    const Term x = slice_groups(x_, depth, first, count);
+    Accumulator part(plain_, x, weights_.slice(depth_axis_, first, count));
+    return part.sums().cast(DataType::int64);
   };
-  const ValueId first = half(0, depth / 2);
-  return b_.binary(BinaryKind::add, first, half(depth / 2, depth - depth / 2));
+  return half(0, depth / 2) + half(depth / 2, depth - depth / 2);
 }
 
-ValueId Accumulator::sums(std::optional<ValueId> bias) {
-  if (holds(bias)) return b_.add(plain_, narrow_operands(bias), Encoding{DataType::int32});
+Term Accumulator::sums(Term bias) {
+  if (holds(bias))
+    return x_.apply(plain_, {weights_, narrow_bias(bias)}, Encoding{DataType::int32});
   if (!bias) return sums_in_halves();
-  const ValueId products = b_.cast(sums(std::nullopt), DataType::int64);
-  return b_.binary(BinaryKind::add, products, b_.cast(*bias, DataType::int64));
+  return sums().cast(DataType::int64) + bias.cast(DataType::int64);
 }
 
-ValueId Accumulator::rescaled(std::optional<ValueId> bias, const Encoding& result) {
-  if (holds(bias)) return b_.add(op_, narrow_operands(bias), result);
+Term Accumulator::rescaled(Term bias, const Encoding& result) {
+  if (holds(bias)) return x_.apply(op_, {weights_, narrow_bias(bias)}, result);
   // The operator's own checks, and then its own formula, so that no other result changes.
-  op_.infer(std::array{&b_.info(x_), &b_.info(weights_)}, result);
-  const Quantization& input = b_.info(x_).quantization;
-  const Quantization& weights = b_.info(weights_).quantization;
+  op_.infer(std::array{&x_.info(), &weights_.info()}, result);
+  const Quantization& input = x_.quantization();
+  const Quantization& weights = weights_.quantization();
   std::vector<double> multipliers(std::max<size_t>(weights.scales().size(), 1));
   for (int64_t channel = 0; channel < std::ssize(multipliers); ++channel) {
     multipliers[channel] = product_multiplier(input, weights, result.quantization, channel);
   }
-  const ValueId factors = b_.reals({DataType::float32, {std::ssize(multipliers)}}, multipliers);
-  const ValueId steps =
-      b_.binary(BinaryKind::multiply, b_.cast(sums(bias), DataType::float32), factors);
+  const Term totals = sums(bias).cast(DataType::float32);
+  const Term steps = totals * totals.constant({std::ssize(multipliers)}, multipliers);
   const Encoding whole{result.type, {1, result.quantization.zero_point()}};
-  const ValueId stored = b_.relabel(b_.add(op::Quantize{}, {steps}, whole), result.quantization);
-  return b_.clamp(stored, *op_.bounds());
+  const Term stored = steps.apply(op::Quantize{}, {}, whole).relabel(result.quantization);
+  return stored.clamp(*op_.bounds());
 }
 
-ValueId add_without_wrapping(Builder& b, const Op& op, const ValueIds& operands,
-                             const std::optional<Encoding>& result) {
-  const auto bias = operands.size() > 2 ? std::optional(operands[2]) : std::nullopt;
+Term apply_without_wrapping(const Op& op, Term x, Term weights, Term bias,
+                            const std::optional<Encoding>& result) {
   const bool rescales_bytes = is_product(op) && result && result->quantization &&
-                              is_8_bit(b.type(operands[0])) && is_8_bit(b.type(operands[1])) &&
-                              (!bias || b.type(*bias) == DataType::int32);
-  if (!rescales_bytes) return b.add(op, operands, result);
-  return Accumulator(b, op, operands[0], operands[1]).rescaled(bias, *result);
+                              is_8_bit(x.type()) && is_8_bit(weights.type()) &&
+                              (!bias || bias.type() == DataType::int32);
+  return rescales_bytes ? Accumulator(op, x, weights).rescaled(bias, *result)
+                        : x.apply(op, {weights, bias}, result);
 }
 
 }  // namespace ulna::lower

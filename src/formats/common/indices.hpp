@@ -2,24 +2,24 @@
 
 #include <cstdint>
 
-#include "graph/builder.hpp"
+#include "graph/term.hpp"
 
 // Lowerings that make or consume indices. Axes are checked, and may be negative.
 
 namespace ulna::lower {
 
 /// The constant `0, 1, ..., count - 1`.
-ValueId iota(Builder& b, DataType type, int64_t count);
+Term iota(Builder& b, DataType type, int64_t count);
 
 /// The core counts a negative index from the end. For a format that doesn't, this makes it fail.
-ValueId forbid_negative(Builder& b, ValueId indices);
+Term forbid_negative(Term indices);
 
 /// From `start` up to `limit` in steps of `delta`, which are one-element constants of one type.
-ValueId range(Builder& b, ValueId start, ValueId limit, ValueId delta);
+Term range(Term start, Term limit, Term delta);
 
 /// Inserts an axis of `depth`, which holds `on` at each index and `off` elsewhere. An index that
 /// is negative or too large selects nothing.
-ValueId one_hot(Builder& b, ValueId indices, int64_t depth, int64_t axis, ValueId on, ValueId off);
+Term one_hot(Term indices, int64_t depth, int64_t axis, Term on, Term off);
 
 struct ArgExtremum {
   bool greatest = true;
@@ -29,15 +29,15 @@ struct ArgExtremum {
 };
 
 /// The int64 position of the greatest or least element along `axis`.
-ValueId arg_extremum(Builder& b, ValueId x, int64_t axis, const ArgExtremum& options);
+Term arg_extremum(Term x, int64_t axis, const ArgExtremum& options);
 
 /// For `Lowering::set_trimmed_output`, along axis 0.
 struct PaddedRows {
-  ValueId rows;
-  ValueId count;
+  Term rows;
+  Term count;
 };
 
 /// The int64 coordinates [elements, rank] of the elements that aren't zero, in order.
-PaddedRows nonzero_coordinates(Builder& b, ValueId x);
+PaddedRows nonzero_coordinates(Term x);
 
 }  // namespace ulna::lower

@@ -1,28 +1,18 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 
-#include "formats/common/axes.hpp"
-#include "graph/builder.hpp"
+#include "graph/term.hpp"
 
 // Lowerings that only move elements. Axes are checked, and may be negative.
 
 namespace ulna::lower {
 
-/// Adds or removes an axis of extent 1.
-ValueId unsqueeze(Builder& b, ValueId x, int64_t axis);
-ValueId squeeze(Builder& b, ValueId x, int64_t axis);
-
-/// One stretch for each axis.
-ValueId slice(Builder& b, ValueId x, std::span<const Stretch> stretches);
 /// `count` indices along `axis` from `start`, one integer that may be computed at run time.
-ValueId slice_from(Builder& b, ValueId x, int64_t axis, ValueId start, int64_t count);
-ValueId reverse(Builder& b, ValueId x, int64_t axis);
+Term slice_from(Term x, int64_t axis, Term start, int64_t count);
 
 /// Reverses the first `lengths[i]` steps of each sequence `i`.
-ValueId reverse_sequences(Builder& b, ValueId x, ValueId lengths, int64_t batch_axis,
-                          int64_t time_axis);
+Term reverse_sequences(Term x, Term lengths, int64_t batch_axis, int64_t time_axis);
 
 /// How `1 2 3` goes on to the right.
 enum class Border : uint8_t {
@@ -32,11 +22,10 @@ enum class Border : uint8_t {
   wrap,       ///< 1 2
 };
 
-/// Negative amounts crop, which happens first. `fill` has one element.
-ValueId pad(Builder& b, ValueId x, const Shape& before, const Shape& after, ValueId fill);
-ValueId pad(Builder& b, ValueId x, const Shape& before, const Shape& after, Border border);
+/// Negative amounts crop, which happens first.
+Term pad(Term x, const Shape& before, const Shape& after, Border border);
 
-ValueId tile(Builder& b, ValueId x, const Shape& repeats);
+Term tile(Term x, const Shape& repeats);
 
 /// How the channels of the deep tensor are ordered.
 enum class DepthOrder : uint8_t {
@@ -45,7 +34,7 @@ enum class DepthOrder : uint8_t {
 };
 
 /// Both take [N, H, W, C].
-ValueId depth_to_space(Builder& b, ValueId x, int64_t block, DepthOrder order);
-ValueId space_to_depth(Builder& b, ValueId x, int64_t block, DepthOrder order);
+Term depth_to_space(Term x, int64_t block, DepthOrder order);
+Term space_to_depth(Term x, int64_t block, DepthOrder order);
 
 }  // namespace ulna::lower

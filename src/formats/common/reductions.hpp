@@ -3,15 +3,15 @@
 #include <cstdint>
 #include <optional>
 
-#include "graph/builder.hpp"
+#include "graph/term.hpp"
 
 // Lowerings that combine elements along axes.
 
 namespace ulna::lower {
 
 /// `encoding` is as for `Builder::add`.
-ValueId reduce(Builder& b, ValueId x, const op::Reduce& reduction, bool keep_axes,
-               const std::optional<Encoding>& encoding = {});
+Term reduce(Term x, const op::Reduce& reduction, bool keep_axes,
+            const std::optional<Encoding>& encoding = {});
 
 struct Cumulation {
   ReduceKind kind = ReduceKind::sum;
@@ -20,10 +20,7 @@ struct Cumulation {
   bool reverse = false;
 };
 
-ValueId cumulate(Builder& b, ValueId x, int64_t axis, const Cumulation& options);
-
-/// `x / max(norm, least_norm)`, with the Euclidean norm along `axis`.
-ValueId l2_normalize(Builder& b, ValueId x, int64_t axis, double least_norm);
+Term cumulate(Term x, int64_t axis, const Cumulation& options);
 
 /// `x / (bias + alpha * sum) ^ beta`, where `sum` adds the squares from `before` places earlier
 /// along `axis` to `after` places later.
@@ -36,6 +33,6 @@ struct LocalResponse {
   double beta = 1;
 };
 
-ValueId normalize_locally(Builder& b, ValueId x, const LocalResponse& response);
+Term normalize_locally(Term x, const LocalResponse& response);
 
 }  // namespace ulna::lower

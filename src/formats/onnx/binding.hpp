@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "formats/onnx/operators.hpp"
+#include "formats/onnx/rules.hpp"
 #include "program/program.hpp"
 
 namespace ulna::onnx {

@@ -4,7 +4,6 @@
 #include <set>
 
 #include "base/fail.hpp"
-#include "formats/common/movement.hpp"
 
 namespace ulna::onnx {
 namespace {
@@ -102,7 +101,7 @@ class Assembler {
       program_.instructions.emplace_back(
           instruction::Append{lists[i], results[state.size() + i], source_});
     }
-    const Slot next = compute({iteration}, [](const OnnxNode& c) { return c.input(0) + 1; });
+    const Slot next = compute({iteration}, [](const OnnxNode& step) { return step.input(0) + 1; });
     move(joined({next}, part(results, 0, state.size())), joined({iteration}, state));
     jump(top);
     program_.place(end);
@@ -110,9 +109,9 @@ class Assembler {
   }
 
  private:
-  static Term goes_on(const OnnxNode& c) {
-    const Term condition = c.input(2).reshape({});
-    return c.has_input(1) ? condition & (c.input(0) < c.input(1).reshape({})) : condition;
+  static Term goes_on(const OnnxNode& step) {
+    const Term condition = step.input(2).reshape({});
+    return step.has_input(1) ? condition & (step.input(0) < step.input(1).reshape({})) : condition;
   }
 
   Program& program_;
@@ -136,7 +135,7 @@ void check_results(const ControlNode& node, size_t count) {
 Slot as_declared(Assembler& assembler, Slot slot, const ValueInfoProto& declared) {
   const Shape shape = declared.shape && declared.shape->size() == 1 ? Shape{1} : Shape{};
   return assembler.compute({slot},
-                           [shape](const OnnxNode& c) { return c.input(0).reshape(shape); });
+                           [shape](const OnnxNode& step) { return step.input(0).reshape(shape); });
 }
 
 /// How a scan steps through one of its inputs or outputs.
@@ -173,12 +172,12 @@ struct Scan {
 /// `body` takes the carried values and an item of each sequence, and gives the carried values and
 /// an item of each result.
 Slots assemble_scan(Assembler& assembler, const Scan& scan, FunctionRef<Slots(const Slots&)> body) {
-  const Slot length = assembler.compute(scan.sequences, [scanned = scan.input_axes](auto& c) {
-    const int64_t steps = c.input(0).extent(scanned[0].axis);
-    for (int i = 1; i < c.input_count(); ++i) {
-      check_model(c.input(i).extent(scanned[i].axis) == steps, "its sequences differ in length");
+  const Slot length = assembler.compute(scan.sequences, [scanned = scan.input_axes](auto& step) {
+    const int64_t steps = step.input(0).extent(scanned[0].axis);
+    for (int i = 1; i < step.input_count(); ++i) {
+      check_model(step.input(i).extent(scanned[i].axis) == steps, "its sequences differ in length");
     }
-    return c.integer(steps);
+    return step.integer(steps);
   });
   Assembler::Loop loop{length, always(assembler), scan.carried};
   for (const ValueInfoProto& item : scan.items) {
@@ -189,8 +188,8 @@ Slots assemble_scan(Assembler& assembler, const Scan& scan, FunctionRef<Slots(co
     Slots arguments = part(state, 1, state.size());
     for (size_t i = 0; i < scan.sequences.size(); ++i) {
       const ScanAxis along = scan.input_axes[i];
-      const auto item = [along](const OnnxNode& c) {
-        return c.input(0).gather(along.axis, along.reverse ? -1 - c.input(1) : c.input(1));
+      const auto item = [along](const OnnxNode& step) {
+        return step.input(0).gather(along.axis, along.reverse ? -1 - step.input(1) : step.input(1));
       };
       arguments.push_back(assembler.compute({scan.sequences[i], iteration}, item));
     }
@@ -199,10 +198,9 @@ Slots assemble_scan(Assembler& assembler, const Scan& scan, FunctionRef<Slots(co
 
   for (size_t i = 0; i < scan.items.size(); ++i) {
     Slot& list = results[scan.carried.size() + i];
-    list = assembler.compute({list}, [along = scan.output_axes[i]](const OnnxNode& c) {
-      const Term x = c.input(0);
-      return (along.reverse ? c.term(lower::reverse(c.builder(), x, 0)) : x)
-          .move_axis(0, along.axis);
+    list = assembler.compute({list}, [along = scan.output_axes[i]](const OnnxNode& step) {
+      const Term x = step.input(0);
+      return (along.reverse ? x.reverse(0) : x).move_axis(0, along.axis);
     });
   }
   return results;

@@ -75,7 +75,7 @@ CustomAttributes custom_attributes(NodeReader& reader) {
   return custom;
 }
 
-void check_signature(const Operator& entry, const NodeReader& reader) {
+void check_signature(const Rule& entry, const NodeReader& reader) {
   check_supported(reader.version() >= entry.since, "opset {}, which is before {}", reader.version(),
                   entry.since);
   for (int index = 0; index < entry.arity.required; ++index) {
@@ -212,7 +212,7 @@ class Flattener {
     Slots inputs;
     for (const std::string_view input : node.inputs) inputs.push_back(scope.find(input));
     const CustomOperator* const custom = find_custom(node);
-    const Operator* const entry = find_operator(name);
+    const Rule* const entry = find_rule(name);
     const auto function = functions_.find({node.domain, node.op_type, node.overload});
     if (custom == nullptr && function != functions_.end()) {
       return add_call(node, *function->second, inputs, scope);
@@ -240,7 +240,7 @@ class Flattener {
     }
   }
 
-  void add_operator(const NodeProto& node, const Operator& entry, NodeReader& reader, Slots inputs,
+  void add_operator(const NodeProto& node, const Rule& entry, NodeReader& reader, Slots inputs,
                     Scope& scope) {
     check_signature(entry, reader);
     if (reads_sequence(entry.name)) {

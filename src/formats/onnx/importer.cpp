@@ -4,7 +4,7 @@
 
 #include "base/fail.hpp"
 #include "formats/onnx/flattener.hpp"
-#include "formats/onnx/operators.hpp"
+#include "formats/onnx/rules.hpp"
 
 namespace ulna::onnx {
 namespace {
@@ -70,7 +70,7 @@ std::vector<OperatorSupport> supported_operators() {
       {"Loop", since(1)},
       {"Scan", since(8), "In opset 8, without sequence_lens"},
   };
-  for (const Operator& entry : all_operators()) {
+  for (const Rule& entry : all_rules()) {
     const bool own = entry.name.find(':') == std::string_view::npos;
     operators.push_back({std::string(entry.name),
                          own ? since(entry.since) : text("{}", entry.since),

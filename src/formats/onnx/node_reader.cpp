@@ -4,8 +4,8 @@
 
 namespace ulna::onnx {
 
-std::optional<std::vector<int64_t>> ListArgument::read(const OnnxNode& context) const {
-  return input >= 0 && context.has_input(input) ? context.known_integers(input) : attribute;
+std::optional<std::vector<int64_t>> ListArgument::read(const OnnxNode& node) const {
+  return input >= 0 && node.has_input(input) ? node.known_integers(input) : attribute;
 }
 
 NodeReader::NodeReader(const NodeProto& node, Attributes attributes, int64_t version,

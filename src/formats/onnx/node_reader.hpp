@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "formats/onnx/context.hpp"
+#include "formats/onnx/node.hpp"
 #include "formats/onnx/tensors.hpp"
 #include "program/program.hpp"
 
@@ -22,7 +22,7 @@ struct ListArgument {
   std::optional<std::vector<int64_t>> attribute{};
   int input = -1;
 
-  std::optional<std::vector<int64_t>> read(const OnnxNode& context) const;
+  std::optional<std::vector<int64_t>> read(const OnnxNode& node) const;
 };
 
 /// What is known at load about one input.

@@ -24,7 +24,7 @@ struct SavedModel {
   bool serves_exact = true;
 };
 
-/// Throws `unsupported`, listing the nodes that are host code.
+/// Throws `unsupported`, listing the nodes that are custom operators.
 void write(const Context& context, const SavedModel& model, const std::filesystem::path& path);
 
 bool recognises(std::span<const std::byte> bytes);

@@ -52,16 +52,16 @@ void store(ValueId id, const TensorSpec& spec, const TensorMetadata& metadata,
   stored.labels_name_values = metadata.labels_name_values;
 }
 
-void check_has_no_host_code(const Graph& graph) {
+void check_has_no_custom_operators(const Graph& graph) {
   std::vector<std::string> origins;
   for (const Node& node : graph.nodes) {
     if (node.as<op::Custom>() != nullptr) origins.push_back(origin_of(graph, node));
   }
   origins.erase(std::unique(origins.begin(), origins.end()), origins.end());
-  check_supported(
-      origins.empty(),
-      "these run as host code, which a .ulna file can't hold:\n  {}\nKeep the model's own file.",
-      join(origins, "\n  "));
+  check_supported(origins.empty(),
+                  "these are custom operators, which a .ulna file can't hold:\n  {}\nKeep the "
+                  "model's own file.",
+                  join(origins, "\n  "));
 }
 
 class Writer {
@@ -176,7 +176,7 @@ class Writer {
 }  // namespace
 
 void write(const Context& context, const SavedModel& model, const std::filesystem::path& path) {
-  check_has_no_host_code(model.graph);
+  check_has_no_custom_operators(model.graph);
   Writer(model).write(context, path);
 }
 

@@ -6,7 +6,7 @@
 #include "base/fail.hpp"
 #include "base/hash_map.hpp"
 #include "base/limits.hpp"
-#include "formats/tflite/call.hpp"
+#include "formats/tflite/node.hpp"
 #include "formats/tflite/reader.hpp"
 #include "formats/tflite/rules.hpp"
 #include "formats/tflite/survey.hpp"
@@ -191,8 +191,8 @@ class Flattener {
     std::vector<Slot> states;
     for (const int index : state_inputs(node)) states.push_back(slot_of(inputs[index]));
     auto lower = [structure = structure_, &node, &rule](Lowering& operands) {
-      Call call(operands, node);
-      rule.lower(call);
+      const TfliteNode lowered(operands, node);
+      if (const Term result = rule.lower(lowered)) lowered.set_output(0, result);
     };
     return compute(node, inputs, std::move(lower), states);
   }

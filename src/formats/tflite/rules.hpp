@@ -6,12 +6,13 @@
 #include <string_view>
 
 #include "formats/tflite/structure.hpp"
+#include "graph/term.hpp"
 
 // The table of operators. Each file in operators/ has the rows of one family.
 
 namespace ulna::tflite {
 
-class Call;
+class TfliteNode;
 
 /// A set of element types.
 struct Types {
@@ -49,8 +50,9 @@ struct Rule {
   int version;
   /// What the main input may hold.
   Types types;
-  /// Null for the operators that `flatten` turns into jumps and moves.
-  void (*lower)(Call& call);
+  /// Returns the first output, or an empty term if it has set that itself. Null for the operators
+  /// that `flatten` turns into jumps and moves.
+  Term (*lower)(const TfliteNode& node);
   /// Which input is the main one.
   int main_input = 0;
   /// Throws `unsupported` for an option that Ulna lacks, naming it. Runs when the model is loaded.

@@ -4,7 +4,7 @@
 
 #include "base/fail.hpp"
 #include "formats/common/flat_buffers.hpp"
-#include "formats/tosa/call.hpp"
+#include "formats/tosa/node.hpp"
 #include "formats/tosa/reader.hpp"
 #include "formats/tosa/rules.hpp"
 #include "program/custom.hpp"
@@ -109,9 +109,9 @@ class Importer {
     if (op.code == Code::custom) return add_custom(op, source);
 
     const auto lower_node = [block = block_, &op, source](Lowering& node) {
-      ValueIds inputs(node.input_count());
-      for (int i = 0; i < node.input_count(); ++i) inputs[i] = node.input(i);
-      node.set_output(0, lower_operator(node.builder(), *block, op, inputs, source));
+      std::vector<Term> inputs(node.input_count());
+      for (int i = 0; i < node.input_count(); ++i) inputs[i] = {node.builder(), node.input(i)};
+      node.set_output(0, lower_operator(*block, op, inputs, source));
     };
     program_.instructions.emplace_back(
         instruction::Compute{lower_node, slots_of(op.inputs), slots_of(op.outputs), source});
@@ -146,7 +146,7 @@ class Importer {
   Slot as_plain(int tensor, DataType type) {
     const Slot slot = program_.add_slot(block_->tensors[tensor].name);
     const auto lower_node = [type](Lowering& node) {
-      node.set_output(0, reinterpret(node.builder(), node.input(0), {type}));
+      node.set_output(0, Term(node.builder(), node.input(0)).reinterpret({type}));
     };
     program_.instructions.emplace_back(instruction::Compute{lower_node, {Slot{tensor}}, {slot}});
     return slot;

@@ -19,7 +19,7 @@ struct Rule {
   std::string_view operands{};
   /// Each is the main type, followed by the result's if that differs.
   std::string_view types{};
-  ValueId (*lower)(const Call&) = nullptr;
+  Term (*lower)(const TosaNode&) = nullptr;
   /// Set for an operator that is in neither profile.
   std::string_view extension{};
 };
@@ -45,34 +45,34 @@ constexpr std::string_view rescales =
     "int32>int8 int32>int16 int32 int48>int8 int48>int16 int48>int32";
 
 template <UnaryKind Kind>
-ValueId unary(const Call& call) {
-  return call.b.unary(Kind, call.input(0));
+Term unary(const TosaNode& node) {
+  return node.input(0).apply(Kind);
 }
 
 template <BinaryKind Kind>
-ValueId binary(const Call& call) {
-  const auto [x, y] = call.pair();
-  return call.b.binary(Kind, x, y);
+Term binary(const TosaNode& node) {
+  const auto [x, y] = node.pair();
+  return x.apply(Kind, y);
 }
 
 template <BinaryKind Kind>
-ValueId swapped(const Call& call) {
-  const auto [x, y] = call.pair();
-  return call.b.binary(Kind, y, x);
+Term swapped(const TosaNode& node) {
+  const auto [x, y] = node.pair();
+  return y.apply(Kind, x);
 }
 
 template <BinaryKind Kind>
-ValueId arithmetic(const Call& call) {
-  return lower_arithmetic(call, Kind);
+Term arithmetic(const TosaNode& node) {
+  return lower_arithmetic(node, Kind);
 }
 
 template <ReduceKind Kind>
-ValueId reduce(const Call& call) {
-  return lower_reduction(call, Kind);
+Term reduce(const TosaNode& node) {
+  return lower_reduction(node, Kind);
 }
 
-ValueId identity(const Call& call) {
-  return call.input(0);
+Term identity(const TosaNode& node) {
+  return node.input(0);
 }
 
 /// In the order of `Code`.
@@ -225,17 +225,18 @@ void verify(const Block& block, const Operator& op) {
   if (is_constant(op.code)) return;
   // Lowerings check all the rest as they go.
   Builder scratch{Context()};
-  ValueIds inputs;
-  for (const int input : op.inputs) inputs.push_back(scratch.input(block.tensors[input].info()));
-  const Shape& shape = scratch.shape(lower_operator(scratch, block, op, inputs, -1));
+  std::vector<Term> inputs;
+  for (const int input : op.inputs)
+    inputs.emplace_back(scratch, scratch.input(block.tensors[input].info()));
+  const Shape shape = lower_operator(block, op, inputs, -1).shape();
   const Shape& declared = block.tensors[op.outputs[0]].shape;
   check_model(shape == declared, "gives shape {}, but its result is declared as {}", shape,
               declared);
 }
 
-ValueId lower_operator(Builder& builder, const Block& block, const Operator& op,
-                       std::span<const ValueId> inputs, int32_t source) {
-  return find_rule(op.code)->lower({builder, block, op, inputs, source});
+Term lower_operator(const Block& block, const Operator& op, std::span<const Term> inputs,
+                    int32_t source) {
+  return find_rule(op.code)->lower({block, op, inputs, source});
 }
 
 }  // namespace ulna::tosa

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "formats/tosa/structure.hpp"
-#include "graph/builder.hpp"
+#include "graph/term.hpp"
 
 // What each TOSA operator takes, and which core operators it becomes.
 
@@ -23,7 +23,7 @@ std::string objection_to(const Block& block, const Operator& op);
 void verify(const Block& block, const Operator& op);
 
 /// Adds the core operators for a verified `op`, which is node `source` of its file.
-ValueId lower_operator(Builder& builder, const Block& block, const Operator& op,
-                       std::span<const ValueId> inputs, int32_t source);
+Term lower_operator(const Block& block, const Operator& op, std::span<const Term> inputs,
+                    int32_t source);
 
 }  // namespace ulna::tosa

@@ -6,6 +6,7 @@
 
 #include "base/data_type.hpp"
 #include "base/fail.hpp"
+#include "ops/fixed_point/functions.hpp"
 
 namespace ulna::fixed_point {
 namespace {
@@ -68,6 +69,22 @@ Multiplication Multiplication::of(const TensorInfo& a, const TensorInfo& b,
       double{a.quantization.scale()} * b.quantization.scale() / output.quantization.scale();
   return {a.quantization.zero_point(), b.quantization.zero_point(), quantize_multiplier(real),
           output.quantization.zero_point()};
+}
+
+Division Division::of(const Quantization& a, const Quantization& b, const Quantization& output) {
+  const double real = a.scale() / (double{b.scale()} * output.scale());
+  return {a.zero_point(), b.zero_point(), quantize_multiplier(real), output.zero_point()};
+}
+
+int64_t Division::operator()(int64_t a, int64_t b) const {
+  const int32_t y = saturate(b - b_zero_point);
+  const int32_t x = saturate(a - a_zero_point) * (y < 0 ? -1 : 1);
+  if (x == 0 || y == 0) return int64_t{x} * INT32_MAX + zero_point;
+  const Multiplier inverse = reciprocal(std::abs(y));
+  const int headroom = std::countl_zero(static_cast<uint32_t>(x < 0 ? ~x : x)) - 1;
+  const int32_t quotient = rescale(x, {inverse.mantissa, headroom});
+  const int exponent = std::max(multiplier.exponent + inverse.exponent - headroom, -62);
+  return int64_t{rescale(quotient, {multiplier.mantissa, exponent})} + zero_point;
 }
 
 Reduction Reduction::of(ReduceKind kind, int64_t count, const TensorInfo& input,

@@ -90,6 +90,19 @@ struct Multiplication {
   }
 };
 
+/// LiteRT multiplies by a reciprocal. Dividing by zero, which it refuses, saturates here.
+struct Division {
+  int32_t a_zero_point = 0;
+  int32_t b_zero_point = 0;
+  Multiplier multiplier;
+  int32_t zero_point = 0;
+
+  static Division of(const Quantization& a, const Quantization& b, const Quantization& output);
+
+  /// For values of up to 16 bits.
+  int64_t operator()(int64_t a, int64_t b) const;
+};
+
 /// An average pool, from the sum of `count` stored values. Input and output share an encoding.
 inline int64_t pool_average(int64_t sum, int64_t count) {
   return count == 0 ? 0 : (sum > 0 ? sum + count / 2 : sum - count / 2) / count;

@@ -59,11 +59,15 @@ inline int32_t rescale_once(int32_t x, Multiplier multiplier) {
   return saturate((int64_t{x} * multiplier.mantissa + (int64_t{1} << (shift - 1))) >> shift);
 }
 
-/// The product for an int64 accumulator: 15 bits of the mantissa, and ties upwards.
+/// The mantissa, rounded to 15 bits.
+inline int64_t short_mantissa(Multiplier multiplier) {
+  return std::min<int64_t>((multiplier.mantissa + int64_t{0x8000}) >> 16, 0x7FFF);
+}
+
+/// The product for an int64 accumulator: a short mantissa, and ties upwards.
 inline int32_t rescale_wide(int64_t x, Multiplier multiplier) {
   constexpr int64_t limit = int64_t{1} << 47;
-  const int64_t mantissa = std::min<int64_t>((multiplier.mantissa + int64_t{0x8000}) >> 16, 0x7FFF);
-  const int64_t product = std::clamp(x, -limit, limit) * mantissa;
+  const int64_t product = std::clamp(x, -limit, limit) * short_mantissa(multiplier);
   const int shift = 15 - multiplier.exponent;
   if (shift <= 0) return shift_left(saturate(product), -shift);
   return saturate((product + (int64_t{1} << (shift - 1))) >> shift);

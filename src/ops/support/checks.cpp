@@ -113,6 +113,10 @@ void check_floats(const Inputs& in) {
   for (size_t i = 1; i < in.size(); ++i) check_same_type(in[0], in[i]);
 }
 
+void check_all_float32(const Inputs& in) {
+  for (size_t i = 0; i < in.size(); ++i) check_type(in[i], in[i].type == DataType::float32);
+}
+
 TensorInfo requantized(const Inputs& in, const Shape& shape) {
   TensorInfo result = in.encoded(shape);
   check_activation(in[0]);

@@ -57,6 +57,7 @@ void check_bounds(const Bounds& bounds, DataType type);
 
 /// Every operand is of one float type.
 void check_floats(const Inputs& in);
+void check_all_float32(const Inputs& in);
 /// The result of arithmetic on a quantised first input, which has the same type.
 TensorInfo requantized(const Inputs& in, const Shape& shape);
 

@@ -44,6 +44,10 @@ inline int64_t count_of(const Tensor& tensor) {
   return static_cast<int64_t>(tensor.size());
 }
 
+inline void clear(std::span<const Tensor> tensors) {
+  for (const Tensor& tensor : tensors) std::ranges::fill(tensor.mutable_bytes(), std::byte{0});
+}
+
 /// A total order, in which NaN is the greatest.
 template <class Wide>
 bool precedes(Wide a, Wide b) {

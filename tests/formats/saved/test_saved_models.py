@@ -20,12 +20,7 @@ from test_tflite_models import FLOAT, INTEGER, MIXED, STATEFUL, path_of
 DIGITS = tiny.DEMO / "digits.onnx"
 KEPT = ROOT / "tests/formats/saved/kept"
 SHAPES = {"yunet_n_dynamic": {"input": (1, 3, 64, 96)}}
-REFUSED = {
-    "keyword_scrambled_svdf_int8": "host code",
-    "mnist_lstm_int8": "host code",
-    "ssd_mobilenet_v1_coco_uint8": "host code",
-    "silero_vad": "branch",
-}
+REFUSED = {"silero_vad": "branch"}
 
 
 def check_round_trip(source, path, runs=1, **options):

@@ -95,10 +95,15 @@ def test_a_convolution_with_its_rescale_and_clamp_is_one_cpu_step():
 
 def test_rescaled_pairs():
     rng = np.random.default_rng(1)
-    cases = itertools.product(ROUNDINGS, ("ADD", "SUB", "MUL"), [[2, 50, 31]] * 3 + [[1, 50, 1]])
+    shapes = [[2, 50, 31]] * 3 + [[1, 50, 1]]
+    cases = list(itertools.product(ROUNDINGS, ("ADD", "SUB", "MUL"), shapes))
     sessions = check_against_reference_model([pair(rng, *case) for case in cases])
-    steps = {tuple(step.op for step in working_steps(session)) for session in sessions}
-    assert {("add+rescale",), ("subtract+rescale",), ("multiply+rescale",)} <= steps
+    joined = {
+        operator
+        for (_, operator, _), session in zip(cases, sessions, strict=True)
+        if [step.op for step in working_steps(session)] == ["lookup_pair"]
+    }
+    assert joined == {"ADD", "SUB", "MUL"}
 
 
 def single(operator, dtype="FP32", *attributes, **fields):

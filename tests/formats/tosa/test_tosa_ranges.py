@@ -88,10 +88,12 @@ def feed(session, values):
     return [np.array(value, spec.dtype).reshape(spec.shape) for spec, value in pairs]
 
 
-def test_a_value_past_its_limit_is_an_error():
+def test_a_value_past_its_limit_is_an_error(tmp_path):
     graphs, *rest = zip(*cases(), strict=True)
     for content, valid, invalid, message in zip(serialise(graphs), *rest, strict=True):
         sessions = [ulna.load(content, backends=backends) for backends in BACKENDS]
+        sessions[0].save(tmp_path / "m.ulna")
+        sessions.append(ulna.load((tmp_path / "m.ulna").read_bytes()))
         arrays = feed(sessions[0], valid)
         (expected,) = run_reference_model(content, sessions[0], arrays)
         for session in sessions:

@@ -72,4 +72,15 @@ struct FindTrue {
   static constexpr std::string_view name = "find_true";
 };
 
+/// [N, W] -> the first row of each group of equal rows, each row's group, each group's size, and
+/// the count [1] of groups. All are int64, and the lists are [N], padded with zeros.
+struct Unique {
+  static constexpr std::string_view name = "unique";
+
+  /// Whether the groups ascend, instead of coming in order of appearance.
+  bool sorted = false;
+
+  void fields(auto& field) { field("sorted", sorted); }
+};
+
 }  // namespace ulna::op

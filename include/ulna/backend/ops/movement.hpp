@@ -52,4 +52,10 @@ struct Pad {
   }
 };
 
+/// The same bytes as a type of another width. The narrower type has one more axis, the last, which
+/// counts the parts of the wider. Encoded.
+struct Bitcast {
+  static constexpr std::string_view name = "bitcast";
+};
+
 }  // namespace ulna::op

@@ -38,4 +38,29 @@ struct Pool {
   }
 };
 
+/// float32 images [N, H, W, C], float32 regions [R, 4] as (left, top, right, bottom), the image
+/// that each is in [R] -> [R, rows, columns, C], pooled over each bin of a grid on the region.
+struct PoolRegions {
+  static constexpr std::string_view name = "pool_regions";
+  /// The first takes whole pixels, and the others take bilinear samples, as RoI Align does.
+  enum class Kind : uint8_t { maximum, sampled_maximum, sampled_average };
+
+  Kind kind = Kind::maximum;
+  /// Pixels for each unit of the regions' corners.
+  float scale = 1;
+  bool half_pixel = false;
+  /// Along each side of a bin. Unless this is positive, there is one for each pixel.
+  int64_t samples = 0;
+  int64_t rows = 1;
+  int64_t columns = 1;
+
+  void fields(auto& field) {
+    field("kind", kind);
+    field("scale", scale);
+    field("half_pixel", half_pixel);
+    field("samples", samples);
+    field("grid", rows, columns);
+  }
+};
+
 }  // namespace ulna::op

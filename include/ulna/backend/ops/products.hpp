@@ -63,4 +63,9 @@ struct MatMul {
   }
 };
 
+/// Float matrices [..., N, N] -> their determinants [...].
+struct Determinant {
+  static constexpr std::string_view name = "determinant";
+};
+
 }  // namespace ulna::op

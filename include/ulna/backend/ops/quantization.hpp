@@ -43,4 +43,10 @@ struct Lookup {
   static constexpr std::string_view name = "lookup";
 };
 
+/// Two 8-bit inputs of one shape, 8-bit table [256, 256] -> `table[a, b]`, in the table's encoding.
+/// The inputs' bits are read as unsigned.
+struct LookupPair {
+  static constexpr std::string_view name = "lookup_pair";
+};
+
 }  // namespace ulna::op

@@ -43,4 +43,15 @@ struct Resize {
   }
 };
 
+/// images [N, H, W, C], (x, y) points [N, P, Q, 2], both float32 -> bilinear samples [N, P, Q, C],
+/// with zeros beyond the image.
+struct Warp {
+  static constexpr std::string_view name = "warp";
+
+  /// Whether a point just outside the image fades to zero, instead of reading nothing at all.
+  bool fades = false;
+
+  void fields(auto& field) { field("fades", fades); }
+};
+
 }  // namespace ulna::op

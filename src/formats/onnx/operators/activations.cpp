@@ -5,32 +5,32 @@
 #include "base/data_type.hpp"
 #include "base/fail.hpp"
 #include "formats/common/indices.hpp"
-#include "formats/onnx/operators.hpp"
+#include "formats/onnx/rules.hpp"
 #include "ops/precision.hpp"
 
 namespace ulna::onnx {
 namespace {
 
 Lower unary(const op::Unary& function) {
-  return [function](const OnnxNode& c) { return c.input(0).apply(function); };
+  return [function](const OnnxNode& node) { return node.input(0).apply(function); };
 }
 
 template <UnaryKind kind>
-Lower unary(NodeReader& /*node*/) {
+Lower unary(NodeReader& /*reader*/) {
   return unary({kind});
 }
 
 /// For a function of several steps, which must round to a 16-bit float only once.
 template <class Formula>
 Lower formula(Formula function) {
-  return [function](const OnnxNode& c) {
-    const Term x = c.input(0);
+  return [function](const OnnxNode& node) {
+    const Term x = node.input(0);
     return function(x.widen()).cast(x.type());
   };
 }
 
-Term relu(const OnnxNode& c) {
-  const Term x = c.stored(0);
+Term relu(const OnnxNode& node) {
+  const Term x = node.stored(0);
   return x.clamp({.min = static_cast<double>(x.quantization().zero_point())});
 }
 
@@ -46,55 +46,55 @@ Bounds stored_bounds(Bounds bounds, Term x) {
   return bounds;
 }
 
-Term clip_to(const OnnxNode& c, Bounds bounds) {
+Term clip_to(const OnnxNode& node, Bounds bounds) {
   check_model(!std::isnan(bounds.min) && !std::isnan(bounds.max), "a limit is not a number");
   bounds.min = std::min(bounds.min, bounds.max);
-  const Term x = c.stored_as_target(0);
+  const Term x = node.stored_as_target(0);
   return x.clamp(stored_bounds(bounds, x));
 }
 
-Term clip(const OnnxNode& c) {
-  const Term low = c.optional(1);
-  const Term high = c.optional(2);
+Term clip(const OnnxNode& node) {
+  const Term low = node.optional(1);
+  const Term high = node.optional(2);
   // `Bounds` holds doubles, which can't hold every integer.
   const auto fixed = [](Term limit) {
     return !limit || (limit.is_constant() && is_float(limit.type()));
   };
   if (fixed(low) && fixed(high)) {
-    return clip_to(c, {low ? low.number() : -HUGE_VAL, high ? high.number() : HUGE_VAL});
+    return clip_to(node, {low ? low.number() : -HUGE_VAL, high ? high.number() : HUGE_VAL});
   }
-  Term x = c.input(0);
+  Term x = node.input(0);
   if (low) x = x.apply(BinaryKind::maximum, low.reshape({}));
   return high ? x.apply(BinaryKind::minimum, high.reshape({})) : x;
 }
 
-Lower read_clip(NodeReader& node) {
-  if (node.version() >= 11) return clip;
-  node.limit_inputs(1);
-  const Bounds bounds{node.real("min", -HUGE_VALF), node.real("max", HUGE_VALF)};
-  return [bounds](const OnnxNode& c) { return clip_to(c, bounds); };
+Lower read_clip(NodeReader& reader) {
+  if (reader.version() >= 11) return clip;
+  reader.limit_inputs(1);
+  const Bounds bounds{reader.real("min", -HUGE_VALF), reader.real("max", HUGE_VALF)};
+  return [bounds](const OnnxNode& node) { return clip_to(node, bounds); };
 }
 
-Lower leaky_relu(NodeReader& node) {
-  return unary({UnaryKind::leaky_relu, node.real("alpha", 0.01F)});
+Lower leaky_relu(NodeReader& reader) {
+  return unary({UnaryKind::leaky_relu, reader.real("alpha", 0.01F)});
 }
 
-Lower elu(NodeReader& node) {
-  return unary({UnaryKind::elu, node.real("alpha", 1)});
+Lower elu(NodeReader& reader) {
+  return unary({UnaryKind::elu, reader.real("alpha", 1)});
 }
 
-Lower hard_sigmoid(NodeReader& node) {
-  return unary({UnaryKind::hard_sigmoid, node.real("alpha", 0.2F), node.real("beta", 0.5F)});
+Lower hard_sigmoid(NodeReader& reader) {
+  return unary({UnaryKind::hard_sigmoid, reader.real("alpha", 0.2F), reader.real("beta", 0.5F)});
 }
 
-Lower gelu(NodeReader& node) {
-  return unary({node.choice<UnaryKind>(
+Lower gelu(NodeReader& reader) {
+  return unary({reader.choice<UnaryKind>(
       "approximate", {{"none", UnaryKind::gelu}, {"tanh", UnaryKind::gelu_tanh}})});
 }
 
 template <UnaryKind kind>
-Term biased(const OnnxNode& c) {
-  return (c.input(0) + c.optional(1)).apply(kind);
+Term biased(const OnnxNode& node) {
+  return (node.input(0) + node.optional(1)).apply(kind);
 }
 
 Lower swish_with(float alpha) {
@@ -102,22 +102,22 @@ Lower swish_with(float alpha) {
   return formula([alpha](Term x) { return x * (x * alpha).apply(UnaryKind::sigmoid); });
 }
 
-Lower swish(NodeReader& node) {
-  return swish_with(node.real("alpha", 1));
+Lower swish(NodeReader& reader) {
+  return swish_with(reader.real("alpha", 1));
 }
 
-Lower quick_gelu(NodeReader& node) {
-  return swish_with(node.real("alpha", 1.702F));
+Lower quick_gelu(NodeReader& reader) {
+  return swish_with(reader.real("alpha", 1.702F));
 }
 
-Lower selu(NodeReader& node) {
-  const op::Unary inner{UnaryKind::elu, node.real("alpha", 1.67326319F)};
-  const float gamma = node.real("gamma", 1.05070102F);
+Lower selu(NodeReader& reader) {
+  const op::Unary inner{UnaryKind::elu, reader.real("alpha", 1.67326319F)};
+  const float gamma = reader.real("gamma", 1.05070102F);
   return formula([=](Term x) { return x.apply(inner) * gamma; });
 }
 
-Lower celu(NodeReader& node) {
-  const float alpha = node.real("alpha", 1);
+Lower celu(NodeReader& reader) {
+  const float alpha = reader.real("alpha", 1);
   return formula([alpha](Term x) {
     // Unlike `exp(t) - 1`, an ELU is accurate near 0. For t > 0, it is `-elu(-t) / exp(-t)`.
     const Term exponent = x.clamp({.max = 0}) / std::abs(alpha);
@@ -126,79 +126,78 @@ Lower celu(NodeReader& node) {
   });
 }
 
-Lower mish(NodeReader& /*node*/) {
+Lower mish(NodeReader& /*reader*/) {
   return formula([](Term x) { return x * x.apply(UnaryKind::softplus).apply(UnaryKind::tanh); });
 }
 
-Lower softsign(NodeReader& /*node*/) {
+Lower softsign(NodeReader& /*reader*/) {
   return formula([](Term x) { return x / (x.apply(UnaryKind::abs) + 1); });
 }
 
-Lower thresholded_relu(NodeReader& node) {
-  const float alpha = node.real("alpha", 1);
+Lower thresholded_relu(NodeReader& reader) {
+  const float alpha = reader.real("alpha", 1);
   return formula([alpha](Term x) { return (x > alpha).select(x, x.scalar(0)); });
 }
 
-Lower shrink(NodeReader& node) {
-  const float bias = node.real("bias", 0);
-  const float threshold = node.real("lambd", 0.5F);
+Lower shrink(NodeReader& reader) {
+  const float bias = reader.real("bias", 0);
+  const float threshold = reader.real("lambd", 0.5F);
   return formula([=](Term x) {
     if (!is_float(x.type())) x = x.cast(DataType::float64);
     return (x < -threshold).select(x + bias, (x > threshold).select(x - bias, x.scalar(0)));
   });
 }
 
-Lower affine(NodeReader& node) {
-  const float alpha = node.real("alpha", 1);
-  const float beta = node.real("beta", 0);
+Lower affine(NodeReader& reader) {
+  const float alpha = reader.real("alpha", 1);
+  const float beta = reader.real("beta", 0);
   return formula([=](Term x) { return x * alpha + beta; });
 }
 
-Lower scaled_tanh(NodeReader& node) {
-  const float alpha = node.real("alpha");
-  const float beta = node.real("beta");
+Lower scaled_tanh(NodeReader& reader) {
+  const float alpha = reader.real("alpha");
+  const float beta = reader.real("beta");
   return formula([=](Term x) { return (x * beta).apply(UnaryKind::tanh) * alpha; });
 }
 
-Term prelu(const OnnxNode& c) {
-  return c.input(0).apply(BinaryKind::prelu, c.input(1));
+Term prelu(const OnnxNode& node) {
+  return node.input(0).apply(BinaryKind::prelu, node.input(1));
 }
 
 /// Reads the axis of Softmax and its kin. Before opset 13, all the axes from it on count as one.
 template <class Function>
-Lower along_axis(NodeReader& node, Function function) {
-  const bool flattens = node.version() < 13;
-  const int64_t stated = node.integer("axis", flattens ? 1 : -1);
-  return [=](const OnnxNode& c) {
-    const Term x = c.stored(0);
+Lower along_axis(NodeReader& reader, Function function) {
+  const bool flattens = reader.version() < 13;
+  const int64_t stated = reader.integer("axis", flattens ? 1 : -1);
+  return [=](const OnnxNode& node) {
+    const Term x = node.stored(0);
     const int axis = x.axis(stated);
-    if (!flattens || axis == x.rank() - 1) return function(c, x, axis);
+    if (!flattens || axis == x.rank() - 1) return function(node, x, axis);
     const Shape rows{x.shape().elements(0, axis), x.shape().elements(axis, x.rank())};
-    return function(c, x.reshape(rows), 1).reshape(x.shape());
+    return function(node, x.reshape(rows), 1).reshape(x.shape());
   };
 }
 
-Lower softmax(NodeReader& node) {
-  return along_axis(node, [](const OnnxNode& c, Term x, int axis) {
-    const std::optional<Encoding> target = c.target_for(x);
+Lower softmax(NodeReader& reader) {
+  return along_axis(reader, [](const OnnxNode& node, Term x, int axis) {
+    const std::optional<Encoding> target = node.target_for(x);
     const bool folds = target && is_precise_softmax(x.extent(axis), *target);
     return folds ? x.apply(op::Softmax{axis}, {}, target) : real(x).apply(op::Softmax{axis});
   });
 }
 
-Lower log_softmax(NodeReader& node) {
-  return along_axis(node, [](const OnnxNode& /*c*/, Term x, int axis) {
+Lower log_softmax(NodeReader& reader) {
+  return along_axis(reader, [](const OnnxNode& /*node*/, Term x, int axis) {
     return real(x).apply(op::Softmax{.axis = axis, .log = true});
   });
 }
 
-Lower hardmax(NodeReader& node) {
-  return along_axis(node, [](const OnnxNode& c, Term x, int axis) {
+Lower hardmax(NodeReader& reader) {
+  return along_axis(reader, [](const OnnxNode& /*node*/, Term x, int axis) {
     x = real(x);
     if (x.elements() == 0) return x;
-    const ValueId winners = lower::arg_extremum(c.builder(), x, axis, {});
-    return c.term(
-        lower::one_hot(c.builder(), winners, x.extent(axis), axis, x.scalar(1), x.scalar(0)));
+    const Term winners = lower::arg_extremum(x, axis, {});
+    return lower::one_hot(winners, x.extent(axis), axis, x.scalar(1), x.scalar(0));
   });
 }
 
@@ -206,8 +205,8 @@ using enum Quantized;
 
 }  // namespace
 
-std::span<const Operator> activation_operators() {
-  static constexpr auto operators = std::to_array<Operator>({
+std::span<const Rule> activation_rules() {
+  static constexpr auto rules = std::to_array<Rule>({
       {"Abs", 6, takes(1), unary<UnaryKind::abs>, tabulated},
       {"Acos", 7, takes(1), unary<UnaryKind::acos>, tabulated},
       {"Acosh", 9, takes(1), unary<UnaryKind::acosh>, tabulated},
@@ -260,7 +259,7 @@ std::span<const Operator> activation_operators() {
       {"com.microsoft:Gelu", 1, takes(1), unary<UnaryKind::gelu>, tabulated},
       {"com.microsoft:QuickGelu", 1, takes(1), quick_gelu, tabulated},
   });
-  return operators;
+  return rules;
 }
 
 }  // namespace ulna::onnx

@@ -4,9 +4,9 @@
 #include <cmath>
 
 #include "base/fail.hpp"
-#include "formats/common/axes.hpp"
-#include "formats/onnx/operators.hpp"
 #include "formats/onnx/operators/products.hpp"
+#include "formats/onnx/rules.hpp"
+#include "graph/axes.hpp"
 
 namespace ulna::onnx {
 namespace {
@@ -54,7 +54,7 @@ Scores score_in_steps(const Attending& a, float scale) {
 /// Sums the values by scores that are already known. They go to the core operator as its mask,
 /// over queries and keys of zeros, since only it can leave masked values out.
 Term attend_by_scores(Attending a, Term scores) {
-  for (Heads* heads : {&a.query, &a.key}) {
+  for (SplitHeads* heads : {&a.query, &a.key}) {
     Shape shape = heads->values.shape();
     shape[3] = 1;
     heads->values = scores.filled(shape, 0);
@@ -65,73 +65,74 @@ Term attend_by_scores(Attending a, Term scores) {
 
 class Attention {
  public:
-  explicit Attention(NodeReader& node)
-      : query_heads_(node.integer("q_num_heads", 0)),
-        shared_heads_(node.integer("kv_num_heads", 0)),
-        scale_(node.real("scale", 0)),
-        cap_(node.real("softcap", 0)),
-        left_window_(read_window(node, "left_window_size")),
-        right_window_(read_window(node, "right_window_size")),
-        reported_(node.integer("qk_matmul_output_mode", 0)),
-        doubles_(node.type("softmax_precision") == DataType::float64) {
+  explicit Attention(NodeReader& reader)
+      : query_heads_(reader.integer("q_num_heads", 0)),
+        shared_heads_(reader.integer("kv_num_heads", 0)),
+        scale_(reader.real("scale", 0)),
+        cap_(reader.real("softcap", 0)),
+        left_window_(read_window(reader, "left_window_size")),
+        right_window_(read_window(reader, "right_window_size")),
+        reported_(reader.integer("qk_matmul_output_mode", 0)),
+        doubles_(reader.type("softmax_precision") == DataType::float64) {
     check_supported(reported_ >= 0 && reported_ <= 3, "qk_matmul_output_mode = {}", reported_);
-    check_supported(scale_ != 0 || !node.has("scale"), "scale = 0");
-    if (node.flag("is_causal")) right_window_ = 0;
+    check_supported(scale_ != 0 || !reader.has("scale"), "scale = 0");
+    if (reader.flag("is_causal")) right_window_ = 0;
   }
 
-  Term operator()(const OnnxNode& c) const {
-    Attending a{Heads::of(c.input(0), query_heads_),
-                Heads::of(c.input(1), shared_heads_).after(c.optional(4)),
-                Heads::of(c.input(2), shared_heads_).after(c.optional(5)),
+  Term operator()(const OnnxNode& node) const {
+    Attending a{SplitHeads::of(node.input(0), query_heads_),
+                SplitHeads::of(node.input(1), shared_heads_).after(node.optional(4)),
+                SplitHeads::of(node.input(2), shared_heads_).after(node.optional(5)),
                 {},
                 scale_,
                 cap_};
-    if (c.has_output(1)) c.set_output(1, a.key.planar());
-    if (c.has_output(2)) c.set_output(2, a.value.planar());
+    if (node.has_output(1)) node.set_output(1, a.key.planar());
+    if (node.has_output(2)) node.set_output(2, a.value.planar());
 
-    const DataType type = c.input(0).type();
-    for (Heads* heads : {&a.query, &a.key, &a.value}) {
+    const DataType type = node.input(0).type();
+    for (SplitHeads* heads : {&a.query, &a.key, &a.value}) {
       heads->values = heads->values.cast(doubles_ ? DataType::float64 : type);
     }
-    a.mask = mask_unless(visible_keys(c, a), bias(c, a), a);
-    if (!c.has_output(3)) return attend(a).cast(type);
+    a.mask = mask_unless(visible_keys(node, a), bias(node, a), a);
+    if (!node.has_output(3)) return attend(a).cast(type);
 
     Scores scores;
     const Term y = attend(a, &scores);
     const std::array steps{scores.scaled, scores.capped, scores.masked, scores.normalized};
-    c.set_output(3, steps[reported_].cast(type));
+    node.set_output(3, steps[reported_].cast(type));
     return y.cast(type);
   }
 
  private:
-  static std::optional<int64_t> read_window(NodeReader& node, std::string_view name) {
-    const int64_t size = node.version() >= 25 ? node.integer(name, -1) : -1;
+  static std::optional<int64_t> read_window(NodeReader& reader, std::string_view name) {
+    const int64_t size = reader.version() >= 25 ? reader.integer(name, -1) : -1;
     check_model(size >= -1, "its attribute {} can't be {}", quote(name), size);
     return size >= 0 ? std::optional(size) : std::nullopt;
   }
 
   /// Which keys each query may see, by their places alone. Empty if they all see all.
-  Term visible_keys(const OnnxNode& c, const Attending& a) const {
+  Term visible_keys(const OnnxNode& node, const Attending& a) const {
     const int64_t queries = a.query.length();
     const int64_t keys = a.key.length();
-    const int64_t past = c.has_input(4) ? c.input(4).extent(2) : 0;
-    const Term lengths = c.has_input(6) ? c.input(6).along(0, 4) : Term();
-    Term visible = lengths ? c.iota(keys) < lengths : Term();
+    const int64_t past = node.has_input(4) ? node.input(4).extent(2) : 0;
+    const Term lengths = node.has_input(6) ? node.input(6).along(0, 4) : Term();
+    Term visible = lengths ? node.iota(keys) < lengths : Term();
     const bool limits_right = right_window_ && (lengths || *right_window_ < keys - 1 - past);
     if (!left_window_ && !limits_right) return visible;
 
     // In a cache that is kept outside the node, the last query is at the last key in use.
-    const Term start = lengths && !c.has_input(4) ? lengths - c.integer(queries) : c.integer(past);
-    const Term ahead = c.iota(keys) - (start + c.iota(queries).unsqueeze(1));
-    if (left_window_) visible = visible & (c.integer(-*left_window_) <= ahead);
-    if (limits_right) visible = visible & (ahead <= c.integer(*right_window_));
+    const Term start =
+        lengths && !node.has_input(4) ? lengths - node.integer(queries) : node.integer(past);
+    const Term ahead = node.iota(keys) - (start + node.iota(queries).unsqueeze(1));
+    if (left_window_) visible = visible & (node.integer(-*left_window_) <= ahead);
+    if (limits_right) visible = visible & (ahead <= node.integer(*right_window_));
     return visible;
   }
 
   /// The node's own mask, as numbers to add. Empty if it has none.
-  static Term bias(const OnnxNode& c, const Attending& a) {
-    if (!c.has_input(3)) return {};
-    const Term given = c.input(3);
+  static Term bias(const OnnxNode& node, const Attending& a) {
+    if (!node.has_input(3)) return {};
+    const Term given = node.input(3);
     const Term numbers = given.type() == DataType::boolean ? mask_unless(given, {}, a)
                                                            : given.cast(a.query.values.type());
     const int64_t missing = given.rank() > 0 ? a.key.length() - given.extent(-1) : 0;
@@ -149,51 +150,52 @@ class Attention {
   bool doubles_;
 };
 
-Lower rotary_embedding(NodeReader& node) {
-  const bool adjacent = node.flag("interleaved");
-  const int64_t count = node.integer("num_heads", 0);
-  const int64_t turned = node.integer("rotary_embedding_dim", 0);
-  return [=](const OnnxNode& c) {
-    const Heads heads = Heads::of(c.input(0), count);
+Lower rotary_embedding(NodeReader& reader) {
+  const bool adjacent = reader.flag("interleaved");
+  const int64_t count = reader.integer("num_heads", 0);
+  const int64_t turned = reader.integer("rotary_embedding_dim", 0);
+  return [=](const OnnxNode& node) {
+    const SplitHeads heads = SplitHeads::of(node.input(0), count);
     const int64_t pairs = (turned != 0 ? turned : heads.values.extent(3)) / 2;
     const auto table = [&](int index) {
-      const Term cache = c.input(index).slice(-1, 0, pairs);
-      return c.has_input(3) ? cache.gather(0, c.input(3)) : cache;
+      const Term cache = node.input(index).slice(-1, 0, pairs);
+      return node.has_input(3) ? cache.gather(0, node.input(3)) : cache;
     };
-    return rotate(heads, table(1), table(2), adjacent).values.reshape(c.input(0).shape());
+    return rotate(heads, table(1), table(2), adjacent).values.reshape(node.input(0).shape());
   };
 }
 
 /// A recurrence over a state [B, G, D, E] that gathers the products of keys and values.
 class LinearAttention {
  public:
-  explicit LinearAttention(NodeReader& node)
-      : query_heads_(node.positive("q_num_heads")),
-        shared_heads_(node.positive("kv_num_heads")),
-        scale_(node.real("scale", 0)) {
+  explicit LinearAttention(NodeReader& reader)
+      : query_heads_(reader.positive("q_num_heads")),
+        shared_heads_(reader.positive("kv_num_heads")),
+        scale_(reader.real("scale", 0)) {
     // A hint for parallel implementations.
-    node.ignore("chunk_size");
+    reader.ignore("chunk_size");
     const auto [decays, corrects] =
-        node.choice<std::pair<bool, bool>>("update_rule", {{"gated_delta", {true, true}},
-                                                           {"gated", {true, false}},
-                                                           {"delta", {false, true}},
-                                                           {"linear", {false, false}}});
-    check_model(node.has_input(4) == decays && node.has_input(5) == corrects,
+        reader.choice<std::pair<bool, bool>>("update_rule", {{"gated_delta", {true, true}},
+                                                             {"gated", {true, false}},
+                                                             {"delta", {false, true}},
+                                                             {"linear", {false, false}}});
+    check_model(reader.has_input(4) == decays && reader.has_input(5) == corrects,
                 "its decay and beta inputs don't suit its update_rule");
   }
 
-  Term operator()(const OnnxNode& c) const {
+  Term operator()(const OnnxNode& node) const {
     const auto heads = [&](int index, int64_t count) {
-      return c.has_input(index) ? Heads::of(c.input(index).widen(), count).planar() : Term();
+      return node.has_input(index) ? SplitHeads::of(node.input(index).widen(), count).planar()
+                                   : Term();
     };
     const Term queries = heads(0, query_heads_);
     const Term keys = heads(1, shared_heads_);
     const Term values = heads(2, shared_heads_);
     const Term decays = heads(4, shared_heads_);
-    const Term rates = heads(5, c.has_input(5) ? c.input(5).extent(-1) : 1);
+    const Term rates = heads(5, node.has_input(5) ? node.input(5).extent(-1) : 1);
     Term state =
-        c.has_input(3)
-            ? c.input(3).widen()
+        node.has_input(3)
+            ? node.input(3).widen()
             : keys.filled({keys.extent(0), shared_heads_, keys.extent(3), values.extent(3)}, 0);
 
     const int64_t steps = queries.extent(2);
@@ -208,11 +210,11 @@ class LinearAttention {
       results.push_back(queries.slice(2, time, 1)
                             .apply(op::MatMul{}, {for_each_query_head(state, query_heads_)}));
     }
-    c.set_output(1, state.cast(c.input(c.has_input(3) ? 3 : 0).type()));
+    node.set_output(1, state.cast(node.input(node.has_input(3) ? 3 : 0).type()));
     const Term y = concat(results, 2) * scale_or_default(scale_, queries.extent(3));
     return y.move_axis(1, 2)
         .reshape({y.extent(0), steps, query_heads_ * y.extent(3)})
-        .cast(c.input(0).type());
+        .cast(node.input(0).type());
   }
 
  private:
@@ -223,7 +225,7 @@ class LinearAttention {
 
 }  // namespace
 
-Heads Heads::of(Term x, int64_t count) {
+SplitHeads SplitHeads::of(Term x, int64_t count) {
   if (x.rank() == 4) return {x};
   lower::require_rank(x.shape(), 3, "a query, key or value");
   check_model(count > 0 && x.extent(2) % count == 0, "{} can't be split into {} heads", x.shape(),
@@ -249,7 +251,7 @@ Term mask_unless(Term allowed, Term bias, const Attending& attending) {
   return allowed ? allowed.select(bias ? bias : like.scalar(0), like.scalar(-HUGE_VAL)) : bias;
 }
 
-Heads rotate(const Heads& heads, Term cos, Term sin, bool adjacent_pairs) {
+SplitHeads rotate(const SplitHeads& heads, Term cos, Term sin, bool adjacent_pairs) {
   const Term x = heads.values;
   const int64_t pairs = cos.extent(-1);
   for (Term* table : {&cos, &sin}) {
@@ -268,13 +270,13 @@ Heads rotate(const Heads& heads, Term cos, Term sin, bool adjacent_pairs) {
   return {concat(parts, 3), heads.interleaved};
 }
 
-std::span<const Operator> attention_operators() {
-  static constexpr auto operators = std::to_array<Operator>({
+std::span<const Rule> attention_rules() {
+  static constexpr auto rules = std::to_array<Rule>({
       {"Attention", 23, takes(3, 7).gives(4), construct<Attention>},
       {"LinearAttention", 27, takes(3, 6).gives(2), construct<LinearAttention>},
       {"RotaryEmbedding", 23, takes(3, 4), rotary_embedding},
   });
-  return operators;
+  return rules;
 }
 
 }  // namespace ulna::onnx

@@ -1,25 +1,27 @@
 #pragma once
 
-#include "formats/onnx/context.hpp"
+#include "formats/onnx/node.hpp"
 
 // What ONNX's attention operators share with ONNX Runtime's.
 
 namespace ulna::onnx {
 
 /// Queries, keys or values: [B, heads, L, D], or [B, L, heads, D] if `interleaved`.
-struct Heads {
+struct SplitHeads {
   Term values;
   bool interleaved = false;
 
   /// From [B, L, count * D], or from [B, heads, L, D], which is taken as it is.
-  static Heads of(Term x, int64_t count);
+  static SplitHeads of(Term x, int64_t count);
 
   int64_t count() const { return values.extent(interleaved ? 2 : 1); }
   int64_t length() const { return values.extent(interleaved ? 1 : 2); }
   /// As [B, heads, L, D].
   Term planar() const { return interleaved ? values.move_axis(1, 2) : values; }
   /// Following the cache `past` [B, heads, P, D], if there is one.
-  Heads after(Term past) const { return past ? Heads{concat({past, planar()}, 2)} : *this; }
+  SplitHeads after(Term past) const {
+    return past ? SplitHeads{concat({past, planar()}, 2)} : *this;
+  }
 };
 
 /// The scores [B, heads, L, S] after each step.
@@ -31,9 +33,9 @@ struct Scores {
 };
 
 struct Attending {
-  Heads query;
-  Heads key;
-  Heads value;
+  SplitHeads query;
+  SplitHeads key;
+  SplitHeads value;
   /// Added to the scores. May be empty. A key that has minus infinity or the lowest float here has
   /// no effect, whatever it or its value holds. A row of minus infinity gives zeros.
   Term mask{};
@@ -51,6 +53,6 @@ Term attend(const Attending& attending, Scores* scores = nullptr);
 Term mask_unless(Term allowed, Term bias, const Attending& attending);
 
 /// Turns pairs of the first elements of each head. `cos` and `sin` are [B or 1, L, pairs].
-Heads rotate(const Heads& heads, Term cos, Term sin, bool adjacent_pairs);
+SplitHeads rotate(const SplitHeads& heads, Term cos, Term sin, bool adjacent_pairs);
 
 }  // namespace ulna::onnx

@@ -1,8 +1,8 @@
 #include <array>
 
 #include "base/fail.hpp"
-#include "formats/onnx/operators.hpp"
 #include "formats/onnx/operators/products.hpp"
+#include "formats/onnx/rules.hpp"
 
 // Operators that ONNX Runtime's optimisers make out of several others. The passes fuse them again.
 
@@ -12,7 +12,7 @@ namespace {
 using FusedActivation = std::function<Term(Term)>;
 
 /// `parameters` are those that the node states, in order. None has a default.
-FusedActivation read_activation(NodeReader& node, std::vector<double> parameters) {
+FusedActivation read_activation(NodeReader& reader, std::vector<double> parameters) {
   struct Kind {
     FusedActivation apply;
     size_t parameters = 0;
@@ -24,7 +24,7 @@ FusedActivation read_activation(NodeReader& node, std::vector<double> parameters
   const auto unary = [=](UnaryKind kind) -> FusedActivation {
     return [op = op::Unary{kind, alpha, beta}](Term x) { return x.apply(op); };
   };
-  const Kind kind = node.choice<Kind>(
+  const Kind kind = reader.choice<Kind>(
       "activation", {{"", {[](Term x) { return x; }}},
                      {"Relu", {[](Term x) { return x.clamp({.min = 0}); }}},
                      {"Clip", {[=](Term x) { return x.clamp({alpha, beta}); }, 2}},
@@ -43,61 +43,66 @@ FusedActivation read_activation(NodeReader& node, std::vector<double> parameters
 
 /// Runs `first` on up to three inputs, adds any fourth, and activates the sum.
 Lower activated(Lower first, FusedActivation activation) {
-  return [first = std::move(first), activation = std::move(activation)](const OnnxNode& c) {
-    return activation(first(c.inner({c.input(0), c.input(1), c.optional(2)})) + c.optional(3));
+  return [first = std::move(first), activation = std::move(activation)](const OnnxNode& node) {
+    return activation(first(node.inner({node.input(0), node.input(1), node.optional(2)})) +
+                      node.optional(3));
   };
 }
 
-Lower fused_conv(NodeReader& node) {
-  return activated(read_as("Conv", node), read_activation(node, node.reals("activation_params")));
+Lower fused_conv(NodeReader& reader) {
+  return activated(read_as("Conv", reader),
+                   read_activation(reader, reader.reals("activation_params")));
 }
 
-Lower fused_gemm(NodeReader& node) {
+Lower fused_gemm(NodeReader& reader) {
   std::vector<double> parameters;
   for (const std::string_view name : {"activation_alpha", "activation_beta"}) {
-    if (!node.has(name)) break;
-    parameters.push_back(node.real(name));
+    if (!reader.has(name)) break;
+    parameters.push_back(reader.real(name));
   }
-  return activated(read_as("Gemm", node), read_activation(node, std::move(parameters)));
+  return activated(read_as("Gemm", reader), read_activation(reader, std::move(parameters)));
 }
 
-Lower nhwc_conv(NodeReader& node) {
-  return [conv = read_as("Conv", node)](const OnnxNode& c) {
-    const Term x = c.input(0).move_axis(-1, 1);
-    return conv(c.inner({x, c.input(1).move_axis(-1, 1), c.optional(2)})).move_axis(1, -1);
+Lower nhwc_conv(NodeReader& reader) {
+  return [conv = read_as("Conv", reader)](const OnnxNode& node) {
+    const Term x = node.input(0).move_axis(-1, 1);
+    return conv(node.inner({x, node.input(1).move_axis(-1, 1), node.optional(2)})).move_axis(1, -1);
   };
 }
 
-Term gemm_fast_gelu(const OnnxNode& c) {
-  return multiply_matrices({c.input(0), c.input(1), c.optional(2)}).apply(UnaryKind::gelu_tanh);
+Term gemm_fast_gelu(const OnnxNode& node) {
+  return multiply_matrices({node.input(0), node.input(1), node.optional(2)})
+      .apply(UnaryKind::gelu_tanh);
 }
 
-Term bias_add(const OnnxNode& c) {
-  return c.input(0) + c.input(1) + c.input(2);
+Term bias_add(const OnnxNode& node) {
+  return node.input(0) + node.input(1) + node.input(2);
 }
 
-Term bias_split_gelu(const OnnxNode& c) {
-  const Term x = c.input(0) + c.input(1);
+Term bias_split_gelu(const OnnxNode& node) {
+  const Term x = node.input(0) + node.input(1);
   const int64_t half = x.extent(-1) / 2;
   return x.slice(-1, 0, half) * x.slice(-1, half, half).apply(UnaryKind::gelu);
 }
 
 /// With a residual and a bias, this is SkipGroupNorm.
-Lower group_norm(NodeReader& node) {
-  const int64_t groups = node.positive("groups");
-  const float epsilon = node.real("epsilon", 1e-5F);
-  const bool gated = node.flag("activation");
-  const int channel_axis = node.flag("channels_last", true) ? -1 : 1;
-  return [=](const OnnxNode& c) {
-    Term x = c.input(0).move_axis(channel_axis, 1);
-    if (c.has_input(3)) {
-      const Term skip = c.input(3);
+Lower group_norm(NodeReader& reader) {
+  const int64_t groups = reader.positive("groups");
+  const float epsilon = reader.real("epsilon", 1e-5F);
+  const bool gated = reader.flag("activation");
+  const int channel_axis = reader.flag("channels_last", true) ? -1 : 1;
+  return [=](const OnnxNode& node) {
+    Term x = node.input(0).move_axis(channel_axis, 1);
+    if (node.has_input(3)) {
+      const Term skip = node.input(3);
       x = x + (skip.rank() == 2 ? skip.unsqueeze(2).unsqueeze(2) : skip.move_axis(channel_axis, 1));
     }
-    if (c.has_input(4)) x = x + c.input(4).along(1, x.rank());
-    if (c.has_output(1)) c.set_output(1, x.move_axis(1, channel_axis));
+    if (node.has_input(4)) x = x + node.input(4).along(1, x.rank());
+    if (node.has_output(1)) node.set_output(1, x.move_axis(1, channel_axis));
 
-    const auto affine = [&](int index) { return c.input(index).cast(x.type()).along(1, x.rank()); };
+    const auto affine = [&](int index) {
+      return node.input(index).cast(x.type()).along(1, x.rank());
+    };
     const Term rows =
         x.reshape({x.extent(0), groups, -1}).apply(op::Normalize{Axes::only(2), epsilon});
     const Term y = (rows.reshape(x.shape()) * affine(1) + affine(2)).move_axis(1, channel_axis);
@@ -107,8 +112,8 @@ Lower group_norm(NodeReader& node) {
 
 }  // namespace
 
-std::span<const Operator> contrib_fused_operators() {
-  static constexpr auto operators = std::to_array<Operator>({
+std::span<const Rule> contrib_fused_rules() {
+  static constexpr auto rules = std::to_array<Rule>({
       {"com.microsoft:BiasAdd", 1, takes(3), plain<bias_add>},
       {"com.microsoft:BiasSplitGelu", 1, takes(2), plain<bias_split_gelu>},
       {"com.microsoft:FusedConv", 1, takes(2, 4), fused_conv},
@@ -118,7 +123,7 @@ std::span<const Operator> contrib_fused_operators() {
       {"com.microsoft:NhwcConv", 1, takes(2, 3), nhwc_conv},
       {"com.microsoft:SkipGroupNorm", 1, takes(4, 5).gives(2), group_norm},
   });
-  return operators;
+  return rules;
 }
 
 }  // namespace ulna::onnx

@@ -3,18 +3,17 @@
 
 #include "base/arithmetic.hpp"
 #include "base/fail.hpp"
-#include "formats/common/movement.hpp"
 #include "formats/common/volumes.hpp"
-#include "formats/onnx/operators.hpp"
 #include "formats/onnx/operators/products.hpp"
 #include "formats/onnx/operators/windows.hpp"
+#include "formats/onnx/rules.hpp"
 
 namespace ulna::onnx {
 namespace {
 
 struct Convolution {
-  explicit Convolution(NodeReader& node)
-      : attributes(WindowAttributes::read(node)), groups(node.positive("group", 1)) {}
+  explicit Convolution(NodeReader& reader)
+      : attributes(WindowAttributes::read(reader)), groups(reader.positive("group", 1)) {}
 
   op::Conv over(Term x, Term weights) const {
     return {to_core(attributes.over(x.shape(), spatial_extents(weights.shape()))), groups};
@@ -25,20 +24,19 @@ struct Convolution {
 };
 
 /// Takes and gives channels-first tensors, and adds the node's bias.
-Term convolve(const OnnxNode& c, const Op& op, Term x, Term weights) {
-  const Term bias = c.has_input(2) ? c.weights(2) : Term();
-  const auto apply = [&](const Op& conv, ValueId input, ValueId filter) -> ValueId {
-    return apply_product(conv, {c.term(input), c.term(filter), bias}, c.target());
+Term convolve(const OnnxNode& node, const Op& op, Term x, Term weights) {
+  const Term bias = node.has_input(2) ? node.weights(2) : Term();
+  const auto apply = [&](const Op& conv, Term input, Term filter) {
+    return apply_product(conv, {input, filter, bias}, node.target());
   };
-  const ValueId y = lower::convolve_by_planes(c.builder(), op, to_core(x), to_core(weights), apply);
-  return from_core(c.term(y), x.rank());
+  return from_core(lower::convolve_by_planes(op, to_core(x), to_core(weights), apply), x.rank());
 }
 
-Lower conv(NodeReader& node) {
-  return [convolution = Convolution(node)](const OnnxNode& c) {
-    const Term x = c.stored(0);
-    const Term weights = c.weights(1);
-    return convolve(c, convolution.over(x, weights), x, weights);
+Lower conv(NodeReader& reader) {
+  return [convolution = Convolution(reader)](const OnnxNode& node) {
+    const Term x = node.stored(0);
+    const Term weights = node.weights(1);
+    return convolve(node, convolution.over(x, weights), x, weights);
   };
 }
 
@@ -48,7 +46,7 @@ Term pad_explicitly(Term x, Window& window, Term fill) {
     amounts->insert(0, 0);
     amounts->push_back(0);
   }
-  x = x.with(lower::pad(x.builder(), x, window.pad_before, window.pad_after, fill));
+  x = x.pad(window.pad_before, window.pad_after, fill);
   window.pad_before = window.pad_after = Shape::filled(window.rank(), 0);
   return x;
 }
@@ -70,34 +68,34 @@ Term convolve_integers(op::Conv op, const Offset& x, const Offset& weights) {
   return image.apply(op, {filters.values, bias}, Encoding{DataType::int32});
 }
 
-Lower conv_integer(NodeReader& node) {
-  return [convolution = Convolution(node)](const OnnxNode& c) {
-    const Term x = c.input(0);
-    const Term weights = c.input(1);
+Lower conv_integer(NodeReader& reader) {
+  return [convolution = Convolution(reader)](const OnnxNode& node) {
+    const Term x = node.input(0);
+    const Term weights = node.input(1);
     const op::Conv op = convolution.over(x, weights);
-    const Term zero_point = c.has_input(2) ? c.input(2).reshape({}) : Term();
+    const Term zero_point = node.has_input(2) ? node.input(2).reshape({}) : Term();
     const Term y =
-        convolve_integers(op, {to_core(x), zero_point}, {to_core(weights), c.optional(3)});
+        convolve_integers(op, {to_core(x), zero_point}, {to_core(weights), node.optional(3)});
     return from_core(y, x.rank());
   };
 }
 
 class ConvTranspose {
  public:
-  explicit ConvTranspose(NodeReader& node)
-      : convolution_(node), output_padding_(read_measures(node, "output_padding", 0)) {
-    const std::vector<int64_t> shape = node.integers("output_shape");
+  explicit ConvTranspose(NodeReader& reader)
+      : convolution_(reader), output_padding_(read_measures(reader, "output_padding", 0)) {
+    const std::vector<int64_t> shape = reader.integers("output_shape");
     output_shape_ = Shape(shape);
     check_model(std::ranges::all_of(shape, [](int64_t extent) { return extent >= 0; }),
                 "its output_shape {} has a negative extent", output_shape_);
   }
 
-  Term operator()(const OnnxNode& c) const {
-    const Term x = c.stored(0);
-    const Term weights = c.weights(1);
+  Term operator()(const OnnxNode& node) const {
+    const Term x = node.stored(0);
+    const Term weights = node.weights(1);
     const op::TransposedConv op{to_core(window(x.shape(), spatial_extents(weights.shape()))),
                                 convolution_.groups};
-    return convolve(c, op, x, outputs_first(weights));
+    return convolve(node, op, x, outputs_first(weights));
   }
 
  private:
@@ -145,32 +143,32 @@ class ConvTranspose {
   Shape output_shape_;
 };
 
-Lower causal_conv_with_state(NodeReader& node) {
+Lower causal_conv_with_state(NodeReader& reader) {
   const bool gated =
-      node.choice<bool>("activation", {{"none", false}, {"silu", true}, {"swish", true}});
-  return [gated](const OnnxNode& c) {
-    const Term x = c.input(0);
-    const Term weights = c.input(1);
+      reader.choice<bool>("activation", {{"none", false}, {"silu", true}, {"swish", true}});
+  return [gated](const OnnxNode& node) {
+    const Term x = node.input(0);
+    const Term weights = node.input(1);
     lower::require_rank(x.shape(), 3, "the input");
     lower::require_rank(weights.shape(), 3, "the weight");
     const int64_t kept = weights.extent(2) - 1;
-    const Term history = c.has_input(3) ? concat({c.input(3), x}, 2) : x.pad(2, kept, 0);
+    const Term history = node.has_input(3) ? concat({node.input(3), x}, 2) : x.pad(2, kept, 0);
     check_model(history.extent(2) == x.extent(2) + kept, "its state should hold {} steps", kept);
-    c.set_output(1, history.slice(2, x.extent(2), kept));
+    node.set_output(1, history.slice(2, x.extent(2), kept));
 
     const op::Conv op{Window::dense({1, kept + 1}), x.extent(1)};
-    const Term bias = c.has_input(2) ? c.input(2).widen() : Term();
+    const Term bias = node.has_input(2) ? node.input(2).widen() : Term();
     const Term y = to_core(history.widen()).apply(op, {to_core(weights.widen()), bias});
     return from_core(gated ? y.apply(UnaryKind::swish) : y, 3).cast(x.type());
   };
 }
 
 /// Adds each element of each block to its place in the padded image.
-Lower col2im(NodeReader& node) {
-  return [attributes = WindowAttributes::read(node)](const OnnxNode& c) {
-    const Term columns = c.input(0);
-    const Shape image = c.known_shape(1);
-    const Window window = attributes.stated(c.known_shape(2));
+Lower col2im(NodeReader& reader) {
+  return [attributes = WindowAttributes::read(reader)](const OnnxNode& node) {
+    const Term columns = node.input(0);
+    const Shape image = node.known_shape(1);
+    const Window window = attributes.stated(node.known_shape(2));
     const int64_t taps = window.size.elements();
     lower::require_rank(columns.shape(), 3, "the input");
     check_model(image.rank() == window.rank() && taps > 0 && taps <= columns.extent(1) &&
@@ -182,14 +180,15 @@ Lower col2im(NodeReader& node) {
     // The places are [taps..., blocks...].
     const int rank = image.rank();
     Shape padded;
-    Term places = c.integer(0);
+    Term places = node.integer(0);
     for (int axis = 0; axis < rank; ++axis) {
       padded.push_back(checked_add(image[axis], window.pad_before[axis] + window.pad_after[axis]));
       const int64_t room = padded[axis] - window.reach(axis);
       check_model(room >= 0, "blocks of {} don't fit an image of {}", window.size, image);
-      const Term tap = c.iota(window.size[axis]) * c.integer(window.dilation[axis]);
-      const Term block = c.iota(room / window.stride[axis] + 1) * c.integer(window.stride[axis]);
-      places = places * c.integer(padded[axis]) + tap.along(axis, 2 * rank) +
+      const Term tap = node.iota(window.size[axis]) * node.integer(window.dilation[axis]);
+      const Term block =
+          node.iota(room / window.stride[axis] + 1) * node.integer(window.stride[axis]);
+      places = places * node.integer(padded[axis]) + tap.along(axis, 2 * rank) +
                block.along(rank + axis, 2 * rank);
     }
     const int64_t planes = columns.extent(0) * (columns.extent(1) / taps);
@@ -209,16 +208,16 @@ Lower col2im(NodeReader& node) {
 
 }  // namespace
 
-std::span<const Operator> convolution_operators() {
-  static constexpr auto operators = std::to_array<Operator>({
+std::span<const Rule> convolution_rules() {
+  static constexpr auto rules = std::to_array<Rule>({
       {"CausalConvWithState", 27, takes(2, 4).gives(2), causal_conv_with_state},
-      Operator{"Col2Im", 18, takes(3), col2im}.except("Up to 3 spatial axes"),
-      Operator{"Conv", 1, takes(2, 3), conv}.except("Up to 3 spatial axes"),
-      Operator{"ConvInteger", 10, takes(2, 4), conv_integer}.except("Up to 3 spatial axes"),
-      Operator{"ConvTranspose", 1, takes(2, 3), construct<ConvTranspose>}.except(
+      Rule{"Col2Im", 18, takes(3), col2im}.except("Up to 3 spatial axes"),
+      Rule{"Conv", 1, takes(2, 3), conv}.except("Up to 3 spatial axes"),
+      Rule{"ConvInteger", 10, takes(2, 4), conv_integer}.except("Up to 3 spatial axes"),
+      Rule{"ConvTranspose", 1, takes(2, 3), construct<ConvTranspose>}.except(
           "Up to 3 spatial axes"),
   });
-  return operators;
+  return rules;
 }
 
 }  // namespace ulna::onnx

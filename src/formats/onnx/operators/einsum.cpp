@@ -3,8 +3,8 @@
 #include <string>
 
 #include "base/fail.hpp"
-#include "formats/common/axes.hpp"
-#include "formats/onnx/operators.hpp"
+#include "formats/onnx/rules.hpp"
+#include "graph/axes.hpp"
 #include "ops/shapes.hpp"
 
 namespace ulna::onnx {
@@ -110,8 +110,8 @@ Factor contract(Factor a, Factor b, const Labels& kept) {
 
 class Einsum {
  public:
-  explicit Einsum(NodeReader& node) {
-    std::string equation(node.string("equation"));
+  explicit Einsum(NodeReader& reader) {
+    std::string equation(reader.string("equation"));
     std::erase(equation, ' ');
     const size_t arrow = equation.find("->");
     const std::string left = equation.substr(0, arrow);
@@ -120,8 +120,8 @@ class Einsum {
       inputs_.push_back(parse(left.substr(start, end - start)));
       start = end + 1;
     }
-    check_model(std::ssize(inputs_) == node.input_count(), "its equation has {} operands, not {}",
-                inputs_.size(), node.input_count());
+    check_model(std::ssize(inputs_) == reader.input_count(), "its equation has {} operands, not {}",
+                inputs_.size(), reader.input_count());
     std::array<size_t, 256> counts{};
     for (const unsigned char label : left) ++counts[label];
     const auto uses = [&](unsigned char label) { return counts[label]; };
@@ -137,11 +137,11 @@ class Einsum {
     }
   }
 
-  Term operator()(const OnnxNode& c) const {
+  Term operator()(const OnnxNode& node) const {
     std::vector<Factor> factors;
     int64_t most_spare = 0;
-    for (int i = 0; i < c.input_count(); ++i) {
-      const Term x = c.input(i);
+    for (int i = 0; i < node.input_count(); ++i) {
+      const Term x = node.input(i);
       const int64_t spare = x.rank() - std::ssize(inputs_[i]) + 1;
       check_model(has(inputs_[i], '.') ? spare >= 0 : spare == 1,
                   "its equation doesn't suit input {}, of shape {}", i, x.shape());
@@ -156,7 +156,7 @@ class Einsum {
     }
     Factor product = factors.front();
     for (size_t i = 1; i < factors.size(); ++i) product = contract(product, factors[i], kept[i]);
-    return product.reduced(output).arranged(output).cast(c.input(0).type());
+    return product.reduced(output).arranged(output).cast(node.input(0).type());
   }
 
  private:
@@ -185,11 +185,11 @@ class Einsum {
 
 }  // namespace
 
-std::span<const Operator> einsum_operators() {
-  static constexpr auto operators = std::to_array<Operator>({
+std::span<const Rule> einsum_rules() {
+  static constexpr auto rules = std::to_array<Rule>({
       {"Einsum", 12, takes(1, any_number), construct<Einsum>},
   });
-  return operators;
+  return rules;
 }
 
 }  // namespace ulna::onnx

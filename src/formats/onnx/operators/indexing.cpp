@@ -3,103 +3,103 @@
 #include <cmath>
 
 #include "base/fail.hpp"
-#include "formats/common/axes.hpp"
 #include "formats/common/indices.hpp"
-#include "formats/onnx/operators.hpp"
+#include "formats/onnx/rules.hpp"
+#include "graph/axes.hpp"
 
 namespace ulna::onnx {
 namespace {
 
-Lower gather(NodeReader& node) {
-  return [axis = node.integer("axis", 0)](const OnnxNode& c) {
-    const Term x = c.stored(0);
-    const Term indices = c.input(1);
+Lower gather(NodeReader& reader) {
+  return [axis = reader.integer("axis", 0)](const OnnxNode& node) {
+    const Term x = node.stored(0);
+    const Term indices = node.input(1);
     if (x.is_constant() || !indices.is_constant() || indices.rank() > 0) {
       return x.gather(axis, indices);
     }
     // This is how exporters write `x[i]`, which is just a view.
-    const int64_t index = c.known_integer(1);
+    const int64_t index = node.known_integer(1);
     return x.at(axis, index < 0 ? index + x.extent(axis) : index);
   };
 }
 
-Lower gather_elements(NodeReader& node) {
-  return [axis = node.integer("axis", 0)](const OnnxNode& c) {
-    const Term x = c.stored(0);
-    return x.apply(op::GatherElements{x.axis(axis)}, {c.input(1)});
+Lower gather_elements(NodeReader& reader) {
+  return [axis = reader.integer("axis", 0)](const OnnxNode& node) {
+    const Term x = node.stored(0);
+    return x.apply(op::GatherElements{x.axis(axis)}, {node.input(1)});
   };
 }
 
-Lower gather_nd(NodeReader& node) {
-  const int64_t batch_axes = node.integer("batch_dims", 0);
+Lower gather_nd(NodeReader& reader) {
+  const int64_t batch_axes = reader.integer("batch_dims", 0);
   check_model(batch_axes >= 0 && batch_axes < Shape::max_rank, "batch_dims can't be {}",
               batch_axes);
-  return [op = op::GatherSlices{static_cast<int>(batch_axes)}](const OnnxNode& c) {
-    return c.stored(0).apply(op, {c.input(1)});
+  return [op = op::GatherSlices{static_cast<int>(batch_axes)}](const OnnxNode& node) {
+    return node.stored(0).apply(op, {node.input(1)});
   };
 }
 
-ScatterKind read_scatter_kind(NodeReader& node) {
+ScatterKind read_scatter_kind(NodeReader& reader) {
   using enum ScatterKind;
-  return node.choice<ScatterKind>(
+  return reader.choice<ScatterKind>(
       "reduction",
       {{"none", replace}, {"add", add}, {"mul", multiply}, {"min", minimum}, {"max", maximum}});
 }
 
-Lower scatter_elements(NodeReader& node) {
-  return [axis = node.integer("axis", 0), kind = read_scatter_kind(node)](const OnnxNode& c) {
-    const Term x = c.input(0);
-    return x.apply(op::ScatterElements{kind, x.axis(axis)}, {c.input(1), c.input(2)});
+Lower scatter_elements(NodeReader& reader) {
+  return
+      [axis = reader.integer("axis", 0), kind = read_scatter_kind(reader)](const OnnxNode& node) {
+        const Term x = node.input(0);
+        return x.apply(op::ScatterElements{kind, x.axis(axis)}, {node.input(1), node.input(2)});
+      };
+}
+
+Lower scatter_nd(NodeReader& reader) {
+  return [op = op::ScatterSlices{read_scatter_kind(reader)}](const OnnxNode& node) {
+    return node.input(0).apply(op, {node.input(1), node.input(2)});
   };
 }
 
-Lower scatter_nd(NodeReader& node) {
-  return [op = op::ScatterSlices{read_scatter_kind(node)}](const OnnxNode& c) {
-    return c.input(0).apply(op, {c.input(1), c.input(2)});
-  };
-}
-
-Lower tensor_scatter(NodeReader& node) {
-  const int64_t stated = node.integer("axis", -2);
-  const bool circular = node.choice<bool>("mode", {{"linear", false}, {"circular", true}});
-  return [=](const OnnxNode& c) {
-    const Term cache = c.input(0);
-    const Term update = c.input(1);
+Lower tensor_scatter(NodeReader& reader) {
+  const int64_t stated = reader.integer("axis", -2);
+  const bool circular = reader.choice<bool>("mode", {{"linear", false}, {"circular", true}});
+  return [=](const OnnxNode& node) {
+    const Term cache = node.input(0);
+    const Term update = node.input(1);
     const int axis = cache.axis(stated);
-    Term places = c.iota(update.extent(axis)).along(axis, cache.rank());
-    if (c.has_input(2)) places = places + c.input(2).along(0, cache.rank());
-    if (circular) places = places.apply(BinaryKind::modulo, c.integer(cache.extent(axis)));
+    Term places = node.iota(update.extent(axis)).along(axis, cache.rank());
+    if (node.has_input(2)) places = places + node.input(2).along(0, cache.rank());
+    if (circular) places = places.apply(BinaryKind::modulo, node.integer(cache.extent(axis)));
     return cache.apply(op::ScatterElements{.axis = axis},
                        {places.broadcast(update.shape()), update});
   };
 }
 
-Lower one_hot(NodeReader& node) {
-  const int64_t axis = node.integer("axis", -1);
-  return [axis, wraps = node.version() >= 11](const OnnxNode& c) {
-    const int64_t depth = c.known_integer(1);
-    Term indices = c.input(0).cast(DataType::int64);
-    if (wraps) indices = (indices < 0).select(indices + c.integer(depth), indices);
-    const Term values = c.input(2).reshape({2});
-    return c.term(
-        lower::one_hot(c.builder(), indices, depth, axis, values.at(0, 1), values.at(0, 0)));
+Lower one_hot(NodeReader& reader) {
+  const int64_t axis = reader.integer("axis", -1);
+  return [axis, wraps = reader.version() >= 11](const OnnxNode& node) {
+    const int64_t depth = node.known_integer(1);
+    Term indices = node.input(0).cast(DataType::int64);
+    if (wraps) indices = (indices < 0).select(indices + node.integer(depth), indices);
+    const Term values = node.input(2).reshape({2});
+    return lower::one_hot(indices, depth, axis, values.at(0, 1), values.at(0, 0));
   };
 }
 
-Term non_zero(const OnnxNode& c) {
-  const auto [rows, count] = lower::nonzero_coordinates(c.builder(), c.input(0));
-  c.set_trimmed_output(0, c.term(rows).transpose({1, 0}), 1, c.term(count));
+Term non_zero(const OnnxNode& node) {
+  const auto [rows, count] = lower::nonzero_coordinates(node.input(0));
+  node.set_trimmed_output(0, rows.transpose({1, 0}), 1, count);
   return {};
 }
 
-Lower compress(NodeReader& node) {
-  return [stated = node.optional_integer("axis")](const OnnxNode& c) {
-    const Term x = stated ? c.input(0) : c.input(0).flatten();
+Lower compress(NodeReader& reader) {
+  return [stated = reader.optional_integer("axis")](const OnnxNode& node) {
+    const Term x = stated ? node.input(0) : node.input(0).flatten();
     const int axis = x.axis(stated.value_or(0));
-    const Term condition = c.input(1).flatten();
+    const Term condition = node.input(1).flatten();
     const Term kept = condition.slice(0, 0, std::min(condition.elements(), x.extent(axis)));
-    const ValueIds found = c.builder().add_all(op::FindTrue{}, {kept});
-    c.set_trimmed_output(0, x.gather(axis, c.term(found[0])), axis, c.term(found[1]));
+    const std::vector<Term> found = kept.apply_all(op::FindTrue{});
+    node.set_trimmed_output(0, x.gather(axis, found[0]), axis, found[1]);
     return Term();
   };
 }
@@ -111,19 +111,35 @@ Term to_corners(Term boxes) {
   return concat({centre - half, centre + half}, -1);
 }
 
-Lower non_max_suppression(NodeReader& node) {
-  return [centred = node.flag("center_point_box")](const OnnxNode& c) {
-    const Term boxes = centred ? to_corners(c.input(0)) : c.input(0);
+Lower non_max_suppression(NodeReader& reader) {
+  return [centred = reader.flag("center_point_box")](const OnnxNode& node) {
+    const Term boxes = centred ? to_corners(node.input(0)) : node.input(0);
     const auto given = [&](int index) {
-      return c.has_input(index) && c.input(index).elements() > 0;
+      return node.has_input(index) && node.input(index).elements() > 0;
     };
-    const int64_t limit = given(2) ? c.known_integer(2) : 0;
+    const int64_t limit = given(2) ? node.known_integer(2) : 0;
     const op::SuppressOverlaps op{std::clamp<int64_t>(limit, 0, boxes.extent(1))};
-    const Term overlap = given(3) ? c.input(3) : boxes.scalar(0);
-    const Term score = given(4) ? c.input(4) : boxes.scalar(-HUGE_VAL);
-    const ValueIds found =
-        c.builder().add_all(op, {boxes, c.input(1), overlap.flatten(), score.flatten()});
-    c.set_trimmed_output(0, c.term(found[0]), 0, c.term(found[1]));
+    const Term overlap = given(3) ? node.input(3) : boxes.scalar(0);
+    const Term score = given(4) ? node.input(4) : boxes.scalar(-HUGE_VAL);
+    const std::vector<Term> found =
+        boxes.apply_all(op, {node.input(1), overlap.flatten(), score.flatten()});
+    node.set_trimmed_output(0, found[0], 0, found[1]);
+    return Term();
+  };
+}
+
+Lower unique(NodeReader& reader) {
+  return [stated = reader.optional_integer("axis"),
+          sorted = reader.flag("sorted", true)](const OnnxNode& node) {
+    const Term x = stated ? node.input(0) : node.input(0).flatten();
+    const int axis = x.axis(stated.value_or(0));
+    const Term rows = x.move_axis(axis, 0);
+    const Term matrix = rows.reshape({rows.extent(0), rows.shape().elements(1, rows.rank())});
+    const std::vector<Term> found = matrix.apply_all(op::Unique{sorted});
+    node.set_trimmed_output(0, x.gather(axis, found[0]), axis, found[3]);
+    node.set_trimmed_output(1, found[0], 0, found[3]);
+    node.set_output(2, found[1]);
+    node.set_trimmed_output(3, found[2], 0, found[3]);
     return Term();
   };
 }
@@ -132,8 +148,8 @@ using enum Quantized;
 
 }  // namespace
 
-std::span<const Operator> indexing_operators() {
-  static constexpr auto operators = std::to_array<Operator>({
+std::span<const Rule> indexing_rules() {
+  static constexpr auto rules = std::to_array<Rule>({
       {"Compress", 9, takes(2), compress},
       {"Gather", 1, takes(2), gather, commutes},
       {"GatherElements", 11, takes(2), gather_elements, commutes},
@@ -145,8 +161,9 @@ std::span<const Operator> indexing_operators() {
       {"ScatterElements", 11, takes(3), scatter_elements},
       {"ScatterND", 11, takes(3), scatter_nd},
       {"TensorScatter", 24, takes(2, 3), tensor_scatter},
+      {"Unique", 11, takes(1).gives(4), unique},
   });
-  return operators;
+  return rules;
 }
 
 }  // namespace ulna::onnx

@@ -25,9 +25,7 @@ double largest_unit(const Product& product) {
 class IntegerProduct {
  public:
   IntegerProduct(const Op& op, const Product& product)
-      : op_(op),
-        product_(product),
-        accumulator_(product.input.builder(), op, product.input, product.weights) {
+      : op_(op), product_(product), accumulator_(op, product.input, product.weights) {
     if (product.bias) accumulator_.check_bias(product.bias);
     if (product.bias && product.bias.is_constant()) split_bias();
   }
@@ -38,7 +36,7 @@ class IntegerProduct {
     if (largest_unit(product_) / step > largest_factor) return {};
     if (parts_.empty()) {
       if (product_.bias && !is_in_units()) return {};
-      return term(accumulator_.rescaled(stored_bias(), target));
+      return accumulator_.rescaled(stored_bias(), target);
     }
     std::vector<int64_t> dead;
     for (int64_t channel = 0; channel < accumulator_.channels(); ++channel) {
@@ -52,13 +50,13 @@ class IntegerProduct {
       }
     }
     if (!dead.empty()) return with_dead_channels(dead, target);
-    return term(accumulator_.rescaled(whole_units(parts_), target));
+    return accumulator_.rescaled(whole_units(parts_), target);
   }
 
   Term to_floats() {
     if (parts_.empty()) {
       if (!product_.bias || is_in_units()) return scaled(accumulator_.sums(stored_bias()));
-      return scaled(accumulator_.sums({})) + real(product_.bias);
+      return scaled(accumulator_.sums()) + real(product_.bias);
     }
     std::vector<Parts> parts = parts_;
     std::vector<double> rests;
@@ -83,8 +81,10 @@ class IntegerProduct {
     double rest;
   };
 
-  Term term(ValueId id) const { return product_.input.with(id); }
-  Builder& builder() const { return product_.input.builder(); }
+  Term list(DataType type, std::span<const double> values) const {
+    const Term x = product_.input;
+    return x.with(x.builder().reals({type, {std::ssize(values)}}, values));
+  }
 
   double unit(int64_t channel) const {
     return double{product_.input.quantization().scale()} *
@@ -112,14 +112,12 @@ class IntegerProduct {
     return true;
   }
 
-  std::optional<ValueId> stored_bias() const {
-    return product_.bias ? std::optional<ValueId>(product_.bias.relabel({})) : std::nullopt;
-  }
+  Term stored_bias() const { return product_.bias ? product_.bias.relabel({}) : Term(); }
 
   void split_bias() {
     const Quantization& quantization = product_.bias.quantization();
-    const std::vector<double> stored = builder().read_reals(product_.bias);
-    parts_ = builder().context().workspace<Parts>(stored.size());
+    const std::vector<double> stored = product_.bias.read_reals();
+    parts_ = product_.bias.context().workspace<Parts>(stored.size());
     for (int64_t channel = 0; channel < std::ssize(stored); ++channel) {
       const double bias =
           (stored[channel] - quantization.zero_point(channel)) * quantization.scale(channel);
@@ -134,19 +132,19 @@ class IntegerProduct {
     }
   }
 
-  ValueId whole_units(std::span<const Parts> parts) const {
+  Term whole_units(std::span<const Parts> parts) const {
     std::vector<double> units(parts.size());
     std::ranges::transform(parts, units.begin(), &Parts::units);
     const auto is_narrow = [](double count) { return count >= INT32_MIN && count <= INT32_MAX; };
     const DataType type = std::ranges::all_of(units, is_narrow) ? DataType::int32 : DataType::int64;
-    return builder().reals({type, {std::ssize(units)}}, units);
+    return list(type, units);
   }
 
-  Term scaled(ValueId sums) const {
+  Term scaled(Term sums) const {
     std::vector<double> units(product_.weights.quantization().scales().size());
     for (int64_t channel = 0; channel < std::ssize(units); ++channel)
       units[channel] = unit(channel);
-    const Term steps = term(sums).cast(DataType::float32);
+    const Term steps = sums.cast(DataType::float32);
     return steps * steps.constant({std::ssize(units)}, units);
   }
 
@@ -189,15 +187,14 @@ class IntegerProduct {
       flags[channel] = 1;
     }
     const auto by_channel = [&](DataType type, const std::vector<double>& values) {
-      return term(builder().reals({type, {std::ssize(values)}}, values))
-          .along(product_.channel_axis, weights.rank());
+      return list(type, values).along(product_.channel_axis, weights.rank());
     };
     const Term zeros = by_channel(weights.type(), {zero_points.begin(), zero_points.end()});
     const Term cleared = by_channel(DataType::boolean, flags)
                              .select(zeros, weights.relabel({}))
                              .relabel({scales, zero_points, product_.channel_axis});
-    lower::Accumulator accumulator(builder(), op_, product_.input, cleared);
-    return term(accumulator.rescaled(whole_units(parts), target));
+    lower::Accumulator accumulator(op_, product_.input, cleared);
+    return accumulator.rescaled(whole_units(parts), target);
   }
 
   const Op& op_;

@@ -6,7 +6,7 @@
 
 #include "base/arithmetic.hpp"
 #include "base/fail.hpp"
-#include "formats/onnx/operators.hpp"
+#include "formats/onnx/rules.hpp"
 
 namespace ulna::onnx {
 namespace {
@@ -23,9 +23,9 @@ Shape axes_or_first(Term x, const std::optional<std::vector<int64_t>>& listed, s
   return axes;
 }
 
-Lower transpose(NodeReader& node) {
-  return [stated = Shape(node.integers("perm"))](const OnnxNode& c) {
-    const Term x = c.weights(0);
+Lower transpose(NodeReader& reader) {
+  return [stated = Shape(reader.integers("perm"))](const OnnxNode& node) {
+    const Term x = node.weights(0);
     if (stated.rank() > 0) return x.transpose(stated);
     Shape reversed = x.shape();
     std::iota(reversed.begin(), reversed.end(), 0);
@@ -34,30 +34,30 @@ Lower transpose(NodeReader& node) {
   };
 }
 
-Lower concatenation(NodeReader& node) {
-  return [axis = node.integer("axis")](const OnnxNode& c) {
-    return concat(c.stored_alike(0, c.input_count()), axis);
+Lower concatenation(NodeReader& reader) {
+  return [axis = reader.integer("axis")](const OnnxNode& node) {
+    return concat(node.stored_alike(0, node.input_count()), axis);
   };
 }
 
-Lower split(NodeReader& node) {
-  const int64_t axis = node.integer("axis", 0);
-  const ListArgument argument = node.list_argument("split", 13, 1);
-  const int count = node.output_count();
-  check_model(count > 0 && node.integer("num_outputs", count) == count,
+Lower split(NodeReader& reader) {
+  const int64_t axis = reader.integer("axis", 0);
+  const ListArgument argument = reader.list_argument("split", 13, 1);
+  const int count = reader.output_count();
+  check_model(count > 0 && reader.integer("num_outputs", count) == count,
               "its {} outputs are not as many as it states", count);
-  const bool may_be_uneven = node.version() >= 18;
-  return [=](const OnnxNode& c) {
-    const Term x = c.stored(0);
+  const bool may_be_uneven = reader.version() >= 18;
+  return [=](const OnnxNode& node) {
+    const Term x = node.stored(0);
     const int64_t extent = x.extent(axis);
-    const std::vector<int64_t> sizes = argument.read(c).value_or(std::vector<int64_t>());
+    const std::vector<int64_t> sizes = argument.read(node).value_or(std::vector<int64_t>());
     check_model(sizes.empty() ? may_be_uneven || extent % count == 0 : std::ssize(sizes) == count,
                 "it can't split {} elements into {} parts as stated", extent, count);
     int64_t start = 0;
     for (int i = 0; i < count; ++i) {
       const int64_t size =
           sizes.empty() ? std::min(ceil_div(extent, count), extent - start) : sizes[i];
-      c.set_output(i, x.slice(axis, start, size));
+      node.set_output(i, x.slice(axis, start, size));
       start += size;
     }
     check_model(start == extent, "its parts add up to {}, and not to {}", start, extent);
@@ -69,22 +69,22 @@ Lower split(NodeReader& node) {
 /// `measure` computes beforehand, so that a sliding window is planned once.
 class Slice {
  public:
-  explicit Slice(NodeReader& node)
-      : starts_(node.list_argument("starts", 10, 1)),
-        ends_(node.list_argument("ends", 10, 2)),
-        axes_(node.list_argument("axes", 10, 3)) {
-    if (node.version() < 10) {
+  explicit Slice(NodeReader& reader)
+      : starts_(reader.list_argument("starts", 10, 1)),
+        ends_(reader.list_argument("ends", 10, 2)),
+        axes_(reader.list_argument("axes", 10, 3)) {
+    if (reader.version() < 10) {
       check_model(starts_.attribute && ends_.attribute, "it lacks its starts or its ends");
       return;
     }
-    check_model(node.has_input(1) && node.has_input(2), "it lacks its starts or its ends");
-    if (node.operand(1).constant.constant && node.operand(2).constant.constant) return;
+    check_model(reader.has_input(1) && reader.has_input(2), "it lacks its starts or its ends");
+    if (reader.operand(1).constant.constant && reader.operand(2).constant.constant) return;
     extents_input_ =
-        node.prepare(5, [slice = *this](const OnnxNode& c) { return slice.measure(c); });
+        reader.prepare(5, [slice = *this](const OnnxNode& node) { return slice.measure(node); });
   }
 
-  Term operator()(const OnnxNode& c) const {
-    return extents_input_ && !is_fixed(c) ? slice_at_run_time(c) : slice_now(c);
+  Term operator()(const OnnxNode& node) const {
+    return extents_input_ && !is_fixed(node) ? slice_at_run_time(node) : slice_now(node);
   }
 
  private:
@@ -93,25 +93,26 @@ class Slice {
     Shape steps;
   };
 
-  static bool is_fixed(const OnnxNode& c) {
-    return c.input(1).is_constant() && c.input(2).is_constant();
+  static bool is_fixed(const OnnxNode& node) {
+    return node.input(1).is_constant() && node.input(2).is_constant();
   }
 
-  Course course(const OnnxNode& c, size_t count) const {
-    const Shape axes = axes_or_first(c.weights(0), axes_.read(c), count);
-    const Shape steps = c.has_input(4) ? Shape(c.known_integers(4)) : Shape::filled(axes.rank(), 1);
+  Course course(const OnnxNode& node, size_t count) const {
+    const Shape axes = axes_or_first(node.weights(0), axes_.read(node), count);
+    const Shape steps =
+        node.has_input(4) ? Shape(node.known_integers(4)) : Shape::filled(axes.rank(), 1);
     check_model(steps.rank() == axes.rank() && std::ranges::count(steps, 0) == 0,
                 "steps {} should have an entry other than 0 for each of {} axes", steps, count);
     return {axes, steps};
   }
 
-  Term slice_now(const OnnxNode& c) const {
-    const Term x = c.stored(0);
-    const std::vector<int64_t> starts = *starts_.read(c);
-    const std::vector<int64_t> ends = *ends_.read(c);
+  Term slice_now(const OnnxNode& node) const {
+    const Term x = node.stored(0);
+    const std::vector<int64_t> starts = *starts_.read(node);
+    const std::vector<int64_t> ends = *ends_.read(node);
     check_model(starts.size() == ends.size(), "it has {} starts but {} ends", starts.size(),
                 ends.size());
-    const auto [axes, steps] = course(c, starts.size());
+    const auto [axes, steps] = course(node, starts.size());
     std::vector<lower::Stretch> stretches;
     for (const int64_t extent : x.shape()) stretches.push_back({0, extent});
     for (int i = 0; i < axes.rank(); ++i) {
@@ -119,37 +120,37 @@ class Slice {
       stretches[axes[i]] =
           lower::python_slice(extent, std::max(starts[i], -extent), ends[i], steps[i]);
     }
-    return c.term(lower::slice(c.builder(), x, stretches));
+    return x.slice(stretches);
   }
 
   /// Entry `i` of the starts (input 1) or the ends (input 2), as an index within reach of the axis.
-  static Term bound(const OnnxNode& c, int input, const Course& course, int i) {
-    const auto extent = static_cast<double>(c.weights(0).extent(course.axes[i]));
-    const Term stated = c.input(input).flatten().slice(0, i, 1).cast(DataType::int64);
+  static Term bound(const OnnxNode& node, int input, const Course& course, int i) {
+    const auto extent = static_cast<double>(node.weights(0).extent(course.axes[i]));
+    const Term stated = node.input(input).flatten().slice(0, i, 1).cast(DataType::int64);
     const Term index = (stated < 0).select(stated.clamp({.max = 0}) + extent, stated);
     if (course.steps[i] > 0) return index.clamp({0, extent});
     return index.clamp({std::min(input == 1 ? 0.0 : -1.0, extent - 1), extent - 1});
   }
 
-  Term measure(const OnnxNode& c) const {
-    if (is_fixed(c) || c.input(1).elements() == 0) return c.input(1);
-    const Course along = course(c, c.input(1).elements());
+  Term measure(const OnnxNode& node) const {
+    if (is_fixed(node) || node.input(1).elements() == 0) return node.input(1);
+    const Course along = course(node, node.input(1).elements());
     std::vector<Term> extents;
     for (int i = 0; i < along.axes.rank(); ++i) {
-      const Term shortfall = bound(c, 1, along, i) - bound(c, 2, along, i);
-      const Term steps = shortfall.apply(BinaryKind::floor_divide, c.integer(along.steps[i]));
+      const Term shortfall = bound(node, 1, along, i) - bound(node, 2, along, i);
+      const Term steps = shortfall.apply(BinaryKind::floor_divide, node.integer(along.steps[i]));
       extents.push_back(steps.apply(UnaryKind::negate).clamp({.min = 0}));
     }
     return concat(extents, 0);
   }
 
-  Term slice_at_run_time(const OnnxNode& c) const {
-    const std::vector<int64_t> extents = c.known_integers(*extents_input_);
-    const Course along = course(c, extents.size());
-    Term x = c.stored(0);
+  Term slice_at_run_time(const OnnxNode& node) const {
+    const std::vector<int64_t> extents = node.known_integers(*extents_input_);
+    const Course along = course(node, extents.size());
+    Term x = node.stored(0);
     for (int i = 0; i < along.axes.rank(); ++i) {
-      const Term offsets = c.iota(extents[i]) * c.integer(along.steps[i]);
-      x = x.gather(along.axes[i], offsets + bound(c, 1, along, i));
+      const Term offsets = node.iota(extents[i]) * node.integer(along.steps[i]);
+      x = x.gather(along.axes[i], offsets + bound(node, 1, along, i));
     }
     return x;
   }
@@ -170,46 +171,45 @@ Term pad_with(Term fill, Term x, const Shape& before, const Shape& after) {
     check_model(shape[axis] >= 0, "padding {} and {} removes more than all of {}", before, after,
                 x.shape());
   }
-  return leaves_input ? x.with(lower::pad(x.builder(), x, before, after, fill))
-                      : fill.reshape({}).broadcast(shape);
+  return leaves_input ? x.pad(before, after, fill) : fill.reshape({}).broadcast(shape);
 }
 
-Lower pad(NodeReader& node) {
+Lower pad(NodeReader& reader) {
   using lower::Border;
-  const auto border = node.choice<std::optional<Border>>("mode", {{"constant", {}},
-                                                                  {"reflect", Border::reflect},
-                                                                  {"edge", Border::edge},
-                                                                  {"wrap", Border::wrap}});
-  const ListArgument amounts = node.list_argument("pads", 11, 1);
+  const auto border = reader.choice<std::optional<Border>>("mode", {{"constant", {}},
+                                                                    {"reflect", Border::reflect},
+                                                                    {"edge", Border::edge},
+                                                                    {"wrap", Border::wrap}});
+  const ListArgument amounts = reader.list_argument("pads", 11, 1);
   const ListArgument listed_axes{.input = 3};
-  check_model(amounts.attribute || node.has_input(1), "it has no pads");
-  const float value = node.version() < 11 ? node.real("value", 0) : 0;
-  return [=](const OnnxNode& c) {
-    const bool has_fill = c.has_input(2) && c.weights(2).elements() > 0;
-    const Term x = border || (!has_fill && value == 0) ? c.stored(0) : c.stored_as_target(0);
-    const std::vector<int64_t> pads = *amounts.read(c);
-    const size_t count = c.has_input(3) ? c.input(3).elements() : x.rank();
+  check_model(amounts.attribute || reader.has_input(1), "it has no pads");
+  const float value = reader.version() < 11 ? reader.real("value", 0) : 0;
+  return [=](const OnnxNode& node) {
+    const bool has_fill = node.has_input(2) && node.weights(2).elements() > 0;
+    const Term x = border || (!has_fill && value == 0) ? node.stored(0) : node.stored_as_target(0);
+    const std::vector<int64_t> pads = *amounts.read(node);
+    const size_t count = node.has_input(3) ? node.input(3).elements() : x.rank();
     check_model(pads.size() == 2 * count, "it has {} pads for {} axes", pads.size(), count);
-    const Shape axes = axes_or_first(x, listed_axes.read(c), count);
+    const Shape axes = axes_or_first(x, listed_axes.read(node), count);
     Shape before = Shape::filled(x.rank(), 0);
     Shape after = before;
     for (int i = 0; i < axes.rank(); ++i) {
       before[x.axis(axes[i])] = pads[i];
       after[x.axis(axes[i])] = pads[count + i];
     }
-    if (border) return c.term(lower::pad(c.builder(), x, before, after, *border));
+    if (border) return lower::pad(x, before, after, *border);
     const DataType type = x.quantization() ? DataType::float32 : x.type();
-    Term fill = has_fill ? c.input(2) : c.scalar(type, value);
+    Term fill = has_fill ? node.input(2) : node.scalar(type, value);
     if (x.quantization()) fill = requantize(fill, x.encoding());
     return pad_with(fill, x, before, after);
   };
 }
 
-Lower center_crop_pad(NodeReader& node) {
-  const ListArgument listed_axes = node.list_argument("axes", any_number, 2);
-  return [listed_axes](const OnnxNode& c) {
-    Term x = c.input(0);
-    const Shape wanted = c.known_shape(1);
+Lower center_crop_pad(NodeReader& reader) {
+  const ListArgument listed_axes = reader.list_argument("axes", any_number, 2);
+  return [listed_axes](const OnnxNode& node) {
+    Term x = node.input(0);
+    const Shape wanted = node.known_shape(1);
     const Shape axes = axes_or_first(x, listed_axes.attribute, wanted.rank());
     for (int i = 0; i < axes.rank(); ++i) {
       const int64_t growth = wanted[i] - x.extent(axes[i]);
@@ -219,42 +219,41 @@ Lower center_crop_pad(NodeReader& node) {
   };
 }
 
-Lower crop(NodeReader& node) {
-  const std::vector<int64_t> border = node.integers("border");
-  const std::vector<int64_t> size = node.integers("scale");
+Lower crop(NodeReader& reader) {
+  const std::vector<int64_t> border = reader.integers("border");
+  const std::vector<int64_t> size = reader.integers("scale");
   const bool valid =
       std::ranges::all_of(border, [](int64_t n) { return n >= 0 && n <= INT32_MAX; });
   check_model(valid && border.size() == 4 && (size.empty() || size.size() == 2),
               "it needs four borders, and two extents or none");
-  return [=](const OnnxNode& c) {
-    const Term x = c.stored(0);
+  return [=](const OnnxNode& node) {
+    const Term x = node.stored(0);
     const int64_t height = size.empty() ? x.extent(2) - border[1] - border[3] : size[0];
     const int64_t width = size.empty() ? x.extent(3) - border[0] - border[2] : size[1];
     return x.slice(2, border[1], height).slice(3, border[0], width);
   };
 }
 
-Term tile(const OnnxNode& c) {
-  return c.term(lower::tile(c.builder(), c.stored(0), c.known_shape(1)));
+Term tile(const OnnxNode& node) {
+  return lower::tile(node.stored(0), node.known_shape(1));
 }
 
 template <auto rearrange>
-Lower blocks(NodeReader& node) {
+Lower blocks(NodeReader& reader) {
   using lower::DepthOrder;
-  const int64_t block = node.positive("blocksize");
-  const auto order = node.choice<DepthOrder>(
+  const int64_t block = reader.positive("blocksize");
+  const auto order = reader.choice<DepthOrder>(
       "mode", {{"DCR", DepthOrder::block_major}, {"CRD", DepthOrder::channel_major}});
-  return [=](const OnnxNode& c) {
-    return c.term(rearrange(c.builder(), c.stored(0).move_axis(1, -1), block, order))
-        .move_axis(-1, 1);
+  return [=](const OnnxNode& node) {
+    return rearrange(node.stored(0).move_axis(1, -1), block, order).move_axis(-1, 1);
   };
 }
 
-Lower reverse_sequence(NodeReader& node) {
-  const int64_t batch = node.integer("batch_axis", 1);
-  const int64_t time = node.integer("time_axis", 0);
-  return [=](const OnnxNode& c) {
-    return c.term(lower::reverse_sequences(c.builder(), c.stored(0), c.input(1), batch, time));
+Lower reverse_sequence(NodeReader& reader) {
+  const int64_t batch = reader.integer("batch_axis", 1);
+  const int64_t time = reader.integer("time_axis", 0);
+  return [=](const OnnxNode& node) {
+    return lower::reverse_sequences(node.stored(0), node.input(1), batch, time);
   };
 }
 
@@ -262,8 +261,8 @@ using enum Quantized;
 
 }  // namespace
 
-std::span<const Operator> movement_operators() {
-  static constexpr auto operators = std::to_array<Operator>({
+std::span<const Rule> movement_rules() {
+  static constexpr auto rules = std::to_array<Rule>({
       {"CenterCropPad", 18, takes(2), center_crop_pad},
       {"Concat", 4, takes(1, any_number), concatenation, commutes_with_all},
       {"Crop", 1, takes(1), crop, commutes},
@@ -276,7 +275,7 @@ std::span<const Operator> movement_operators() {
       {"Tile", 6, takes(2), plain<tile>, commutes},
       {"Transpose", 1, takes(1), transpose, commutes},
   });
-  return operators;
+  return rules;
 }
 
 }  // namespace ulna::onnx

@@ -1,23 +1,23 @@
 #include <array>
 
 #include "base/fail.hpp"
-#include "formats/common/axes.hpp"
 #include "formats/common/reductions.hpp"
-#include "formats/onnx/operators.hpp"
 #include "formats/onnx/operators/norms.hpp"
+#include "formats/onnx/rules.hpp"
+#include "graph/axes.hpp"
 #include "graph/magnitudes.hpp"
 
 namespace ulna::onnx {
 namespace {
 
 /// An operand in the type of `x`, or nothing if it is omitted.
-Term operand_like(const OnnxNode& c, int index, Term x) {
-  return c.has_input(index) ? c.input(index).cast(x.type()) : Term();
+Term operand_like(const OnnxNode& node, int index, Term x) {
+  return node.has_input(index) ? node.input(index).cast(x.type()) : Term();
 }
 
 /// An operand with one element for each channel, shaped to broadcast over the channels-first `x`.
-Term per_channel(const OnnxNode& c, int index, Term x) {
-  const Term values = operand_like(c, index, x);
+Term per_channel(const OnnxNode& node, int index, Term x) {
+  const Term values = operand_like(node, index, x);
   check_model(values.elements() == x.extent(1), "input {} has shape {}, but there are {} channels",
               index, values.shape(), x.extent(1));
   return values.along(1, x.rank());
@@ -41,40 +41,40 @@ Moments moments_of(Term x, Axes axes, bool centered = true) {
 }
 
 /// Statistics are kept in float32 or better, which serves unless the node asks for float64.
-bool stashes_doubles(NodeReader& node) {
-  return node.type("stash_type") == DataType::float64;
+bool stashes_doubles(NodeReader& reader) {
+  return reader.type("stash_type") == DataType::float64;
 }
 
 class BatchNormalization {
  public:
-  explicit BatchNormalization(NodeReader& node)
-      : epsilon_(node.real("epsilon", 1e-5F)),
-        momentum_(node.real("momentum", 0.9F)),
-        spatial_(node.flag("spatial", true)),
-        training_(node.flag("training_mode")) {
-    check_supported(training_ || (!node.has_output(1) && !node.has_output(2)),
+  explicit BatchNormalization(NodeReader& reader)
+      : epsilon_(reader.real("epsilon", 1e-5F)),
+        momentum_(reader.real("momentum", 0.9F)),
+        spatial_(reader.flag("spatial", true)),
+        training_(reader.flag("training_mode")) {
+    check_supported(training_ || (!reader.has_output(1) && !reader.has_output(2)),
                     "running statistics without training_mode");
   }
 
-  Term operator()(const OnnxNode& c) const {
-    const Term input = c.input(0);
+  Term operator()(const OnnxNode& node) const {
+    const Term input = node.input(0);
     const Term x = (input.rank() == 1 ? input.unsqueeze(1) : input).widen();
     const auto operand = [&](int index) {
-      return spatial_ ? per_channel(c, index, x) : operand_like(c, index, x);
+      return spatial_ ? per_channel(node, index, x) : operand_like(node, index, x);
     };
     Moments moments{operand(3), operand(4)};
     if (training_) {
       const Moments running = moments;
       moments = moments_of(x, {Axes::range(0, x.rank()).mask ^ Axes::only(1).mask});
-      c.set_output(1, blend(running.mean, moments.mean).cast(c.input(3).type()));
-      c.set_output(2, blend(running.variance, moments.variance).cast(c.input(4).type()));
+      node.set_output(1, blend(running.mean, moments.mean).cast(node.input(3).type()));
+      node.set_output(2, blend(running.variance, moments.variance).cast(node.input(4).type()));
     }
     const Term factor = operand(1) / (moments.variance + epsilon_).apply(UnaryKind::sqrt);
     // Scaling the mean beforehand saves a step, but a huge factor would leave infinity less
     // infinity.
     const bool is_moderate =
         factor.is_constant() &&
-        magnitudes_of(c.builder().context(), c.builder()[factor]).greatest <= 0x1p32;
+        magnitudes_of(node.builder().context(), node.builder()[factor]).greatest <= 0x1p32;
     const Term y = is_moderate ? x * factor + (operand(2) - moments.mean * factor)
                                : (x - moments.mean) * factor + operand(2);
     return y.cast(input.type()).reshape(input.shape());
@@ -91,22 +91,22 @@ class BatchNormalization {
   bool training_;
 };
 
-Lower instance_normalization(NodeReader& node) {
-  return [epsilon = node.real("epsilon", 1e-5F)](const OnnxNode& c) {
-    const Term x = c.input(0);
+Lower instance_normalization(NodeReader& reader) {
+  return [epsilon = reader.real("epsilon", 1e-5F)](const OnnxNode& node) {
+    const Term x = node.input(0);
     const op::Normalize op{Axes::range(x.axis(1) + 1, x.rank()), epsilon};
-    return x.apply(op, {per_channel(c, 1, x), per_channel(c, 2, x)});
+    return x.apply(op, {per_channel(node, 1, x), per_channel(node, 2, x)});
   };
 }
 
-Lower group_normalization(NodeReader& node) {
-  const float epsilon = node.real("epsilon", 1e-5F);
-  const int64_t groups = node.positive("num_groups");
-  const bool doubles = stashes_doubles(node);
+Lower group_normalization(NodeReader& reader) {
+  const float epsilon = reader.real("epsilon", 1e-5F);
+  const int64_t groups = reader.positive("num_groups");
+  const bool doubles = stashes_doubles(reader);
   // Opset 18 has a scale and a bias for each group, and opset 21 for each channel.
-  const bool per_group = node.version() < 21;
-  return [=](const OnnxNode& c) {
-    const Term input = c.input(0);
+  const bool per_group = reader.version() < 21;
+  return [=](const OnnxNode& node) {
+    const Term input = node.input(0);
     const int64_t channels = input.extent(1);
     check_model(channels % groups == 0, "{} channels can't be split into {} groups", channels,
                 groups);
@@ -114,118 +114,120 @@ Lower group_normalization(NodeReader& node) {
                        .reshape({input.extent(0), groups, channels / groups,
                                  input.shape().elements(2, input.rank())});
     const Shape layout{groups, per_group ? 1 : channels / groups, 1};
-    const Term y =
-        x.apply(op::Normalize{Axes::range(2, 4), epsilon},
-                {operand_like(c, 1, x).reshape(layout), operand_like(c, 2, x).reshape(layout)});
+    const Term y = x.apply(
+        op::Normalize{Axes::range(2, 4), epsilon},
+        {operand_like(node, 1, x).reshape(layout), operand_like(node, 2, x).reshape(layout)});
     return y.reshape(input.shape()).cast(input.type());
   };
 }
 
 /// Sets the outputs that training needs: the mean if `index` is 2, then 1 / deviation at `index`.
-void set_statistics(const OnnxNode& c, Term x, const op::Normalize& op, int index, DataType type) {
-  if (!c.has_output(1) && !c.has_output(index)) return;
+void set_statistics(const OnnxNode& node, Term x, const op::Normalize& op, int index,
+                    DataType type) {
+  if (!node.has_output(1) && !node.has_output(index)) return;
   const Moments moments = moments_of(x.widen(), op.axes, op.centered);
-  if (index == 2) c.set_output(1, moments.mean.cast(type));
-  c.set_output(index, (moments.variance + op.epsilon).apply(UnaryKind::rsqrt).cast(type));
+  if (index == 2) node.set_output(1, moments.mean.cast(type));
+  node.set_output(index, (moments.variance + op.epsilon).apply(UnaryKind::rsqrt).cast(type));
 }
 
 template <bool centered>
-Lower layer_normalization(NodeReader& node) {
-  const int64_t axis = node.integer("axis", -1);
-  const float epsilon = node.real("epsilon", 1e-5F);
-  const DataType stash = node.type("stash_type").value_or(DataType::float32);
-  return [=](const OnnxNode& c) {
-    const Term input = c.input(0);
+Lower layer_normalization(NodeReader& reader) {
+  const int64_t axis = reader.integer("axis", -1);
+  const float epsilon = reader.real("epsilon", 1e-5F);
+  const DataType stash = reader.type("stash_type").value_or(DataType::float32);
+  return [=](const OnnxNode& node) {
+    const Term input = node.input(0);
     const Term x = stash == DataType::float64 ? input.cast(stash) : input;
     const op::Normalize op{Axes::range(x.axis(axis), x.rank()), epsilon, centered};
-    set_statistics(c, x, op, centered ? 2 : 1, stash);
-    const Term y = x.apply(op, {operand_like(c, 1, x), operand_like(c, 2, x)});
-    return y.cast(c.input(centered ? 0 : 1).type());
+    set_statistics(node, x, op, centered ? 2 : 1, stash);
+    const Term y = x.apply(op, {operand_like(node, 1, x), operand_like(node, 2, x)});
+    return y.cast(node.input(centered ? 0 : 1).type());
   };
 }
 
 /// Normalises the sum of an input, a residual and a bias.
 template <bool centered>
-Lower skip_layer_normalization(NodeReader& node) {
-  return [epsilon = node.real("epsilon", 1e-12F)](const OnnxNode& c) {
-    const Term x = c.input(0) + c.optional(centered ? 4 : 3) + c.input(1);
+Lower skip_layer_normalization(NodeReader& reader) {
+  return [epsilon = reader.real("epsilon", 1e-12F)](const OnnxNode& node) {
+    const Term x = node.input(0) + node.optional(centered ? 4 : 3) + node.input(1);
     const op::Normalize op{Axes::only(x.axis(-1)), epsilon, centered};
-    set_statistics(c, x, op, 2, DataType::float32);
-    c.set_output(3, x);
-    return x.apply(op, {c.input(2), centered ? c.optional(3) : Term()});
+    set_statistics(node, x, op, 2, DataType::float32);
+    node.set_output(3, x);
+    return x.apply(op, {node.input(2), centered ? node.optional(3) : Term()});
   };
 }
 
-Lower embed_layer_normalization(NodeReader& node) {
+Lower embed_layer_normalization(NodeReader& reader) {
   // This says whether to compute the second output, which is done whenever it is read.
-  node.ignore("mask_index_type");
-  return [epsilon = node.real("epsilon", 1e-12F)](const OnnxNode& c) {
-    const Term words = c.input(0);
+  reader.ignore("mask_index_type");
+  return [epsilon = reader.real("epsilon", 1e-12F)](const OnnxNode& node) {
+    const Term words = node.input(0);
     lower::require_rank(words.shape(), 2, "input_ids");
     const auto embed = [&](int table, Term indices) {
-      return real(c.stored(table).look_up(indices));
+      return real(node.stored(table).look_up(indices));
     };
-    Term x = embed(2, words) + embed(3, c.has_input(8) ? c.input(8) : c.iota(words.extent(1)));
-    if (c.has_input(1)) x = x + embed(4, c.input(1));
-    const Term mask = c.has_input(7) ? c.input(7) : words.filled(words.shape(), 0);
-    c.set_output(1, mask.apply(BinaryKind::equal, 1).cast(mask.type()).sum(1).squeeze(1));
-    c.set_output(2, x);
-    return x.apply(op::Normalize{Axes::only(x.axis(-1)), epsilon}, {c.input(5), c.input(6)});
+    Term x =
+        embed(2, words) + embed(3, node.has_input(8) ? node.input(8) : node.iota(words.extent(1)));
+    if (node.has_input(1)) x = x + embed(4, node.input(1));
+    const Term mask = node.has_input(7) ? node.input(7) : words.filled(words.shape(), 0);
+    node.set_output(1, mask.apply(BinaryKind::equal, 1).cast(mask.type()).sum(1).squeeze(1));
+    node.set_output(2, x);
+    return x.apply(op::Normalize{Axes::only(x.axis(-1)), epsilon}, {node.input(5), node.input(6)});
   };
 }
 
-Lower mean_variance_normalization(NodeReader& node) {
-  const auto axes = node.has("axes") ? node.integers("axes") : std::vector<int64_t>{0, 2, 3};
-  return [axes](const OnnxNode& c) {
-    const Term x = c.input(0).widen();
+Lower mean_variance_normalization(NodeReader& reader) {
+  const auto axes = reader.has("axes") ? reader.integers("axes") : std::vector<int64_t>{0, 2, 3};
+  return [axes](const OnnxNode& node) {
+    const Term x = node.input(0).widen();
     const Moments moments = moments_of(x, lower::checked_axes(axes, x.rank()));
     const Term y = (x - moments.mean) / (moments.variance.apply(UnaryKind::sqrt) + 1e-9);
-    return y.cast(c.input(0).type());
+    return y.cast(node.input(0).type());
   };
 }
 
-Lower lp_normalization(NodeReader& node) {
-  const int64_t axis = node.integer("axis", -1);
-  const int64_t order = node.integer("p", 2);
+Lower lp_normalization(NodeReader& reader) {
+  const int64_t axis = reader.integer("axis", -1);
+  const int64_t order = reader.integer("p", 2);
   check_supported(order == 1 || order == 2, "p = {}", order);
-  return [=](const OnnxNode& c) {
-    const Term input = c.input(0).widen();
+  return [=](const OnnxNode& node) {
+    const Term input = node.input(0).widen();
     const Axes axes = Axes::only(input.axis(axis));
     const Term x = input / unit_of(input, axes);
     const Term length = plain_norm(x, axes, order);
     const Term divisor = length.apply(BinaryKind::equal, 0).select(x.scalar(1), length);
-    return (x / divisor).cast(c.input(0).type());
+    return (x / divisor).cast(node.input(0).type());
   };
 }
 
-Lower lrn(NodeReader& node) {
-  const int64_t size = node.positive("size");
+Lower lrn(NodeReader& reader) {
+  const int64_t size = reader.positive("size");
   const lower::LocalResponse response{
       .axis = 1,
       .before = (size - 1) / 2,
       .after = size / 2,
-      .bias = node.real("bias", 1),
-      .alpha = node.real("alpha", 1e-4F) / static_cast<double>(size),
-      .beta = node.real("beta", 0.75F)};
-  return [response](const OnnxNode& c) {
-    const Term x = c.input(0);
-    return c.term(lower::normalize_locally(c.builder(), x.widen(), response)).cast(x.type());
+      .bias = reader.real("bias", 1),
+      .alpha = reader.real("alpha", 1e-4F) / static_cast<double>(size),
+      .beta = reader.real("beta", 0.75F)};
+  return [response](const OnnxNode& node) {
+    const Term x = node.input(0);
+    return lower::normalize_locally(x.widen(), response).cast(x.type());
   };
 }
 
-Lower image_scaler(NodeReader& node) {
-  return [scale = node.real("scale", 1), bias = node.reals("bias")](const OnnxNode& c) {
-    const Term x = c.input(0) * scale;
+Lower image_scaler(NodeReader& reader) {
+  return [scale = reader.real("scale", 1), bias = reader.reals("bias")](const OnnxNode& node) {
+    const Term x = node.input(0) * scale;
     return bias.empty() ? x : x + x.constant({std::ssize(bias)}, bias).along(1, x.rank());
   };
 }
 
 }  // namespace
 
-std::span<const Operator> normalization_operators() {
+std::span<const Rule> normalization_rules() {
   // ONNX Runtime's optimiser writes the layer normalisations in ONNX's own domain, at any opset.
-  static constexpr auto operators = std::to_array<Operator>({
-      Operator{"BatchNormalization", 7, takes(5).gives(3), construct<BatchNormalization>}.except(
+  static constexpr auto rules = std::to_array<Rule>({
+      Rule{"BatchNormalization", 7, takes(5).gives(3), construct<BatchNormalization>}.except(
           "Outputs other than the first need opset 14"),
       {"GroupNormalization", 18, takes(3), group_normalization},
       {"ImageScaler", 1, takes(1), image_scaler},
@@ -242,7 +244,7 @@ std::span<const Operator> normalization_operators() {
       {"com.microsoft:SkipSimplifiedLayerNormalization", 1, takes(3, 4).gives(4),
        skip_layer_normalization<false>},
   });
-  return operators;
+  return rules;
 }
 
 }  // namespace ulna::onnx

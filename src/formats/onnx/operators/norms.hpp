@@ -1,6 +1,6 @@
 #pragma once
 
-#include "formats/onnx/term.hpp"
+#include "graph/term.hpp"
 
 // Lp norms of floats. Each keeps the axes that it is taken along.
 

@@ -5,22 +5,22 @@
 #include "base/arithmetic.hpp"
 #include "base/fail.hpp"
 #include "base/tensor_info.hpp"
-#include "formats/onnx/operators.hpp"
 #include "formats/onnx/operators/norms.hpp"
 #include "formats/onnx/operators/windows.hpp"
+#include "formats/onnx/rules.hpp"
 
 namespace ulna::onnx {
 namespace {
 
 class Pooling {
  public:
-  explicit Pooling(NodeReader& node, bool is_contrib = false)
-      : attributes_(WindowAttributes::read(node)),
-        ceil_mode_(node.flag("ceil_mode")),
+  explicit Pooling(NodeReader& reader, bool is_contrib = false)
+      : attributes_(WindowAttributes::read(reader)),
+        ceil_mode_(reader.flag("ceil_mode")),
         is_contrib_(is_contrib) {
     check_model(attributes_.size.rank() > 0, "it has no kernel_shape");
     // With any automatic padding, both modes give the same shape.
-    const std::string_view mode = node.string("auto_pad", "NOTSET");
+    const std::string_view mode = reader.string("auto_pad", "NOTSET");
     if (mode != "NOTSET" && !mode.empty() && !(is_contrib && mode == "VALID")) ceil_mode_ = false;
   }
 
@@ -59,50 +59,51 @@ Term pool(Term x, const op::Pool& op, const std::optional<Encoding>& target = {}
 }
 
 /// From positions within one channel to positions in the whole of `input`.
-Term flat_positions(const OnnxNode& c, Term positions, const Shape& input, bool column_major) {
+Term flat_positions(const OnnxNode& node, Term positions, const Shape& input, bool column_major) {
   const Shape extents = spatial_extents(input);
   if (column_major) {
     const Shape strides = dense_strides(extents);
     Term transposed;
     for (int axis = 0; axis < extents.rank(); ++axis) {
-      const Term index = (positions / c.integer(strides[axis]))
-                             .apply(BinaryKind::remainder, c.integer(extents[axis]));
-      transposed = transposed + index * c.integer(extents.elements(0, axis));
+      const Term index = (positions / node.integer(strides[axis]))
+                             .apply(BinaryKind::remainder, node.integer(extents[axis]));
+      transposed = transposed + index * node.integer(extents.elements(0, axis));
     }
     positions = transposed;
   }
   Shape planes = Shape::filled(input.rank(), 1);
   planes[0] = input[0];
   planes[1] = input[1];
-  return positions + (c.iota(planes.elements()) * c.integer(extents.elements())).reshape(planes);
+  return positions +
+         (node.iota(planes.elements()) * node.integer(extents.elements())).reshape(planes);
 }
 
-Lower max_pool(NodeReader& node) {
-  const bool column_major = node.flag("storage_order");
-  return [pooling = Pooling(node), column_major](const OnnxNode& c) {
-    const Term x = c.stored(0);
-    if (c.has_output(1)) {
+Lower max_pool(NodeReader& reader) {
+  const bool column_major = reader.flag("storage_order");
+  return [pooling = Pooling(reader), column_major](const OnnxNode& node) {
+    const Term x = node.stored(0);
+    if (node.has_output(1)) {
       const Term positions = pool(x, pooling.over(x, PoolKind::arg_maximum));
-      c.set_output(1, flat_positions(c, positions, x.shape(), column_major));
+      node.set_output(1, flat_positions(node, positions, x.shape(), column_major));
     }
     return pool(x, pooling.over(x, PoolKind::maximum));
   };
 }
 
 template <bool is_contrib>
-Lower average_pool(NodeReader& node) {
-  const bool counts_padding = node.flag("count_include_pad");
-  return [pooling = Pooling(node, is_contrib), counts_padding](const OnnxNode& c) {
-    const std::optional<Encoding> target = c.target_for(c.weights(0));
-    const Term x = target ? c.weights(0) : c.input(0);
+Lower average_pool(NodeReader& reader) {
+  const bool counts_padding = reader.flag("count_include_pad");
+  return [pooling = Pooling(reader, is_contrib), counts_padding](const OnnxNode& node) {
+    const std::optional<Encoding> target = node.target_for(node.weights(0));
+    const Term x = target ? node.weights(0) : node.input(0);
     return pool(x, pooling.over(x, PoolKind::average, counts_padding), target);
   };
 }
 
-Lower lp_pool(NodeReader& node) {
-  const auto power = static_cast<double>(node.positive("p", 2));
-  return [pooling = Pooling(node), power](const OnnxNode& c) {
-    const Term x = c.input(0);
+Lower lp_pool(NodeReader& reader) {
+  const auto power = static_cast<double>(reader.positive("p", 2));
+  return [pooling = Pooling(reader), power](const OnnxNode& node) {
+    const Term x = node.input(0);
     op::Pool op = pooling.over(x, PoolKind::average);
     op.counted_before = op.window.pad_before;
     op.counted_after = op.window.pad_after;
@@ -117,59 +118,59 @@ Axes spatial_axes(Term x) {
   return Axes::range(2, 2 + spatial_extents(x.shape()).rank());
 }
 
-Term global_max_pool(const OnnxNode& c) {
-  const Term x = c.stored(0);
+Term global_max_pool(const OnnxNode& node) {
+  const Term x = node.stored(0);
   return x.reduce(ReduceKind::maximum, spatial_axes(x));
 }
 
-Term global_average_pool(const OnnxNode& c) {
-  const std::optional<Encoding> target = c.target_for(c.weights(0));
-  const Term x = target ? c.weights(0) : c.input(0);
+Term global_average_pool(const OnnxNode& node) {
+  const std::optional<Encoding> target = node.target_for(node.weights(0));
+  const Term x = target ? node.weights(0) : node.input(0);
   return x.apply(op::Reduce{ReduceKind::mean, spatial_axes(x)}, {}, target);
 }
 
-Lower global_lp_pool(NodeReader& node) {
-  return [order = node.positive("p", 2)](const OnnxNode& c) {
-    const Term x = c.input(0);
+Lower global_lp_pool(NodeReader& reader) {
+  return [order = reader.positive("p", 2)](const OnnxNode& node) {
+    const Term x = node.input(0);
     return norm(x.widen(), spatial_axes(x), order).cast(x.type());
   };
 }
 
-Lower max_unpool(NodeReader& node) {
-  return [attributes = WindowAttributes::read(node)](const OnnxNode& c) {
-    const Term x = c.input(0);
+Lower max_unpool(NodeReader& reader) {
+  return [attributes = WindowAttributes::read(reader)](const OnnxNode& node) {
+    const Term x = node.input(0);
     const Window window = attributes.over(x.shape(), attributes.size);
     Shape shape = x.shape();
     for (int axis = 0; axis < window.rank(); ++axis) {
       const int64_t margin = window.reach(axis) - window.pad_before[axis] - window.pad_after[axis];
       shape[axis + 2] = checked_add(checked_mul(shape[axis + 2] - 1, window.stride[axis]), margin);
     }
-    if (c.has_input(2)) shape = c.known_shape(2);
+    if (node.has_input(2)) shape = node.known_shape(2);
     lower::require_rank(shape, x.rank(), "output_shape");
     return x.filled({shape.elements()}, 0)
-        .apply(op::ScatterElements{}, {c.input(1).flatten(), x.flatten()})
+        .apply(op::ScatterElements{}, {node.input(1).flatten(), x.flatten()})
         .reshape(shape);
   };
 }
 
 }  // namespace
 
-Lower read_contrib_average_pool(NodeReader& node) {
-  return average_pool<true>(node);
+Lower read_contrib_average_pool(NodeReader& reader) {
+  return average_pool<true>(reader);
 }
 
-std::span<const Operator> pooling_operators() {
-  static constexpr auto operators = std::to_array<Operator>({
-      Operator{"AveragePool", 1, takes(1), average_pool<false>}.except("Up to 3 spatial axes"),
+std::span<const Rule> pooling_rules() {
+  static constexpr auto rules = std::to_array<Rule>({
+      Rule{"AveragePool", 1, takes(1), average_pool<false>}.except("Up to 3 spatial axes"),
       {"GlobalAveragePool", 1, takes(1), plain<global_average_pool>},
       {"GlobalLpPool", 2, takes(1), global_lp_pool},
       {"GlobalMaxPool", 1, takes(1), plain<global_max_pool>, Quantized::commutes},
-      Operator{"LpPool", 2, takes(1), lp_pool}.except("Up to 3 spatial axes"),
-      Operator{"MaxPool", 1, takes(1).gives(2), max_pool, Quantized::commutes}.except(
+      Rule{"LpPool", 2, takes(1), lp_pool}.except("Up to 3 spatial axes"),
+      Rule{"MaxPool", 1, takes(1).gives(2), max_pool, Quantized::commutes}.except(
           "Up to 3 spatial axes"),
-      Operator{"MaxUnpool", 9, takes(2, 3), max_unpool}.except("Up to 3 spatial axes"),
+      Rule{"MaxUnpool", 9, takes(2, 3), max_unpool}.except("Up to 3 spatial axes"),
   });
-  return operators;
+  return rules;
 }
 
 }  // namespace ulna::onnx

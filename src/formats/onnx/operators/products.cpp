@@ -7,9 +7,9 @@
 #include "base/data_type.hpp"
 #include "base/fail.hpp"
 #include "base/function_ref.hpp"
-#include "formats/common/axes.hpp"
-#include "formats/onnx/operators.hpp"
 #include "formats/onnx/operators/integer_product.hpp"
+#include "formats/onnx/rules.hpp"
+#include "graph/axes.hpp"
 
 namespace ulna::onnx {
 namespace {
@@ -21,8 +21,8 @@ Term apply_product_of_vectors(Term a, Term b, FunctionRef<Term(Term, Term)> mult
   return b.rank() == 1 ? result.squeeze(-1) : result;
 }
 
-Term mat_mul(const OnnxNode& c) {
-  return multiply_matrices({c.stored(0), c.weights(1)}, c.target());
+Term mat_mul(const OnnxNode& node) {
+  return multiply_matrices({node.stored(0), node.weights(1)}, node.target());
 }
 
 struct Gemm {
@@ -31,20 +31,20 @@ struct Gemm {
   bool transposed_a;
   bool transposed_b;
 
-  Term operator()(const OnnxNode& c) const {
-    Product product{c.stored(0), c.weights(1), {}, transposed_b ? 0 : 1};
+  Term operator()(const OnnxNode& node) const {
+    Product product{node.stored(0), node.weights(1), {}, transposed_b ? 0 : 1};
     lower::require_rank(product.input.shape(), 2, "A");
     lower::require_rank(product.weights.shape(), 2, "B");
     if (transposed_a) product.input = product.input.transpose({1, 0});
     const op::MatMul op{transposed_b};
 
-    const Term addend = c.has_input(2) && beta != 0 ? c.weights(2) : Term();
+    const Term addend = node.has_input(2) && beta != 0 ? node.weights(2) : Term();
     const Shape row{product.weights.extent(product.channel_axis)};
     const bool is_bias = addend && beta == 1 && addend.elements() == row[0] &&
                          addend.shape().back() == row[0] && addend.rank() <= 2;
     if (alpha == 1 && (!addend || is_bias)) {
       if (addend) product.bias = addend.reshape(row);
-      return apply_product(op, product, c.target());
+      return apply_product(op, product, node.target());
     }
     const Term result = apply_product(op, product, {});
     check_supported(
@@ -54,18 +54,18 @@ struct Gemm {
   }
 };
 
-Lower gemm(NodeReader& node) {
-  return Gemm{node.real("alpha", 1), node.real("beta", 1), node.flag("transA"),
-              node.flag("transB")};
+Lower gemm(NodeReader& reader) {
+  return Gemm{reader.real("alpha", 1), reader.real("beta", 1), reader.flag("transA"),
+              reader.flag("transB")};
 }
 
-Lower fused_mat_mul(NodeReader& node) {
-  const float alpha = node.real("alpha", 1);
-  const std::array transposed{node.flag("transA"), node.flag("transB")};
-  const std::array batch_last{node.flag("transBatchA"), node.flag("transBatchB")};
-  return [=](const OnnxNode& c) {
+Lower fused_mat_mul(NodeReader& reader) {
+  const float alpha = reader.real("alpha", 1);
+  const std::array transposed{reader.flag("transA"), reader.flag("transB")};
+  const std::array batch_last{reader.flag("transBatchA"), reader.flag("transBatchB")};
+  return [=](const OnnxNode& node) {
     const auto operand = [&](int index) {
-      Term x = c.input(index);
+      Term x = node.input(index);
       if (batch_last[index]) x = x.move_axis(0, -2);
       return transposed[index] && x.rank() > 1 ? x.move_axis(-1, -2) : x;
     };
@@ -73,8 +73,8 @@ Lower fused_mat_mul(NodeReader& node) {
   };
 }
 
-Term mat_mul_integer(const OnnxNode& c) {
-  return multiply_integers({c.input(0), c.optional(2)}, {c.input(1), c.optional(3)});
+Term mat_mul_integer(const OnnxNode& node) {
+  return multiply_integers({node.input(0), node.optional(2)}, {node.input(1), node.optional(3)});
 }
 
 Term multiply_integer_matrices(Offset a, Offset b) {
@@ -101,6 +101,10 @@ Term multiply_integer_matrices(Offset a, Offset b) {
   return result - multiplied.centered().sum(-1) * columns.zero_point.cast(DataType::int32);
 }
 
+Term det(const OnnxNode& node) {
+  return node.input(0).apply(op::Determinant{});
+}
+
 }  // namespace
 
 Term apply_product(const Op& op, const Product& product, const std::optional<Encoding>& target) {
@@ -117,7 +121,7 @@ Term multiply_matrices(const Product& product, const std::optional<Encoding>& ta
 
 Offset Offset::absorbed(int axis) const {
   if (!zero_point || !zero_point.is_constant()) return *this;
-  const std::vector<int64_t> stored = values.builder().read_integers(zero_point);
+  const std::vector<int64_t> stored = zero_point.read_integers();
   check_model(!stored.empty(), "its zero point is empty");
   if (std::ranges::equal(stored.begin() + 1, stored.end(), stored.begin(), stored.end() - 1)) {
     return {stored[0] == 0 ? values : values.relabel({1, static_cast<int32_t>(stored[0])})};
@@ -153,14 +157,15 @@ Term multiply_integers_to_floats(const Offset& a, const Offset& b) {
   return sums.cast(DataType::float32);
 }
 
-std::span<const Operator> product_operators() {
-  static constexpr auto operators = std::to_array<Operator>({
+std::span<const Rule> product_rules() {
+  static constexpr auto rules = std::to_array<Rule>({
+      {"Det", 11, takes(1), plain<det>},
       {"Gemm", 7, takes(2, 3), gemm},
       {"MatMul", 1, takes(2), plain<mat_mul>},
       {"MatMulInteger", 10, takes(2, 4), plain<mat_mul_integer>},
       {"com.microsoft:FusedMatMul", 1, takes(2), fused_mat_mul},
   });
-  return operators;
+  return rules;
 }
 
 }  // namespace ulna::onnx

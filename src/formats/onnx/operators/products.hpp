@@ -1,6 +1,6 @@
 #pragma once
 
-#include "formats/onnx/context.hpp"
+#include "formats/onnx/node.hpp"
 
 // What convolutions and matrix products share: running on integers where their operands allow.
 

@@ -9,9 +9,9 @@
 #include "base/arithmetic.hpp"
 #include "base/data_type.hpp"
 #include "base/fail.hpp"
-#include "formats/onnx/operators.hpp"
 #include "formats/onnx/operators/pooling.hpp"
 #include "formats/onnx/operators/products.hpp"
+#include "formats/onnx/rules.hpp"
 
 namespace ulna::onnx {
 namespace {
@@ -44,45 +44,45 @@ Term round_into(Term steps, Term zero_point, DataType type) {
   return (steps.apply(UnaryKind::round) + offset).cast(type);
 }
 
-Scaling::Layout read_layout(NodeReader& node) {
-  const int64_t block = node.integer("block_size", 0);
+Scaling::Layout read_layout(NodeReader& reader) {
+  const int64_t block = reader.integer("block_size", 0);
   check_model(block >= 0, "its block_size is {}", block);
-  return {.scale = 1, .axis = node.integer("axis", 1), .block = block};
+  return {.scale = 1, .axis = reader.integer("axis", 1), .block = block};
 }
 
-Lower dequantize_linear(NodeReader& node) {
-  const Scaling scaling(node, read_layout(node));
-  return [scaling, stated = node.type("output_dtype")](const OnnxNode& c) {
-    const Term y = scaling.dequantize(c, c.input(0));
-    const DataType type = stated.value_or(c.input(1).type());
+Lower dequantize_linear(NodeReader& reader) {
+  const Scaling scaling(reader, read_layout(reader));
+  return [scaling, stated = reader.type("output_dtype")](const OnnxNode& node) {
+    const Term y = scaling.dequantize(node, node.input(0));
+    const DataType type = stated.value_or(node.input(1).type());
     return type == DataType::float32 && y.quantization() ? y : real(y).cast(type);
   };
 }
 
-Lower quantize_linear(NodeReader& node) {
+Lower quantize_linear(NodeReader& reader) {
   // This matters only to 8-bit floats, which are refused.
-  node.ignore("saturate");
-  const std::optional<DataType> precision = node.type("precision");
+  reader.ignore("saturate");
+  const std::optional<DataType> precision = reader.type("precision");
   check_supported(precision.value_or(DataType::float32) == DataType::float32, "precision = {}",
                   precision.value_or(DataType::float32));
-  const ElementType stated{node.integer("output_dtype", 0)};
+  const ElementType stated{reader.integer("output_dtype", 0)};
   const DataType type = stated == ElementType::undefined ? DataType::uint8 : storage_type(stated);
-  const ElementType declared = is_4_bit(stated) ? stated : node.operand(2).declared;
+  const ElementType declared = is_4_bit(stated) ? stated : reader.operand(2).declared;
   const Bounds range = !is_4_bit(declared)             ? Bounds{}
                        : declared == ElementType::int4 ? Bounds{-8, 7}
                                                        : Bounds{0, 15};
-  const Scaling scaling(node, read_layout(node));
-  node.quantizes_to = scaling.encoding(type);
-  return [=](const OnnxNode& c) {
-    const Term x = precision ? c.weights(0).widen() : c.weights(0);
-    return scaling.quantize(c, x, type).clamp(range);
+  const Scaling scaling(reader, read_layout(reader));
+  reader.quantizes_to = scaling.encoding(type);
+  return [=](const OnnxNode& node) {
+    const Term x = precision ? node.weights(0).widen() : node.weights(0);
+    return scaling.quantize(node, x, type).clamp(range);
   };
 }
 
-Term dynamic_quantize_linear(const OnnxNode& c) {
-  const DynamicQuantization result = quantize_dynamically(c.input(0));
-  c.set_output(1, result.scale);
-  c.set_output(2, result.zero_point);
+Term dynamic_quantize_linear(const OnnxNode& node) {
+  const DynamicQuantization result = quantize_dynamically(node.input(0));
+  node.set_output(1, result.scale);
+  node.set_output(2, result.zero_point);
   return result.values;
 }
 
@@ -91,13 +91,13 @@ Term dynamic_quantize_linear(const OnnxNode& c) {
 class Wrapped {
  public:
   /// `result` is where the result's scale is. Without one, the result stays in floats.
-  Wrapped(NodeReader& node, Lower inner, int result) : inner_(std::move(inner)) {
-    if (node.has_input(result)) result_.emplace(node, Scaling::Layout{result});
+  Wrapped(NodeReader& reader, Lower inner, int result) : inner_(std::move(inner)) {
+    if (reader.has_input(result)) result_.emplace(reader, Scaling::Layout{result});
   }
 
   /// Adds the input at `index` as an operand. Its scale and zero point follow it.
-  Wrapped& scaled(const NodeReader& node, int index, int64_t axis = -1) {
-    operands_.push_back({index, Scaling(node, {.scale = index + 1, .axis = axis})});
+  Wrapped& scaled(const NodeReader& reader, int index, int64_t axis = -1) {
+    operands_.push_back({index, Scaling(reader, {.scale = index + 1, .axis = axis})});
     return *this;
   }
 
@@ -113,16 +113,17 @@ class Wrapped {
     return *this;
   }
 
-  Term operator()(const OnnxNode& c) const {
+  Term operator()(const OnnxNode& node) const {
     std::vector<Term> inputs;
     DataType type{};
     for (const auto& [index, scaling] : operands_) {
-      inputs.push_back(scaling ? scaling->dequantize(c, c.input(index)) : c.input(index));
-      if (scaling) type = c.input(index).type();
+      inputs.push_back(scaling ? scaling->dequantize(node, node.input(index)) : node.input(index));
+      if (scaling) type = node.input(index).type();
     }
-    if (bias_ && c.has_input(*bias_)) inputs.push_back(bias(c, inputs[0], inputs[1]));
-    if (!result_) return inner_(c.inner(std::move(inputs)));
-    return result_->quantize(c, inner_(c.inner(std::move(inputs), result_->encoding(type))), type);
+    if (bias_ && node.has_input(*bias_)) inputs.push_back(bias(node, inputs[0], inputs[1]));
+    if (!result_) return inner_(node.inner(std::move(inputs)));
+    return result_->quantize(node, inner_(node.inner(std::move(inputs), result_->encoding(type))),
+                             type);
   }
 
  private:
@@ -131,10 +132,12 @@ class Wrapped {
     std::optional<Scaling> scaling;
   };
 
-  Term bias(const OnnxNode& c, Term x, Term weights) const {
-    const Term steps = c.input(*bias_);
+  Term bias(const OnnxNode& node, Term x, Term weights) const {
+    const Term steps = node.input(*bias_);
     if (bias_factor_ != 1 || !x.quantization() || !weights.quantization() || steps.rank() != 1) {
-      const auto scale = [&](int operand) { return c.input(operands_[operand].index + 1).widen(); };
+      const auto scale = [&](int operand) {
+        return node.input(operands_[operand].index + 1).widen();
+      };
       return steps.cast(DataType::float32) * (scale(0) * scale(1) * bias_factor_);
     }
     const std::span<const float> channels = weights.quantization().scales();
@@ -150,93 +153,100 @@ class Wrapped {
   float bias_factor_ = 1;
 };
 
-Lower q_linear_conv(NodeReader& node) {
-  return Wrapped(node, read_as("Conv", node), 6).scaled(node, 0).scaled(node, 3, 0).biased(8);
+Lower q_linear_conv(NodeReader& reader) {
+  return Wrapped(reader, read_as("Conv", reader), 6)
+      .scaled(reader, 0)
+      .scaled(reader, 3, 0)
+      .biased(8);
 }
 
-Lower q_linear_mat_mul(NodeReader& node) {
-  return Wrapped(node, read_as("MatMul", node), 6).scaled(node, 0, -2).scaled(node, 3);
+Lower q_linear_mat_mul(NodeReader& reader) {
+  return Wrapped(reader, read_as("MatMul", reader), 6).scaled(reader, 0, -2).scaled(reader, 3);
 }
 
-Lower q_gemm(NodeReader& node) {
+Lower q_gemm(NodeReader& reader) {
   // ONNX Runtime's schema and its kernel disagree about what one of them alone means.
-  check_supported(node.has_input(7) == node.has_input(8),
+  check_supported(reader.has_input(7) == reader.has_input(8),
                   "a y_scale or a y_zero_point without the other");
-  return Wrapped(node, read_as("Gemm", node), 7)
-      .scaled(node, 0)
-      .scaled(node, 3, node.flag("transB") ? 0 : 1)
-      .biased(6, node.real("alpha", 1));
+  return Wrapped(reader, read_as("Gemm", reader), 7)
+      .scaled(reader, 0)
+      .scaled(reader, 3, reader.flag("transB") ? 0 : 1)
+      .biased(6, reader.real("alpha", 1));
 }
 
 /// For `count` operands that each come with a scale and a zero point, as the result does.
-Lower wrap_operands(NodeReader& node, Lower inner, int count) {
-  check_model(node.has_input(3 * count), "its input {}, the result's scale, is missing", 3 * count);
-  Wrapped wrapped(node, std::move(inner), 3 * count);
-  for (int i = 0; i < count; ++i) wrapped.scaled(node, 3 * i);
+Lower wrap_operands(NodeReader& reader, Lower inner, int count) {
+  check_model(reader.has_input(3 * count), "its input {}, the result's scale, is missing",
+              3 * count);
+  Wrapped wrapped(reader, std::move(inner), 3 * count);
+  for (int i = 0; i < count; ++i) wrapped.scaled(reader, 3 * i);
   return wrapped;
 }
 
 /// Reads QLinearName as Name.
-Lower read_inner(NodeReader& node, int64_t opset = 13) {
+Lower read_inner(NodeReader& reader, int64_t opset = 13) {
   constexpr std::string_view prefix = "QLinear";
-  node.set_version(opset);
-  return read_as(node.op_type().substr(prefix.size()), node);
+  reader.set_version(opset);
+  return read_as(reader.op_type().substr(prefix.size()), reader);
 }
 
 template <int count>
-Lower q_linear(NodeReader& node) {
-  return wrap_operands(node, read_inner(node), count);
+Lower q_linear(NodeReader& reader) {
+  return wrap_operands(reader, read_inner(reader), count);
 }
 
 template <bool global>
-Lower q_linear_pool(NodeReader& node) {
-  Lower pool = global ? read_inner(node) : read_contrib_average_pool(node);
-  if (!node.flag("channels_last")) return wrap_operands(node, std::move(pool), 1);
-  const auto channels_last = [pool = std::move(pool)](const OnnxNode& c) {
-    return pool(c.inner({c.weights(0).move_axis(-1, 1)}, c.target())).move_axis(1, -1);
+Lower q_linear_pool(NodeReader& reader) {
+  Lower pool = global ? read_inner(reader) : read_contrib_average_pool(reader);
+  if (!reader.flag("channels_last")) return wrap_operands(reader, std::move(pool), 1);
+  const auto channels_last = [pool = std::move(pool)](const OnnxNode& node) {
+    return pool(node.inner({node.weights(0).move_axis(-1, 1)}, node.target())).move_axis(1, -1);
   };
-  return wrap_operands(node, channels_last, 1);
+  return wrap_operands(reader, channels_last, 1);
 }
 
-Lower q_linear_softmax(NodeReader& node) {
-  const int64_t opset = node.integer("opset");
+Lower q_linear_softmax(NodeReader& reader) {
+  const int64_t opset = reader.integer("opset");
   // Its own schema makes the last axis the default for every opset, as Softmax does from 13.
-  return wrap_operands(node, read_inner(node, node.has("axis") ? opset : 13), 1);
+  return wrap_operands(reader, read_inner(reader, reader.has("axis") ? opset : 13), 1);
 }
 
-Lower q_linear_concat(NodeReader& node) {
-  Wrapped wrapped(node, read_as("Concat", node), 0);
-  for (int i = 2; i < node.input_count(); i += 3) wrapped.scaled(node, i);
+Lower q_linear_concat(NodeReader& reader) {
+  Wrapped wrapped(reader, read_as("Concat", reader), 0);
+  for (int i = 2; i < reader.input_count(); i += 3) wrapped.scaled(reader, i);
   return wrapped;
 }
 
-Lower q_linear_where(NodeReader& node) {
-  return Wrapped(node, read_as("Where", node), 7).unscaled(0).scaled(node, 1).scaled(node, 4);
+Lower q_linear_where(NodeReader& reader) {
+  return Wrapped(reader, read_as("Where", reader), 7)
+      .unscaled(0)
+      .scaled(reader, 1)
+      .scaled(reader, 4);
 }
 
-Term mat_mul_integer_to_float(const OnnxNode& c) {
-  const Term sums =
-      multiply_integers_to_floats({c.input(0), c.optional(4)}, {c.input(1), c.optional(5)});
-  const Term scale = c.input(2).widen() * c.input(3).widen();
-  return (sums * scale).cast(c.input(2).type()) + c.optional(6);
+Term mat_mul_integer_to_float(const OnnxNode& node) {
+  const Term sums = multiply_integers_to_floats({node.input(0), node.optional(4)},
+                                                {node.input(1), node.optional(5)});
+  const Term scale = node.input(2).widen() * node.input(3).widen();
+  return (sums * scale).cast(node.input(2).type()) + node.optional(6);
 }
 
-Term dynamic_quantize_mat_mul(const OnnxNode& c) {
-  const DynamicQuantization a = quantize_dynamically(c.input(0));
+Term dynamic_quantize_mat_mul(const OnnxNode& node) {
+  const DynamicQuantization a = quantize_dynamically(node.input(0));
   const Term sums =
-      multiply_integers_to_floats({a.values, a.zero_point}, {c.input(1), c.optional(3)});
-  return sums * (a.scale * c.input(2)) + c.optional(4);
+      multiply_integers_to_floats({a.values, a.zero_point}, {node.input(1), node.optional(3)});
+  return sums * (a.scale * node.input(2)) + node.optional(4);
 }
 
 }  // namespace
 
-Scaling::Scaling(const NodeReader& node, const Layout& layout)
+Scaling::Scaling(const NodeReader& reader, const Layout& layout)
     : layout_(layout), zero_point_(layout.scale + 1) {
-  check_model(node.has_input(layout.scale), "its input {}, a scale, is missing", layout.scale);
+  check_model(reader.has_input(layout.scale), "its input {}, a scale, is missing", layout.scale);
   const Value* zero_point =
-      node.has_input(zero_point_) ? &node.operand(zero_point_).constant : nullptr;
+      reader.has_input(zero_point_) ? &reader.operand(zero_point_).constant : nullptr;
   // Many nodes may share a long list of scales, so that is read only if the node is lowered.
-  const Value& scale = node.operand(layout.scale).constant;
+  const Value& scale = reader.operand(layout.scale).constant;
   if (layout.block == 0 && scale.info.shape.elements() == 1)
     known_ = quantization_of(Context(), scale, zero_point);
   if (known_ && zero_point != nullptr) known_type_ = zero_point->info.type;
@@ -248,64 +258,64 @@ std::optional<Encoding> Scaling::encoding(DataType type) const {
   return Encoding{type, known_};
 }
 
-Quantization Scaling::label(const OnnxNode& c, Term x) const {
+Quantization Scaling::label(const OnnxNode& node, Term x) const {
   Quantization quantization = known_;
   if (!quantization && layout_.block == 0) {
     const Value* zero_point =
-        c.has_input(zero_point_) ? &c.builder()[c.input(zero_point_)] : nullptr;
-    quantization =
-        quantization_of(c.builder().context(), c.builder()[c.input(layout_.scale)], zero_point);
+        node.has_input(zero_point_) ? &node.builder()[node.input(zero_point_)] : nullptr;
+    quantization = quantization_of(node.builder().context(),
+                                   node.builder()[node.input(layout_.scale)], zero_point);
   }
   return quantization.per_channel() ? quantization.on_axis(x.axis(layout_.axis)) : quantization;
 }
 
-Term Scaling::spread(const OnnxNode& c, int index, Term x) const {
-  if (!c.has_input(index)) return {};
-  const Term values = c.input(index);
+Term Scaling::spread(const OnnxNode& node, int index, Term x) const {
+  if (!node.has_input(index)) return {};
+  const Term values = node.input(index);
   if (values.elements() == 1) return values.reshape({});
   const int axis = x.axis(layout_.axis);
   if (layout_.block == 0) return values.rank() == 1 ? values.along(axis, x.rank()) : values;
   check_model(values.extent(axis) == ceil_div(x.extent(axis), layout_.block),
               "{} doesn't have one entry for each block of {} in {}", values.shape(), layout_.block,
               x.shape());
-  return values.gather(axis, c.iota(x.extent(axis)) / c.integer(layout_.block));
+  return values.gather(axis, node.iota(x.extent(axis)) / node.integer(layout_.block));
 }
 
-Term Scaling::dequantize(const OnnxNode& c, Term x) const {
+Term Scaling::dequantize(const OnnxNode& node, Term x) const {
   if (can_be_labelled(x.type())) {
-    if (const Quantization quantization = label(c, x)) return x.relabel(quantization);
+    if (const Quantization quantization = label(node, x)) return x.relabel(quantization);
   }
-  const Term steps = Offset{x, spread(c, zero_point_, x)}.centered();
-  return steps.cast(DataType::float32) * spread(c, layout_.scale, x).cast(DataType::float32);
+  const Term steps = Offset{x, spread(node, zero_point_, x)}.centered();
+  return steps.cast(DataType::float32) * spread(node, layout_.scale, x).cast(DataType::float32);
 }
 
-Term Scaling::quantize(const OnnxNode& c, Term x, DataType type) const {
-  if (c.has_input(zero_point_)) type = c.input(zero_point_).type();
+Term Scaling::quantize(const OnnxNode& node, Term x, DataType type) const {
+  if (node.has_input(zero_point_)) type = node.input(zero_point_).type();
   check_supported(can_be_labelled(type), "quantising to {} is not implemented", type);
-  if (const Quantization quantization = label(c, x)) {
+  if (const Quantization quantization = label(node, x)) {
     return requantize(x, {type, quantization}).relabel({});
   }
   // Between 16-bit floats, the quotient is rounded to that type first.
-  const Term scale = spread(c, layout_.scale, x);
+  const Term scale = spread(node, layout_.scale, x);
   const DataType precision =
       is_float(scale.type()) && real(x).type() == scale.type() ? scale.type() : DataType::float32;
   const Term steps = real(x).cast(precision) / scale.cast(precision);
-  return round_into(steps.widen(), spread(c, zero_point_, x), type);
+  return round_into(steps.widen(), spread(node, zero_point_, x), type);
 }
 
 DynamicQuantization quantize_dynamically(Term x) {
-  const ValueIds results = x.builder().add_all(op::DynamicQuantize{}, {x});
-  return {x.with(results[0]), x.with(results[1]), x.with(results[2])};
+  const std::vector<Term> results = x.apply_all(op::DynamicQuantize{});
+  return {results[0], results[1], results[2]};
 }
 
-std::span<const Operator> quantization_operators() {
-  static constexpr auto operators = std::to_array<Operator>({
-      Operator{"DequantizeLinear", 10, takes(2, 3), dequantize_linear}.except(
+std::span<const Rule> quantization_rules() {
+  static constexpr auto rules = std::to_array<Rule>({
+      Rule{"DequantizeLinear", 10, takes(2, 3), dequantize_linear}.except(
           "From integers of 4 to 32 bits"),
       {"DynamicQuantizeLinear", 11, takes(1).gives(3), plain<dynamic_quantize_linear>},
       {"QLinearConv", 10, takes(8, 9), q_linear_conv},
       {"QLinearMatMul", 10, takes(8), q_linear_mat_mul},
-      Operator{"QuantizeLinear", 10, takes(2, 3), quantize_linear}.except(
+      Rule{"QuantizeLinear", 10, takes(2, 3), quantize_linear}.except(
           "To integers of 4, 8 or 16 bits"),
       {"com.microsoft:DequantizeLinear", 1, takes(2, 3), dequantize_linear},
       {"com.microsoft:DynamicQuantizeMatMul", 1, takes(3, 5), plain<dynamic_quantize_mat_mul>},
@@ -322,7 +332,7 @@ std::span<const Operator> quantization_operators() {
       {"com.microsoft:QLinearWhere", 1, takes(9), q_linear_where},
       {"com.microsoft:QuantizeLinear", 1, takes(2, 3), quantize_linear},
   });
-  return operators;
+  return rules;
 }
 
 }  // namespace ulna::onnx

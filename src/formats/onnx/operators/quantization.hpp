@@ -18,20 +18,20 @@ class Scaling {
     int64_t block = 0;
   };
 
-  Scaling(const NodeReader& node, const Layout& layout);
+  Scaling(const NodeReader& reader, const Layout& layout);
 
   /// Labels the integers `x` so that they stand for floats, or else computes those.
-  Term dequantize(const OnnxNode& c, Term x) const;
+  Term dequantize(const OnnxNode& node, Term x) const;
   /// Plain integers of the zero point's type, or of `type` if there is no zero point.
-  Term quantize(const OnnxNode& c, Term x, DataType type) const;
+  Term quantize(const OnnxNode& node, Term x, DataType type) const;
   /// What `quantize` makes, if that is one scale known at load.
   std::optional<Encoding> encoding(DataType type) const;
 
  private:
   /// The quantisation of `x`, or none if it can't be a label.
-  Quantization label(const OnnxNode& c, Term x) const;
+  Quantization label(const OnnxNode& node, Term x) const;
   /// An input, shaped to broadcast over `x`.
-  Term spread(const OnnxNode& c, int index, Term x) const;
+  Term spread(const OnnxNode& node, int index, Term x) const;
 
   Layout layout_;
   int zero_point_;

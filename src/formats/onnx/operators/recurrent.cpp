@@ -4,9 +4,8 @@
 #include <ulna/backend/context.hpp>
 
 #include "base/fail.hpp"
-#include "formats/common/movement.hpp"
-#include "formats/onnx/operators.hpp"
 #include "formats/onnx/operators/products.hpp"
+#include "formats/onnx/rules.hpp"
 
 // RNN, GRU and LSTM. The usual LSTM is a core operator, and the rest are unrolled over time.
 
@@ -46,12 +45,12 @@ constexpr auto activations = std::to_array<Activation>({
 });
 
 /// Each activation that has parameters takes the next from the node's lists.
-std::vector<Activation> read_activations(NodeReader& node, std::vector<std::string_view> names) {
+std::vector<Activation> read_activations(NodeReader& reader, std::vector<std::string_view> names) {
   const size_t count = names.size();
-  if (node.has("activations")) names = node.strings("activations");
+  if (reader.has("activations")) names = reader.strings("activations");
   check_model(names.size() >= count, "it needs {} activations, but has {}", count, names.size());
-  const std::vector<double> alphas = node.reals("activation_alpha");
-  const std::vector<double> betas = node.reals("activation_beta");
+  const std::vector<double> alphas = reader.reals("activation_alpha");
+  const std::vector<double> betas = reader.reals("activation_beta");
   auto alpha = alphas.begin();
   auto beta = betas.begin();
 
@@ -60,7 +59,7 @@ std::vector<Activation> read_activations(NodeReader& node, std::vector<std::stri
     const auto* const found = std::ranges::find_if(activations, [name](const Activation& entry) {
       return std::ranges::equal(entry.name, name, {}, {}, [](char letter) { return letter | ' '; });
     });
-    if (found == activations.end()) node.refuse_value("activations", name);
+    if (found == activations.end()) reader.refuse_value("activations", name);
     Activation& activation = chosen.emplace_back(*found);
     if (activation.parameters > 0 && alpha != alphas.end()) activation.alpha = *alpha++;
     if (activation.parameters > 1 && beta != betas.end()) activation.beta = *beta++;
@@ -97,76 +96,78 @@ struct Outcome {
 
 class Recurrent {
  public:
-  Recurrent(NodeReader& node, Cell cell)
+  Recurrent(NodeReader& reader, Cell cell)
       : cell_(cell),
-        reversals_(node.choice<std::vector<bool>>(
+        reversals_(reader.choice<std::vector<bool>>(
             "direction",
             {{"forward", {false}}, {"reverse", {true}}, {"bidirectional", {false, true}}})),
-        units_(node.optional_integer("hidden_size")),
-        clip_(node.real("clip", HUGE_VALF)),
-        batch_first_(node.flag("layout")),
-        linear_before_reset_(cell_ == Cell::gru && node.integer("linear_before_reset", 0) != 0),
-        coupled_(cell_ == Cell::lstm && node.flag("input_forget")) {
+        units_(reader.optional_integer("hidden_size")),
+        clip_(reader.real("clip", HUGE_VALF)),
+        batch_first_(reader.flag("layout")),
+        linear_before_reset_(cell_ == Cell::gru && reader.integer("linear_before_reset", 0) != 0),
+        coupled_(cell_ == Cell::lstm && reader.flag("input_forget")) {
     std::vector<std::string_view> defaults;
     for (size_t i = 0; i < reversals_.size(); ++i) {
       if (cell_ != Cell::rnn) defaults.emplace_back("sigmoid");
       defaults.insert(defaults.end(), cell_ == Cell::lstm ? 2 : 1, "tanh");
     }
     per_direction_ = defaults.size() / reversals_.size();
-    activations_ = read_activations(node, defaults);
+    activations_ = read_activations(reader, defaults);
   }
 
-  Term operator()(const OnnxNode& c) const {
+  Term operator()(const OnnxNode& node) const {
     std::vector<Term> sequences;
     std::vector<Term> hidden;
     std::vector<Term> cells;
     const int state_axis = batch_first_ ? 1 : 0;
     for (size_t direction = 0; direction < reversals_.size(); ++direction) {
-      const Pass pass = operands(c, static_cast<int64_t>(direction));
-      const Outcome outcome = is_plain_lstm(pass) ? run_plain_lstm(c, pass) : unroll(pass);
+      const Pass pass = operands(node, static_cast<int64_t>(direction));
+      const Outcome outcome = is_plain_lstm(pass) ? run_plain_lstm(node, pass) : unroll(pass);
       sequences.push_back(outcome.sequence.unsqueeze(1));
       hidden.push_back(outcome.last.hidden.unsqueeze(state_axis));
       if (outcome.last.cell) cells.push_back(outcome.last.cell.unsqueeze(state_axis));
     }
-    c.set_output(1, concat(hidden, state_axis));
-    if (!cells.empty()) c.set_output(2, concat(cells, state_axis));
+    node.set_output(1, concat(hidden, state_axis));
+    if (!cells.empty()) node.set_output(2, concat(cells, state_axis));
     const Term y = concat(sequences, 1);
     return batch_first_ ? y.move_axis(2, 0) : y;
   }
 
  private:
-  Pass operands(const OnnxNode& c, int64_t direction) const {
-    for (int i = 0; i < 3; ++i) lower::require_rank(c.input(i).shape(), 3, "each of X, W and R");
+  Pass operands(const OnnxNode& node, int64_t direction) const {
+    for (int i = 0; i < 3; ++i) lower::require_rank(node.input(i).shape(), 3, "each of X, W and R");
     const auto own = [&](int index, int axis) {
-      return c.has_input(index) ? c.input(index).at(axis, direction) : Term();
+      return node.has_input(index) ? node.input(index).at(axis, direction) : Term();
     };
     Pass pass{reversals_[direction],
               std::span(activations_).subspan(direction * per_direction_, per_direction_),
-              c.input(0).move_axis(batch_first_ ? 1 : 0, 0), own(1, 0), own(2, 0)};
+              node.input(0).move_axis(batch_first_ ? 1 : 0, 0), own(1, 0), own(2, 0)};
     const int64_t units = pass.recurrence.extent(1);
     const int64_t rows = units * (cell_ == Cell::rnn ? 1 : cell_ == Cell::gru ? 3 : 4);
     check_model(units_.value_or(units) == units && pass.recurrence.extent(0) == rows &&
                     pass.weights.extent(0) == rows,
-                "W {} and R {} don't suit its hidden size", c.input(1).shape(), c.input(2).shape());
+                "W {} and R {} don't suit its hidden size", node.input(1).shape(),
+                node.input(2).shape());
     if (const Term biases = own(3, 0)) {
       pass.input_bias = biases.reshape({2, rows}).at(0, 0);
       pass.recurrent_bias = biases.reshape({2, rows}).at(0, 1);
     }
     if (const Term peepholes = own(7, 0)) pass.peepholes = peepholes.reshape({3, units});
-    if (c.has_input(4) && !are_whole(c.input(4), pass.input.extent(0))) pass.lengths = c.input(4);
+    if (node.has_input(4) && !are_whole(node.input(4), pass.input.extent(0)))
+      pass.lengths = node.input(4);
 
     const auto initial = [&](int index) {
       const Shape shape{pass.input.extent(1), units};
-      return c.has_input(index) ? own(index, batch_first_ ? 1 : 0).reshape(shape)
-                                : pass.input.filled(shape, 0);
+      return node.has_input(index) ? own(index, batch_first_ ? 1 : 0).reshape(shape)
+                                   : pass.input.filled(shape, 0);
     };
     pass.initial = {initial(5), cell_ == Cell::lstm ? initial(6) : Term()};
     return pass;
   }
 
   static bool are_whole(Term lengths, int64_t steps) {
-    return lengths.is_constant() && std::ranges::count(lengths.builder().read_integers(lengths),
-                                                       steps) == lengths.elements();
+    return lengths.is_constant() &&
+           std::ranges::count(lengths.read_integers(), steps) == lengths.elements();
   }
 
   bool is_plain_lstm(const Pass& pass) const {
@@ -175,18 +176,18 @@ class Recurrent {
            pass.activations[1].name == "tanh" && pass.activations[2].name == "tanh";
   }
 
-  static Outcome run_plain_lstm(const OnnxNode& c, const Pass& pass) {
+  static Outcome run_plain_lstm(const OnnxNode& node, const Pass& pass) {
     // ONNX orders the gates input, output, forget, cell.
-    const Term order = c.integers(std::array<int64_t, 4>{0, 2, 3, 1});
+    const Term order = node.integers(std::array<int64_t, 4>{0, 2, 3, 1});
     const auto reordered = [&](Term x) {
       return x ? x.reshape({4, -1}).gather(0, order).reshape(x.shape()) : x;
     };
     const Term gates = project(pass.input, reordered(pass.weights),
                                reordered(pass.input_bias + pass.recurrent_bias));
-    const ValueIds results = c.builder().add_all(
-        op::Lstm{pass.reverse},
-        {gates, reordered(pass.recurrence), pass.initial.hidden, pass.initial.cell});
-    return {c.term(results[0]), {c.term(results[1]), c.term(results[2])}};
+    const std::vector<Term> results =
+        gates.apply_all(op::Lstm{pass.reverse},
+                        {reordered(pass.recurrence), pass.initial.hidden, pass.initial.cell});
+    return {results[0], {results[1], results[2]}};
   }
 
   Outcome unroll(const Pass& pass) const {
@@ -195,7 +196,7 @@ class Recurrent {
     State state = pass.initial;
     if (steps == 0) return {inputs.slice(2, 0, state.hidden.extent(1)), state};
 
-    std::vector<Term> sequence = inputs.builder().context().workspace<Term>(steps);
+    std::vector<Term> sequence = inputs.context().workspace<Term>(steps);
     for (int64_t i = 0; i < steps; ++i) {
       const int64_t time = pass.reverse ? steps - 1 - i : i;
       State next = step(pass, inputs.at(0, time), state);
@@ -267,19 +268,19 @@ class Recurrent {
 };
 
 template <Cell cell>
-Lower recurrent(NodeReader& node) {
-  return Recurrent(node, cell);
+Lower recurrent(NodeReader& reader) {
+  return Recurrent(reader, cell);
 }
 
 }  // namespace
 
-std::span<const Operator> recurrent_operators() {
-  static constexpr auto operators = std::to_array<Operator>({
+std::span<const Rule> recurrent_rules() {
+  static constexpr auto rules = std::to_array<Rule>({
       {"GRU", 7, takes(3, 6).gives(2), recurrent<Cell::gru>},
       {"LSTM", 7, takes(3, 8).gives(3), recurrent<Cell::lstm>},
       {"RNN", 7, takes(3, 6).gives(2), recurrent<Cell::rnn>},
   });
-  return operators;
+  return rules;
 }
 
 }  // namespace ulna::onnx

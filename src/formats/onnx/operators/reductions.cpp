@@ -5,31 +5,31 @@
 
 #include "base/data_type.hpp"
 #include "base/fail.hpp"
-#include "formats/common/axes.hpp"
 #include "formats/common/indices.hpp"
-#include "formats/onnx/operators.hpp"
 #include "formats/onnx/operators/norms.hpp"
+#include "formats/onnx/rules.hpp"
+#include "graph/axes.hpp"
 
 namespace ulna::onnx {
 namespace {
 
 /// Reduces the first input along `axes`, and keeps them.
-using Reducer = Term (*)(const OnnxNode& c, Axes axes);
+using Reducer = Term (*)(const OnnxNode& node, Axes axes);
 
 template <ReduceKind kind>
-Term extremum(const OnnxNode& c, Axes axes) {
-  const Term x = c.stored(0);
+Term extremum(const OnnxNode& node, Axes axes) {
+  const Term x = node.stored(0);
   return (x.elements() == 0 ? real(x) : x).reduce(kind, axes);
 }
 
 template <ReduceKind kind>
-Term total(const OnnxNode& c, Axes axes) {
-  const std::optional<Encoding> target = c.target_for(c.weights(0));
-  return (target ? c.weights(0) : c.input(0)).apply(op::Reduce{kind, axes}, {}, target);
+Term total(const OnnxNode& node, Axes axes) {
+  const std::optional<Encoding> target = node.target_for(node.weights(0));
+  return (target ? node.weights(0) : node.input(0)).apply(op::Reduce{kind, axes}, {}, target);
 }
 
-Term product(const OnnxNode& c, Axes axes) {
-  return c.input(0).reduce(ReduceKind::product, axes);
+Term product(const OnnxNode& node, Axes axes) {
+  return node.input(0).reduce(ReduceKind::product, axes);
 }
 
 Term l1(Term x, Axes axes) {
@@ -40,8 +40,8 @@ Term sum_square(Term x, Axes axes) {
   return (x * x).reduce(ReduceKind::sum, axes);
 }
 
-Term l2(const OnnxNode& c, Axes axes) {
-  const Term x = c.input(0);
+Term l2(const OnnxNode& node, Axes axes) {
+  const Term x = node.input(0);
   // An integer's square can't overflow a float64, and scaling it could cost a whole result its
   // exactness.
   const Term length = is_float(x.type()) ? norm(x.widen(), axes, 2)
@@ -60,62 +60,60 @@ Term log_sum_exp(Term x, Axes axes) {
 }
 
 template <Term (*formula)(Term, Axes), bool needs_floats>
-Term composed(const OnnxNode& c, Axes axes) {
-  const Term x = c.input(0);
+Term composed(const OnnxNode& node, Axes axes) {
+  const Term x = node.input(0);
   const bool converts = needs_floats && !is_float(x.type());
   return formula(converts ? x.cast(DataType::float64) : x.widen(), axes).cast(x.type());
 }
 
-Lower read_reduction(NodeReader& node, Reducer reducer, int axes_input_since) {
-  const ListArgument argument = node.list_argument("axes", axes_input_since, 1);
-  const bool keep = node.flag("keepdims", true);
-  const bool empty_means_none = node.flag("noop_with_empty_axes");
-  return [=](const OnnxNode& c) {
-    const int rank = c.weights(0).rank();
-    const std::vector<int64_t> listed = argument.read(c).value_or(std::vector<int64_t>());
+Lower read_reduction(NodeReader& reader, Reducer reducer, int axes_input_since) {
+  const ListArgument argument = reader.list_argument("axes", axes_input_since, 1);
+  const bool keep = reader.flag("keepdims", true);
+  const bool empty_means_none = reader.flag("noop_with_empty_axes");
+  return [=](const OnnxNode& node) {
+    const int rank = node.weights(0).rank();
+    const std::vector<int64_t> listed = argument.read(node).value_or(std::vector<int64_t>());
     const bool all = listed.empty() && !empty_means_none;
     const Axes axes = all ? Axes::range(0, rank) : lower::checked_axes(listed, rank);
-    const Term result = reducer(c, axes);
+    const Term result = reducer(node, axes);
     return keep ? result : result.reshape(lower::without_axes(result.shape(), axes));
   };
 }
 
 template <Reducer reducer, int axes_input_since = 18>
-Lower reduction(NodeReader& node) {
-  return read_reduction(node, reducer, axes_input_since);
+Lower reduction(NodeReader& reader) {
+  return read_reduction(reader, reducer, axes_input_since);
 }
 
 template <bool greatest>
-Lower arg_extremum(NodeReader& node) {
-  const int64_t axis = node.integer("axis", 0);
-  const lower::ArgExtremum options{greatest, node.flag("keepdims", true),
-                                   node.flag("select_last_index")};
-  return [=](const OnnxNode& c) {
-    return c.term(lower::arg_extremum(c.builder(), c.stored(0), axis, options));
-  };
+Lower arg_extremum(NodeReader& reader) {
+  const int64_t axis = reader.integer("axis", 0);
+  const lower::ArgExtremum options{greatest, reader.flag("keepdims", true),
+                                   reader.flag("select_last_index")};
+  return [=](const OnnxNode& node) { return lower::arg_extremum(node.stored(0), axis, options); };
 }
 
 template <ReduceKind kind>
-Lower cumulation(NodeReader& node) {
-  const lower::Cumulation options{kind, node.flag("exclusive"), node.flag("reverse")};
-  return [options](const OnnxNode& c) {
-    return c.term(lower::cumulate(c.builder(), c.input(0), c.known_integer(1), options));
+Lower cumulation(NodeReader& reader) {
+  const lower::Cumulation options{kind, reader.flag("exclusive"), reader.flag("reverse")};
+  return [options](const OnnxNode& node) {
+    return lower::cumulate(node.input(0), node.known_integer(1), options);
   };
 }
 
-Lower top_k(NodeReader& node) {
-  const int64_t axis = node.integer("axis", -1);
-  const bool greatest = node.flag("largest", true);
+Lower top_k(NodeReader& reader) {
+  const int64_t axis = reader.integer("axis", -1);
+  const bool greatest = reader.flag("largest", true);
   // Unsorted results may come in any order, so sorted ones serve.
-  node.ignore("sorted");
+  reader.ignore("sorted");
   const std::optional<int64_t> count =
-      node.version() < 10 ? std::optional(node.integer("k")) : std::nullopt;
-  return [=](const OnnxNode& c) {
-    const Term x = c.stored(0);
-    const op::TopK op{x.axis(axis), count ? *count : c.known_integer(1), greatest};
-    const ValueIds results = c.builder().add_all(op, {x});
-    c.set_output(1, c.term(results[1]));
-    return c.term(results[0]);
+      reader.version() < 10 ? std::optional(reader.integer("k")) : std::nullopt;
+  return [=](const OnnxNode& node) {
+    const Term x = node.stored(0);
+    const op::TopK op{x.axis(axis), count ? *count : node.known_integer(1), greatest};
+    const std::vector<Term> results = x.apply_all(op);
+    node.set_output(1, results[1]);
+    return results[0];
   };
 }
 
@@ -124,24 +122,24 @@ Lower top_k(NodeReader& node) {
 template <bool normalizes>
 class Loss {
  public:
-  explicit Loss(NodeReader& node)
-      : ignored_(node.optional_integer("ignore_index")),
-        kind_(node.choice<std::optional<ReduceKind>>(
+  explicit Loss(NodeReader& reader)
+      : ignored_(reader.optional_integer("ignore_index")),
+        kind_(reader.choice<std::optional<ReduceKind>>(
             "reduction", {{"mean", ReduceKind::mean}, {"sum", ReduceKind::sum}, {"none", {}}})) {}
 
-  Term operator()(const OnnxNode& c) const {
-    const DataType type = c.input(0).type();
-    Term scores = c.input(0).widen();
+  Term operator()(const OnnxNode& node) const {
+    const DataType type = node.input(0).type();
+    Term scores = node.input(0).widen();
     if (normalizes) {
       scores = scores.apply(op::Softmax{.axis = scores.axis(1), .log = true});
-      c.set_output(1, scores.cast(type));
+      node.set_output(1, scores.cast(type));
     }
-    Term labels = c.input(1).cast(DataType::int64);
-    const Term counted = ignored_ ? labels.apply(BinaryKind::not_equal, c.integer(*ignored_))
-                                  : c.scalar(DataType::boolean, 1);
-    labels = counted.select(labels, c.integer(0));
-    const Term weights =
-        c.has_input(2) ? c.input(2).widen().gather(0, labels) : scores.filled(labels.shape(), 1);
+    Term labels = node.input(1).cast(DataType::int64);
+    const Term counted = ignored_ ? labels.apply(BinaryKind::not_equal, node.integer(*ignored_))
+                                  : node.scalar(DataType::boolean, 1);
+    labels = counted.select(labels, node.integer(0));
+    const Term weights = node.has_input(2) ? node.input(2).widen().gather(0, labels)
+                                           : scores.filled(labels.shape(), 1);
     const Term picked = scores.apply(op::GatherElements{1}, {labels.unsqueeze(1)}).squeeze(1);
     const Term zero = scores.scalar(0);
     const Term losses = counted.select(picked.apply(UnaryKind::negate) * weights, zero);
@@ -159,8 +157,8 @@ class Loss {
 
 }  // namespace
 
-std::span<const Operator> reduction_operators() {
-  static constexpr auto operators = std::to_array<Operator>({
+std::span<const Rule> reduction_rules() {
+  static constexpr auto rules = std::to_array<Rule>({
       {"ArgMax", 1, takes(1), arg_extremum<true>},
       {"ArgMin", 1, takes(1), arg_extremum<false>},
       {"CumProd", 26, takes(2), cumulation<ReduceKind::product>},
@@ -179,7 +177,7 @@ std::span<const Operator> reduction_operators() {
       {"SoftmaxCrossEntropyLoss", 12, takes(2, 3).gives(2), construct<Loss<true>>},
       {"TopK", 1, takes(1, 2).gives(2), top_k},
   });
-  return operators;
+  return rules;
 }
 
 }  // namespace ulna::onnx

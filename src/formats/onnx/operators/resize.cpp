@@ -8,7 +8,7 @@
 #include "base/arithmetic.hpp"
 #include "base/data_type.hpp"
 #include "base/fail.hpp"
-#include "formats/onnx/operators.hpp"
+#include "formats/onnx/rules.hpp"
 
 namespace ulna::onnx {
 namespace {
@@ -68,23 +68,23 @@ struct Taps {
 
 class Resize {
  public:
-  explicit Resize(NodeReader& node)
-      : filter_(node.choice<Filter>("mode", {{"nearest", Filter::nearest},
-                                             {"linear", Filter::linear},
-                                             {"bilinear", Filter::linear},
-                                             {"cubic", Filter::cubic}})) {
-    if (node.op_type() == "Resize" && node.version() >= 11) {
-      read_modern_attributes(node);
+  explicit Resize(NodeReader& reader)
+      : filter_(reader.choice<Filter>("mode", {{"nearest", Filter::nearest},
+                                               {"linear", Filter::linear},
+                                               {"bilinear", Filter::linear},
+                                               {"cubic", Filter::cubic}})) {
+    if (reader.op_type() == "Resize" && reader.version() >= 11) {
+      read_modern_attributes(reader);
       return;
     }
-    node.limit_inputs(2);
+    reader.limit_inputs(2);
     scales_input_ = 1;
-    if (node.version() < 9) scales_ = node.reals("scales");
+    if (reader.version() < 9) scales_ = reader.reals("scales");
   }
 
-  Term operator()(const OnnxNode& c) const {
-    Term x = filter_ == Filter::nearest ? c.stored(0) : c.stored_as_target(0);
-    const std::vector<Stretching> plan = plan_axes(c, x);
+  Term operator()(const OnnxNode& node) const {
+    Term x = filter_ == Filter::nearest ? node.stored(0) : node.stored_as_target(0);
+    const std::vector<Stretching> plan = plan_axes(node, x);
     std::vector<int> changed;
     for (int axis = 0; axis < x.rank(); ++axis) {
       if (changes(plan[axis])) changed.push_back(axis);
@@ -96,41 +96,41 @@ class Resize {
     const DataType type = x.type();
     const bool rounds = filter_ != Filter::nearest && !is_float(type);
     x = rounds ? x.cast(DataType::float64) : x.widen();
-    for (const int axis : changed) x = resample(c, x, axis, plan[axis]);
-    for (const int axis : changed) x = extrapolate(c, x, axis, plan[axis]);
+    for (const int axis : changed) x = resample(node, x, axis, plan[axis]);
+    for (const int axis : changed) x = extrapolate(node, x, axis, plan[axis]);
     if (x.type() == type) return x;
     return (rounds ? x.apply(UnaryKind::round) : x).cast(type);
   }
 
  private:
-  void read_modern_attributes(NodeReader& node) {
+  void read_modern_attributes(NodeReader& reader) {
     using enum Coordinates;
-    coordinates_ = node.choice<Coordinates>("coordinate_transformation_mode",
-                                            {{"half_pixel", half_pixel},
-                                             {"half_pixel_symmetric", half_pixel_symmetric},
-                                             {"pytorch_half_pixel", pytorch_half_pixel},
-                                             {"tf_half_pixel_for_nn", tf_half_pixel},
-                                             {"align_corners", align_corners},
-                                             {"asymmetric", asymmetric},
-                                             {"tf_crop_and_resize", crop}});
-    tie_ = node.choice<Tie>("nearest_mode", {{"round_prefer_floor", Tie::round_down},
-                                             {"round_prefer_ceil", Tie::round_up},
-                                             {"floor", Tie::floor},
-                                             {"ceil", Tie::ceil}});
+    coordinates_ = reader.choice<Coordinates>("coordinate_transformation_mode",
+                                              {{"half_pixel", half_pixel},
+                                               {"half_pixel_symmetric", half_pixel_symmetric},
+                                               {"pytorch_half_pixel", pytorch_half_pixel},
+                                               {"tf_half_pixel_for_nn", tf_half_pixel},
+                                               {"align_corners", align_corners},
+                                               {"asymmetric", asymmetric},
+                                               {"tf_crop_and_resize", crop}});
+    tie_ = reader.choice<Tie>("nearest_mode", {{"round_prefer_floor", Tie::round_down},
+                                               {"round_prefer_ceil", Tie::round_up},
+                                               {"floor", Tie::floor},
+                                               {"ceil", Tie::ceil}});
     aspect_ =
-        node.choice<Aspect>("keep_aspect_ratio_policy", {{"stretch", Aspect::stretch},
-                                                         {"not_larger", Aspect::not_larger},
-                                                         {"not_smaller", Aspect::not_smaller}});
-    axes_ = node.integers("axes");
-    antialias_ = node.flag("antialias") && filter_ != Filter::nearest;
-    exclude_outside_ = node.flag("exclude_outside");
-    cubic_coefficient_ = node.real("cubic_coeff_a", -0.75F);
-    extrapolation_ = node.real("extrapolation_value", 0);
+        reader.choice<Aspect>("keep_aspect_ratio_policy", {{"stretch", Aspect::stretch},
+                                                           {"not_larger", Aspect::not_larger},
+                                                           {"not_smaller", Aspect::not_smaller}});
+    axes_ = reader.integers("axes");
+    antialias_ = reader.flag("antialias") && filter_ != Filter::nearest;
+    exclude_outside_ = reader.flag("exclude_outside");
+    cubic_coefficient_ = reader.real("cubic_coeff_a", -0.75F);
+    extrapolation_ = reader.real("extrapolation_value", 0);
   }
 
   // ---- Extents ----
 
-  std::vector<Stretching> plan_axes(const OnnxNode& c, Term x) const {
+  std::vector<Stretching> plan_axes(const OnnxNode& node, Term x) const {
     std::vector<Stretching> plan;
     for (const int64_t extent : x.shape()) plan.push_back({extent, extent});
     std::vector<Stretching*> listed;
@@ -138,12 +138,12 @@ class Resize {
     for (const int64_t axis : axes_) listed.push_back(&plan[x.axis(axis)]);
     for (size_t i = 0; axes_.empty() && i < plan.size(); ++i) listed.push_back(&plan[i]);
 
-    if (c.has_input(3) && c.input(3).elements() > 0) {
-      apply_sizes(c.known_shape(3), listed);
+    if (node.has_input(3) && node.input(3).elements() > 0) {
+      apply_sizes(node.known_shape(3), listed);
     } else {
-      apply_scales(scales_.empty() ? c.known_reals(scales_input_) : scales_, listed);
+      apply_scales(scales_.empty() ? node.known_reals(scales_input_) : scales_, listed);
     }
-    if (coordinates_ == Coordinates::crop) apply_crop(c.known_reals(1), listed);
+    if (coordinates_ == Coordinates::crop) apply_crop(node.known_reals(1), listed);
     for (const Stretching& axis : plan) {
       check_model(axis.from > 0 || axis.to == 0, "it can't resize an empty axis");
       check_supported(!changes(axis) || std::max(axis.from, axis.to) <= max_extent,
@@ -310,9 +310,9 @@ class Resize {
     return taps;
   }
 
-  Term resample(const OnnxNode& c, Term x, int axis, const Stretching& stretching) const {
-    const Taps taps = taps_of(x.builder().context(), stretching);
-    const Term picked = x.gather(axis, c.integers(taps.indices));
+  Term resample(const OnnxNode& node, Term x, int axis, const Stretching& stretching) const {
+    const Taps taps = taps_of(x.context(), stretching);
+    const Term picked = x.gather(axis, node.integers(taps.indices));
     if (filter_ == Filter::nearest) return picked;
     Shape shape = x.shape();
     shape[axis] = stretching.to;
@@ -323,14 +323,14 @@ class Resize {
   }
 
   /// Fills what a crop takes from outside the input.
-  Term extrapolate(const OnnxNode& c, Term x, int axis, const Stretching& stretching) const {
+  Term extrapolate(const OnnxNode& node, Term x, int axis, const Stretching& stretching) const {
     if (coordinates_ != Coordinates::crop) return x;
-    std::vector<int64_t> inside = c.builder().context().workspace<int64_t>(stretching.to);
+    std::vector<int64_t> inside = node.builder().context().workspace<int64_t>(stretching.to);
     for (int64_t i = 0; i < stretching.to; ++i) {
       const double place = crop_position(stretching, i);
       inside[i] = place >= 0 && place <= static_cast<double>(stretching.from - 1) ? 1 : 0;
     }
-    const Term mask = c.integers(inside).cast(DataType::boolean).along(axis, x.rank());
+    const Term mask = node.integers(inside).cast(DataType::boolean).along(axis, x.rank());
     return mask.select(x, x.scalar(extrapolation_));
   }
 
@@ -350,12 +350,12 @@ class Resize {
 
 }  // namespace
 
-std::span<const Operator> resize_operators() {
-  static constexpr auto operators = std::to_array<Operator>({
+std::span<const Rule> resize_rules() {
+  static constexpr auto rules = std::to_array<Rule>({
       {"Resize", 10, takes(1, 4), construct<Resize>},
       {"Upsample", 7, takes(1, 2), construct<Resize>},
   });
-  return operators;
+  return rules;
 }
 
 }  // namespace ulna::onnx

@@ -3,9 +3,9 @@
 #include "base/arithmetic.hpp"
 #include "base/data_type.hpp"
 #include "base/fail.hpp"
-#include "formats/onnx/operators.hpp"
 #include "formats/onnx/operators/products.hpp"
 #include "formats/onnx/operators/windows.hpp"
+#include "formats/onnx/rules.hpp"
 
 // Operators that read an image at positions which are computed at run time.
 
@@ -89,20 +89,21 @@ struct Sampler {
   }
 };
 
-Lower grid_sample(NodeReader& node) {
-  const Sampler sampler{node.choice<Interpolation>("mode", {{"linear", Interpolation::linear},
-                                                            {"bilinear", Interpolation::linear},
-                                                            {"nearest", Interpolation::nearest},
-                                                            {"cubic", Interpolation::cubic},
-                                                            {"bicubic", Interpolation::cubic}}),
-                        node.choice<Outside>("padding_mode", {{"zeros", Outside::zeros},
-                                                              {"border", Outside::border},
-                                                              {"reflection", Outside::reflection}}),
-                        node.flag("align_corners")};
-  return [sampler](const OnnxNode& c) {
-    const Term x = c.input(0);
+Lower grid_sample(NodeReader& reader) {
+  const Sampler sampler{
+      reader.choice<Interpolation>("mode", {{"linear", Interpolation::linear},
+                                            {"bilinear", Interpolation::linear},
+                                            {"nearest", Interpolation::nearest},
+                                            {"cubic", Interpolation::cubic},
+                                            {"bicubic", Interpolation::cubic}}),
+      reader.choice<Outside>("padding_mode", {{"zeros", Outside::zeros},
+                                              {"border", Outside::border},
+                                              {"reflection", Outside::reflection}}),
+      reader.flag("align_corners")};
+  return [sampler](const OnnxNode& node) {
+    const Term x = node.input(0);
     const Shape extents = spatial_extents(x.shape());
-    const Term grid = c.input(1).widen();
+    const Term grid = node.input(1).widen();
     check_model(grid.rank() == x.rank() && grid.extent(-1) == extents.rank(),
                 "grid {} doesn't suit {}", grid.shape(), x.shape());
     check_supported(extents.rank() <= 3, "{} spatial axes are not implemented", extents.rank());
@@ -122,16 +123,16 @@ Lower grid_sample(NodeReader& node) {
   };
 }
 
-Lower affine_grid(NodeReader& node) {
-  return [align_corners = node.flag("align_corners")](const OnnxNode& c) {
-    const Term theta = c.input(0).widen();
-    const Shape extents = spatial_extents(c.known_shape(1));
+Lower affine_grid(NodeReader& reader) {
+  return [align_corners = reader.flag("align_corners")](const OnnxNode& node) {
+    const Term theta = node.input(0).widen();
+    const Shape extents = spatial_extents(node.known_shape(1));
     const int rank = extents.rank();
     // Homogeneous coordinates, the innermost axis first.
     std::vector<Term> columns;
     for (int axis = rank - 1; axis >= 0; --axis) {
       const auto extent = static_cast<double>(extents[axis]);
-      const Term index = c.iota(extents[axis], theta.type());
+      const Term index = node.iota(extents[axis], theta.type());
       const Term fraction =
           align_corners ? index * 2 / std::max(extent - 1, 1.0) : (index * 2 + 1) / extent;
       columns.push_back((fraction - 1).along(axis, rank).broadcast(extents).flatten().unsqueeze(1));
@@ -140,32 +141,32 @@ Lower affine_grid(NodeReader& node) {
     Shape shape = extents;
     shape.insert(0, theta.extent(0));
     shape.push_back(rank);
-    return project(concat(columns, 1), theta).reshape(shape).cast(c.input(0).type());
+    return project(concat(columns, 1), theta).reshape(shape).cast(node.input(0).type());
   };
 }
 
 /// Samples what each tap of each window sees, and then multiplies that by the weights.
-Lower deform_conv(NodeReader& node) {
-  const int64_t groups = node.positive("group", 1);
-  const int64_t offset_groups = node.positive("offset_group", 1);
-  return [=, attributes = WindowAttributes::read(node)](const OnnxNode& c) {
-    const Term x = c.input(0).widen();
-    const Term weights = c.input(1).widen();
+Lower deform_conv(NodeReader& reader) {
+  const int64_t groups = reader.positive("group", 1);
+  const int64_t offset_groups = reader.positive("offset_group", 1);
+  return [=, attributes = WindowAttributes::read(reader)](const OnnxNode& node) {
+    const Term x = node.input(0).widen();
+    const Term weights = node.input(1).widen();
     const Window window = attributes.over(x.shape(), spatial_extents(weights.shape()));
-    const Shape extents = spatial_extents(c.input(2).shape());
+    const Shape extents = spatial_extents(node.input(2).shape());
     const int rank = window.rank();
     check_model(extents.rank() == rank && x.extent(1) % offset_groups == 0,
-                "offsets {} in {} groups don't suit {}", c.input(2).shape(), offset_groups,
+                "offsets {} in {} groups don't suit {}", node.input(2).shape(), offset_groups,
                 x.shape());
     const int64_t images = checked_mul(x.extent(0), offset_groups);
     const int64_t taps = window.size.elements();
     const int64_t points = extents.elements();
 
-    const Term offsets = c.input(2).widen().reshape({images, taps, rank, points});
+    const Term offsets = node.input(2).widen().reshape({images, taps, rank, points});
     std::vector<Term> places;
     for (int axis = 0; axis < rank; ++axis) {
       const auto ramp = [&](const Shape& shape, int64_t step) {
-        const Term line = c.iota(shape[axis], x.type()) * static_cast<double>(step);
+        const Term line = node.iota(shape[axis], x.type()) * static_cast<double>(step);
         return line.along(axis, rank).broadcast(shape).flatten();
       };
       const Term regular = ramp(window.size, window.dilation[axis]).unsqueeze(1) +
@@ -177,30 +178,30 @@ Lower deform_conv(NodeReader& node) {
     split[0] = images;
     split[1] /= offset_groups;
     Term seen = Sampler().sample(x.reshape(split).move_axis(1, -1), places).move_axis(2, 1);
-    if (c.has_input(4)) seen = seen * c.input(4).widen().reshape({images, 1, taps * points});
+    if (node.has_input(4)) seen = seen * node.input(4).widen().reshape({images, 1, taps * points});
 
-    Shape shape = c.input(2).shape();
+    Shape shape = node.input(2).shape();
     shape[1] = weights.extent(0);
     const Term filters = weights.reshape({groups, -1, weights.extent(1) * taps});
     Term y =
         filters
             .apply(op::MatMul{}, {seen.reshape({x.extent(0), groups, filters.extent(2), points})})
             .reshape(shape);
-    if (c.has_input(3)) y = y + c.input(3).widen().along(1, y.rank());
-    return y.cast(c.input(0).type());
+    if (node.has_input(3)) y = y + node.input(3).widen().along(1, y.rank());
+    return y.cast(node.input(0).type());
   };
 }
 
 }  // namespace
 
-std::span<const Operator> sampling_operators() {
-  static constexpr auto operators = std::to_array<Operator>({
+std::span<const Rule> sampling_rules() {
+  static constexpr auto rules = std::to_array<Rule>({
       {"AffineGrid", 20, takes(2), affine_grid},
-      Operator{"DeformConv", 19, takes(3, 5), deform_conv}.except("Up to 3 spatial axes"),
-      Operator{"GridSample", 16, takes(2), grid_sample}.except("Up to 3 spatial axes"),
+      Rule{"DeformConv", 19, takes(3, 5), deform_conv}.except("Up to 3 spatial axes"),
+      Rule{"GridSample", 16, takes(2), grid_sample}.except("Up to 3 spatial axes"),
       {"com.microsoft:GridSample", 1, takes(2), grid_sample},
   });
-  return operators;
+  return rules;
 }
 
 }  // namespace ulna::onnx

@@ -3,7 +3,7 @@
 #include <numbers>
 
 #include "base/fail.hpp"
-#include "formats/onnx/operators.hpp"
+#include "formats/onnx/rules.hpp"
 
 // Signals end in an axis that holds a real part, or a real and an imaginary one.
 
@@ -35,15 +35,15 @@ Term invert_one_sided(Term half, int64_t length) {
   return concat({half, conjugates}, -2).apply(op::Fourier{.inverse = true}).slice(-1, 0, 1);
 }
 
-Lower dft(NodeReader& node) {
-  const bool inverse = node.flag("inverse");
-  const bool one_sided = node.flag("onesided");
-  const int64_t default_axis = node.version() < 20 ? node.integer("axis", 1) : -2;
-  return [=](const OnnxNode& c) {
-    const Term x = c.input(0);
-    const int axis = x.axis(c.has_input(2) ? c.known_integer(2) : default_axis);
+Lower dft(NodeReader& reader) {
+  const bool inverse = reader.flag("inverse");
+  const bool one_sided = reader.flag("onesided");
+  const int64_t default_axis = reader.version() < 20 ? reader.integer("axis", 1) : -2;
+  return [=](const OnnxNode& node) {
+    const Term x = node.input(0);
+    const int axis = x.axis(node.has_input(2) ? node.known_integer(2) : default_axis);
     const int64_t whole = inverse && one_sided ? 2 * (x.extent(axis) - 1) : x.extent(axis);
-    const int64_t length = c.has_input(1) ? c.known_integer(1) : whole;
+    const int64_t length = node.has_input(1) ? node.known_integer(1) : whole;
     check_model(length > 0 && axis < x.rank() - 1,
                 "it can't transform {} points along axis {} of {}", length, axis, x.shape());
     Term y = to_complex(x).move_axis(axis, -2);
@@ -56,33 +56,33 @@ Lower dft(NodeReader& node) {
   };
 }
 
-Lower stft(NodeReader& node) {
-  return [one_sided = node.flag("onesided", true)](const OnnxNode& c) {
-    const Term x = c.input(0).rank() == 2 ? c.input(0).unsqueeze(2) : c.input(0);
-    const int64_t hop = c.known_integer(1);
-    const int64_t length = c.has_input(3)   ? c.known_integer(3)
-                           : c.has_input(2) ? c.input(2).elements()
-                                            : x.extent(1);
+Lower stft(NodeReader& reader) {
+  return [one_sided = reader.flag("onesided", true)](const OnnxNode& node) {
+    const Term x = node.input(0).rank() == 2 ? node.input(0).unsqueeze(2) : node.input(0);
+    const int64_t hop = node.known_integer(1);
+    const int64_t length = node.has_input(3)   ? node.known_integer(3)
+                           : node.has_input(2) ? node.input(2).elements()
+                                               : x.extent(1);
     check_model(hop > 0 && length > 0 && length <= x.extent(1),
                 "it can't take frames of {} every {} samples from {}", length, hop, x.shape());
-    const Term starts = c.iota((x.extent(1) - length) / hop + 1) * c.integer(hop);
-    Term frames = x.widen().gather(1, starts.unsqueeze(1) + c.iota(length));
-    if (c.has_input(2)) frames = frames * c.input(2).widen().reshape({length, 1});
+    const Term starts = node.iota((x.extent(1) - length) / hop + 1) * node.integer(hop);
+    Term frames = x.widen().gather(1, starts.unsqueeze(1) + node.iota(length));
+    if (node.has_input(2)) frames = frames * node.input(2).widen().reshape({length, 1});
     return transform(to_complex(frames), one_sided).cast(x.type());
   };
 }
 
-DataType read_output_type(NodeReader& node) {
-  return node.type("output_datatype").value_or(DataType::float32);
+DataType read_output_type(NodeReader& reader) {
+  return reader.type("output_datatype").value_or(DataType::float32);
 }
 
 /// `terms[0] + terms[1] * cos(angle) + terms[2] * cos(2 * angle)`, over one turn.
-Lower cosine_window(NodeReader& node, const std::array<double, 3>& terms) {
-  return [terms, periodic = node.flag("periodic", true),
-          type = read_output_type(node)](const OnnxNode& c) {
-    const int64_t size = c.known_integer(0);
+Lower cosine_window(NodeReader& reader, const std::array<double, 3>& terms) {
+  return [terms, periodic = reader.flag("periodic", true),
+          type = read_output_type(reader)](const OnnxNode& node) {
+    const int64_t size = node.known_integer(0);
     const double turn = 2 * std::numbers::pi / static_cast<double>(periodic ? size : size - 1);
-    const Term angles = c.iota(size, DataType::float64) * turn;
+    const Term angles = node.iota(size, DataType::float64) * turn;
     const auto wave = [&](int index) {
       return (angles * index).apply(UnaryKind::cos) * terms[index];
     };
@@ -90,35 +90,35 @@ Lower cosine_window(NodeReader& node, const std::array<double, 3>& terms) {
   };
 }
 
-Lower hann_window(NodeReader& node) {
-  return cosine_window(node, {0.5, -0.5, 0});
+Lower hann_window(NodeReader& reader) {
+  return cosine_window(reader, {0.5, -0.5, 0});
 }
 
-Lower hamming_window(NodeReader& node) {
-  return cosine_window(node, {25.0 / 46, -21.0 / 46, 0});
+Lower hamming_window(NodeReader& reader) {
+  return cosine_window(reader, {25.0 / 46, -21.0 / 46, 0});
 }
 
-Lower blackman_window(NodeReader& node) {
-  return cosine_window(node, {0.42, -0.5, 0.08});
+Lower blackman_window(NodeReader& reader) {
+  return cosine_window(reader, {0.42, -0.5, 0.08});
 }
 
 /// Triangles whose corners are evenly spaced in mels, each moved down to a bin of the spectrum.
-Lower mel_weight_matrix(NodeReader& node) {
-  return [type = read_output_type(node)](const OnnxNode& c) {
-    const int64_t bands = c.known_integer(0);
-    const int64_t length = c.known_integer(1);
+Lower mel_weight_matrix(NodeReader& reader) {
+  return [type = read_output_type(reader)](const OnnxNode& node) {
+    const int64_t bands = node.known_integer(0);
+    const int64_t length = node.known_integer(1);
     check_model(bands >= 0 && bands <= INT32_MAX && length > 0,
                 "it can't have {} bands over {} points", bands, length);
-    const auto mels = [&](int index) { return std::log1p(c.known(index).number() / 700); };
+    const auto mels = [&](int index) { return std::log1p(node.known(index).number() / 700); };
     const double spacing = (mels(4) - mels(3)) / static_cast<double>(bands + 2);
     const Term hertz =
-        ((c.iota(bands + 2, DataType::float64) * spacing + mels(3)).apply(UnaryKind::exp) - 1) *
+        ((node.iota(bands + 2, DataType::float64) * spacing + mels(3)).apply(UnaryKind::exp) - 1) *
         700;
-    const Term corners =
-        (hertz * (static_cast<double>(length) + 1) / c.known(2).number()).apply(UnaryKind::floor);
+    const Term corners = (hertz * (static_cast<double>(length) + 1) / node.known(2).number())
+                             .apply(UnaryKind::floor);
 
     const Term peaks = corners.slice(0, 1, bands);
-    const Term distance = c.iota(length / 2 + 1, DataType::float64).unsqueeze(1) - peaks;
+    const Term distance = node.iota(length / 2 + 1, DataType::float64).unsqueeze(1) - peaks;
     const Term reach =
         (distance < 0).select(corners.slice(0, 0, bands), corners.slice(0, 2, bands)) - peaks;
     const Term slope = (1 - (distance / reach).apply(UnaryKind::abs)).clamp({.min = 0});
@@ -128,8 +128,8 @@ Lower mel_weight_matrix(NodeReader& node) {
 
 }  // namespace
 
-std::span<const Operator> signal_operators() {
-  static constexpr auto operators = std::to_array<Operator>({
+std::span<const Rule> signal_rules() {
+  static constexpr auto rules = std::to_array<Rule>({
       {"BlackmanWindow", 17, takes(1), blackman_window},
       {"DFT", 17, takes(1, 3), dft},
       {"HammingWindow", 17, takes(1), hamming_window},
@@ -137,7 +137,7 @@ std::span<const Operator> signal_operators() {
       {"MelWeightMatrix", 17, takes(5), mel_weight_matrix},
       {"STFT", 17, takes(2, 4), stft},
   });
-  return operators;
+  return rules;
 }
 
 }  // namespace ulna::onnx

@@ -16,17 +16,18 @@ Shape measures(std::string_view name, std::span<const int64_t> values, int64_t l
 
 }  // namespace
 
-Shape read_measures(NodeReader& node, std::string_view name, int64_t least) {
-  return measures(name, node.integers(name), least);
+Shape read_measures(NodeReader& reader, std::string_view name, int64_t least) {
+  return measures(name, reader.integers(name), least);
 }
 
-WindowAttributes WindowAttributes::read(NodeReader& node) {
-  WindowAttributes window{read_measures(node, "kernel_shape", 1), read_measures(node, "strides", 1),
-                          read_measures(node, "dilations", 1)};
-  const std::vector<int64_t> pads = node.integers("pads");
+WindowAttributes WindowAttributes::read(NodeReader& reader) {
+  WindowAttributes window{read_measures(reader, "kernel_shape", 1),
+                          read_measures(reader, "strides", 1),
+                          read_measures(reader, "dilations", 1)};
+  const std::vector<int64_t> pads = reader.integers("pads");
   check_model(pads.size() % 2 == 0, "it has {} pads, but needs two for each axis", pads.size());
 
-  const std::string_view mode = node.string("auto_pad", "NOTSET");
+  const std::string_view mode = reader.string("auto_pad", "NOTSET");
   if (mode == "NOTSET" || mode.empty()) {
     window.pad_before = measures("pads", std::span(pads).first(pads.size() / 2), -INT32_MAX);
     window.pad_after = measures("pads", std::span(pads).last(pads.size() / 2), -INT32_MAX);
@@ -35,7 +36,7 @@ WindowAttributes WindowAttributes::read(NodeReader& node) {
   } else if (mode == "SAME_LOWER") {
     window.same = lower::OddPadding::before;
   } else if (mode != "VALID") {
-    node.refuse_value("auto_pad", mode);
+    reader.refuse_value("auto_pad", mode);
   }
   return window;
 }

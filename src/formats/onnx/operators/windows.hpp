@@ -3,8 +3,8 @@
 #include <optional>
 #include <string_view>
 
-#include "formats/common/axes.hpp"
 #include "formats/onnx/node_reader.hpp"
+#include "graph/axes.hpp"
 
 // What convolutions and pools share. ONNX's images are channels-first with any number of spatial
 // axes, and the core's are channels-last with two or three.
@@ -13,7 +13,7 @@ namespace ulna::onnx {
 
 /// The attributes of a sliding window. Those that are absent are empty.
 struct WindowAttributes {
-  static WindowAttributes read(NodeReader& node);
+  static WindowAttributes read(NodeReader& reader);
 
   /// The window of size `kernel`, with the padding that the attributes list.
   Window stated(const Shape& kernel) const;
@@ -29,7 +29,7 @@ struct WindowAttributes {
 };
 
 /// A list attribute with an entry, from `least` up to what an int32 holds, for each spatial axis.
-Shape read_measures(NodeReader& node, std::string_view name, int64_t least);
+Shape read_measures(NodeReader& reader, std::string_view name, int64_t least);
 
 /// `list`, which must have `rank` entries, or `fill` for each if it is empty.
 Shape per_axis(const Shape& list, int rank, int64_t fill);

@@ -1,108 +1,89 @@
 #include "ops/fixed_point/activations.hpp"
 
 #include "base/data_type.hpp"
-#include "formats/common/axes.hpp"
 #include "formats/tflite/operators/tables.hpp"
 
 namespace ulna::tflite {
 namespace {
 
 /// A function of one element, which for quantised input is a table.
-void apply(Call& call, const op::Unary& unary) {
-  Builder& b = call.b;
-  const ValueId x = call.input(0);
-  if (!b.info(x).quantization) {
-    call.set_output(b.add(unary, {x}));
-    return;
-  }
-  const Encoding input = b.encoding(x);
-  const Encoding result = call.encoding();
+Term apply(const TfliteNode& node, const op::Unary& unary) {
+  const Term x = node.input(0);
+  if (!x.quantization()) return x.apply(unary);
+  const Encoding input = x.encoding();
+  const Encoding result = node.encoding();
   require_quantized(input);
   require_quantized(result);
   check_model(result.type == input.type, "{} input can't give {}", input.type, result.type);
-  call.set_output(look_up(b, x, result, Key{}.with("unary", unary.kind, unary.alpha),
-                          fixed_point::activation(unary, input, result)));
+  return look_up(x, result, Key{}.with("unary", unary.kind, unary.alpha),
+                 fixed_point::activation(unary, input, result));
 }
 
 template <UnaryKind Kind>
-void unary(Call& call) {
-  apply(call, {Kind});
+Term unary(const TfliteNode& node) {
+  return apply(node, {Kind});
 }
 
-void elu(Call& call) {
-  apply(call, {UnaryKind::elu, 1});
+Term elu(const TfliteNode& node) {
+  return apply(node, {UnaryKind::elu, 1});
 }
 
-void gelu(Call& call) {
-  apply(call, {call.settings.flag("approximate") ? UnaryKind::gelu_tanh : UnaryKind::gelu});
+Term gelu(const TfliteNode& node) {
+  return apply(node, {node.settings.flag("approximate") ? UnaryKind::gelu_tanh : UnaryKind::gelu});
 }
 
-void leaky_relu(Call& call) {
-  apply(call, {UnaryKind::leaky_relu, call.settings.real("alpha")});
+Term leaky_relu(const TfliteNode& node) {
+  return apply(node, {UnaryKind::leaky_relu, node.settings.real("alpha")});
 }
 
-void square(Call& call) {
-  const ValueId x = call.input(0);
-  call.set_output(call.b.binary(BinaryKind::multiply, x, x));
+Term square(const TfliteNode& node) {
+  return node.input(0) * node.input(0);
 }
 
-void clamp_to(Call& call, const Bounds& real) {
-  Builder& b = call.b;
-  const ValueId x = call.input(0);
-  const Encoding result = call.encoding();
+Term clamp_to(const TfliteNode& node, const Bounds& real) {
+  const Term x = node.input(0);
+  const Encoding result = node.encoding();
   const Bounds bounds = stored_bounds(real, result);
-  if (b.encoding(x) == result) {
-    call.set_output(b.clamp(x, bounds));
-    return;
-  }
-  require_quantized(b.encoding(x));
+  if (x.encoding() == result) return x.clamp(bounds);
+  require_quantized(x.encoding());
   require_quantized(result);
-  const auto same = fixed_point::activation({UnaryKind::leaky_relu, 1}, b.encoding(x), result);
-  call.set_output(
-      look_up(b, x, result, Key{}.with("clamp", real.min, real.max), [=](int32_t value) {
-        return static_cast<int64_t>(std::clamp<double>(same(value), bounds.min, bounds.max));
-      }));
+  const auto same = fixed_point::activation({UnaryKind::leaky_relu, 1}, x.encoding(), result);
+  return look_up(x, result, Key{}.with("clamp", real.min, real.max), [=](int32_t value) {
+    return static_cast<int64_t>(std::clamp<double>(same(value), bounds.min, bounds.max));
+  });
 }
 
 template <Activation Kind>
-void relu(Call& call) {
-  clamp_to(call, real_bounds(Kind));
+Term relu(const TfliteNode& node) {
+  return clamp_to(node, real_bounds(Kind));
 }
 
-void relu_0_to_1(Call& call) {
-  clamp_to(call, {0, 1});
+Term relu_0_to_1(const TfliteNode& node) {
+  return clamp_to(node, {0, 1});
 }
 
-void prelu(Call& call) {
-  Builder& b = call.b;
-  const ValueId x = call.input(0);
-  if (is_float(b.type(x))) {
-    call.set_output(b.binary(BinaryKind::prelu, x, b.cast(call.real_input(1), b.type(x))));
-    return;
-  }
-  const Encoding result = call.encoding();
-  require_quantized(b.encoding(x));
+Term prelu(const TfliteNode& node) {
+  const Term x = node.input(0);
+  if (is_float(x.type())) return x.apply(BinaryKind::prelu, node.real_input(1).cast(x.type()));
+  const Encoding result = node.encoding();
+  require_quantized(x.encoding());
   require_quantized(result);
-  const ValueId stored_slopes = call.input(1);
-  const ValueId slopes =
-      b.relabel(b.cast(stored_slopes, b.type(x)), b.info(stored_slopes).quantization);
-  const ValueId below =
-      b.add(op::Binary{BinaryKind::multiply, {}, Rounding::fixed_point}, {x, slopes}, result);
+  const Term stored_slopes = node.input(1);
+  const Term slopes = stored_slopes.cast(x.type()).relabel(stored_slopes.quantization());
+  const Term below =
+      x.apply(op::Binary{BinaryKind::multiply, {}, Rounding::fixed_point}, {slopes}, result);
   const op::Unary identity{UnaryKind::leaky_relu, 1};
-  const ValueId above = look_up(b, x, result, Key{}.with("identity"),
-                                fixed_point::activation(identity, b.encoding(x), result));
-  const double zero = b.info(x).quantization.zero_point();
-  call.set_output(b.select(b.binary(BinaryKind::less, b.relabel(x, {}), zero), below, above));
+  const Term above = look_up(x, result, Key{}.with("identity"),
+                             fixed_point::activation(identity, x.encoding(), result));
+  return (x.relabel({}) < x.quantization().zero_point()).select(below, above);
 }
 
 template <bool Logarithm>
-void softmax(Call& call) {
-  Builder& b = call.b;
-  const ValueId x = call.input(0);
-  const op::Softmax softmax{lower::checked_axis(-1, b.rank(x)),
-                            Logarithm ? 1 : call.settings.real("beta"), Logarithm,
-                            usual_rounding(b, x)};
-  call.set_output(b.add(softmax, {x}, call.encoding()));
+Term softmax(const TfliteNode& node) {
+  const Term x = node.input(0);
+  const op::Softmax softmax{x.axis(-1), Logarithm ? 1 : node.settings.real("beta"), Logarithm,
+                            usual_rounding(x)};
+  return x.apply(softmax, {}, node.encoding());
 }
 
 }  // namespace

@@ -1,82 +1,56 @@
 #include "base/data_type.hpp"
-#include "formats/tflite/call.hpp"
+#include "formats/tflite/node.hpp"
 
 namespace ulna::tflite {
 namespace {
 
-void cast(Call& call) {
-  check_supported(call.declared_output().kind == Declaration::Kind::plain,
+Term cast(const TfliteNode& node) {
+  check_supported(node.declared_output().kind == Declaration::Kind::plain,
                   "is not implemented for complex results");
-  call.set_output(call.b.cast(call.input(0), call.encoding().type));
+  return node.input(0).cast(node.encoding().type);
 }
 
-/// Between types of different widths, the last axis counts the parts of the wider.
-void bitcast(Call& call) {
-  Builder& b = call.b;
-  const ValueId x = b.relabel(call.input(0), {});
-  const DataType type = call.encoding().type;
-  const auto from = static_cast<int64_t>(size_of(b.type(x)));
-  const auto to = static_cast<int64_t>(size_of(type));
-  Shape shape = b.shape(x);
-  if (from == to) {
-    call.set_output(b.add(op::Reshape{shape}, {x}, Encoding{type}));
-    return;
-  }
-  check_supported(type != DataType::boolean, "can't make booleans of other types");
-  if (from > to) {
-    shape.push_back(from / to);
-  } else {
-    check_model(shape.back() == to / from, "{} can't be read as {}", b.info(x), type);
-    shape.erase(shape.rank() - 1);
-  }
-  const auto copy = [](const Context& /*context*/, std::span<const Tensor> in,
-                       std::span<const Tensor> out) {
-    std::ranges::copy(in[0].bytes(), out[0].mutable_bytes().begin());
-  };
-  call.set_output(b.on_host("bitcast", {x}, {{type, shape}}, copy).front());
+Term bitcast(const TfliteNode& node) {
+  const Term x = node.input(0).relabel({});
+  const Encoding result{node.encoding().type};
+  if (size_of(x.type()) == size_of(result.type)) return x.reinterpret(result);
+  return x.apply(op::Bitcast{}, {}, result);
 }
 
 /// Input 0 with its declared quantisation, whatever its width.
-ValueId quantized_input(Call& call) {
-  return call.b.relabel(call.input(0), call.declared_input(0).info.quantization);
+Term quantized_input(const TfliteNode& node) {
+  return node.input(0).relabel(node.declared_input(0).info.quantization);
 }
 
-void dequantize(Call& call) {
-  call.set_output(call.b.cast(to_real(call.b, quantized_input(call)), call.encoding().type));
+Term dequantize(const TfliteNode& node) {
+  return to_real(quantized_input(node)).cast(node.encoding().type);
 }
 
-void quantize(Call& call) {
-  Builder& b = call.b;
-  const ValueId x = quantized_input(call);
-  const Encoding result = Encoding::of(call.declared_output().info);
-  if (is_float(b.type(x))) {
-    call.set_output(b.add(op::Quantize{Rounding::fixed_point}, {to_real(b, x)}, result));
-  } else {
-    call.set_output(b.add(op::Rescale{{}, Rounding::fixed_point}, {x}, result));
-  }
+Term quantize(const TfliteNode& node) {
+  const Term x = quantized_input(node);
+  const Encoding result = Encoding::of(node.declared_output().info);
+  if (is_float(x.type())) return to_real(x).apply(op::Quantize{Rounding::fixed_point}, {}, result);
+  return x.apply(op::Rescale{{}, Rounding::fixed_point}, {}, result);
 }
 
 /// The reader has already made the constant dense.
-void densify(Call& call) {
-  call.set_output(call.input(0));
+Term densify(const TfliteNode& node) {
+  return node.input(0);
 }
 
 /// Rounds to a grid of 2^bits steps from `min` to `max`, moved so that it passes through 0.
-void fake_quant(Call& call) {
-  Builder& b = call.b;
-  const float least = call.settings.real("min");
-  const auto steps = static_cast<float>((1 << call.settings.integer("bits")) - 1);
-  const float scale = (call.settings.real("max") - least) / steps;
+Term fake_quant(const TfliteNode& node) {
+  const float least = node.settings.real("min");
+  const auto steps = static_cast<float>((1 << node.settings.integer("bits")) - 1);
+  const float scale = (node.settings.real("max") - least) / steps;
   const float zero_point = std::round(std::clamp(-least / scale, 0.0F, steps));
   const float lowest = -zero_point * scale;
-  ValueId x = b.clamp(call.input(0), {lowest, (steps - zero_point) * scale});
-  x = b.binary(BinaryKind::multiply, b.binary(BinaryKind::subtract, x, lowest), 1 / scale);
-  x = b.unary(UnaryKind::floor, b.binary(BinaryKind::add, x, 0.5));
-  call.set_output(b.binary(BinaryKind::add, b.binary(BinaryKind::multiply, x, scale), lowest));
+  const Term x = node.input(0).clamp({lowest, (steps - zero_point) * scale});
+  return ((x - lowest) * (1 / scale) + 0.5).apply(UnaryKind::floor) * scale + lowest;
 }
 
-void check_fake_quant(const Operator& node) {
-  const Settings& settings = node.settings;
+void check_fake_quant(const Operator& source) {
+  const Settings& settings = source.settings;
   check_supported(!settings.flag("narrow"), "a narrow range");
   check_model(settings.integer("bits") >= 2 && settings.integer("bits") <= 16 &&
                   settings.real("min") < settings.real("max"),

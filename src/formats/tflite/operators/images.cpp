@@ -1,57 +1,55 @@
 #include <algorithm>
 #include <array>
 
-#include "formats/common/axes.hpp"
 #include "formats/tflite/operators/windows.hpp"
+#include "graph/axes.hpp"
 
 namespace ulna::tflite {
 namespace {
 
 // ---- Pooling ----
 
-op::Pool pooling(const Call& call, PoolKind kind, ValueId x) {
-  const Shape size{call.settings.integer("size_h"), call.settings.integer("size_w")};
-  return {.kind = kind, .window = window_over(call, call.b.shape(x), size)};
+op::Pool pooling(const TfliteNode& node, PoolKind kind, Term x) {
+  const Shape size{node.settings.integer("size_h"), node.settings.integer("size_w")};
+  return {.kind = kind, .window = window_over(node, x.shape(), size)};
 }
 
 /// LiteRT pools stored values, and never rescales them.
 template <PoolKind Kind>
-void pool_2d(Call& call) {
-  const ValueId x = call.input(0);
-  op::Pool pool = pooling(call, Kind, x);
-  pool.bounds = fused_bounds(call);
-  if (Kind == PoolKind::average) pool.rounding = usual_rounding(call.b, x);
-  call.set_output(call.b.add(pool, {x}));
+Term pool_2d(const TfliteNode& node) {
+  const Term x = node.input(0);
+  op::Pool pool = pooling(node, Kind, x);
+  pool.bounds = fused_bounds(node);
+  if (Kind == PoolKind::average) pool.rounding = usual_rounding(x);
+  return x.apply(pool);
 }
 
-void l2_pool_2d(Call& call) {
-  Builder& b = call.b;
-  const ValueId x = call.input(0);
-  const ValueId energy =
-      b.add(pooling(call, PoolKind::average, x), {b.binary(BinaryKind::multiply, x, x)});
-  call.set_output(b.clamp(b.unary(UnaryKind::sqrt, energy), fused_bounds(call)));
+Term l2_pool_2d(const TfliteNode& node) {
+  const Term x = node.input(0);
+  const Term energy = (x * x).apply(pooling(node, PoolKind::average, x));
+  return energy.apply(UnaryKind::sqrt).clamp(fused_bounds(node));
 }
 
 /// TensorFlow's own operator, which the converter leaves as a custom one.
 template <PoolKind Kind>
-void pool_3d(Call& call) {
+Term pool_3d(const TfliteNode& node) {
   const auto spatial = [&](std::string_view name) {
-    const Shape all(call.settings.integers(name));
+    const Shape all(node.settings.integers(name));
     check_model(all.rank() == 5 && all[0] == 1 && all[4] == 1,
                 "{} {} must have five entries, the first and the last being 1", name, all);
     return Shape{all[1], all[2], all[3]};
   };
-  const ValueId x = call.input(0);
+  const Term x = node.input(0);
   op::Pool pool{Kind, Window::dense(spatial("ksize"))};
   pool.window.stride = spatial("strides");
-  if (call.settings.words("padding") == "SAME") lower::pad_to_same(pool.window, call.b.shape(x));
-  if (Kind == PoolKind::average) pool.rounding = usual_rounding(call.b, x);
-  call.set_output(call.b.add(pool, {x}));
+  if (node.settings.words("padding") == "SAME") lower::pad_to_same(pool.window, x.shape());
+  if (Kind == PoolKind::average) pool.rounding = usual_rounding(x);
+  return x.apply(pool);
 }
 
-void check_pool_3d(const Operator& node) {
-  const std::string_view layout = node.settings.words("data_format");
-  const std::string_view padding = node.settings.words("padding");
+void check_pool_3d(const Operator& source) {
+  const std::string_view layout = source.settings.words("data_format");
+  const std::string_view padding = source.settings.words("padding");
   check_supported(layout == "NDHWC", "the layout {}", quote(layout));
   check_supported(padding == "SAME" || padding == "VALID", "the padding {}", quote(padding));
 }
@@ -70,16 +68,16 @@ struct Stretching {
 };
 
 /// The rows and the columns of input 0, resized to input 1.
-std::array<Stretching, 2> stretchings(Call& call) {
-  const Shape size = call.shape(1);
-  const Shape& shape = call.b.shape(call.input(0));
+std::array<Stretching, 2> stretchings(const TfliteNode& node) {
+  const Shape size = node.known_shape(1);
+  const Shape& shape = node.input(0).shape();
   lower::require_rank(shape, 4, "the input");
   const auto fits = [](int64_t extent) { return extent > 0 && extent <= INT32_MAX; };
   check_model(
       size.rank() == 2 && fits(size[0]) && fits(size[1]) && fits(shape[1]) && fits(shape[2]),
       "{} can't be resized to {}", shape, size);
-  const bool align_corners = call.settings.flag("align_corners");
-  const bool half_pixel = call.settings.flag("half_pixel");
+  const bool align_corners = node.settings.flag("align_corners");
+  const bool half_pixel = node.settings.flag("half_pixel");
   return {{{shape[1], size[0], align_corners, half_pixel},
            {shape[2], size[1], align_corners, half_pixel}}};
 }
@@ -97,17 +95,15 @@ Sampling linear_sampling(const Stretching& axis, DataType type) {
   return {axis.size, 2 * numerator, numerator - denominator, 2 * denominator};
 }
 
-void resize_bilinear(Call& call) {
-  Builder& b = call.b;
-  const auto [rows, columns] = stretchings(call);
-  const ValueId x = call.input(0);
-  call.set_output(b.add(op::Resize{ResizeKind::linear, linear_sampling(rows, b.type(x)),
-                                   linear_sampling(columns, b.type(x)), usual_rounding(b, x)},
-                        {x}));
+Term resize_bilinear(const TfliteNode& node) {
+  const auto [rows, columns] = stretchings(node);
+  const Term x = node.input(0);
+  return x.apply(op::Resize{ResizeKind::linear, linear_sampling(rows, x.type()),
+                            linear_sampling(columns, x.type()), usual_rounding(x)});
 }
 
-void check_bilinear(const Operator& node) {
-  check_model(!node.settings.flag("align_corners") || !node.settings.flag("half_pixel"),
+void check_bilinear(const Operator& source) {
+  check_model(!source.settings.flag("align_corners") || !source.settings.flag("half_pixel"),
               "it can't both align corners and use half-pixel centres");
 }
 
@@ -136,7 +132,7 @@ bool samples_as_litert(const Stretching& axis) {
   return true;
 }
 
-ValueId gather_nearest(Builder& b, ValueId x, int place, const Stretching& axis) {
+Term gather_nearest(Term x, int place, const Stretching& axis) {
   const TensorInfo info{DataType::int64, {axis.size}};
   const Key key = Key{}.with("nearest", axis.extent, axis.align_corners, axis.half_pixel);
   const Constant sources = Constant::derived(
@@ -144,18 +140,17 @@ ValueId gather_nearest(Builder& b, ValueId x, int place, const Stretching& axis)
         const std::span indices = Tensor::borrow(info, memory).mutable_values<int64_t>();
         for (int64_t i = 0; i < axis.size; ++i) indices[i] = nearest_source(axis, i);
       });
-  return b.add(op::Gather{place}, {x, b.constant(info, sources)});
+  return x.gather(place, x.constant(info, sources));
 }
 
-void resize_nearest(Call& call) {
-  Builder& b = call.b;
-  const auto [rows, columns] = stretchings(call);
-  const ValueId x = call.input(0);
+Term resize_nearest(const TfliteNode& node) {
+  const auto [rows, columns] = stretchings(node);
+  const Term x = node.input(0);
   if (samples_as_litert(rows) && samples_as_litert(columns)) {
-    call.set_output(b.add(
-        op::Resize{ResizeKind::nearest, nearest_sampling(rows), nearest_sampling(columns)}, {x}));
+    return x.apply(
+        op::Resize{ResizeKind::nearest, nearest_sampling(rows), nearest_sampling(columns)});
   } else {
-    call.set_output(gather_nearest(b, gather_nearest(b, x, 2, columns), 1, rows));
+    return gather_nearest(gather_nearest(x, 2, columns), 1, rows);
   }
 }
 

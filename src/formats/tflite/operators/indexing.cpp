@@ -1,245 +1,191 @@
 #include <algorithm>
-#include <cstring>
 #include <limits>
-#include <unordered_map>
 
 #include "base/arithmetic.hpp"
 #include "base/data_type.hpp"
 #include "formats/common/indices.hpp"
-#include "formats/common/movement.hpp"
-#include "formats/common/reductions.hpp"
-#include "formats/tflite/call.hpp"
+#include "formats/tflite/node.hpp"
 
 namespace ulna::tflite {
 namespace {
 
-using lower::checked_axis;
-
 /// Input `index` as stored values, for the operators that only move them.
-ValueId stored_input(Call& call, int index) {
-  const ValueId x = call.input(index);
-  return call.b.info(x).quantization.per_channel() ? call.b.relabel(x, {}) : x;
+Term stored_input(const TfliteNode& node, int index) {
+  const Term x = node.input(index);
+  return x.quantization().per_channel() ? x.relabel({}) : x;
 }
 
-ValueId index_input(Call& call, int index) {
-  Builder& b = call.b;
-  const ValueId x = call.input(index);
-  return lower::forbid_negative(b, b.type(x) == DataType::int16 ? b.cast(x, DataType::int32) : x);
-}
-
-ValueId filled(Builder& b, DataType type, const Shape& shape, double value) {
-  return b.broadcast(b.scalar({type}, value), shape);
+Term index_input(const TfliteNode& node, int index) {
+  const Term x = node.input(index);
+  return lower::forbid_negative(x.type() == DataType::int16 ? x.cast(DataType::int32) : x);
 }
 
 // ---- Reading ----
 
-void gather(Call& call) {
-  Builder& b = call.b;
-  const ValueId data = stored_input(call, 0);
-  const ValueId indices = index_input(call, 1);
-  int64_t batch_axes = call.settings.integer("batch_axes");
-  if (batch_axes < 0) batch_axes += b.rank(indices);
-  const op::Gather gather{checked_axis(call.settings.integer("axis"), b.rank(data)),
-                          static_cast<int>(batch_axes)};
-  call.set_output(b.add(gather, {data, indices}));
+Term gather(const TfliteNode& node) {
+  const Term data = stored_input(node, 0);
+  const Term indices = index_input(node, 1);
+  int64_t batch_axes = node.settings.integer("batch_axes");
+  if (batch_axes < 0) batch_axes += indices.rank();
+  const op::Gather gather{data.axis(node.settings.integer("axis")), static_cast<int>(batch_axes)};
+  return data.apply(gather, {indices});
 }
 
-void gather_nd(Call& call) {
-  const ValueId data = stored_input(call, 0);
-  call.set_output(call.b.add(op::GatherSlices{}, {data, index_input(call, 1)}));
+Term gather_nd(const TfliteNode& node) {
+  return stored_input(node, 0).apply(op::GatherSlices{}, {index_input(node, 1)});
 }
 
 /// Only the rows that are looked up become floats.
-void embedding_lookup(Call& call) {
-  Builder& b = call.b;
-  const ValueId indices = index_input(call, 0);
-  const DataType type = call.encoding().type;
-  if (!is_float(type)) {
-    call.set_output(b.add(op::Gather{}, {stored_input(call, 1), indices}));
-    return;
-  }
-  const ValueId table = call.weights(1);
-  const Quantization& quantization = b.info(table).quantization;
-  if (!quantization.per_channel()) {
-    call.set_output(b.cast(to_real(b, b.add(op::Gather{}, {table, indices})), type));
-    return;
-  }
+Term embedding_lookup(const TfliteNode& node) {
+  const Term indices = index_input(node, 0);
+  const DataType type = node.encoding().type;
+  if (!is_float(type)) return stored_input(node, 1).gather(0, indices);
+  const Term table = node.weights(1);
+  const Quantization& quantization = table.quantization();
+  if (!quantization.per_channel()) return to_real(table.gather(0, indices)).cast(type);
   check_supported(quantization.axis() == 0, "is not implemented for scales along axis {}",
                   quantization.axis());
-  const Shape column = lower::along_axis(b.rank(table), 0, b.shape(table)[0]);
-  const auto rows = [&](ValueId all) { return to_real(b, b.add(op::Gather{}, {all, indices})); };
-  ValueId steps = rows(b.relabel(table, {}));
+  const Shape column = lower::along_axis(table.rank(), 0, table.extent(0));
+  const auto rows = [&](Term all) { return to_real(all.gather(0, indices)); };
+  Term steps = rows(table.relabel({}));
   if (std::ranges::any_of(quantization.zero_points(), [](int32_t zero) { return zero != 0; })) {
-    const ValueId zero_points = b.constant(Tensor::borrow(column, quantization.zero_points()));
-    steps = b.binary(BinaryKind::subtract, steps, rows(zero_points));
+    steps = steps - rows(table.constant(Tensor::borrow(column, quantization.zero_points())));
   }
-  const ValueId scales = rows(b.constant(Tensor::borrow(column, quantization.scales())));
-  call.set_output(b.cast(b.binary(BinaryKind::multiply, steps, scales), type));
+  const Term scales = rows(table.constant(Tensor::borrow(column, quantization.scales())));
+  return (steps * scales).cast(type);
 }
 
 // ---- Writing ----
 
-void scatter_nd(Call& call) {
-  Builder& b = call.b;
-  const Shape shape = call.shape(2);
-  const ValueId updates = b.relabel(call.input(1), {});
-  const bool logical = b.type(updates) == DataType::boolean;
-  call.set_output(b.add(op::ScatterSlices{logical ? ScatterKind::maximum : ScatterKind::add},
-                        {filled(b, b.type(updates), shape, 0), index_input(call, 0), updates}));
+Term scatter_nd(const TfliteNode& node) {
+  const Shape shape = node.known_shape(2);
+  const Term updates = node.input(1).relabel({});
+  const bool logical = updates.type() == DataType::boolean;
+  return updates.filled(shape, 0).apply(
+      op::ScatterSlices{logical ? ScatterKind::maximum : ScatterKind::add},
+      {index_input(node, 0), updates});
 }
 
-void sparse_to_dense(Call& call) {
-  Builder& b = call.b;
-  const Shape shape = call.shape(1);
-  const ValueId listed = index_input(call, 0);
-  const ValueId indices =
-      b.reshape(listed, lower::complete_shape({-1, shape.rank()}, b.shape(listed).elements()));
-  const ValueId values = b.broadcast(b.relabel(call.input(2), {}), {b.shape(indices)[0]});
-  const ValueId background = b.broadcast(b.reshape(b.relabel(call.input(3), {}), {}), shape);
-  call.set_output(b.add(op::ScatterSlices{}, {background, indices, values}));
+Term sparse_to_dense(const TfliteNode& node) {
+  const Shape shape = node.known_shape(1);
+  const Term indices = index_input(node, 0).reshape({-1, shape.rank()});
+  const Term values = node.input(2).relabel({}).broadcast({indices.extent(0)});
+  const Term background = node.input(3).relabel({}).reshape({}).broadcast(shape);
+  return background.apply(op::ScatterSlices{}, {indices, values});
 }
 
 /// Combines the rows of input 0 that input 1 gives one number. A negative number drops its row.
-void combine_segments(Call& call, ScatterKind kind, int64_t count, double identity) {
-  Builder& b = call.b;
-  const ValueId data = call.input(0);
-  ValueId numbers = b.cast(call.input(1), DataType::int64);
-  check_model(count >= 0 && b.rank(numbers) <= b.rank(data), "{} can't have {} segments of {}",
-              b.shape(data), count, b.shape(numbers));
-  Shape shape = lower::without_axes(b.shape(data), Axes::range(0, b.rank(numbers)));
+Term combine_segments(const TfliteNode& node, ScatterKind kind, int64_t count, double identity) {
+  const Term data = node.input(0);
+  Term numbers = node.input(1).cast(DataType::int64);
+  check_model(count >= 0 && numbers.rank() <= data.rank(), "{} can't have {} segments of {}",
+              data.shape(), count, numbers.shape());
+  Shape shape = lower::without_axes(data.shape(), Axes::range(0, numbers.rank()));
   // Dropped rows go to an extra segment at the front.
   shape.insert(0, checked_add(count, 1));
-  numbers = b.clamp(b.binary(BinaryKind::add, numbers, 1.0), {.min = 0});
-  const ValueId all = b.add(op::ScatterSlices{kind}, {filled(b, b.type(data), shape, identity),
-                                                      lower::unsqueeze(b, numbers, -1), data});
-  call.set_output(b.slice(all, 0, 1, count));
+  numbers = (numbers + 1).clamp({.min = 0});
+  const Term all =
+      data.filled(shape, identity).apply(op::ScatterSlices{kind}, {numbers.unsqueeze(-1), data});
+  return all.slice(0, 1, count);
 }
 
-void segment_sum(Call& call) {
-  const std::vector<int64_t> numbers = call.integers(1);
-  combine_segments(call, ScatterKind::add, numbers.empty() ? 0 : checked_add(numbers.back(), 1), 0);
+Term segment_sum(const TfliteNode& node) {
+  const std::vector<int64_t> numbers = node.known_integers(1);
+  return combine_segments(node, ScatterKind::add,
+                          numbers.empty() ? 0 : checked_add(numbers.back(), 1), 0);
 }
 
 template <ScatterKind Kind>
-void unsorted_segments(Call& call) {
-  const DataType type = call.encoding().type;
+Term unsorted_segments(const TfliteNode& node) {
+  const DataType type = node.encoding().type;
   constexpr double greatest_float = std::numeric_limits<float>::max();
   double identity = Kind == ScatterKind::multiply ? 1 : 0;
   if (Kind == ScatterKind::maximum) identity = std::max(lowest_value(type), -greatest_float);
   if (Kind == ScatterKind::minimum) identity = std::min(highest_value(type), greatest_float);
-  combine_segments(call, Kind, call.integer(2), identity);
+  return combine_segments(node, Kind, node.known_integer(2), identity);
 }
 
 /// The starts stay run-time values, and are moved so that the update fits.
-void dynamic_update_slice(Call& call) {
-  Builder& b = call.b;
-  const ValueId data = call.input(0);
-  const ValueId update = b.relabel(call.input(1), b.info(data).quantization);
-  const ValueId starts = b.cast(call.input(2), DataType::int64);
-  const Shape whole = b.shape(data);
-  const Shape part = b.shape(update);
-  check_model(part.rank() == whole.rank() && b.shape(starts) == Shape{whole.rank()} &&
+Term dynamic_update_slice(const TfliteNode& node) {
+  const Term data = node.input(0);
+  const Term update = node.input(1).relabel(data.quantization());
+  const Term starts = node.input(2).cast(DataType::int64);
+  const Shape whole = data.shape();
+  const Shape part = update.shape();
+  check_model(part.rank() == whole.rank() && starts.shape() == Shape{whole.rank()} &&
                   std::ranges::equal(part, whole, std::less_equal()),
-              "{} can't be updated by {} at {} starts", whole, part, b.shape(starts));
+              "{} can't be updated by {} at {} starts", whole, part, starts.shape());
   // The axes after the last that is partly updated move as whole rows.
   int outer = whole.rank();
   while (outer > 0 && part[outer - 1] == whole[outer - 1]) --outer;
-  ValueId rows = b.scalar({DataType::int64}, 0);
+  Term rows = starts.scalar(0);
   for (int axis = 0; axis < outer; ++axis) {
-    ValueId places = lower::iota(b, DataType::int64, part[axis]);
+    Term places = node.iota(part[axis], DataType::int64);
     if (const auto slack = static_cast<double>(whole[axis] - part[axis]); slack > 0) {
-      places = b.binary(BinaryKind::add, places, b.clamp(b.slice(starts, 0, axis, 1), {0, slack}));
+      places = places + starts.slice(0, axis, 1).clamp({0, slack});
     }
-    rows = b.binary(BinaryKind::multiply, rows, static_cast<double>(whole[axis]));
-    rows = b.binary(BinaryKind::add, lower::unsqueeze(b, rows, -1), places);
+    rows = (rows * whole[axis]).unsqueeze(-1) + places;
   }
   const int64_t width = whole.elements(outer, whole.rank());
   const int64_t count = part.elements(0, outer);
-  const ValueId updated =
-      b.add(op::ScatterSlices{}, {b.reshape(data, {whole.elements(0, outer), width}),
-                                  b.reshape(rows, {count, 1}), b.reshape(update, {count, width})});
-  call.set_output(b.reshape(updated, whole));
+  const Term updated =
+      data.reshape({whole.elements(0, outer), width})
+          .apply(op::ScatterSlices{}, {rows.reshape({count, 1}), update.reshape({count, width})});
+  return updated.reshape(whole);
 }
 
 /// `matrices`, with `diagonals` [..., min(rows, columns)] in place of their own.
-ValueId with_diagonals(Builder& b, ValueId matrices, ValueId diagonals) {
-  const Shape shape = b.shape(matrices);
-  check_model(shape.rank() >= 2 && b.rank(diagonals) == shape.rank() - 1,
-              "{} are not the diagonals of {}", b.shape(diagonals), shape);
+Term with_diagonals(const TfliteNode& node, Term matrices, Term diagonals) {
+  const Shape shape = matrices.shape();
+  check_model(shape.rank() >= 2 && diagonals.rank() == shape.rank() - 1,
+              "{} are not the diagonals of {}", diagonals.shape(), shape);
   const int64_t rows = shape[shape.rank() - 2];
-  const ValueId row = b.reshape(lower::iota(b, DataType::int32, rows), {rows, 1});
-  const ValueId mask =
-      b.binary(BinaryKind::equal, row, lower::iota(b, DataType::int32, shape.back()));
-  diagonals = lower::unsqueeze(b, b.relabel(diagonals, {}), rows <= shape.back() ? -1 : -2);
-  return b.select(mask, diagonals, b.relabel(matrices, {}));
+  const Term row = node.iota(rows, DataType::int32).unsqueeze(1);
+  const Term mask = row.equals(node.iota(shape.back(), DataType::int32));
+  diagonals = diagonals.relabel({}).unsqueeze(rows <= shape.back() ? -1 : -2);
+  return mask.select(diagonals, matrices.relabel({}));
 }
 
-void matrix_diag(Call& call) {
-  Builder& b = call.b;
-  const ValueId diagonals = call.input(0);
-  Shape shape = b.shape(diagonals);
+Term matrix_diag(const TfliteNode& node) {
+  const Term diagonals = node.input(0).relabel({});
+  Shape shape = diagonals.shape();
   shape.push_back(shape.back());
-  call.set_output(with_diagonals(b, filled(b, b.type(diagonals), shape, 0), diagonals));
+  return with_diagonals(node, diagonals.filled(shape, 0), diagonals);
 }
 
-void matrix_set_diag(Call& call) {
-  const ValueId matrices = call.input(0);
-  call.set_output(with_diagonals(call.b, matrices, call.input(1)));
+Term matrix_set_diag(const TfliteNode& node) {
+  return with_diagonals(node, node.input(0), node.input(1));
 }
 
 // ---- Making indices ----
 
-void one_hot(Call& call) {
-  const int64_t depth = call.integer(1);
-  const ValueId indices = call.input(0);
-  const ValueId on = call.b.relabel(call.input(2), {});
-  const ValueId off = call.b.relabel(call.input(3), {});
-  call.set_output(lower::one_hot(call.b, indices, depth, call.settings.integer("axis"), on, off));
+Term one_hot(const TfliteNode& node) {
+  const int64_t depth = node.known_integer(1);
+  const Term on = node.input(2).relabel({});
+  const Term off = node.input(3).relabel({});
+  return lower::one_hot(node.input(0), depth, node.settings.integer("axis"), on, off);
 }
 
-void where(Call& call) {
-  Builder& b = call.b;
-  const auto [rows, count] = lower::nonzero_coordinates(b, call.input(0));
-  call.operands.set_trimmed_output(0, b.cast(rows, call.encoding().type), 0, count);
+Term where(const TfliteNode& node) {
+  const auto [rows, count] = lower::nonzero_coordinates(node.input(0));
+  node.lowering.set_trimmed_output(0, rows.cast(node.encoding().type), 0, count);
+  return {};
 }
 
-void bucketize(Call& call) {
-  Builder& b = call.b;
-  const std::span<const double> limits = call.settings.reals("boundaries");
-  const ValueId boundaries = b.reals({DataType::float64, {std::ssize(limits)}}, limits);
-  const ValueId x = lower::unsqueeze(b, b.cast(call.input(0), DataType::float64), -1);
-  const ValueId below = b.binary(BinaryKind::less, x, boundaries);
-  const ValueId passed = b.cast(b.unary(UnaryKind::bitwise_not, below), DataType::int32);
-  call.set_output(lower::reduce(b, passed, {ReduceKind::sum, Axes::only(b.rank(x) - 1)}, false));
+Term bucketize(const TfliteNode& node) {
+  const std::span<const double> limits = node.settings.reals("boundaries");
+  const Term x = node.input(0).cast(DataType::float64).unsqueeze(-1);
+  const Term below = x < x.constant({std::ssize(limits)}, limits);
+  return below.apply(UnaryKind::bitwise_not).cast(DataType::int32).sum(-1).squeeze(-1);
 }
 
-/// Gives the distinct elements in order of appearance, where each element went, and their count.
-void find_distinct(const Context& /*context*/, std::span<const Tensor> in,
-                   std::span<const Tensor> out) {
-  const size_t width = size_of(in[0].type());
-  const std::span<std::byte> distinct = out[0].mutable_bytes();
-  std::ranges::fill(distinct, std::byte{0});
-  std::unordered_map<uint64_t, int64_t> places;
-  for (size_t i = 0; i < in[0].size(); ++i) {
-    uint64_t bits = 0;
-    std::memcpy(&bits, &in[0].bytes()[i * width], width);
-    if (in[0].type() == DataType::float32 && in[0].values<float>()[i] == 0) bits = 0;
-    const auto [entry, added] = places.try_emplace(bits, std::ssize(places));
-    if (added) std::memcpy(&distinct[entry->second * width], &in[0].bytes()[i * width], width);
-    out[1].mutable_values<int64_t>()[i] = entry->second;
-  }
-  out[2].mutable_values<int64_t>()[0] = std::ssize(places);
-}
-
-void unique(Call& call) {
-  Builder& b = call.b;
-  const ValueId x = call.input(0);
-  lower::require_rank(b.shape(x), 1, "the input");
-  const TensorInfo places{DataType::int64, b.shape(x)};
-  const TensorInfo count{DataType::int64, {1}};
-  const auto found = b.on_host("unique", {x}, {b.info(x), places, count}, find_distinct);
-  call.operands.set_trimmed_output(0, found[0], 0, found[2]);
-  call.set_output(1, b.cast(found[1], call.declared_output(1).info.type));
+Term unique(const TfliteNode& node) {
+  const Term x = node.input(0);
+  lower::require_rank(x.shape(), 1, "the input");
+  const std::vector<Term> found = x.unsqueeze(1).apply_all(op::Unique{});
+  node.lowering.set_trimmed_output(0, x.gather(0, found[0]), 0, found[3]);
+  node.set_output(1, found[1].cast(node.declared_output(1).info.type));
+  return {};
 }
 
 }  // namespace

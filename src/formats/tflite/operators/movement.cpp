@@ -12,104 +12,98 @@ using lower::checked_axis;
 
 // ---- Joining and splitting ----
 
-void concatenation(Call& call) {
-  Builder& b = call.b;
-  const int axis = checked_axis(call.settings.integer("axis"), b.rank(call.input(0)));
-  ValueIds parts(call.input_count());
-  for (int i = 0; i < call.input_count(); ++i) {
-    parts[i] = requantize(b, call.input(i), call.encoding());
+Term concatenation(const TfliteNode& node) {
+  const int axis = node.input(0).axis(node.settings.integer("axis"));
+  std::vector<Term> parts(node.input_count());
+  for (int i = 0; i < node.input_count(); ++i) {
+    parts[i] = requantize(node.input(i), node.encoding());
   }
-  call.set_output(b.clamp(b.concat(std::move(parts), axis), fused_bounds(call)));
+  return concat(parts, axis).clamp(fused_bounds(node));
 }
 
-void pack(Call& call) {
-  Builder& b = call.b;
-  const int axis = checked_axis(call.settings.integer("axis"), b.rank(call.input(0)) + 1);
-  ValueIds parts(call.input_count());
-  for (int i = 0; i < call.input_count(); ++i) {
-    parts[i] = lower::unsqueeze(b, requantize(b, call.input(i), call.encoding()), axis);
+Term pack(const TfliteNode& node) {
+  const int axis = checked_axis(node.settings.integer("axis"), node.input(0).rank() + 1);
+  std::vector<Term> parts(node.input_count());
+  for (int i = 0; i < node.input_count(); ++i) {
+    parts[i] = requantize(node.input(i), node.encoding()).unsqueeze(axis);
   }
-  call.set_output(b.concat(std::move(parts), axis));
+  return concat(parts, axis);
 }
 
-void unpack(Call& call) {
-  Builder& b = call.b;
-  const ValueId x = call.input(0);
-  const int axis = checked_axis(call.settings.integer("axis"), b.rank(x));
-  check_model(b.shape(x)[axis] == call.output_count(), "axis {} of {} doesn't have {} parts", axis,
-              b.shape(x), call.output_count());
-  for (int i = 0; i < call.output_count(); ++i) {
-    call.set_output(i, lower::squeeze(b, b.slice(x, axis, i, 1), axis));
-  }
+Term unpack(const TfliteNode& node) {
+  const Term x = node.input(0);
+  const int axis = x.axis(node.settings.integer("axis"));
+  check_model(x.extent(axis) == node.output_count(), "axis {} of {} doesn't have {} parts", axis,
+              x.shape(), node.output_count());
+  for (int i = 0; i < node.output_count(); ++i) node.set_output(i, x.at(axis, i));
+  return {};
 }
 
-void split_into(Call& call, ValueId x, int axis, std::span<const int64_t> sizes) {
-  check_model(std::ssize(sizes) == call.output_count(), "it has {} outputs, but {} sizes",
-              call.output_count(), sizes.size());
+Term split_into(const TfliteNode& node, Term x, int axis, std::span<const int64_t> sizes) {
+  check_model(std::ssize(sizes) == node.output_count(), "it has {} outputs, but {} sizes",
+              node.output_count(), sizes.size());
   int64_t start = 0;
-  for (int i = 0; i < call.output_count(); ++i) {
-    call.set_output(i, call.b.slice(x, axis, start, sizes[i]));
+  for (int i = 0; i < node.output_count(); ++i) {
+    node.set_output(i, x.slice(axis, start, sizes[i]));
     start += sizes[i];
   }
-  check_model(start == call.b.shape(x)[axis], "axis {} of {} can't be split into parts of {}", axis,
-              call.b.shape(x), join(sizes));
+  check_model(start == x.extent(axis), "axis {} of {} can't be split into parts of {}", axis,
+              x.shape(), join(sizes));
+  return {};
 }
 
-void split(Call& call) {
-  const ValueId x = call.input(1);
-  const int axis = checked_axis(call.integer(0), call.b.rank(x));
-  const int parts = std::max(call.output_count(), 1);
-  split_into(call, x, axis, std::vector<int64_t>(parts, call.b.shape(x)[axis] / parts));
+Term split(const TfliteNode& node) {
+  const Term x = node.input(1);
+  const int axis = x.axis(node.known_integer(0));
+  const int parts = std::max(node.output_count(), 1);
+  return split_into(node, x, axis, std::vector<int64_t>(parts, x.extent(axis) / parts));
 }
 
-void split_v(Call& call) {
-  std::vector<int64_t> sizes = call.integers(1);
-  const ValueId x = call.input(0);
-  const int axis = checked_axis(call.integer(2), call.b.rank(x));
+Term split_v(const TfliteNode& node) {
+  std::vector<int64_t> sizes = node.known_integers(1);
+  const Term x = node.input(0);
+  const int axis = x.axis(node.known_integer(2));
   if (const auto open = std::ranges::find(sizes, -1); open != sizes.end()) {
     int64_t others = 1;
     for (const int64_t size : sizes) others = checked_add(others, size);
-    *open = checked_add(call.b.shape(x)[axis], checked_mul(others, -1));
+    *open = checked_add(x.extent(axis), checked_mul(others, -1));
   }
-  split_into(call, x, axis, sizes);
+  return split_into(node, x, axis, sizes);
 }
 
 // ---- Slices ----
 
-void slice(Call& call) {
-  Builder& b = call.b;
-  const Shape sizes = call.shape(2);
-  ValueId x = call.input(0);
-  const Shape shape = b.shape(x);
-  check_model(sizes.rank() == shape.rank() && b.shape(call.input(1)) == Shape{shape.rank()},
+Term slice(const TfliteNode& node) {
+  const Shape sizes = node.known_shape(2);
+  Term x = node.input(0);
+  const Shape shape = x.shape();
+  check_model(sizes.rank() == shape.rank() && node.input(1).shape() == Shape{shape.rank()},
               "it doesn't have one start and one size for each axis of {}", shape);
-  if (b.is_constant(call.input(1)) || std::ranges::count(sizes, -1) > 0) {
-    const Shape starts = call.shape(1);
+  if (node.input(1).is_constant() || std::ranges::count(sizes, -1) > 0) {
+    const Shape starts = node.known_shape(1);
     std::vector<lower::Stretch> stretches(shape.rank());
     for (int axis = 0; axis < shape.rank(); ++axis) {
       check_model(starts[axis] >= 0, "it can't start at {}", starts);
       stretches[axis] = {starts[axis],
                          sizes[axis] == -1 ? shape[axis] - starts[axis] : sizes[axis]};
     }
-    call.set_output(lower::slice(b, x, stretches));
-    return;
+    return x.slice(stretches);
   }
   // The shape doesn't depend on the starts, so they can stay run-time values.
-  const auto start_of = [&](ValueId starts, int axis) { return b.slice(starts, 0, axis, 1); };
   // An axis that is taken whole needs no copy. If its start isn't 0, the first cut fails for it.
-  ValueId starts = call.input(1);
+  Term starts = node.input(1);
   std::vector<int> cut_axes;
   for (int axis = 0; axis < shape.rank(); ++axis) {
     if (sizes[axis] != shape[axis] || (cut_axes.empty() && axis + 1 == shape.rank())) {
       cut_axes.push_back(axis);
       continue;
     }
-    const ValueId fits = b.binary(BinaryKind::equal, start_of(starts, axis), 0.0);
-    starts = b.select(fits, starts, b.scalar_like(starts, -1));
+    const Term fits = starts.slice(0, axis, 1).equals(starts.scalar(0));
+    starts = fits.select(starts, starts.scalar(-1));
   }
   for (const int axis : cut_axes)
-    x = lower::slice_from(b, x, axis, start_of(starts, axis), sizes[axis]);
-  call.set_output(x);
+    x = lower::slice_from(x, axis, starts.slice(0, axis, 1), sizes[axis]);
+  return x;
 }
 
 /// One item of a subscript such as `x[1:, ..., None, 3]`.
@@ -136,22 +130,22 @@ Subscript subscript(const Settings& settings, int place) {
 /// Applies the subscripts of a STRIDED_SLICE in turn.
 class Subscription {
  public:
-  explicit Subscription(Call& call) : call_(call), steps_(call.integers(3)), x_(call.input(0)) {
-    Builder& b = call.b;
+  explicit Subscription(const TfliteNode& node)
+      : node_(node), steps_(node.known_integers(3)), x_(node.input(0)) {
     const Shape list{std::ssize(steps_)};
-    check_model(steps_.size() <= 2 * Shape::max_rank && b.shape(call.input(1)) == list &&
-                    b.shape(call.input(2)) == list,
+    check_model(steps_.size() <= 2 * Shape::max_rank && node.input(1).shape() == list &&
+                    node.input(2).shape() == list,
                 "its beginnings, ends and strides must be lists of one length");
     int indexed = 0;
     for (int place = 0; place < std::ssize(steps_); ++place) {
-      items_.push_back(subscript(call.settings, place));
+      items_.push_back(subscript(node.settings, place));
       if (items_.back().kind <= Subscript::Kind::index) ++indexed;
     }
-    unnamed_ = b.rank(x_) - indexed;
-    check_model(unnamed_ >= 0, "it has more subscripts than {} has axes", b.shape(x_));
+    unnamed_ = x_.rank() - indexed;
+    check_model(unnamed_ >= 0, "it has more subscripts than {} has axes", x_.shape());
   }
 
-  ValueId apply() && {
+  Term apply() && {
     for (int place = 0; place < std::ssize(items_); ++place) {
       switch (items_[place].kind) {
         case Subscript::Kind::range: take_range(place); break;
@@ -161,12 +155,12 @@ class Subscription {
       }
     }
     take_unnamed();
-    return call_.b.reshape(lower::slice(call_.b, x_, stretches_), shape_);
+    return x_.slice(stretches_).reshape(shape_);
   }
 
  private:
   int axis() const { return static_cast<int>(stretches_.size()); }
-  int64_t extent() const { return call_.b.shape(x_)[axis()]; }
+  int64_t extent() const { return x_.extent(axis()); }
 
   void take(const lower::Stretch& stretch) {
     shape_.push_back(stretch.count);
@@ -180,9 +174,9 @@ class Subscription {
   void take_range(int place) {
     std::optional<int64_t> begin;
     std::optional<int64_t> end;
-    if (!items_[place].open_begin) begin = call_.integers(1)[place];
-    if (!items_[place].open_end) end = call_.integers(2)[place];
-    if (end && call_.settings.flag("relative_end")) {
+    if (!items_[place].open_begin) begin = node_.known_integers(1)[place];
+    if (!items_[place].open_end) end = node_.known_integers(2)[place];
+    if (end && node_.settings.flag("relative_end")) {
       end = checked_add(*end, lower::python_slice(extent(), begin, {}, steps_[place]).start);
     }
     take(lower::python_slice(extent(), begin, end, steps_[place]));
@@ -190,28 +184,27 @@ class Subscription {
 
   /// The index may stay a run-time value, as a loop's counter does.
   void take_index(int place) {
-    Builder& b = call_.b;
-    if (items_[place].open_begin || b.is_constant(call_.input(1))) {
-      const int64_t index = items_[place].open_begin ? 0 : call_.integers(1)[place];
+    if (items_[place].open_begin || node_.input(1).is_constant()) {
+      const int64_t index = items_[place].open_begin ? 0 : node_.known_integers(1)[place];
       stretches_.push_back({index < 0 ? index + extent() : index, 1});
     } else {
-      x_ = b.add(op::Gather{axis()}, {x_, b.slice(call_.input(1), 0, place, 1)});
+      x_ = x_.gather(axis(), node_.input(1).slice(0, place, 1));
       stretches_.push_back({0, 1});
     }
   }
 
-  Call& call_;
+  const TfliteNode& node_;
   std::vector<int64_t> steps_;
   std::vector<Subscript> items_;
   /// The axes that no subscript names, which go to the ellipsis or else to the end.
   int unnamed_ = 0;
-  ValueId x_;
+  Term x_;
   std::vector<lower::Stretch> stretches_;
   Shape shape_;
 };
 
-void strided_slice(Call& call) {
-  call.set_output(Subscription(call).apply());
+Term strided_slice(const TfliteNode& node) {
+  return Subscription(node).apply();
 }
 
 // ---- Padding ----
@@ -222,8 +215,8 @@ struct Margins {
 };
 
 /// Reads pairs of amounts.
-Margins margins_in(Call& call, int index) {
-  const std::vector<int64_t> amounts = call.integers(index);
+Margins margins_in(const TfliteNode& node, int index) {
+  const std::vector<int64_t> amounts = node.known_integers(index);
   check_model(
       amounts.size() % 2 == 0 && std::ranges::all_of(amounts, [](auto n) { return n >= 0; }),
       "its padding must be pairs of amounts, none of them negative");
@@ -235,98 +228,90 @@ Margins margins_in(Call& call, int index) {
   return margins;
 }
 
-ValueId real_zero(Builder& b, ValueId like) {
-  return b.scalar_like(like, b.info(like).quantization.zero_point());
+Term real_zero(Term like) {
+  return like.scalar(like.quantization().zero_point());
 }
 
-void pad(Call& call) {
-  Builder& b = call.b;
-  const auto [before, after] = margins_in(call, 1);
-  const ValueId x = b.relabel(call.input(0), call.encoding().quantization);
-  const ValueId fill =
-      call.has_input(2) ? b.relabel(call.input(2), b.info(x).quantization) : real_zero(b, x);
-  call.set_output(lower::pad(b, x, before, after, fill));
+Term pad(const TfliteNode& node) {
+  const auto [before, after] = margins_in(node, 1);
+  const Term x = node.input(0).relabel(node.encoding().quantization);
+  const Term fill = node.has_input(2) ? node.input(2).relabel(x.quantization()) : real_zero(x);
+  return x.pad(before, after, fill);
 }
 
-void mirror_pad(Call& call) {
-  const auto [before, after] = margins_in(call, 1);
+Term mirror_pad(const TfliteNode& node) {
+  const auto [before, after] = margins_in(node, 1);
   const auto border =
-      call.settings.flag("symmetric") ? lower::Border::symmetric : lower::Border::reflect;
-  call.set_output(lower::pad(call.b, call.input(0), before, after, border));
+      node.settings.flag("symmetric") ? lower::Border::symmetric : lower::Border::reflect;
+  return lower::pad(node.input(0), before, after, border);
 }
 
 /// Puts `gaps[axis]` copies of `fill` between neighbours along each axis.
-ValueId spread(Builder& b, ValueId x, const Shape& gaps, ValueId fill) {
-  check_model(gaps.rank() == b.rank(x), "{} is not one amount for each axis of {}", gaps,
-              b.shape(x));
+Term spread(Term x, const Shape& gaps, Term fill) {
+  check_model(gaps.rank() == x.rank(), "{} is not one amount for each axis of {}", gaps, x.shape());
   for (int axis = 0; axis < gaps.rank(); ++axis) {
-    Shape shape = b.shape(x);
+    Shape shape = x.shape();
     check_model(gaps[axis] >= 0, "elements can't be spread by {}", gaps);
     if (gaps[axis] == 0 || shape[axis] == 0) continue;
     const Shape rows{shape.elements(0, axis + 1), 1, shape.elements(axis + 1, shape.rank())};
-    x = lower::pad(b, b.reshape(x, rows), {0, 0, 0}, {0, gaps[axis], 0}, fill);
+    x = x.reshape(rows).pad({0, 0, 0}, {0, gaps[axis], 0}, fill);
     shape[axis] = checked_mul(shape[axis], gaps[axis] + 1);
-    x = b.slice(b.reshape(x, shape), axis, 0, shape[axis] - gaps[axis]);
+    x = x.reshape(shape).slice(axis, 0, shape[axis] - gaps[axis]);
   }
   return x;
 }
 
-void dilate(Call& call) {
-  Shape gaps = call.shape(1);
+Term dilate(const TfliteNode& node) {
+  Shape gaps = node.known_shape(1);
   for (int64_t& gap : gaps) gap = checked_add(gap, -1);
-  const ValueId x = call.input(0);
-  call.set_output(
-      spread(call.b, x, gaps, call.b.relabel(call.input(2), call.b.info(x).quantization)));
+  const Term x = node.input(0);
+  return spread(x, gaps, node.input(2).relabel(x.quantization()));
 }
 
-void stablehlo_pad(Call& call) {
-  Builder& b = call.b;
-  const auto amounts = [&](std::string_view name) { return Shape(call.settings.integers(name)); };
-  const ValueId fill = b.relabel(call.input(1), {});
-  const ValueId x = spread(b, b.relabel(call.input(0), {}), amounts("between"), fill);
-  call.set_output(lower::pad(b, x, amounts("before"), amounts("after"), fill));
+Term stablehlo_pad(const TfliteNode& node) {
+  const auto amounts = [&](std::string_view name) { return Shape(node.settings.integers(name)); };
+  const Term fill = node.input(1).relabel({});
+  const Term x = spread(node.input(0).relabel({}), amounts("between"), fill);
+  return x.pad(amounts("before"), amounts("after"), fill);
 }
 
 // ---- Reordering ----
 
-void transpose(Call& call) {
-  Shape axes = call.shape(1);
+Term transpose(const TfliteNode& node) {
+  Shape axes = node.known_shape(1);
   for (int64_t& axis : axes) axis = checked_axis(axis, axes.rank());
-  call.set_output(call.b.transpose(call.input(0), axes));
+  return node.input(0).transpose(axes);
 }
 
-void reverse(Call& call) {
-  const std::vector<int64_t> listed = call.integers(1);
-  ValueId x = call.input(0);
-  const Axes axes = lower::checked_axes(listed, call.b.rank(x));
-  for (int axis = 0; axis < call.b.rank(x); ++axis) {
-    if (axes.contains(axis)) x = lower::reverse(call.b, x, axis);
+Term reverse(const TfliteNode& node) {
+  const std::vector<int64_t> listed = node.known_integers(1);
+  Term x = node.input(0);
+  const Axes axes = lower::checked_axes(listed, x.rank());
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (axes.contains(axis)) x = x.reverse(axis);
   }
-  call.set_output(x);
+  return x;
 }
 
-void reverse_sequence(Call& call) {
-  const ValueId x = call.input(0);
-  call.set_output(lower::reverse_sequences(call.b, x, call.input(1),
-                                           call.settings.integer("batch_axis"),
-                                           call.settings.integer("time_axis")));
+Term reverse_sequence(const TfliteNode& node) {
+  return lower::reverse_sequences(node.input(0), node.input(1), node.settings.integer("batch_axis"),
+                                  node.settings.integer("time_axis"));
 }
 
-void tile(Call& call) {
-  const Shape repeats = call.shape(1);
-  call.set_output(lower::tile(call.b, call.input(0), repeats));
+Term tile(const TfliteNode& node) {
+  return lower::tile(node.input(0), node.known_shape(1));
 }
 
 template <auto Rearrange>
-void in_blocks(Call& call) {
-  call.set_output(Rearrange(call.b, call.input(0), call.settings.integer("size"),
-                            lower::DepthOrder::block_major));
+Term in_blocks(const TfliteNode& node) {
+  return Rearrange(node.input(0), node.settings.integer("size"), lower::DepthOrder::block_major);
 }
 
 /// What SPACE_TO_BATCH_ND and its inverse share. One spatial axis is treated as two.
 struct BatchBlocks {
-  explicit BatchBlocks(Call& call) : size(call.shape(1)), margins(margins_in(call, 2)) {
-    shape = call.b.shape(call.input(0));
+  explicit BatchBlocks(const TfliteNode& node)
+      : size(node.known_shape(1)), margins(margins_in(node, 2)) {
+    shape = node.input(0).shape();
     flat = size.rank() == 1;
     check_model((flat || size.rank() == 2) && shape.rank() == size.rank() + 2 &&
                     margins.before.rank() == size.rank() && size[0] > 0 && size.back() > 0,
@@ -346,31 +331,29 @@ struct BatchBlocks {
   bool flat;
 };
 
-void space_to_batch(Call& call) {
-  Builder& b = call.b;
-  const auto [size, margins, shape, flat] = BatchBlocks(call);
-  ValueId x = b.reshape(b.relabel(call.input(0), call.encoding().quantization), shape);
-  x = lower::pad(b, x, margins.before, margins.after, real_zero(b, x));
-  const int64_t rows = b.shape(x)[1] / size[0];
-  const int64_t columns = b.shape(x)[2] / size[1];
-  x = b.reshape(x, {shape[0], rows, size[0], columns, size[1], shape[3]});
-  x = b.transpose(x, {2, 4, 0, 1, 3, 5});
-  x = b.reshape(x, {b.shape(x).elements(0, 3), rows, columns, shape[3]});
-  call.set_output(flat ? lower::squeeze(b, x, 2) : x);
+Term space_to_batch(const TfliteNode& node) {
+  const auto [size, margins, shape, flat] = BatchBlocks(node);
+  Term x = node.input(0).relabel(node.encoding().quantization).reshape(shape);
+  x = x.pad(margins.before, margins.after, real_zero(x));
+  const int64_t rows = x.extent(1) / size[0];
+  const int64_t columns = x.extent(2) / size[1];
+  x = x.reshape({shape[0], rows, size[0], columns, size[1], shape[3]});
+  x = x.transpose({2, 4, 0, 1, 3, 5});
+  x = x.reshape({x.shape().elements(0, 3), rows, columns, shape[3]});
+  return flat ? x.squeeze(2) : x;
 }
 
-void batch_to_space(Call& call) {
-  Builder& b = call.b;
-  auto [size, margins, shape, flat] = BatchBlocks(call);
+Term batch_to_space(const TfliteNode& node) {
+  auto [size, margins, shape, flat] = BatchBlocks(node);
   const int64_t batch = shape[0] / size.elements();
-  ValueId x = b.reshape(call.input(0), {size[0], size[1], batch, shape[1], shape[2], shape[3]});
-  x = b.transpose(x, {2, 3, 0, 4, 1, 5});
-  x = b.reshape(x, {batch, b.shape(x).elements(1, 3), b.shape(x).elements(3, 5), shape[3]});
+  Term x = node.input(0).reshape({size[0], size[1], batch, shape[1], shape[2], shape[3]});
+  x = x.transpose({2, 3, 0, 4, 1, 5});
+  x = x.reshape({batch, x.shape().elements(1, 3), x.shape().elements(3, 5), shape[3]});
   for (Shape* amounts : {&margins.before, &margins.after}) {
     for (int64_t& amount : *amounts) amount = -amount;
   }
-  x = lower::pad(b, x, margins.before, margins.after, real_zero(b, x));
-  call.set_output(flat ? lower::squeeze(b, x, 2) : x);
+  x = x.pad(margins.before, margins.after, real_zero(x));
+  return flat ? x.squeeze(2) : x;
 }
 
 }  // namespace

@@ -2,7 +2,6 @@
 
 #include "base/arithmetic.hpp"
 #include "base/data_type.hpp"
-#include "formats/common/movement.hpp"
 
 namespace ulna::tflite {
 namespace {
@@ -14,214 +13,198 @@ constexpr int64_t max_unrolled_steps = 10'000;
 
 enum class Direction : uint8_t { forwards, backwards };
 
-ValueId real_weights(Call& call, int index) {
-  return to_real(call.b, call.weights(index));
+Term real_weights(const TfliteNode& node, int index) {
+  return to_real(node.weights(index));
 }
 
-ValueId times_transposed(Builder& b, ValueId x, ValueId weights) {
-  return b.add(op::MatMul{.transposed_b = true}, {x, weights});
+Term times_transposed(Term x, Term weights, Term bias = {}) {
+  return x.apply(op::MatMul{.transposed_b = true}, {weights, bias});
 }
 
-ValueId activate(Call& call, ValueId x) {
-  const Activation activation = fused_activation(call.node, Activation::tanh);
-  if (activation == Activation::tanh) return call.b.unary(UnaryKind::tanh, x);
-  return call.b.clamp(x, real_bounds(activation));
+Term activate(const TfliteNode& node, Term x) {
+  const Activation activation = fused_activation(node.source, Activation::tanh);
+  if (activation == Activation::tanh) return x.apply(UnaryKind::tanh);
+  return x.clamp(real_bounds(activation));
 }
 
 /// Between the node's layout and [T, B, ...], either way.
-ValueId time_major(Call& call, ValueId sequence, bool by_default = false) {
-  require_rank(call.b.shape(sequence), 3, "a sequence");
-  if (call.settings.flag("time_major", by_default)) return sequence;
-  return call.b.transpose(sequence, {1, 0, 2});
+Term time_major(const TfliteNode& node, Term sequence, bool by_default = false) {
+  require_rank(sequence.shape(), 3, "a sequence");
+  if (node.settings.flag("time_major", by_default)) return sequence;
+  return sequence.transpose({1, 0, 2});
 }
 
 /// Calls `step` on each [B, N] of `steps` [T, B, N], and stacks what it gives.
 template <class Step>
-ValueId unroll(Builder& b, ValueId steps, Direction direction, Step step) {
-  const int64_t count = b.shape(steps)[0];
+Term unroll(Term steps, Direction direction, Step step) {
+  const int64_t count = steps.extent(0);
   check_supported(count > 0 && count <= max_unrolled_steps,
                   "this kind of cell takes from 1 to {} steps in a run, not {}", max_unrolled_steps,
                   count);
-  ValueIds outputs(count);
+  std::vector<Term> outputs(count);
   for (int64_t i = 0; i < count; ++i) {
     const int64_t time = direction == Direction::forwards ? i : count - 1 - i;
-    outputs[time] = lower::unsqueeze(b, step(lower::squeeze(b, b.slice(steps, 0, time, 1), 0)), 0);
+    outputs[time] = step(steps.at(0, time)).unsqueeze(0);
   }
-  return b.concat(std::move(outputs), 0);
+  return concat(outputs, 0);
 }
 
 // ---- LSTM ----
 
-Bounds clip_bounds(const Call& call, std::string_view name) {
-  const double limit = call.settings.real(name);
+Bounds clip_bounds(const TfliteNode& node, std::string_view name) {
+  const double limit = node.settings.real(name);
   return limit > 0 ? Bounds{-limit, limit} : Bounds{};
 }
 
 /// One direction of a float or dynamic-range LSTM.
 class FloatLstm {
  public:
-  FloatLstm(Call& call, const LstmInputs& at) : call_(call), b_(call.b), at_(at) {}
+  FloatLstm(const TfliteNode& node, const LstmInputs& at) : node_(node), at_(at) {}
 
   /// [T, B, I] -> [T, B, O]. Updates the state.
-  ValueId run(ValueId steps, std::optional<ValueId> auxiliary, Direction direction) {
-    const ValueId weights = stacked(&LstmInputs::weights);
-    const ValueId recurrent = stacked(&LstmInputs::recurrent);
-    require_rank(b_.shape(weights), 2, "the weights");
-    units_ = b_.shape(weights)[0] / 4;
-    const int64_t batch = b_.shape(steps)[1];
-    hidden_ =
-        state_input(call_, at_.hidden, batch, diagonal() ? units_ : b_.shape(recurrent).back());
-    cell_ = state_input(call_, at_.cell(), batch, units_);
+  Term run(Term steps, Term auxiliary, Direction direction) {
+    const Term weights = stacked(&LstmInputs::weights);
+    const Term recurrent = stacked(&LstmInputs::recurrent);
+    require_rank(weights.shape(), 2, "the weights");
+    units_ = weights.extent(0) / 4;
+    const int64_t batch = steps.extent(1);
+    hidden_ = state_input(node_, at_.hidden, batch, diagonal() ? units_ : recurrent.shape().back());
+    cell_ = state_input(node_, at_.cell(), batch, units_);
 
     // With layer norm, the biases come after it.
-    ValueIds operands{steps, weights};
-    if (!normalizes()) operands.push_back(stacked(&LstmInputs::bias));
-    ValueId gates = b_.add(op::MatMul{.transposed_b = true}, std::move(operands));
-    if (auxiliary) {
-      gates = sum(gates, times_transposed(b_, *auxiliary, stacked(&LstmInputs::auxiliary)));
-    }
-    const ValueId outputs =
-        is_plain() ? run_whole(gates, recurrent, direction)
-                   : unroll(b_, gates, direction, [&](ValueId x) { return step(x, recurrent); });
-    call_.update(at_.hidden, hidden_);
-    call_.update(at_.cell(), cell_);
+    Term gates =
+        times_transposed(steps, weights, normalizes() ? Term() : stacked(&LstmInputs::bias));
+    if (auxiliary) gates = gates + times_transposed(auxiliary, stacked(&LstmInputs::auxiliary));
+    const Term outputs = is_plain()
+                             ? run_whole(gates, recurrent, direction)
+                             : unroll(gates, direction, [&](Term x) { return step(x, recurrent); });
+    node_.update(at_.hidden, hidden_);
+    node_.update(at_.cell(), cell_);
     return outputs;
   }
 
  private:
-  bool coupled() const { return !call_.has_input(at_.weights(input_gate)); }
-  bool normalizes() const { return call_.has_input(at_.norm(forget_gate)); }
-  bool diagonal() const { return call_.settings.flag("diagonal"); }
+  bool coupled() const { return !node_.has_input(at_.weights(input_gate)); }
+  bool normalizes() const { return node_.has_input(at_.norm(forget_gate)); }
+  bool diagonal() const { return node_.settings.flag("diagonal"); }
   bool is_plain() const {
-    return !normalizes() && !diagonal() && !call_.has_input(at_.peephole(output_gate)) &&
-           !call_.has_input(at_.projection()) &&
-           fused_activation(call_.node, Activation::tanh) == Activation::tanh;
+    return !normalizes() && !diagonal() && !node_.has_input(at_.peephole(output_gate)) &&
+           !node_.has_input(at_.projection()) &&
+           fused_activation(node_.source, Activation::tanh) == Activation::tanh;
   }
-
-  ValueId sum(ValueId x, ValueId y) { return b_.binary(BinaryKind::add, x, y); }
-  ValueId product(ValueId x, ValueId y) { return b_.binary(BinaryKind::multiply, x, y); }
 
   /// One operand of all four gates. A coupled input gate is 1 - sigmoid(x), or sigmoid(-x).
-  ValueId stacked(int (LstmInputs::*index_of)(Gate) const) {
-    ValueIds parts;
+  Term stacked(int (LstmInputs::*index_of)(Gate) const) {
+    std::vector<Term> parts;
     for (const Gate gate : all_gates) {
       const bool borrowed = gate == input_gate && coupled();
-      const ValueId part = real_weights(call_, (at_.*index_of)(borrowed ? forget_gate : gate));
-      parts.push_back(borrowed ? b_.unary(UnaryKind::negate, part) : part);
-      check_model(b_.shape(part) == b_.shape(parts.front()), "its gates differ in size");
+      const Term part = real_weights(node_, (at_.*index_of)(borrowed ? forget_gate : gate));
+      parts.push_back(borrowed ? part.apply(UnaryKind::negate) : part);
+      check_model(part.shape() == parts.front().shape(), "its gates differ in size");
     }
-    return b_.concat(std::move(parts), 0);
+    return concat(parts, 0);
   }
 
-  ValueId run_whole(ValueId gates, ValueId recurrent, Direction direction) {
-    const op::Lstm lstm{direction == Direction::backwards, clip_bounds(call_, "cell_clip")};
-    const ValueIds results = b_.add_all(lstm, {gates, recurrent, hidden_, cell_});
+  Term run_whole(Term gates, Term recurrent, Direction direction) {
+    const op::Lstm lstm{direction == Direction::backwards, clip_bounds(node_, "cell_clip")};
+    const std::vector<Term> results = gates.apply_all(lstm, {recurrent, hidden_, cell_});
     hidden_ = results[1];
     cell_ = results[2];
     return results[0];
   }
 
   /// A gate's activation, given its share of the products with the input and the hidden state.
-  ValueId gate_value(ValueId products, Gate gate) {
-    ValueId x = b_.slice(products, 1, gate * units_, units_);
-    if (call_.has_input(at_.peephole(gate))) {
-      x = sum(x, product(cell_, real_weights(call_, at_.peephole(gate))));
-    }
+  Term gate_value(Term products, Gate gate) {
+    Term x = products.slice(1, gate * units_, units_);
+    if (node_.has_input(at_.peephole(gate)))
+      x = x + cell_ * real_weights(node_, at_.peephole(gate));
     if (normalizes()) {
-      x = b_.add(op::Normalize{Axes::only(1), 1e-8F},
-                 {x, real_weights(call_, at_.norm(gate)), real_weights(call_, at_.bias(gate))});
+      x = x.apply(op::Normalize{Axes::only(1), 1e-8F},
+                  {real_weights(node_, at_.norm(gate)), real_weights(node_, at_.bias(gate))});
     }
-    return gate == cell_gate ? activate(call_, x) : b_.unary(UnaryKind::sigmoid, x);
+    return gate == cell_gate ? activate(node_, x) : x.apply(UnaryKind::sigmoid);
   }
 
-  ValueId step(ValueId from_input, ValueId recurrent) {
-    const ValueId from_hidden =
-        diagonal() ? product(b_.concat({hidden_, hidden_, hidden_, hidden_}, 1), recurrent)
-                   : times_transposed(b_, hidden_, recurrent);
-    const ValueId products = sum(from_input, from_hidden);
-    const ValueId kept = gate_value(products, forget_gate);
-    const ValueId admitted = coupled()
-                                 ? b_.binary(BinaryKind::subtract, b_.scalar_like(kept, 1), kept)
-                                 : gate_value(products, input_gate);
-    const ValueId news = product(admitted, gate_value(products, cell_gate));
-    cell_ = b_.clamp(sum(product(kept, cell_), news), clip_bounds(call_, "cell_clip"));
-    const ValueId shown = gate_value(products, output_gate);
-    hidden_ = product(shown, activate(call_, cell_));
-    if (call_.has_input(at_.projection())) {
-      ValueIds operands{hidden_, real_weights(call_, at_.projection())};
-      if (call_.has_input(at_.projection_bias())) {
-        operands.push_back(real_weights(call_, at_.projection_bias()));
-      }
-      hidden_ =
-          b_.add(op::MatMul{true, clip_bounds(call_, "projection_clip")}, std::move(operands));
+  Term step(Term from_input, Term recurrent) {
+    const Term from_hidden = diagonal()
+                                 ? concat({hidden_, hidden_, hidden_, hidden_}, 1) * recurrent
+                                 : times_transposed(hidden_, recurrent);
+    const Term products = from_input + from_hidden;
+    const Term kept = gate_value(products, forget_gate);
+    const Term admitted = coupled() ? 1 - kept : gate_value(products, input_gate);
+    const Term news = gate_value(products, cell_gate);
+    cell_ = (kept * cell_ + admitted * news).clamp(clip_bounds(node_, "cell_clip"));
+    hidden_ = gate_value(products, output_gate) * activate(node_, cell_);
+    if (node_.has_input(at_.projection())) {
+      const int bias = at_.projection_bias();
+      hidden_ = hidden_.apply(op::MatMul{true, clip_bounds(node_, "projection_clip")},
+                              {real_weights(node_, at_.projection()),
+                               node_.has_input(bias) ? real_weights(node_, bias) : Term()});
     }
     return hidden_;
   }
 
-  Call& call_;
-  Builder& b_;
+  const TfliteNode& node_;
   LstmInputs at_;
   int64_t units_ = 0;
-  ValueId hidden_{};
-  ValueId cell_{};
+  Term hidden_;
+  Term cell_;
 };
 
-ValueId forward_lstm(Call& call, ValueId steps) {
-  if (!is_float(call.b.type(steps))) return integer_lstm(call, steps);
-  return FloatLstm(call, {}).run(steps, {}, Direction::forwards);
+Term forward_lstm(const TfliteNode& node, Term steps) {
+  if (!is_float(steps.type())) return integer_lstm(node, steps);
+  return FloatLstm(node, {}).run(steps, {}, Direction::forwards);
 }
 
 /// Input 0 as a sequence of one step.
-ValueId one_step(Call& call) {
-  require_rank(call.b.shape(call.input(0)), 2, "the input");
-  return lower::unsqueeze(call.b, call.input(0), 0);
+Term one_step(const TfliteNode& node) {
+  require_rank(node.input(0).shape(), 2, "the input");
+  return node.input(0).unsqueeze(0);
 }
 
-void lstm(Call& call) {
-  call.set_output(lower::squeeze(call.b, forward_lstm(call, one_step(call)), 0));
+Term lstm(const TfliteNode& node) {
+  return forward_lstm(node, one_step(node)).squeeze(0);
 }
 
-void sequence_lstm(Call& call) {
-  call.set_output(time_major(call, forward_lstm(call, time_major(call, call.input(0)))));
+Term sequence_lstm(const TfliteNode& node) {
+  return time_major(node, forward_lstm(node, time_major(node, node.input(0))));
 }
 
-void check_recurrent(const Operator& node) {
-  fused_activation(node, Activation::tanh);
+void check_recurrent(const Operator& source) {
+  fused_activation(source, Activation::tanh);
 }
 
-void check_lstm(const Operator& node) {
-  check_recurrent(node);
-  check_supported(!node.settings.flag("basic"), "the BASIC kernel");
-  if (node.input(0) != nullptr && !is_float(node.input(0)->info.type)) check_integer_lstm(node);
+void check_lstm(const Operator& source) {
+  check_recurrent(source);
+  check_supported(!source.settings.flag("basic"), "the BASIC kernel");
+  if (source.input(0) != nullptr && !is_float(source.input(0)->info.type))
+    check_integer_lstm(source);
 }
 
 // ---- Plain RNN ----
 
 /// The weights, the recurrent weights, the bias and the state are inputs from `first` on.
-ValueId run_rnn(Call& call, int first, ValueId steps, std::optional<ValueId> from_auxiliary,
-                Direction direction) {
-  Builder& b = call.b;
-  ValueId inputs = b.add(op::MatMul{.transposed_b = true},
-                         {steps, real_weights(call, first), call.input(first + 2)});
-  if (from_auxiliary) inputs = b.binary(BinaryKind::add, inputs, *from_auxiliary);
-  const ValueId recurrent = real_weights(call, first + 1);
-  ValueId hidden = state_input(call, first + 3, b.shape(steps)[1], b.shape(inputs).back());
-  const ValueId outputs = unroll(b, inputs, direction, [&](ValueId x) {
-    hidden = activate(call, b.binary(BinaryKind::add, x, times_transposed(b, hidden, recurrent)));
+Term run_rnn(const TfliteNode& node, int first, Term steps, Term from_auxiliary,
+             Direction direction) {
+  const Term inputs =
+      times_transposed(steps, real_weights(node, first), node.input(first + 2)) + from_auxiliary;
+  const Term recurrent = real_weights(node, first + 1);
+  Term hidden = state_input(node, first + 3, steps.extent(1), inputs.shape().back());
+  const Term outputs = unroll(inputs, direction, [&](Term x) {
+    hidden = activate(node, x + times_transposed(hidden, recurrent));
     return hidden;
   });
-  call.update(first + 3, hidden);
+  node.update(first + 3, hidden);
   return outputs;
 }
 
-void rnn(Call& call) {
-  const ValueId outputs = run_rnn(call, 1, one_step(call), {}, Direction::forwards);
-  call.set_output(lower::squeeze(call.b, outputs, 0));
+Term rnn(const TfliteNode& node) {
+  return run_rnn(node, 1, one_step(node), {}, Direction::forwards).squeeze(0);
 }
 
-void sequence_rnn(Call& call) {
-  const ValueId steps = time_major(call, call.input(0));
-  call.set_output(time_major(call, run_rnn(call, 1, steps, {}, Direction::forwards)));
+Term sequence_rnn(const TfliteNode& node) {
+  const Term steps = time_major(node, node.input(0));
+  return time_major(node, run_rnn(node, 1, steps, {}, Direction::forwards));
 }
 
 // ---- Both directions ----
@@ -229,12 +212,12 @@ void sequence_rnn(Call& call) {
 /// The time-major sequences of a bidirectional node. Its second sequence goes to both directions
 /// if there are weights for it. If not, it replaces the first for the backward direction.
 struct TwoWays {
-  TwoWays(Call& call, int second, bool weighted, bool usually_time_major)
+  TwoWays(const TfliteNode& node, int second, bool weighted, bool usually_time_major)
       : by_default(usually_time_major),
-        forwards(time_major(call, call.input(0), by_default)),
+        forwards(time_major(node, node.input(0), by_default)),
         backwards(forwards) {
-    if (!weighted && !call.has_input(second)) return;
-    const ValueId other = time_major(call, call.input(second), by_default);
+    if (!weighted && !node.has_input(second)) return;
+    const Term other = time_major(node, node.input(second), by_default);
     if (weighted) {
       auxiliary = other;
     } else {
@@ -242,74 +225,70 @@ struct TwoWays {
     }
   }
 
-  void set_outputs(Call& call, ValueId forward, ValueId backward) const {
-    if (call.settings.flag("merged")) {
-      call.set_output(time_major(call, call.b.concat({forward, backward}, 2), by_default));
-      return;
+  Term outputs(const TfliteNode& node, Term forward, Term backward) const {
+    if (node.settings.flag("merged")) {
+      return time_major(node, concat({forward, backward}, 2), by_default);
     }
-    call.set_output(0, time_major(call, forward, by_default));
-    call.set_output(1, time_major(call, backward, by_default));
+    node.set_output(1, time_major(node, backward, by_default));
+    return time_major(node, forward, by_default);
   }
 
   bool by_default;
-  ValueId forwards;
-  ValueId backwards;
-  std::optional<ValueId> auxiliary;
+  Term forwards;
+  Term backwards;
+  Term auxiliary;
 };
 
-void bidirectional_lstm(Call& call) {
+Term bidirectional_lstm(const TfliteNode& node) {
   const LstmInputs ahead{.first = 1, .hidden = 35, .first_norm = -1, .first_auxiliary = 40};
   const LstmInputs back{.first = 18, .hidden = 37, .first_norm = -1, .first_auxiliary = 44};
-  const TwoWays ways(call, 39, call.has_input(ahead.auxiliary(forget_gate)), true);
-  const ValueId forward =
-      FloatLstm(call, ahead).run(ways.forwards, ways.auxiliary, Direction::forwards);
-  ways.set_outputs(call, forward,
-                   FloatLstm(call, back).run(ways.backwards, ways.auxiliary, Direction::backwards));
+  const TwoWays ways(node, 39, node.has_input(ahead.auxiliary(forget_gate)), true);
+  const Term forward =
+      FloatLstm(node, ahead).run(ways.forwards, ways.auxiliary, Direction::forwards);
+  return ways.outputs(
+      node, forward,
+      FloatLstm(node, back).run(ways.backwards, ways.auxiliary, Direction::backwards));
 }
 
-void bidirectional_rnn(Call& call) {
-  const TwoWays ways(call, 9, call.has_input(10), false);
-  const auto weighted = [&](int index) -> std::optional<ValueId> {
-    if (!ways.auxiliary) return std::nullopt;
-    return times_transposed(call.b, *ways.auxiliary, real_weights(call, index));
+Term bidirectional_rnn(const TfliteNode& node) {
+  const TwoWays ways(node, 9, node.has_input(10), false);
+  const auto weighted = [&](int index) {
+    return ways.auxiliary ? times_transposed(ways.auxiliary, real_weights(node, index)) : Term();
   };
-  const ValueId forward = run_rnn(call, 1, ways.forwards, weighted(10), Direction::forwards);
-  ways.set_outputs(call, forward,
-                   run_rnn(call, 5, ways.backwards, weighted(11), Direction::backwards));
+  const Term forward = run_rnn(node, 1, ways.forwards, weighted(10), Direction::forwards);
+  return ways.outputs(node, forward,
+                      run_rnn(node, 5, ways.backwards, weighted(11), Direction::backwards));
 }
 
 // ---- SVDF ----
 
-void svdf(Call& call) {
-  Builder& b = call.b;
-  if (!is_float(b.type(call.input(0)))) return integer_svdf(call);
-  const SvdfSizes sizes(call);
-  const ValueId history =
-      remember(call, sizes, times_transposed(b, call.input(0), real_weights(call, 1)));
-  ValueId y = b.binary(BinaryKind::multiply, history, real_weights(call, 2));
-  y = b.reshape(y, {sizes.batch, sizes.units, sizes.filters / sizes.units * sizes.memory});
-  y = lower::squeeze(b, b.add(op::Reduce{ReduceKind::sum, Axes::only(2)}, {y}), 2);
-  if (call.has_input(3)) y = b.binary(BinaryKind::add, y, call.input(3));
-  call.set_output(activate(call, y));
+Term svdf(const TfliteNode& node) {
+  if (!is_float(node.input(0).type())) return integer_svdf(node);
+  const SvdfSizes sizes(node);
+  const Term history =
+      remember(node, sizes, times_transposed(node.input(0), real_weights(node, 1)));
+  Term y = history * real_weights(node, 2);
+  y = y.reshape({sizes.batch, sizes.units, sizes.filters / sizes.units * sizes.memory});
+  return activate(node, y.sum(2).squeeze(2) + node.optional(3));
 }
 
 }  // namespace
 
-ValueId state_input(Call& call, int index, int64_t batch, int64_t width) {
-  const ValueId state = call.input(index);
+Term state_input(const TfliteNode& node, int index, int64_t batch, int64_t width) {
+  const Term state = node.input(index);
   const Shape shape{batch, width};
-  check_model(call.b.shape(state).elements() == shape.elements(),
+  check_model(state.elements() == shape.elements(),
               "its state has shape {}, and so can't serve a batch of {} with {} values each",
-              call.b.shape(state), batch, width);
-  return call.b.reshape(state, shape);
+              state.shape(), batch, width);
+  return state.reshape(shape);
 }
 
-SvdfSizes::SvdfSizes(Call& call) {
-  const Shape& input = call.b.shape(call.input(0));
-  const Shape& time_weights = call.b.shape(call.input(2));
+SvdfSizes::SvdfSizes(const TfliteNode& node) {
+  const Shape& input = node.input(0).shape();
+  const Shape& time_weights = node.input(2).shape();
   require_rank(input, 2, "the input");
   require_rank(time_weights, 2, "the time weights");
-  const int64_t rank = call.settings.integer("rank");
+  const int64_t rank = node.settings.integer("rank");
   batch = input[0];
   filters = time_weights[0];
   memory = time_weights[1];
@@ -318,13 +297,12 @@ SvdfSizes::SvdfSizes(Call& call) {
   units = filters / rank;
 }
 
-ValueId remember(Call& call, const SvdfSizes& sizes, ValueId features) {
-  Builder& b = call.b;
-  ValueId state = state_input(call, 4, sizes.batch, checked_mul(sizes.filters, sizes.memory));
-  state = b.reshape(state, {sizes.batch, sizes.filters, sizes.memory});
-  const ValueId newest = b.relabel(lower::unsqueeze(b, features, -1), b.info(state).quantization);
-  state = b.concat({b.slice(state, 2, 1, sizes.memory - 1), newest}, 2);
-  call.update(4, state);
+Term remember(const TfliteNode& node, const SvdfSizes& sizes, Term features) {
+  Term state = state_input(node, 4, sizes.batch, checked_mul(sizes.filters, sizes.memory));
+  state = state.reshape({sizes.batch, sizes.filters, sizes.memory});
+  const Term newest = features.unsqueeze(-1).relabel(state.quantization());
+  state = concat({state.slice(2, 1, sizes.memory - 1), newest}, 2);
+  node.update(4, state);
   return state;
 }
 

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "formats/tflite/call.hpp"
+#include "formats/tflite/node.hpp"
 
 // What the float and the integer forms of the recurrent operators share.
 
@@ -33,15 +33,15 @@ struct LstmInputs {
 };
 
 /// The variable tensor that is input `index`, as [batch, width].
-ValueId state_input(Call& call, int index, int64_t batch, int64_t width);
+Term state_input(const TfliteNode& node, int index, int64_t batch, int64_t width);
 
 /// int8 steps [T, B, I] -> their outputs [T, B, O]. Updates the state.
-ValueId integer_lstm(Call& call, ValueId steps);
-void check_integer_lstm(const Operator& node);
+Term integer_lstm(const TfliteNode& node, Term steps);
+void check_integer_lstm(const Operator& source);
 
 /// The shapes in an SVDF, which keeps the last `memory` values of each of its `filters`.
 struct SvdfSizes {
-  explicit SvdfSizes(Call& call);
+  explicit SvdfSizes(const TfliteNode& node);
 
   int64_t batch;
   int64_t filters;
@@ -51,8 +51,8 @@ struct SvdfSizes {
 
 /// Appends `features` [batch, filters] to an SVDF's state, and gives it as [batch, filters,
 /// memory].
-ValueId remember(Call& call, const SvdfSizes& sizes, ValueId features);
+Term remember(const TfliteNode& node, const SvdfSizes& sizes, Term features);
 
-void integer_svdf(Call& call);
+Term integer_svdf(const TfliteNode& node);
 
 }  // namespace ulna::tflite

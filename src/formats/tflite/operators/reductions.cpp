@@ -1,46 +1,37 @@
 #include "formats/common/reductions.hpp"
 
 #include "base/data_type.hpp"
-#include "formats/common/axes.hpp"
 #include "formats/common/indices.hpp"
 #include "formats/tflite/operators/tables.hpp"
-#include "ops/fixed_point/functions.hpp"
-#include "ops/support/portable_math.hpp"
+#include "graph/axes.hpp"
 
 namespace ulna::tflite {
 namespace {
 
-op::Reduce reduction(Call& call, ReduceKind kind) {
-  const std::vector<int64_t> axes = call.integers(1);
-  const int rank = call.b.rank(call.input(0));
+op::Reduce reduction(const TfliteNode& node, ReduceKind kind) {
+  const std::vector<int64_t> axes = node.known_integers(1);
+  const int rank = node.input(0).rank();
   return {kind, rank == 0 ? Axes{} : lower::checked_axes(axes, rank)};
 }
 
 template <ReduceKind Kind>
-void extremum(Call& call) {
-  const op::Reduce reduce = reduction(call, Kind);
-  call.set_output(lower::reduce(call.b, call.input(0), reduce, call.settings.flag("keep_axes")));
+Term extremum(const TfliteNode& node) {
+  return lower::reduce(node.input(0), reduction(node, Kind), node.settings.flag("keep_axes"));
 }
 
 template <ReduceKind Kind>
-void total(Call& call) {
-  op::Reduce reduce = reduction(call, Kind);
-  const ValueId x = call.input(0);
-  reduce.rounding = usual_rounding(call.b, x);
-  call.set_output(
-      lower::reduce(call.b, x, reduce, call.settings.flag("keep_axes"), call.encoding()));
+Term total(const TfliteNode& node) {
+  op::Reduce reduce = reduction(node, Kind);
+  const Term x = node.input(0);
+  reduce.rounding = usual_rounding(x);
+  return lower::reduce(x, reduce, node.settings.flag("keep_axes"), node.encoding());
 }
 
-/// LiteRT spreads the change of scale over the factors, so that the running product stays in range.
-void quantized_product(Call& call) {
-  Builder& b = call.b;
-  const Axes axes = reduction(call, ReduceKind::product).axes;
-  const ValueId x = call.input(0);
-  const Encoding result = call.encoding();
-  require_quantized(b.encoding(x));
-  require_quantized(result);
+Term quantized_product(const TfliteNode& node) {
+  const Axes axes = reduction(node, ReduceKind::product).axes;
+  const Term x = node.input(0);
   Shape order;
-  Shape shape = b.shape(x);
+  Shape shape = x.shape();
   for (const bool reduced : {false, true}) {
     for (int axis = 0; axis < shape.rank(); ++axis) {
       if (axes.contains(axis) != reduced) continue;
@@ -48,97 +39,54 @@ void quantized_product(Call& call) {
       if (reduced) shape[axis] = 1;
     }
   }
-  check_supported(b.shape(x).elements() > 0, "is not implemented for empty quantised input");
-  const int64_t count = b.shape(x).elements() / shape.elements();
-  const double root =
-      portable::exp(portable::log(result.quantization.scale()) / static_cast<double>(count));
-  const auto multiplier = fixed_point::quantize_multiplier(b.info(x).quantization.scale() / root);
-  const auto multiply = [=](const Context& /*context*/, std::span<const Tensor> in,
-                            std::span<const Tensor> out) {
-    const int32_t* factors = in[0].values<int32_t>().data();
-    for (int32_t& product : out[0].mutable_values<int32_t>()) {
-      product = *factors++;
-      for (int64_t i = 1; i < count; ++i) {
-        product = fixed_point::rescale_wide(int64_t{product} * *factors++, multiplier);
-      }
-      product = fixed_point::rescale_wide(product, multiplier);
-    }
-  };
-  if (!call.settings.flag("keep_axes")) shape = lower::without_axes(shape, axes);
-  const ValueId rows = without_zero_point(b, b.transpose(x, order), DataType::int32);
-  const TensorInfo products{DataType::int32, shape, {result.quantization.scale(), 0}};
-  const ValueId y = b.on_host("product", {rows}, {products}, multiply).front();
-  call.set_output(b.add(op::Rescale{}, {y}, result));
+  check_supported(x.elements() > 0, "is not implemented for empty quantised input");
+  const Term rows = x.transpose(order).reshape({shape.elements(), -1});
+  const Term products = rows.apply(op::QuantizedProduct{}, {}, node.encoding());
+  return products.reshape(node.settings.flag("keep_axes") ? shape
+                                                          : lower::without_axes(shape, axes));
 }
 
-void reduce_prod(Call& call) {
-  if (call.encoding().quantization) return quantized_product(call);
-  total<ReduceKind::product>(call);
+Term reduce_prod(const TfliteNode& node) {
+  if (node.encoding().quantization) return quantized_product(node);
+  return total<ReduceKind::product>(node);
 }
 
 template <bool Greatest>
-void arg_extremum(Call& call) {
-  const int64_t axis = call.integer(1);
-  const ValueId position = lower::arg_extremum(call.b, call.input(0), axis, {Greatest});
-  call.set_output(call.b.cast(position, call.encoding().type));
+Term arg_extremum(const TfliteNode& node) {
+  const int64_t axis = node.known_integer(1);
+  return lower::arg_extremum(node.input(0), axis, {Greatest}).cast(node.encoding().type);
 }
 
-void top_k(Call& call) {
-  Builder& b = call.b;
-  const int64_t count = call.integer(1);
-  const ValueId x = call.input(0);
-  const ValueIds best = b.add_all(op::TopK{lower::checked_axis(-1, b.rank(x)), count}, {x});
-  call.set_output(0, best[0]);
-  call.set_output(1, b.cast(best[1], call.declared_output(1).info.type));
+Term top_k(const TfliteNode& node) {
+  const int64_t count = node.known_integer(1);
+  const Term x = node.input(0);
+  const std::vector<Term> best = x.apply_all(op::TopK{x.axis(-1), count});
+  node.set_output(1, best[1].cast(node.declared_output(1).info.type));
+  return best[0];
 }
 
-void cumsum(Call& call) {
-  const int64_t axis = call.integer(1);
-  const lower::Cumulation options{ReduceKind::sum, call.settings.flag("exclusive"),
-                                  call.settings.flag("reverse")};
-  call.set_output(lower::cumulate(call.b, call.input(0), axis, options));
+Term cumsum(const TfliteNode& node) {
+  const int64_t axis = node.known_integer(1);
+  const lower::Cumulation options{ReduceKind::sum, node.settings.flag("exclusive"),
+                                  node.settings.flag("reverse")};
+  return lower::cumulate(node.input(0), axis, options);
 }
 
-/// Divides each row of int32 values by its norm, giving 7 fraction bits.
-/// LiteRT adds `EarlyBits` of those before it multiplies.
-template <int EarlyBits>
-void normalize_rows(const Context& /*context*/, std::span<const Tensor> in,
-                    std::span<const Tensor> out) {
-  const std::span<const int32_t> values = in[0].values<int32_t>();
-  const std::span<int32_t> results = out[0].mutable_values<int32_t>();
-  const size_t depth = in[0].shape().back();
-  for (size_t first = 0; first < values.size(); first += depth) {
-    int64_t energy = 0;
-    for (const int64_t x : values.subspan(first, depth)) energy += x * x;
-    const auto inverse = fixed_point::reciprocal_sqrt(fixed_point::saturate(energy));
-    for (size_t i = first; i < first + depth; ++i) {
-      results[i] = fixed_point::rescale(values[i] * (1 << EarlyBits),
-                                        {inverse.mantissa, inverse.exponent + 7 - EarlyBits});
-    }
+Term l2_normalization(const TfliteNode& node) {
+  const Term x = node.input(0);
+  if (is_float(x.type())) {
+    const Term norm = (x * x).sum(-1).apply(UnaryKind::sqrt);
+    return (x / norm.clamp({.min = 1e-6})).clamp(fused_bounds(node));
   }
+  const op::Rescale narrow{fused_bounds(node), Rounding::fixed_point};
+  return x.apply(op::QuantizedL2Normalize{}).apply(narrow, {}, node.encoding());
 }
 
-void l2_normalization(Call& call) {
-  Builder& b = call.b;
-  const ValueId x = call.input(0);
-  if (is_float(b.type(x))) {
-    call.set_output(b.clamp(lower::l2_normalize(b, x, -1, 1e-6), fused_bounds(call)));
-    return;
-  }
-  require_quantized(b.encoding(x));
-  const ValueId centred = without_zero_point(b, x, DataType::int32);
-  const auto normalize = b.type(x) == DataType::uint8 ? normalize_rows<7> : normalize_rows<0>;
-  const ValueId unit = b.on_host("l2_normalize", {centred}, {b.info(centred)}, normalize)[0];
-  const op::Rescale narrow{fused_bounds(call), Rounding::fixed_point};
-  call.set_output(b.add(narrow, {b.relabel(unit, {1.0F / 128, 0})}, call.encoding()));
-}
-
-void local_response_normalization(Call& call) {
-  const Settings& settings = call.settings;
+Term local_response_normalization(const TfliteNode& node) {
+  const Settings& settings = node.settings;
   const int64_t radius = settings.integer("radius");
-  call.set_output(lower::normalize_locally(
-      call.b, call.input(0),
-      {-1, radius, radius, settings.real("bias"), settings.real("alpha"), settings.real("beta")}));
+  return lower::normalize_locally(node.input(0), {-1, radius, radius, settings.real("bias"),
+                                                  settings.real("alpha"), settings.real("beta")});
 }
 
 }  // namespace

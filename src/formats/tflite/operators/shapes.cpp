@@ -1,99 +1,93 @@
 #include "ops/shapes.hpp"
 
 #include "formats/common/indices.hpp"
-#include "formats/common/movement.hpp"
-#include "formats/tflite/call.hpp"
+#include "formats/tflite/node.hpp"
 
 namespace ulna::tflite {
 namespace {
 
-bool is_complex(const Call& call) {
-  return call.declared_input(0).kind == Declaration::Kind::complex;
+bool is_complex(const TfliteNode& node) {
+  return node.declared_input(0).kind == Declaration::Kind::complex;
 }
 
 /// The shape of input 0 as the model sees it, without the axis of a complex number's parts.
-Shape outer_shape(Call& call) {
-  Shape shape = call.b.shape(call.input(0));
-  if (is_complex(call)) shape.erase(lower::checked_axis(-1, shape.rank()));
+Shape outer_shape(const TfliteNode& node) {
+  Shape shape = node.input(0).shape();
+  if (is_complex(node)) shape.erase(lower::checked_axis(-1, shape.rank()));
   return shape;
 }
 
-void reshape_to(Call& call, Shape shape) {
-  if (is_complex(call)) shape.push_back(2);
-  const ValueId x = call.input(0);
-  const Encoding result{call.b.type(x), call.encoding().quantization};
-  call.set_output(result == call.b.encoding(x) ? call.b.reshape(x, shape)
-                                               : call.b.add(op::Reshape{shape}, {x}, result));
+Term reshape_to(const TfliteNode& node, Shape shape) {
+  if (is_complex(node)) shape.push_back(2);
+  const Term x = node.input(0);
+  const Encoding result{x.type(), node.encoding().quantization};
+  return result == x.encoding() ? x.reshape(shape) : x.apply(op::Reshape{shape}, {}, result);
 }
 
-void reshape(Call& call) {
-  const Declaration* stated = call.node.input(1);
+Term reshape(const TfliteNode& node) {
+  const Declaration* stated = node.source.input(1);
   Shape shape;
-  if (stated != nullptr && call.b.rank(call.input(1)) == 1) {
-    shape = call.shape(1);
+  if (stated != nullptr && node.input(1).rank() == 1) {
+    shape = node.known_shape(1);
   } else {
-    shape = Shape(call.settings.integers("shape"));
+    shape = Shape(node.settings.integers("shape"));
     // Old converters wrote a scalar's shape so.
     if (shape == Shape{0}) shape = {};
   }
-  reshape_to(call, lower::complete_shape(shape, outer_shape(call).elements()));
+  return reshape_to(node, lower::complete_shape(shape, outer_shape(node).elements()));
 }
 
-void squeeze(Call& call) {
-  const Shape shape = outer_shape(call);
-  const std::vector<int64_t> listed = call.settings.integers("axes");
+Term squeeze(const TfliteNode& node) {
+  const Shape shape = outer_shape(node);
+  const std::vector<int64_t> listed = node.settings.integers("axes");
   Axes axes = lower::checked_axes(listed, shape.rank());
   for (int axis = 0; axis < shape.rank(); ++axis) {
     if (listed.empty() && shape[axis] == 1) axes.insert(axis);
     check_model(!axes.contains(axis) || shape[axis] == 1,
                 "axis {} of {} can't be removed: its extent isn't 1", axis, shape);
   }
-  reshape_to(call, lower::without_axes(shape, axes));
+  return reshape_to(node, lower::without_axes(shape, axes));
 }
 
-void expand_dims(Call& call) {
-  Shape shape = outer_shape(call);
-  shape.insert(lower::checked_axis(call.integer(1), shape.rank() + 1), 1);
-  reshape_to(call, shape);
+Term expand_dims(const TfliteNode& node) {
+  Shape shape = outer_shape(node);
+  shape.insert(lower::checked_axis(node.known_integer(1), shape.rank() + 1), 1);
+  return reshape_to(node, shape);
 }
 
-void output_list(Call& call, const Shape& list) {
-  const TensorInfo info{call.encoding().type, {list.rank()}};
-  call.set_output(call.b.integers(info, std::span(list.begin(), list.end())));
+Term output_list(const TfliteNode& node, const Shape& list) {
+  return node.term(node.builder().integers({node.encoding().type, {list.rank()}}, list));
 }
 
-void shape(Call& call) {
-  output_list(call, outer_shape(call));
+Term shape(const TfliteNode& node) {
+  return output_list(node, outer_shape(node));
 }
 
-void rank(Call& call) {
-  call.set_output(call.b.scalar(call.encoding(), outer_shape(call).rank()));
+Term rank(const TfliteNode& node) {
+  return node.scalar(node.encoding().type, outer_shape(node).rank());
 }
 
-void broadcast_args(Call& call) {
-  const Shape first = call.shape(0);
-  output_list(call, broadcast_shapes(first, call.shape(1)));
+Term broadcast_args(const TfliteNode& node) {
+  const Shape first = node.known_shape(0);
+  return output_list(node, broadcast_shapes(first, node.known_shape(1)));
 }
 
-void broadcast_to(Call& call) {
-  const Shape target = call.shape(1);
-  call.set_output(call.b.broadcast(call.input(0), target));
+Term broadcast_to(const TfliteNode& node) {
+  return node.input(0).broadcast(node.known_shape(1));
 }
 
-void fill(Call& call) {
-  const Shape target = call.shape(0);
-  call.set_output(call.b.broadcast(call.b.reshape(call.input(1), {}), target));
+Term fill(const TfliteNode& node) {
+  return node.input(1).reshape({}).broadcast(node.known_shape(0));
 }
 
-void zeros_like(Call& call) {
-  Builder& b = call.b;
-  call.set_output(b.broadcast(b.scalar(call.encoding(), 0), b.shape(call.input(0))));
+Term zeros_like(const TfliteNode& node) {
+  return node.scalar(node.encoding().type, 0).broadcast(node.input(0).shape());
 }
 
-void range(Call& call) {
-  const ValueId start = call.operands.known_input(0);
-  const ValueId limit = call.operands.known_input(1);
-  call.set_output(lower::range(call.b, start, limit, call.operands.known_input(2)));
+Term range(const TfliteNode& node) {
+  const Term start = node.known(0);
+  const Term limit = node.known(1);
+  return lower::range(start, limit, node.known(2));
 }
 
 }  // namespace

@@ -1,19 +1,19 @@
 #include "formats/tflite/operators/windows.hpp"
 
 #include "base/arithmetic.hpp"
-#include "formats/common/axes.hpp"
+#include "graph/axes.hpp"
 
 namespace ulna::tflite {
 
-bool pads_to_same(const Operator& node) {
-  const int64_t padding = node.settings.integer("padding");
+bool pads_to_same(const Operator& source) {
+  const int64_t padding = source.settings.integer("padding");
   check_supported(padding == 0 || padding == 1, "padding of kind {}", padding);
   return padding == 0;
 }
 
-void check_window(const Operator& node) {
-  pads_to_same(node);
-  check_activation(node);
+void check_window(const Operator& source) {
+  pads_to_same(source);
+  check_activation(source);
 }
 
 Window unpadded_window(const Settings& settings, const Shape& size) {
@@ -27,9 +27,9 @@ Window unpadded_window(const Settings& settings, const Shape& size) {
   return window;
 }
 
-Window window_over(const Call& call, const Shape& input, const Shape& size) {
-  Window window = unpadded_window(call.settings, size);
-  if (pads_to_same(call.node)) lower::pad_to_same(window, input);
+Window window_over(const TfliteNode& node, const Shape& input, const Shape& size) {
+  Window window = unpadded_window(node.settings, size);
+  if (pads_to_same(node.source)) lower::pad_to_same(window, input);
   return window;
 }
 

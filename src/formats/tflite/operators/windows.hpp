@@ -1,20 +1,20 @@
 #pragma once
 
-#include "formats/tflite/call.hpp"
+#include "formats/tflite/node.hpp"
 
 namespace ulna::tflite {
 
 /// Whether the node pads so that a stride of 1 keeps the size. If not, it doesn't pad.
-bool pads_to_same(const Operator& node);
+bool pads_to_same(const Operator& source);
 
 /// Checks the padding and the fused activation.
-void check_window(const Operator& node);
+void check_window(const Operator& source);
 
 /// A window of `size`, with the node's strides and dilations and no padding.
 Window unpadded_window(const Settings& settings, const Shape& size);
 
 /// The same, padded as the node says for `input`.
-Window window_over(const Call& call, const Shape& input, const Shape& size);
+Window window_over(const TfliteNode& node, const Shape& input, const Shape& size);
 
 /// Crops or extends a transposed convolution of `input` to give `output`.
 void fit_transposed(Window& window, const Shape& input, const Shape& output, bool same);

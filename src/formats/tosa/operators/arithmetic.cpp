@@ -1,20 +1,14 @@
-#include <bit>
 #include <cmath>
 
 #include "base/data_type.hpp"
 #include "base/fail.hpp"
-#include "formats/common/movement.hpp"
 #include "formats/tosa/operators/operators.hpp"
 
 namespace ulna::tosa {
 namespace {
 
-ValueId is_number(Builder& b, ValueId x) {
-  return b.binary(BinaryKind::equal, x, x);
-}
-
-ValueId replace_nan(Builder& b, ValueId x, ValueId replacement) {
-  return b.select(is_number(b, x), x, replacement);
+Term replace_nan(Term x, Term replacement) {
+  return x.equals(x).select(x, replacement);
 }
 
 /// The result for each of the 65,536 inputs, from a table with an entry for every 128th.
@@ -33,170 +27,151 @@ Constant interpolated(const Constant& table) {
 }
 
 /// The value to shift, and a count that is less than its width.
-std::pair<ValueId, ValueId> shift_operands(const Call& call) {
-  const auto [x, count] = call.pair();
-  const Range widths{0, 8 * static_cast<int64_t>(size_of(call.type())) - 1};
-  return {x, within(call.b, count, widths, "shift", call.type())};
+std::pair<Term, Term> shift_operands(const TosaNode& node) {
+  const auto [x, count] = node.pair();
+  const Range widths{0, 8 * static_cast<int64_t>(size_of(node.type())) - 1};
+  return {x, within(count, widths, Role::shift, node.type())};
 }
 
 /// The first input, which must have a negative if it is int32.
-ValueId negatable_input(const Call& call) {
-  if (call.type() != DataType::int32) return call.input(0);
-  return within(call.b, call.input(0), {-INT32_MAX, INT32_MAX}, "input", DataType::int32);
+Term negatable_input(const TosaNode& node) {
+  if (node.type() != DataType::int32) return node.input(0);
+  return within(node.input(0), {-INT32_MAX, INT32_MAX}, Role::input, DataType::int32);
 }
 
 }  // namespace
 
-ValueId choose_among_numbers(Builder& b, ValueId x, bool greatest,
-                             FunctionRef<ValueId(ValueId)> choose) {
-  const ValueId worst = b.scalar_like(x, greatest ? -HUGE_VAL : HUGE_VAL);
-  const ValueId zero = b.scalar_like(x, 0);
-  const ValueId best = choose(replace_nan(b, x, worst));
-  const ValueId found =
-      b.binary(BinaryKind::equal, choose(b.select(is_number(b, x), zero, worst)), zero);
-  return b.select(found, best, b.scalar_like(x, NAN));
+Term choose_among_numbers(Term x, bool greatest, FunctionRef<Term(Term)> choose) {
+  const Term worst = x.scalar(greatest ? -HUGE_VAL : HUGE_VAL);
+  const Term zero = x.scalar(0);
+  const Term best = choose(replace_nan(x, worst));
+  const Term found = choose(x.equals(x).select(zero, worst)).equals(zero);
+  return found.select(best, x.scalar(NAN));
 }
 
-ValueId lower_clamp(const Call& call) {
-  Builder& b = call.b;
-  const Bounds& bounds = call.attributes().bounds;
+Term lower_clamp(const TosaNode& node) {
+  const Bounds& bounds = node.attributes().bounds;
   check_model(bounds.min <= bounds.max, "can't clamp to the range from {} to {}", bounds.min,
               bounds.max);
-  const ValueId x = call.stored(0, call.type());
-  return b.clamp(call.ignores_nan() ? replace_nan(b, x, b.scalar_like(x, bounds.min)) : x, bounds);
+  const Term x = node.stored(0, node.type());
+  return (node.ignores_nan() ? replace_nan(x, x.scalar(bounds.min)) : x).clamp(bounds);
 }
 
-ValueId lower_arithmetic_shift(const Call& call) {
-  Builder& b = call.b;
-  const auto [x, count] = shift_operands(call);
-  const ValueId shifted = b.binary(BinaryKind::shift_right, x, count);
-  if (!call.attributes().round) return shifted;
+Term lower_arithmetic_shift(const TosaNode& node) {
+  const auto [x, count] = shift_operands(node);
+  const Term shifted = x >> count;
+  if (!node.attributes().round) return shifted;
   // The last bit to be shifted out, of which there is none for a count of 0.
-  const ValueId last =
-      b.binary(BinaryKind::shift_right, x, b.binary(BinaryKind::subtract, count, 1));
-  const ValueId mask = b.binary(BinaryKind::minimum, count, 1);
-  return b.binary(BinaryKind::add, shifted, b.binary(BinaryKind::bitwise_and, last, mask));
+  const Term last = x >> (count - 1);
+  const Term mask = count.apply(BinaryKind::minimum, 1);
+  return shifted + (last & mask);
 }
 
-ValueId lower_left_shift(const Call& call) {
-  const auto [x, count] = shift_operands(call);
-  return call.b.binary(BinaryKind::shift_left, x, count);
+Term lower_left_shift(const TosaNode& node) {
+  const auto [x, count] = shift_operands(node);
+  return x.apply(BinaryKind::shift_left, count);
 }
 
-ValueId lower_logical_shift(const Call& call) {
-  Builder& b = call.b;
-  const auto [x, count] = shift_operands(call);
-  const Encoding bits{unsigned_type(call.type())};
-  return b.binary(BinaryKind::shift_right, reinterpret(b, x, bits), reinterpret(b, count, bits));
+Term lower_logical_shift(const TosaNode& node) {
+  const auto [x, count] = shift_operands(node);
+  const Encoding bits{unsigned_type(node.type())};
+  return x.reinterpret(bits) >> count.reinterpret(bits);
 }
 
-ValueId lower_arithmetic(const Call& call, BinaryKind kind) {
-  const auto [x, y] = call.pair();
-  return is_float(call.type()) ? call.b.binary(kind, x, y) : without_overflow(call.b, kind, x, y);
+Term lower_arithmetic(const TosaNode& node, BinaryKind kind) {
+  const auto [x, y] = node.pair();
+  return is_float(node.type()) ? x.apply(kind, y) : without_overflow(kind, x, y);
 }
 
-ValueId lower_abs(const Call& call) {
-  return call.b.unary(UnaryKind::abs, negatable_input(call));
+Term lower_abs(const TosaNode& node) {
+  return negatable_input(node).apply(UnaryKind::abs);
 }
 
-ValueId lower_extremum(const Call& call) {
-  Builder& b = call.b;
-  const BinaryKind kind = call.op.code == Code::maximum ? BinaryKind::maximum : BinaryKind::minimum;
-  const auto [x, y] = call.pair();
-  if (!call.ignores_nan()) return b.binary(kind, x, y);
-  return b.binary(kind, replace_nan(b, x, y), replace_nan(b, y, x));
+Term lower_extremum(const TosaNode& node) {
+  const BinaryKind kind = node.op.code == Code::maximum ? BinaryKind::maximum : BinaryKind::minimum;
+  const auto [x, y] = node.pair();
+  if (!node.ignores_nan()) return x.apply(kind, y);
+  return replace_nan(x, y).apply(kind, replace_nan(y, x));
 }
 
-ValueId lower_multiply(const Call& call) {
-  Builder& b = call.b;
-  const auto [x, y] = call.pair();
-  const int64_t shift = call.integers(2, 1).front();
-  const int64_t most = call.type() == DataType::int32 ? 63 : 0;
-  check_model(shift >= 0 && shift <= most, "a product of {} can't be shifted by {}", call.type(),
+Term lower_multiply(const TosaNode& node) {
+  const auto [x, y] = node.pair();
+  const int64_t shift = node.integers(2, 1).front();
+  const int64_t most = node.type() == DataType::int32 ? 63 : 0;
+  check_model(shift >= 0 && shift <= most, "a product of {} can't be shifted by {}", node.type(),
               shift);
-  const DataType type = shift == 0 ? call.result_type() : DataType::int64;
-  const ValueId product = b.binary(BinaryKind::multiply, b.cast(x, type), b.cast(y, type));
+  const DataType type = shift == 0 ? node.result_type() : DataType::int64;
+  const Term product = x.cast(type) * y.cast(type);
   if (shift == 0) return product;
-  return map_integers(b, "rounding_shift", product, DataType::int32, [shift](auto values, int64_t) {
-    for (int64_t& value : values) {
-      value = ((value >> (shift - 1)) + 1) >> 1;
-      check_within(value, int32_range, "result");
-    }
-  });
+  const Term row =
+      x.integers({DataType::int64, {1, 4}}, std::array{int64_t{1}, shift, INT64_MIN, INT64_MAX});
+  return within(product.apply(op::StatedRescale{}, {row}), int32_range, Role::result,
+                DataType::int32);
 }
 
-ValueId lower_table(const Call& call) {
-  const bool bytes = call.type() == DataType::int8;
-  const Declaration& table = call.operand(1);
+Term lower_table(const TosaNode& node) {
+  const bool bytes = node.type() == DataType::int8;
+  const Declaration& table = node.operand(1);
   const Shape wanted{bytes ? 256 : 513};
   check_model(table.shape == wanted, "its table has shape {}, and should have {}", table.shape,
               wanted);
-  const ValueId entries =
-      bytes ? call.b.constant(table.info(), table.data)
-            : call.b.constant({DataType::int32, {65536}}, interpolated(table.data));
-  return call.b.add(op::Lookup{}, {call.stored(0, call.type()), entries});
+  const Term x = node.stored(0, node.type());
+  const Term entries = bytes ? x.constant(table.info(), table.data)
+                             : x.constant({DataType::int32, {65536}}, interpolated(table.data));
+  return x.apply(op::Lookup{}, {entries});
 }
 
-ValueId lower_leading_zeros(const Call& call) {
-  return map_integers(call.b, "leading_zeros", call.input(0), DataType::int32,
-                      [](auto values, int64_t) {
-                        for (int64_t& value : values)
-                          value = std::countl_zero(static_cast<uint32_t>(value));
-                      });
+Term lower_leading_zeros(const TosaNode& node) {
+  return node.input(0).apply(op::LeadingZeros{});
 }
 
-ValueId lower_negate(const Call& call) {
-  Builder& b = call.b;
-  const int32_t zero_points = call.zero_point(1) + call.zero_point(2);
-  const DataType type = call.type();
+Term lower_negate(const TosaNode& node) {
+  const int32_t zero_points = node.zero_point(1) + node.zero_point(2);
+  const DataType type = node.type();
   if (is_float(type) || type == DataType::int32) {
-    return b.unary(UnaryKind::negate, negatable_input(call));
+    return negatable_input(node).apply(UnaryKind::negate);
   }
-  const ValueId x = b.cast(call.input(0), DataType::int32);
-  const ValueId negated = b.binary(BinaryKind::subtract, b.scalar_like(x, zero_points), x);
-  return b.cast(b.clamp(negated, {lowest_value(type), highest_value(type)}), type);
+  const Term negated = zero_points - node.input(0).cast(DataType::int32);
+  return negated.clamp({lowest_value(type), highest_value(type)}).cast(type);
 }
 
-ValueId lower_select(const Call& call) {
-  const auto [condition, chosen] = call.pair();
-  return call.b.select(condition, chosen, call.input(2, call.b.rank(chosen)));
+Term lower_select(const TosaNode& node) {
+  const auto [condition, chosen] = node.pair();
+  return condition.select(chosen, node.input(2, chosen.rank()));
 }
 
-ValueId lower_cast(const Call& call) {
-  Builder& b = call.b;
-  ValueId x = call.input(0);
-  if (is_float(call.type()) && is_integer(call.result_type())) {
-    x = b.unary(UnaryKind::round, b.cast(x, DataType::float32));
+Term lower_cast(const TosaNode& node) {
+  Term x = node.input(0);
+  if (is_float(node.type()) && is_integer(node.result_type())) {
+    x = x.cast(DataType::float32).apply(UnaryKind::round);
   }
-  return b.cast(x, call.result_type());
+  return x.cast(node.result_type());
 }
 
-ValueId lower_argmax(const Call& call) {
-  Builder& b = call.b;
-  const int axis = call.axis();
-  ValueId x = call.input(0);
-  if (call.ignores_nan()) {
-    const ValueId best = lower_reduction(call, ReduceKind::maximum);
-    x = b.cast(b.binary(BinaryKind::equal, x, best), DataType::int8);
+Term lower_argmax(const TosaNode& node) {
+  const int axis = node.axis();
+  Term x = node.input(0);
+  if (node.ignores_nan()) {
+    const Term best = lower_reduction(node, ReduceKind::maximum);
+    x = x.equals(best).cast(DataType::int8);
   }
-  const ValueId index = b.add_all(op::TopK{.axis = axis}, {x})[1];
-  return lower::squeeze(b, b.cast(index, DataType::int32), axis);
+  const Term index = x.apply_all(op::TopK{.axis = axis})[1];
+  return index.cast(DataType::int32).squeeze(axis);
 }
 
-ValueId lower_reduction(const Call& call, ReduceKind kind) {
-  const op::Reduce reduce{kind, Axes::only(call.axis())};
-  const auto apply = [&](ValueId x) { return call.b.add(reduce, {x}); };
+Term lower_reduction(const TosaNode& node, ReduceKind kind) {
+  const op::Reduce reduce{kind, Axes::only(node.axis())};
+  const auto apply = [&](Term x) { return x.apply(reduce); };
   const bool greatest = kind == ReduceKind::maximum;
-  if ((greatest || kind == ReduceKind::minimum) && call.ignores_nan()) {
-    return choose_among_numbers(call.b, call.input(0), greatest, apply);
+  if ((greatest || kind == ReduceKind::minimum) && node.ignores_nan()) {
+    return choose_among_numbers(node.input(0), greatest, apply);
   }
-  const ValueId x = call.input(0);
-  if (kind != ReduceKind::sum || is_float(call.type())) return apply(x);
-  const Range terms = range_of(call.b, x);
-  const int64_t count = std::max<int64_t>(call.b.shape(x)[call.axis()], 1);
+  const Term x = node.input(0);
+  if (kind != ReduceKind::sum || is_float(node.type())) return apply(x);
+  const Range terms = range_of(x);
+  const int64_t count = std::max<int64_t>(x.extent(node.axis()), 1);
   if (Range{INT32_MIN / count, INT32_MAX / count}.contains(terms)) return apply(x);
-  return within(call.b, apply(call.b.cast(x, DataType::int64)), int32_range, "sum",
-                DataType::int32);
+  return within(apply(x.cast(DataType::int64)), int32_range, Role::sum, DataType::int32);
 }
 
 }  // namespace ulna::tosa

@@ -3,8 +3,6 @@
 #include <algorithm>
 
 #include "base/data_type.hpp"
-#include "base/fail.hpp"
-#include "formats/tosa/operators/operators.hpp"
 
 namespace ulna::tosa {
 namespace {
@@ -16,16 +14,17 @@ Range range_of_type(DataType type) {
 
 }  // namespace
 
-Range range_of(const Builder& b, ValueId x) {
-  const Range any = range_of_type(b.type(x));
-  if (b.is_constant(x) && b.shape(x).elements() > 0) {
-    const auto [least, most] = std::ranges::minmax(b.read_integers(x));
+Range range_of(Term x) {
+  const Range any = range_of_type(x.type());
+  if (x.is_constant() && x.elements() > 0) {
+    const auto [least, most] = std::ranges::minmax(x.read_integers());
     return {least, most};
   }
-  const Node* node = b.producer(x);
-  if (node && node->as<op::Lookup>()) return range_of(b, node->inputs[1]);
-  if (!node || !node->as<op::Cast>() || is_float(b.type(node->inputs[0]))) return any;
-  const Range source = range_of_type(b.type(node->inputs[0]));
+  const Node* producer = x.producer();
+  if (producer && producer->as<op::Lookup>()) return range_of(x.with(producer->inputs[1]));
+  if (!producer || !producer->as<op::Cast>() || is_float(x.with(producer->inputs[0]).type()))
+    return any;
+  const Range source = range_of_type(x.with(producer->inputs[0]).type());
   return any.contains(source) ? source : any;
 }
 
@@ -38,27 +37,24 @@ Range range_of(BinaryKind kind, const Range& x, const Range& y) {
   return int32_range.contains(Range{least, most}) ? Range{least, most} : int32_range;
 }
 
-void check_within(int64_t value, const Range& allowed, std::string_view role) {
-  check_argument(allowed.contains(value), "its {} is {}, and TOSA requires it to be from {} to {}",
-                 role, value, allowed.least, allowed.most);
+Term checked_early(Term result) {
+  return result.is_constant() ? result.constant(result.builder().read(result)) : result;
 }
 
-ValueId within(Builder& b, ValueId x, const Range& allowed, std::string_view role, DataType type) {
-  if (allowed.contains(range_of(b, x))) return b.cast(x, type);
-  return map_integers(b, "check_range", x, type, [allowed, role](auto values, int64_t) {
-    for (const int64_t value : values) check_within(value, allowed, role);
-  });
+Term within(Term x, const Range& allowed, Role role, DataType type) {
+  if (allowed.contains(range_of(x))) return x.cast(type);
+  return checked_early(
+      x.apply(op::CheckRange{allowed.least, allowed.most, role}, {}, Encoding{type}));
 }
 
-ValueId without_overflow(Builder& b, BinaryKind kind, ValueId x, ValueId y) {
-  const Range left = range_of(b, x);
-  const Range right = range_of(b, y);
+Term without_overflow(BinaryKind kind, Term x, Term y) {
+  const Range left = range_of(x);
+  const Range right = range_of(y);
   const bool fits = kind == BinaryKind::divide ? !left.contains(INT32_MIN) || !right.contains(-1)
                                                : int32_range.contains(range_of(kind, left, right));
-  if (fits) return b.binary(kind, x, y);
-  const ValueId wide = b.cast(x, DataType::int64);
-  const ValueId result = b.binary(kind, wide, b.cast(y, DataType::int64));
-  return within(b, result, int32_range, "result", DataType::int32);
+  if (fits) return x.apply(kind, y);
+  const Term result = x.cast(DataType::int64).apply(kind, y.cast(DataType::int64));
+  return within(result, int32_range, Role::result, DataType::int32);
 }
 
 }  // namespace ulna::tosa

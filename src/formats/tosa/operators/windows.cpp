@@ -1,22 +1,23 @@
 #include <algorithm>
+#include <array>
 #include <bit>
 
 #include "base/data_type.hpp"
 #include "base/fail.hpp"
 #include "formats/common/accumulator.hpp"
-#include "formats/common/axes.hpp"
 #include "formats/tosa/operators/operators.hpp"
+#include "graph/axes.hpp"
 
 namespace ulna::tosa {
 namespace {
 
-Window window_of(const Call& call, const Shape& size) {
-  const Attributes& attributes = call.attributes();
+Window window_of(const TosaNode& node, const Shape& size) {
+  const Attributes& attributes = node.attributes();
   check_model(attributes.pad.rank() == 2 * size.rank(), "padding {} should have {} entries",
               attributes.pad, 2 * size.rank());
   Window window = Window::dense(size);
   window.stride = attributes.stride;
-  if (fields_of(call.op.code) == Fields::conv) window.dilation = attributes.dilation;
+  if (fields_of(node.op.code) == Fields::conv) window.dilation = attributes.dilation;
   for (int axis = 0; axis < size.rank(); ++axis) {
     window.pad_before[axis] = attributes.pad[2 * axis];
     window.pad_after[axis] = attributes.pad[2 * axis + 1];
@@ -25,8 +26,8 @@ Window window_of(const Call& call, const Shape& size) {
 }
 
 /// Follows the core's own checks of the window.
-void check_whole_steps(const Call& call, const Window& window) {
-  const Shape& input = call.operand(0).shape;
+void check_whole_steps(const TosaNode& node, const Window& window) {
+  const Shape& input = node.operand(0).shape;
   for (int axis = 0; axis < window.rank(); ++axis) {
     const int64_t padded = input[axis + 1] + window.pad_before[axis] + window.pad_after[axis];
     check_model((padded - window.reach(axis)) % window.stride[axis] == 0,
@@ -36,10 +37,10 @@ void check_whole_steps(const Call& call, const Window& window) {
 }
 
 /// Ulna sums float16 in float32 either way.
-void check_accumulator(const Call& call, Type usual) {
-  const Type given = call.attributes().accumulator;
+void check_accumulator(const TosaNode& node, Type usual) {
+  const Type given = node.attributes().accumulator;
   check_model(given == usual || (usual == Type::float16 && given == Type::float32),
-              "can't sum {} in {}", call.operand(0).type, given);
+              "can't sum {} in {}", node.operand(0).type, given);
 }
 
 Shape spatial_axes(const Shape& filters) {
@@ -47,41 +48,38 @@ Shape spatial_axes(const Shape& filters) {
 }
 
 /// A product in the type that it accumulates in, which its sums must fit.
-ValueId accumulate(Builder& b, const Op& op, const ValueIds& operands, DataType type) {
-  const auto bias = operands.size() > 2 ? std::optional(operands[2]) : std::nullopt;
+Term accumulate(const Op& op, Term x, Term weights, Term bias, DataType type) {
   if (type == DataType::int32) {
-    const ValueId sums = lower::Accumulator(b, op, operands[0], operands[1]).sums(bias);
-    return within(b, sums, int32_range, "sum", type);
+    const Term sums = lower::Accumulator(op, x, weights).sums(bias);
+    return within(sums, int32_range, Role::sum, type);
   }
-  const ValueId sums = b.add(op, operands, Encoding{type});
+  const Term sums = x.apply(op, {weights, bias}, Encoding{type});
   if (is_float(type)) return sums;
   // 16-bit input is multiplied by a matrix of the same, or else by 8-bit filters.
-  const Shape& weights = b.shape(operands[1]);
   const bool is_matrix = op.as<op::MatMul>();
-  const auto length =
-      static_cast<double>(is_matrix ? weights[1] : weights.elements(1, weights.rank()));
-  const Range biases = bias ? range_of(b, *bias) : Range{};
+  const auto length = static_cast<double>(is_matrix ? weights.extent(1)
+                                                    : weights.shape().elements(1, weights.rank()));
+  const Range biases = bias ? range_of(bias) : Range{};
   const double limit =
       length * (is_matrix ? 0x1p30 : 0x1p23) +
       std::max(-static_cast<double>(biases.least), static_cast<double>(biases.most));
-  return limit < 0x1p47 ? sums : within(b, sums, int48_range, "sum", type);
+  return limit < 0x1p47 ? sums : within(sums, int48_range, Role::sum, type);
 }
 
-ValueId convolve(const Call& call, const Op& op, ValueId weights) {
-  Builder& b = call.b;
-  check_accumulator(call, call.result().type);
-  const ValueId x = call.centered(0, 3, b.rank(weights));
-  const ValueId bias = b.broadcast(call.input(2, 1), {b.shape(weights)[0]});
-  return accumulate(b, op, {x, weights, bias}, call.result_type());
+Term convolve(const TosaNode& node, const Op& op, Term weights) {
+  check_accumulator(node, node.result().type);
+  const Term x = node.centered(0, 3, weights.rank());
+  const Term bias = node.input(2, 1).broadcast({weights.extent(0)});
+  return accumulate(op, x, weights, bias, node.result_type());
 }
 
-Window pool_window(const Call& call) {
-  const Shape& kernel = call.attributes().kernel;
+Window pool_window(const TosaNode& node) {
+  const Shape& kernel = node.attributes().kernel;
   check_model(kernel.rank() == 2, "kernel {} should have 2 entries", kernel);
-  const Window window = window_of(call, kernel);
+  const Window window = window_of(node, kernel);
   for (int axis = 0; axis < 2; ++axis) {
     check_model(std::max(window.pad_before[axis], window.pad_after[axis]) < kernel[axis],
-                "padding {} should be smaller than kernel {}", call.attributes().pad, kernel);
+                "padding {} should be smaller than kernel {}", node.attributes().pad, kernel);
   }
   return window;
 }
@@ -93,45 +91,43 @@ Scale reciprocal_of(int64_t count) {
 }
 
 /// Divides each sum by the number of its taps that fall on the input.
-ValueId divide_by_taps(const Call& call, ValueId sums, const Window& window, int64_t zero_point) {
-  const auto divide = [window, zero_point, type = call.type(), input = call.operand(0).shape,
-                       output = call.b.shape(sums)](std::span<int64_t> values, int64_t index) {
+Term divide_by_taps(const TosaNode& node, Term sums, const Window& window, int32_t zero_point) {
+  const Shape input = node.operand(0).shape;
+  const Shape output = sums.shape();
+  const auto fill = [=](const Context& /*context*/, std::span<std::byte> memory) {
     const auto taps = [&](int axis, int64_t position) {
       const int64_t start = position * window.stride[axis] - window.pad_before[axis];
       return std::min(start + window.size[axis], input[axis + 1]) - std::max<int64_t>(start, 0);
     };
-    const auto lowest = static_cast<int64_t>(lowest_value(type));
-    while (!values.empty()) {
-      const int64_t pixel = index / output[3];
-      const int64_t count = std::min(output[3] - index % output[3], std::ssize(values));
-      const Scale scale =
-          reciprocal_of(taps(0, pixel / output[2] % output[1]) * taps(1, pixel % output[2]));
-      for (int64_t& value : values.first(count)) {
-        value = std::clamp(scale(value) + zero_point, lowest, -lowest - 1);
-      }
-      values = values.subspan(count);
-      index += count;
+    auto* next = reinterpret_cast<int64_t*>(memory.data());
+    for (int64_t pixel = 0; pixel < output[1] * output[2]; ++pixel) {
+      const Scale scale = reciprocal_of(taps(0, pixel / output[2]) * taps(1, pixel % output[2]));
+      next = std::ranges::copy(scale.row(), next).out;
     }
   };
-  return map_integers(call.b, "average", sums, call.type(), divide);
+  const TensorInfo info{DataType::int64, {output[1] * output[2], 4}};
+  const Key key = Key{}.with("taps", input, output, window.size, window.stride, window.pad_before);
+  const Term rows = sums.constant(info, Constant::derived(key, info.bytes(), fill));
+  const op::StatedRescale divide{.output_zero_point = zero_point, .run = output[3]};
+  return sums.apply(divide, {rows}, Encoding{node.type()});
 }
 
 /// Output `i` of a resize falls at `(i * step + offset) / denominator`, as in the core.
-Sampling sampling_of(const Call& call, int axis) {
+Sampling sampling_of(const TosaNode& node, int axis) {
   constexpr int64_t longest = 16383;
   constexpr int64_t finest = 2048;
   constexpr int64_t farthest = 16;
-  const Shape scale = call.list(1, 4);
+  const Shape scale = node.list(1, 4);
   const int64_t unit = scale[2 * axis];
   const int64_t step = scale[2 * axis + 1];
-  const int64_t offset = call.list(2, 2)[axis];
-  const int64_t border = call.list(3, 2)[axis];
+  const int64_t offset = node.list(2, 2)[axis];
+  const int64_t border = node.list(3, 2)[axis];
   check_model(unit > 0 && unit <= finest && step > 0 && step < farthest * unit,
               "scale {}/{} is out of range", unit, step);
   check_model(offset >= -unit && offset < farthest * unit, "offset {} is out of range", offset);
   check_model(border >= -farthest * unit && border < unit, "border {} is out of range", border);
 
-  const int64_t extent = call.operand(0).shape[axis + 1];
+  const int64_t extent = node.operand(0).shape[axis + 1];
   const int64_t span = (extent - 1) * unit - offset + border;
   check_model(span >= 0 && span % step == 0, "scale {}/{} doesn't give a whole size", unit, step);
   const int64_t size = span / step + 1;
@@ -145,8 +141,8 @@ Sampling half_further(const Sampling& at) {
 }
 
 /// Interpolates integers along `axis`, and leaves them multiplied by the denominator.
-ValueId blend(Builder& b, ValueId x, int axis, const Sampling& sampling) {
-  const int64_t last = b.shape(x)[axis] - 1;
+Term blend(Term x, int axis, const Sampling& sampling) {
+  const int64_t last = x.extent(axis) - 1;
   const auto neighbour = [&](int side) {
     std::vector<int64_t> indices(sampling.size);
     std::vector<int64_t> weights(sampling.size);
@@ -156,113 +152,104 @@ ValueId blend(Builder& b, ValueId x, int axis, const Sampling& sampling) {
       indices[i] = std::min(position / sampling.denominator + side, last);
       weights[i] = side == 0 ? sampling.denominator - past : past;
     }
-    const ValueId pixels = b.add(op::Gather{.axis = axis},
-                                 {x, b.integers({DataType::int32, {sampling.size}}, indices)});
-    return b.binary(BinaryKind::multiply, pixels,
-                    b.integers({b.type(x), lower::along_axis(4, axis, sampling.size)}, weights));
+    const Term pixels = x.gather(axis, x.integers({DataType::int32, {sampling.size}}, indices));
+    return pixels * x.integers({x.type(), lower::along_axis(4, axis, sampling.size)}, weights);
   };
-  const ValueId before = neighbour(0);
-  return b.binary(BinaryKind::add, before, neighbour(1));
+  return neighbour(0) + neighbour(1);
 }
 
 }  // namespace
 
-ValueId lower_conv(const Call& call) {
-  Builder& b = call.b;
-  ValueId weights = call.centered(1, 4, call.op.code == Code::conv3d ? 5 : 4);
+Term lower_conv(const TosaNode& node) {
+  Term weights = node.centered(1, 4, node.op.code == Code::conv3d ? 5 : 4);
   int64_t groups = 1;
-  if (call.op.code == Code::depthwise_conv2d) {
-    const Shape& shape = call.operand(1).shape;
+  if (node.op.code == Code::depthwise_conv2d) {
+    const Shape& shape = node.operand(1).shape;
     groups = shape[2];
-    weights = b.reshape(weights, {1, shape[0], shape[1], shape[2] * shape[3]});
-    weights = b.transpose(weights, {3, 1, 2, 0});
+    weights = weights.reshape({1, shape[0], shape[1], shape[2] * shape[3]});
+    weights = weights.transpose({3, 1, 2, 0});
   }
-  const Window window = window_of(call, spatial_axes(b.shape(weights)));
-  const ValueId result = convolve(call, op::Conv{window, groups}, weights);
-  check_whole_steps(call, window);
+  const Window window = window_of(node, spatial_axes(weights.shape()));
+  const Term result = convolve(node, op::Conv{window, groups}, weights);
+  check_whole_steps(node, window);
   return result;
 }
 
-ValueId lower_transposed_conv(const Call& call) {
-  const ValueId weights = call.centered(1, 4, 4);
-  Window window = window_of(call, spatial_axes(call.b.shape(weights)));
+Term lower_transposed_conv(const TosaNode& node) {
+  const Term weights = node.centered(1, 4, 4);
+  Window window = window_of(node, spatial_axes(weights.shape()));
   // TOSA's padding extends the result, and the core's crops it.
   for (int axis = 0; axis < 2; ++axis) {
     window.pad_before[axis] *= -1;
     window.pad_after[axis] *= -1;
     check_model(std::max(window.pad_before[axis], window.pad_after[axis]) < window.size[axis],
-                "padding {} crops a whole kernel {}", call.attributes().pad, window.size);
+                "padding {} crops a whole kernel {}", node.attributes().pad, window.size);
   }
-  return convolve(call, op::TransposedConv{window}, weights);
+  return convolve(node, op::TransposedConv{window}, weights);
 }
 
-ValueId lower_matmul(const Call& call) {
-  Builder& b = call.b;
-  ValueIds factors{call.centered(0, 2, 3), call.centered(1, 3, 3)};
-  check_model(b.shape(factors[0])[0] == b.shape(factors[1])[0],
-              "{} and {} should have the same batch", b.shape(factors[0]), b.shape(factors[1]));
-  if (call.type() != DataType::int8) {
-    for (ValueId& factor : factors) factor = b.cast(factor, call.result_type());
+Term lower_matmul(const TosaNode& node) {
+  std::vector<Term> factors{node.centered(0, 2, 3), node.centered(1, 3, 3)};
+  check_model(factors[0].shape()[0] == factors[1].shape()[0],
+              "{} and {} should have the same batch", factors[0].shape(), factors[1].shape());
+  if (node.type() != DataType::int8) {
+    for (Term& factor : factors) factor = factor.cast(node.result_type());
   }
-  return accumulate(b, op::MatMul{}, factors, call.result_type());
+  return accumulate(op::MatMul{}, factors[0], factors[1], {}, node.result_type());
 }
 
-ValueId lower_average_pool(const Call& call) {
-  Builder& b = call.b;
-  const Window window = pool_window(call);
-  const ValueId x = call.centered(0, 1, 4);
-  const int32_t zero_point = call.zero_point(2);
-  if (is_float(call.type())) {
-    check_accumulator(call, call.result().type);
-    const ValueId result = b.add(op::Pool{PoolKind::average, window}, {x});
-    check_whole_steps(call, window);
+Term lower_average_pool(const TosaNode& node) {
+  const Window window = pool_window(node);
+  const Term x = node.centered(0, 1, 4);
+  const int32_t zero_point = node.zero_point(2);
+  if (is_float(node.type())) {
+    check_accumulator(node, node.result().type);
+    const Term result = x.apply(op::Pool{PoolKind::average, window});
+    check_whole_steps(node, window);
     return result;
   }
 
   // No core average rounds as TOSA's does, so this is a convolution by ones and a rescale.
-  check_accumulator(call, Type::int32);
+  check_accumulator(node, Type::int32);
   check_model(window.size.elements() <= INT32_MAX, "kernel {} is too large", window.size);
-  const int64_t channels = b.shape(x).back();
-  const ValueId ones =
-      b.broadcast(b.scalar({DataType::int8}, 1), {channels, window.size[0], window.size[1], 1});
-  const Encoding wide{call.type() == DataType::int8 ? DataType::int32 : DataType::int64};
-  const ValueId zeros = b.broadcast(b.scalar(wide, 0), {channels});
-  ValueId sums = accumulate(b, op::Conv{window, channels}, {x, ones, zeros}, wide.type);
+  const int64_t channels = x.shape().back();
+  const Term ones = x.integers({DataType::int8}, std::array{int64_t{1}})
+                        .broadcast({channels, window.size[0], window.size[1], 1});
+  const DataType wide = node.type() == DataType::int8 ? DataType::int32 : DataType::int64;
+  const Term zeros = x.integers({wide}, std::array{int64_t{0}}).broadcast({channels});
+  Term sums = accumulate(op::Conv{window, channels}, x, ones, zeros, wide);
   // TOSA sums 16-bit values in an int32 too.
-  if (wide.type == DataType::int64 && window.size.elements() > INT32_MIN / INT16_MIN) {
-    sums = within(b, sums, int32_range, "sum", DataType::int32);
+  if (wide == DataType::int64 && window.size.elements() > INT32_MIN / INT16_MIN) {
+    sums = within(sums, int32_range, Role::sum, DataType::int32);
   }
-  check_whole_steps(call, window);
-  if (call.attributes().pad != Shape::filled(4, 0))
-    return divide_by_taps(call, sums, window, zero_point);
-  return rescale(call, sums, {{reciprocal_of(window.size.elements())}, 0, zero_point, call.type()});
+  check_whole_steps(node, window);
+  if (node.attributes().pad != Shape::filled(4, 0))
+    return divide_by_taps(node, sums, window, zero_point);
+  return rescale(node, sums, {{reciprocal_of(window.size.elements())}, 0, zero_point, node.type()});
 }
 
-ValueId lower_max_pool(const Call& call) {
-  const op::Pool pool{PoolKind::maximum, pool_window(call)};
-  const auto apply = [&](ValueId x) { return call.b.add(pool, {x}); };
-  const ValueId x = call.stored(0, call.type());
-  const ValueId result =
-      call.ignores_nan() ? choose_among_numbers(call.b, x, true, apply) : apply(x);
-  check_whole_steps(call, pool.window);
+Term lower_max_pool(const TosaNode& node) {
+  const op::Pool pool{PoolKind::maximum, pool_window(node)};
+  const auto apply = [&](Term x) { return x.apply(pool); };
+  const Term x = node.stored(0, node.type());
+  const Term result = node.ignores_nan() ? choose_among_numbers(x, true, apply) : apply(x);
+  check_whole_steps(node, pool.window);
   return result;
 }
 
-ValueId lower_resize(const Call& call) {
-  Builder& b = call.b;
-  const ValueId x = call.input(0, 4);
-  const Sampling rows = sampling_of(call, 0);
-  const Sampling columns = sampling_of(call, 1);
-  const ResizeMode mode = call.attributes().mode;
+Term lower_resize(const TosaNode& node) {
+  const Term x = node.input(0, 4);
+  const Sampling rows = sampling_of(node, 0);
+  const Sampling columns = sampling_of(node, 1);
+  const ResizeMode mode = node.attributes().mode;
   check_model(mode == ResizeMode::nearest || mode == ResizeMode::bilinear, "its mode is unknown");
-  const bool widens = mode == ResizeMode::bilinear && !is_float(call.type());
-  check_model(widens == (call.type() != call.result_type()), "its mode can't give {} from {}",
-              call.result().type, call.operand(0).type);
+  const bool widens = mode == ResizeMode::bilinear && !is_float(node.type());
+  check_model(widens == (node.type() != node.result_type()), "its mode can't give {} from {}",
+              node.result().type, node.operand(0).type);
 
-  if (widens) return blend(b, blend(b, b.cast(x, call.result_type()), 1, rows), 2, columns);
-  if (mode == ResizeMode::bilinear)
-    return b.add(op::Resize{ResizeKind::linear, rows, columns}, {x});
-  return b.add(op::Resize{ResizeKind::nearest, half_further(rows), half_further(columns)}, {x});
+  if (widens) return blend(blend(x.cast(node.result_type()), 1, rows), 2, columns);
+  if (mode == ResizeMode::bilinear) return x.apply(op::Resize{ResizeKind::linear, rows, columns});
+  return x.apply(op::Resize{ResizeKind::nearest, half_further(rows), half_further(columns)});
 }
 
 }  // namespace ulna::tosa

@@ -1,4 +1,4 @@
-#include "formats/onnx/context.hpp"
+#include "formats/onnx/node.hpp"
 
 #include <algorithm>
 
@@ -17,15 +17,15 @@ bool can_rescale(const Quantization& from, const Quantization& to) {
 }  // namespace
 
 OnnxNode OnnxNode::inner(std::vector<Term> inputs, std::optional<Encoding> target) const {
-  OnnxNode context = with_inputs(std::move(inputs));
-  context.inner_ = Readers{std::move(target)};
-  return context;
+  OnnxNode node = with_inputs(std::move(inputs));
+  node.inner_ = Readers{std::move(target)};
+  return node;
 }
 
 OnnxNode OnnxNode::with_inputs(std::vector<Term> inputs) const {
-  OnnxNode context = *this;
-  context.inputs_ = std::move(inputs);
-  return context;
+  OnnxNode node = *this;
+  node.inputs_ = std::move(inputs);
+  return node;
 }
 
 int OnnxNode::input_count() const {
@@ -88,11 +88,11 @@ Term OnnxNode::known(int index) const {
 }
 
 std::vector<int64_t> OnnxNode::known_integers(int index) const {
-  return builder().read_integers(known(index));
+  return known(index).read_integers();
 }
 
 std::vector<double> OnnxNode::known_reals(int index) const {
-  return builder().read_reals(known(index));
+  return known(index).read_reals();
 }
 
 int64_t OnnxNode::known_integer(int index) const {
@@ -128,7 +128,7 @@ Term OnnxNode::integer(int64_t value) const {
 }
 
 Term OnnxNode::iota(int64_t count, DataType type) const {
-  return term(lower::iota(builder(), type, count));
+  return lower::iota(builder(), type, count);
 }
 
 Term OnnxNode::scalar(DataType type, double value) const {

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "formats/tosa/structure.hpp"
-#include "graph/builder.hpp"
+#include "graph/term.hpp"
 
 namespace ulna::tosa {
 
@@ -14,11 +14,10 @@ namespace ulna::tosa {
 /// TOSA gives zero points to operators, and the core gives them to tensors, as a quantisation with
 /// a scale of 1. A result keeps that label until a reader wants another, so that one layer can lead
 /// straight into the next.
-struct Call {
-  Builder& b;
+struct TosaNode {
   const Block& block;
   const Operator& op;
-  std::span<const ValueId> values;
+  std::span<const Term> values;
   int32_t source;
 
   const Attributes& attributes() const { return op.attributes; }
@@ -28,15 +27,15 @@ struct Call {
   DataType result_type() const { return storage_of(result().type); }
 
   /// With no quantisation.
-  ValueId input(int index) const;
+  Term input(int index) const;
   /// The same, for one that must have `rank` axes.
-  ValueId input(int index, int rank) const;
+  Term input(int index, int rank) const;
   /// As `type`, with whatever quantisation it has, for operators that work on stored values.
-  ValueId stored(int index, DataType type) const;
+  Term stored(int index, DataType type) const;
   /// Labelled with the zero point that operand `zero_index` holds.
-  ValueId centered(int index, int zero_index, int rank) const;
+  Term centered(int index, int zero_index, int rank) const;
   /// The first two inputs, which must have the same rank.
-  std::pair<ValueId, ValueId> pair() const;
+  std::pair<Term, Term> pair() const;
 
   /// The elements of a constant operand that must be a list of `length`.
   std::vector<int64_t> integers(int index, int64_t length) const;
@@ -49,9 +48,6 @@ struct Call {
   /// Whether the input is float, and NaN is to count as missing.
   bool ignores_nan() const;
 };
-
-/// The same bits in another encoding.
-ValueId reinterpret(Builder& b, ValueId x, const Encoding& encoding);
 
 /// The unsigned integer of the same size.
 DataType unsigned_type(DataType type);

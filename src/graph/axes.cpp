@@ -1,4 +1,4 @@
-#include "formats/common/axes.hpp"
+#include "graph/axes.hpp"
 
 #include <algorithm>
 

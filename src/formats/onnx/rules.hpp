@@ -39,7 +39,7 @@ enum class Quantized : uint8_t {
   indifferent,
 };
 
-struct Operator {
+struct Rule {
   /// `domain:name`, or just the name for ONNX's own.
   std::string_view name;
   /// The oldest version of its domain that is implemented.
@@ -51,54 +51,53 @@ struct Operator {
   /// What about it is refused, for docs/operators.md.
   std::string_view limits{};
 
-  constexpr Operator except(std::string_view refused) const {
+  constexpr Rule except(std::string_view refused) const {
     return {name, since, arity, read, quantized, refused};
   }
 };
 
 /// For an operator that has no attributes.
 template <Term (*function)(const OnnxNode&)>
-Lower plain(NodeReader& /*node*/) {
+Lower plain(NodeReader& /*reader*/) {
   return function;
 }
 
 /// For one whose attributes make a callable object.
 template <class Lowerer>
-Lower construct(NodeReader& node) {
-  return Lowerer(node);
+Lower construct(NodeReader& reader) {
+  return Lowerer(reader);
 }
 
 /// Every operator that lowers to core operators, sorted by name.
-std::span<const Operator> all_operators();
+std::span<const Rule> all_rules();
 /// Null if there is none.
-const Operator* find_operator(std::string_view name);
-Lower read(const Operator& entry, NodeReader& node);
-/// Reads `node` as the operator `name`, for one that is defined in terms of another.
-Lower read_as(std::string_view name, NodeReader& node);
+const Rule* find_rule(std::string_view name);
+Lower read(const Rule& rule, NodeReader& reader);
+/// Reads the node as the operator `name`, for one that is defined in terms of another.
+Lower read_as(std::string_view name, NodeReader& reader);
 
-// The families, each in its own file under ops/.
-std::span<const Operator> activation_operators();
-std::span<const Operator> arithmetic_operators();
-std::span<const Operator> attention_operators();
-std::span<const Operator> contrib_attention_operators();
-std::span<const Operator> contrib_fused_operators();
-std::span<const Operator> contrib_weight_operators();
-std::span<const Operator> convolution_operators();
-std::span<const Operator> einsum_operators();
-std::span<const Operator> host_operators();
-std::span<const Operator> indexing_operators();
-std::span<const Operator> movement_operators();
-std::span<const Operator> normalization_operators();
-std::span<const Operator> pooling_operators();
-std::span<const Operator> product_operators();
-std::span<const Operator> quantization_operators();
-std::span<const Operator> random_operators();
-std::span<const Operator> recurrent_operators();
-std::span<const Operator> reduction_operators();
-std::span<const Operator> region_operators();
-std::span<const Operator> resize_operators();
-std::span<const Operator> sampling_operators();
-std::span<const Operator> shape_operators();
-std::span<const Operator> signal_operators();
+// The families, each in its own file under operators/.
+std::span<const Rule> activation_rules();
+std::span<const Rule> arithmetic_rules();
+std::span<const Rule> attention_rules();
+std::span<const Rule> contrib_attention_rules();
+std::span<const Rule> contrib_fused_rules();
+std::span<const Rule> contrib_weight_rules();
+std::span<const Rule> convolution_rules();
+std::span<const Rule> einsum_rules();
+std::span<const Rule> indexing_rules();
+std::span<const Rule> movement_rules();
+std::span<const Rule> normalization_rules();
+std::span<const Rule> pooling_rules();
+std::span<const Rule> product_rules();
+std::span<const Rule> quantization_rules();
+std::span<const Rule> random_rules();
+std::span<const Rule> recurrent_rules();
+std::span<const Rule> reduction_rules();
+std::span<const Rule> region_rules();
+std::span<const Rule> resize_rules();
+std::span<const Rule> sampling_rules();
+std::span<const Rule> shape_rules();
+std::span<const Rule> signal_rules();
 
 }  // namespace ulna::onnx

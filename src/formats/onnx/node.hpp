@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "formats/onnx/term.hpp"
+#include "graph/term.hpp"
 #include "program/lowering.hpp"
 
 // In ONNX, a quantised operator is a float one between DequantizeLinear and QuantizeLinear nodes.
@@ -75,7 +75,7 @@ class OnnxNode {
   Lowering& lowering_;
   std::span<const Readers> readers_;
   std::optional<std::vector<Term>> inputs_;
-  /// Set for an inner context, and then all that is known of its only output.
+  /// Set for an inner node, and then all that is known of its only output.
   std::optional<Readers> inner_;
 };
 

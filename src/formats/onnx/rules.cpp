@@ -1,0 +1,66 @@
+#include "formats/onnx/rules.hpp"
+
+#include <algorithm>
+
+#include "base/data_type.hpp"
+#include "formats/onnx/operators/sequences.hpp"
+
+namespace ulna::onnx {
+namespace {
+
+std::vector<Rule> gather_families() {
+  const auto families = {
+      activation_rules(),    arithmetic_rules(),
+      attention_rules(),     contrib_attention_rules(),
+      contrib_fused_rules(), contrib_weight_rules(),
+      convolution_rules(),   einsum_rules(),
+      indexing_rules(),      movement_rules(),
+      normalization_rules(), pooling_rules(),
+      product_rules(),       quantization_rules(),
+      random_rules(),        recurrent_rules(),
+      reduction_rules(),     region_rules(),
+      resize_rules(),        sampling_rules(),
+      sequence_rules(),      shape_rules(),
+      signal_rules(),
+  };
+  std::vector<Rule> rules;
+  for (const auto family : families) rules.insert(rules.end(), family.begin(), family.end());
+  std::ranges::sort(rules, {}, &Rule::name);
+  return rules;
+}
+
+/// Between 8-bit integers, applies `function` to all their 256 values now, and looks them up later.
+Term tabulate(const OnnxNode& node, const Lower& function) {
+  const Term x = node.weights(0);
+  const std::optional<Encoding> target = node.target_for(x);
+  if (!target || !is_8_bit(x.type())) return function(node);
+  const Term steps = (node.iota(256) + lowest_value(x.type())).cast(x.type());
+  const Term results = function(node.inner({steps.relabel(x.quantization())}));
+  return x.apply(op::Lookup{}, {requantize(results, *target)});
+}
+
+}  // namespace
+
+std::span<const Rule> all_rules() {
+  // Never destroyed, because another thread may be loading while the process exits.
+  static const auto& rules = *new std::vector<Rule>(gather_families());
+  return rules;
+}
+
+const Rule* find_rule(std::string_view name) {
+  const std::span<const Rule> rules = all_rules();
+  const auto found = std::ranges::lower_bound(rules, name, {}, &Rule::name);
+  return found != rules.end() && found->name == name ? &*found : nullptr;
+}
+
+Lower read(const Rule& rule, NodeReader& reader) {
+  Lower lower = rule.read(reader);
+  if (rule.quantized != Quantized::tabulated) return lower;
+  return [lower = std::move(lower)](const OnnxNode& node) { return tabulate(node, lower); };
+}
+
+Lower read_as(std::string_view name, NodeReader& reader) {
+  return read(*find_rule(name), reader);
+}
+
+}  // namespace ulna::onnx
