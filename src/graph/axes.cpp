@@ -30,6 +30,16 @@ Shape without_axes(const Shape& shape, Axes axes) {
   return kept;
 }
 
+Shape squeezed(const Shape& shape, std::span<const int64_t> listed) {
+  Axes axes = checked_axes(listed, shape.rank());
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (listed.empty() && shape[axis] == 1) axes.insert(axis);
+    check_model(!axes.contains(axis) || shape[axis] == 1,
+                "axis {} of {} can't be removed: its extent isn't 1", axis, shape);
+  }
+  return without_axes(shape, axes);
+}
+
 Shape along_axis(int rank, int axis, int64_t extent) {
   Shape shape = Shape::filled(rank, 1);
   shape[checked_axis(axis, rank)] = extent;

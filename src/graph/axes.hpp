@@ -22,6 +22,9 @@ void require_rank(const Shape& shape, int rank, std::string_view role);
 
 Shape without_axes(const Shape& shape, Axes axes);
 
+/// `shape` without the listed axes, whose extents must be 1, or else without all such axes.
+Shape squeezed(const Shape& shape, std::span<const int64_t> listed);
+
 /// The shape of rank `rank` that has `extent` along `axis`, and 1 elsewhere.
 Shape along_axis(int rank, int axis, int64_t extent);
 

@@ -191,10 +191,6 @@ ValueIds Builder::fold(Op op, std::span<const ValueId> inputs, std::vector<Tenso
   return ids;
 }
 
-ValueId Builder::select(ValueId condition, ValueId a, ValueId b) {
-  return add(op::Select{}, {condition, a, b});
-}
-
 ValueId Builder::clamp(ValueId x, const Bounds& bounds) {
   const bool idle = bounds.min <= lowest_value(type(x)) && bounds.max >= highest_value(type(x));
   return idle ? x : add(op::Clamp{bounds}, {x});

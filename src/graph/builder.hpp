@@ -42,7 +42,6 @@ class Builder {
   ValueId binary(BinaryKind kind, ValueId a, double b) {
     return binary(kind, a, scalar_like(a, b));
   }
-  ValueId select(ValueId condition, ValueId a, ValueId b);
   ValueId clamp(ValueId x, const Bounds& bounds);
   ValueId cast(ValueId x, DataType type);
   /// The same stored values under another quantisation, or none.

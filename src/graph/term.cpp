@@ -80,12 +80,6 @@ Term Term::unsqueeze(int64_t axis) const {
   return reshape(wider);
 }
 
-Term Term::squeeze(int64_t axis) const {
-  check_model(extent(axis) == 1, "axis {} of {} can't be removed: its extent isn't 1", axis,
-              shape());
-  return reshape(lower::without_axes(shape(), Axes::only(this->axis(axis))));
-}
-
 Term Term::transpose(const Shape& axes) const {
   const Quantization& channels = quantization();
   if (!channels.per_channel()) return with(builder_->transpose(id_, axes));

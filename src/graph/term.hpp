@@ -73,8 +73,9 @@ class Term {
   Term apply(BinaryKind kind, Term other) const { return with(builder_->binary(kind, id_, other)); }
   Term apply(BinaryKind kind, Number other) const { return apply(kind, scalar(other)); }
   Term equals(Term other) const { return apply(BinaryKind::equal, other); }
+  Term equals(Number other) const { return equals(scalar(other)); }
   Term clamp(const Bounds& bounds) const { return with(builder_->clamp(id_, bounds)); }
-  Term select(Term yes, Term no) const { return with(builder_->select(id_, yes, no)); }
+  Term select(Term yes, Term no) const { return apply(op::Select{}, {yes, no}); }
   /// These keep the reduced axes.
   Term reduce(ReduceKind kind, Axes axes) const { return apply(op::Reduce{kind, axes}); }
   Term sum(int64_t axis) const { return reduce(ReduceKind::sum, Axes::only(this->axis(axis))); }
@@ -93,7 +94,7 @@ class Term {
   /// All the elements along `axis` of a tensor of `rank` axes.
   Term along(int axis, int rank) const;
   Term unsqueeze(int64_t axis) const;
-  Term squeeze(int64_t axis) const;
+  Term squeeze(int64_t axis) const { return reshape(lower::squeezed(shape(), {&axis, 1})); }
   Term broadcast(const Shape& shape) const { return with(builder_->broadcast(id_, shape)); }
   /// Per-channel quantisation follows its axis.
   Term transpose(const Shape& axes) const;

@@ -18,8 +18,7 @@ Operand rescale_once(Emitter& e, const Operand& x, std::span<const Multiplier> m
   std::vector<int64_t> mantissas;
   std::vector<int64_t> shifts;
   for (const auto& [mantissa, exponent] : multipliers) {
-    mantissas.push_back(wide ? std::min<int64_t>((mantissa + int64_t{0x8000}) >> 16, INT16_MAX)
-                             : mantissa);
+    mantissas.push_back(wide ? fixed_point::short_mantissa({mantissa, exponent}) : mantissa);
     shifts.push_back(mantissa == 0 ? longest_shift : (wide ? 15 : 31) - exponent);
   }
   const Shape count{std::ssize(multipliers)};
@@ -47,16 +46,14 @@ Type type_of(DataType type) {
 Operand constant_of(const TensorView& tensor, Type type) {
   const TensorInfo info{tensor.info().type, tensor.info().shape};
   Builder b{Context()};
-  ValueId x = b.constant(info, tensor.lazy_constant());
+  Term x(b, b.constant(info, tensor.lazy_constant()));
   if (info.type == DataType::uint8) {
-    x = Term(b, x)
-            .apply(BinaryKind::bitwise_xor, excess_of(info.type))
-            .reinterpret({DataType::int8});
+    x = x.apply(BinaryKind::bitwise_xor, excess_of(info.type)).reinterpret({DataType::int8});
   } else if (info.type == DataType::int64) {
     const int bits = type == Type::int48 ? 48 : 32;
     const auto fits = [&](int64_t value) { return value >> (bits - 1) == value >> 63; };
-    check_supported(std::ranges::all_of(b.read_integers(x), fits), "has no int64");
-    x = b.cast(x, storage_of(type));
+    check_supported(std::ranges::all_of(x.read_integers(), fits), "has no int64");
+    x = x.cast(storage_of(type));
   }
   return {.type = type, .shape = info.shape, .data = b[x].constant};
 }

@@ -6,12 +6,6 @@
 
 namespace ulna::lower {
 
-Term reduce(Term x, const op::Reduce& reduction, bool keep_axes,
-            const std::optional<Encoding>& encoding) {
-  const Term result = x.apply(reduction, {}, encoding);
-  return keep_axes ? result : result.reshape(without_axes(result.shape(), reduction.axes));
-}
-
 Term cumulate(Term x, int64_t axis, const Cumulation& options) {
   const int place = x.axis(axis);
   if (x.extent(place) == 0) return x;

@@ -1,17 +1,12 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 
 #include "graph/term.hpp"
 
 // Lowerings that combine elements along axes.
 
 namespace ulna::lower {
-
-/// `encoding` is as for `Builder::add`.
-Term reduce(Term x, const op::Reduce& reduction, bool keep_axes,
-            const std::optional<Encoding>& encoding = {});
 
 struct Cumulation {
   ReduceKind kind = ReduceKind::sum;

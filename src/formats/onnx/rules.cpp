@@ -24,7 +24,7 @@ std::vector<Rule> gather_families() {
       signal_rules(),
   };
   std::vector<Rule> rules;
-  for (const auto family : families) rules.insert(rules.end(), family.begin(), family.end());
+  for (const auto& family : families) rules.insert(rules.end(), family.begin(), family.end());
   std::ranges::sort(rules, {}, &Rule::name);
   return rules;
 }

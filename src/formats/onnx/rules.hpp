@@ -3,6 +3,7 @@
 #include <limits>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "formats/onnx/node_reader.hpp"
 
@@ -77,27 +78,27 @@ Lower read(const Rule& rule, NodeReader& reader);
 Lower read_as(std::string_view name, NodeReader& reader);
 
 // The families, each in its own file under operators/.
-std::span<const Rule> activation_rules();
-std::span<const Rule> arithmetic_rules();
-std::span<const Rule> attention_rules();
-std::span<const Rule> contrib_attention_rules();
-std::span<const Rule> contrib_fused_rules();
-std::span<const Rule> contrib_weight_rules();
-std::span<const Rule> convolution_rules();
-std::span<const Rule> einsum_rules();
-std::span<const Rule> indexing_rules();
-std::span<const Rule> movement_rules();
-std::span<const Rule> normalization_rules();
-std::span<const Rule> pooling_rules();
-std::span<const Rule> product_rules();
-std::span<const Rule> quantization_rules();
-std::span<const Rule> random_rules();
-std::span<const Rule> recurrent_rules();
-std::span<const Rule> reduction_rules();
-std::span<const Rule> region_rules();
-std::span<const Rule> resize_rules();
-std::span<const Rule> sampling_rules();
-std::span<const Rule> shape_rules();
-std::span<const Rule> signal_rules();
+std::vector<Rule> activation_rules();
+std::vector<Rule> arithmetic_rules();
+std::vector<Rule> attention_rules();
+std::vector<Rule> contrib_attention_rules();
+std::vector<Rule> contrib_fused_rules();
+std::vector<Rule> contrib_weight_rules();
+std::vector<Rule> convolution_rules();
+std::vector<Rule> einsum_rules();
+std::vector<Rule> indexing_rules();
+std::vector<Rule> movement_rules();
+std::vector<Rule> normalization_rules();
+std::vector<Rule> pooling_rules();
+std::vector<Rule> product_rules();
+std::vector<Rule> quantization_rules();
+std::vector<Rule> random_rules();
+std::vector<Rule> recurrent_rules();
+std::vector<Rule> reduction_rules();
+std::vector<Rule> region_rules();
+std::vector<Rule> resize_rules();
+std::vector<Rule> sampling_rules();
+std::vector<Rule> shape_rules();
+std::vector<Rule> signal_rules();
 
 }  // namespace ulna::onnx

@@ -344,9 +344,9 @@ class Flattener {
 
 }  // namespace
 
-std::span<const Rule> control_rules() {
+std::vector<Rule> control_rules() {
   constexpr Types all = types::any | types::complex;
-  static constexpr Rule rules[] = {
+  return {
       {"ASSIGN_VARIABLE", 1, types::any, nullptr},
       {"CALL_ONCE", 1, {}, nullptr},
       {"IF", 1, all, nullptr},
@@ -355,7 +355,6 @@ std::span<const Rule> control_rules() {
       {"VAR_HANDLE", 1, {}, nullptr},
       {"WHILE", 1, all, nullptr},
   };
-  return rules;
 }
 
 Initialisers flatten(const std::shared_ptr<const Structure>& structure, int64_t entry,

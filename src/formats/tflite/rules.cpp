@@ -13,7 +13,7 @@ const std::vector<Rule>& all_rules() {
   // Never destroyed, because another thread may be planning while the process exits.
   static const auto& rules = *new std::vector<Rule>([] {
     std::vector<Rule> all;
-    for (const std::span<const Rule> family :
+    for (const std::vector<Rule>& family :
          {activation_rules(), arithmetic_rules(), control_rules(), conversion_rules(),
           detection_rules(), image_rules(), indexing_rules(), mediapipe_rules(), movement_rules(),
           product_rules(), recurrent_rules(), reduction_rules(), shape_rules(), signal_rules()}) {

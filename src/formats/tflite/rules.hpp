@@ -1,9 +1,8 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
-#include <string>
 #include <string_view>
+#include <vector>
 
 #include "formats/tflite/structure.hpp"
 #include "graph/term.hpp"
@@ -60,20 +59,20 @@ struct Rule {
   bool custom = false;
 };
 
-std::span<const Rule> activation_rules();
-std::span<const Rule> arithmetic_rules();
-std::span<const Rule> control_rules();
-std::span<const Rule> conversion_rules();
-std::span<const Rule> detection_rules();
-std::span<const Rule> image_rules();
-std::span<const Rule> indexing_rules();
-std::span<const Rule> mediapipe_rules();
-std::span<const Rule> movement_rules();
-std::span<const Rule> product_rules();
-std::span<const Rule> recurrent_rules();
-std::span<const Rule> reduction_rules();
-std::span<const Rule> shape_rules();
-std::span<const Rule> signal_rules();
+std::vector<Rule> activation_rules();
+std::vector<Rule> arithmetic_rules();
+std::vector<Rule> control_rules();
+std::vector<Rule> conversion_rules();
+std::vector<Rule> detection_rules();
+std::vector<Rule> image_rules();
+std::vector<Rule> indexing_rules();
+std::vector<Rule> mediapipe_rules();
+std::vector<Rule> movement_rules();
+std::vector<Rule> product_rules();
+std::vector<Rule> recurrent_rules();
+std::vector<Rule> reduction_rules();
+std::vector<Rule> shape_rules();
+std::vector<Rule> signal_rules();
 
 /// Null if Ulna lacks the operator.
 const Rule* find_rule(const Operator& node);

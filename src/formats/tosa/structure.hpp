@@ -30,7 +30,8 @@ enum class Type : uint32_t {
 };
 
 enum class Code : uint32_t {
-  argmax = 1,
+  unknown,
+  argmax,
   avg_pool2d,
   conv2d,
   conv3d,

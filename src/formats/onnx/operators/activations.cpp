@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 #include "base/data_type.hpp"
@@ -205,8 +204,8 @@ using enum Quantized;
 
 }  // namespace
 
-std::span<const Rule> activation_rules() {
-  static constexpr auto rules = std::to_array<Rule>({
+std::vector<Rule> activation_rules() {
+  return {
       {"Abs", 6, takes(1), unary<UnaryKind::abs>, tabulated},
       {"Acos", 7, takes(1), unary<UnaryKind::acos>, tabulated},
       {"Acosh", 9, takes(1), unary<UnaryKind::acosh>, tabulated},
@@ -258,8 +257,7 @@ std::span<const Rule> activation_rules() {
       {"com.microsoft:FastGelu", 1, takes(1, 2), plain<biased<UnaryKind::gelu_tanh>>},
       {"com.microsoft:Gelu", 1, takes(1), unary<UnaryKind::gelu>, tabulated},
       {"com.microsoft:QuickGelu", 1, takes(1), quick_gelu, tabulated},
-  });
-  return rules;
+  };
 }
 
 }  // namespace ulna::onnx

@@ -1,4 +1,3 @@
-#include <array>
 #include <cmath>
 
 #include "base/data_type.hpp"
@@ -81,7 +80,7 @@ Lower is_inf(NodeReader& reader) {
     Term x = node.input(0);
     if (!negative && !positive) return node.scalar(DataType::boolean, 0).broadcast(x.shape());
     if (negative && positive) x = x.apply(UnaryKind::abs);
-    return x.apply(BinaryKind::equal, positive ? HUGE_VAL : -HUGE_VAL);
+    return x.equals(positive ? HUGE_VAL : -HUGE_VAL);
   };
 }
 
@@ -111,14 +110,14 @@ Lower bit_cast(NodeReader& reader) {
   return [type = required_type(reader)](const OnnxNode& node) {
     const Term x = node.input(0);
     if (type == DataType::boolean && size_of(x.type()) == 1) return x.cast(type);
-    return x.apply(op::Reshape{x.shape()}, {}, Encoding{type});
+    return x.reinterpret({type});
   };
 }
 
 }  // namespace
 
-std::span<const Rule> arithmetic_rules() {
-  static constexpr auto rules = std::to_array<Rule>({
+std::vector<Rule> arithmetic_rules() {
+  return {
       {"Add", 7, takes(2), plain<quantizable<BinaryKind::add>>},
       {"And", 7, takes(2), plain<binary<BinaryKind::bitwise_and>>},
       {"BitCast", 26, takes(1), bit_cast},
@@ -147,8 +146,7 @@ std::span<const Rule> arithmetic_rules() {
       {"Sum", 6, takes(1, any_number), plain<sum>},
       {"Where", 9, takes(3), plain<where>},
       {"Xor", 7, takes(2), plain<binary<BinaryKind::bitwise_xor>>},
-  });
-  return rules;
+  };
 }
 
 }  // namespace ulna::onnx

@@ -45,8 +45,7 @@ Scores score_in_steps(const Attending& a, float scale) {
 
   const Term masks = a.mask.widen() < op::Attention::additive_mask_limit;
   const Term masked = masks.select(a.mask, capped + a.mask);
-  const Term sees_nothing =
-      masked.reduce(ReduceKind::maximum, Axes::only(3)).apply(BinaryKind::equal, -HUGE_VAL);
+  const Term sees_nothing = masked.reduce(ReduceKind::maximum, Axes::only(3)).equals(-HUGE_VAL);
   return {scaled, capped, masked,
           sees_nothing.select(masked.scalar(0), masked.apply(op::Softmax{3}))};
 }
@@ -270,13 +269,12 @@ SplitHeads rotate(const SplitHeads& heads, Term cos, Term sin, bool adjacent_pai
   return {concat(parts, 3), heads.interleaved};
 }
 
-std::span<const Rule> attention_rules() {
-  static constexpr auto rules = std::to_array<Rule>({
+std::vector<Rule> attention_rules() {
+  return {
       {"Attention", 23, takes(3, 7).gives(4), construct<Attention>},
       {"LinearAttention", 27, takes(3, 6).gives(2), construct<LinearAttention>},
       {"RotaryEmbedding", 23, takes(3, 4), rotary_embedding},
-  });
-  return rules;
+  };
 }
 
 }  // namespace ulna::onnx

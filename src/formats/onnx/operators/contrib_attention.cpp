@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 #include "base/fail.hpp"
@@ -172,8 +171,7 @@ class GroupQueryAttention {
     const Term last = node.input(5).cast(DataType::int64).reshape({a.query.values.extent(0), 1});
     // A first prompt starts at 0, whatever padding follows it.
     const bool is_prompt = total == queries;
-    const Term start =
-        is_prompt ? last.filled(last.shape(), 0) : last - static_cast<double>(queries - 1);
+    const Term start = is_prompt ? last.filled(last.shape(), 0) : last - (queries - 1);
     const Term key = node.iota(total);
     // The look-up fails for a length that doesn't suit the total.
     const Term positions = key.look_up(start + node.iota(queries));
@@ -302,8 +300,8 @@ Lower contrib_rotary_embedding(NodeReader& reader) {
 
 }  // namespace
 
-std::span<const Rule> contrib_attention_rules() {
-  static constexpr auto rules = std::to_array<Rule>({
+std::vector<Rule> contrib_attention_rules() {
+  return {
       Rule{"com.microsoft:Attention", 1, takes(2, 7).gives(2), attention}.except(
           "No do_rotary or shared buffer"),
       Rule{"com.microsoft:GroupQueryAttention", 1, takes(1, 17).gives(4),
@@ -315,8 +313,7 @@ std::span<const Rule> contrib_attention_rules() {
           "No do_rotary or shared buffer"),
       Rule{"com.microsoft:RotaryEmbedding", 1, takes(4), contrib_rotary_embedding}.except(
           "No packed batches"),
-  });
-  return rules;
+  };
 }
 
 }  // namespace ulna::onnx

@@ -1,4 +1,3 @@
-#include <array>
 
 #include "base/fail.hpp"
 #include "formats/onnx/operators/products.hpp"
@@ -112,8 +111,8 @@ Lower group_norm(NodeReader& reader) {
 
 }  // namespace
 
-std::span<const Rule> contrib_fused_rules() {
-  static constexpr auto rules = std::to_array<Rule>({
+std::vector<Rule> contrib_fused_rules() {
+  return {
       {"com.microsoft:BiasAdd", 1, takes(3), plain<bias_add>},
       {"com.microsoft:BiasSplitGelu", 1, takes(2), plain<bias_split_gelu>},
       {"com.microsoft:FusedConv", 1, takes(2, 4), fused_conv},
@@ -122,8 +121,7 @@ std::span<const Rule> contrib_fused_rules() {
       {"com.microsoft:GroupNorm", 1, takes(3), group_norm},
       {"com.microsoft:NhwcConv", 1, takes(2, 3), nhwc_conv},
       {"com.microsoft:SkipGroupNorm", 1, takes(4, 5).gives(2), group_norm},
-  });
-  return rules;
+  };
 }
 
 }  // namespace ulna::onnx

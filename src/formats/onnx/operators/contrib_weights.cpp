@@ -153,8 +153,8 @@ Lower q_embed_layer_normalization(NodeReader& reader) {
 
 }  // namespace
 
-std::span<const Rule> contrib_weight_rules() {
-  static constexpr auto rules = std::to_array<Rule>({
+std::vector<Rule> contrib_weight_rules() {
+  return {
       {"com.microsoft:DynamicQuantizeLSTM", 1, takes(3, 12).gives(3), dynamic_quantize_lstm},
       {"com.microsoft:GatherBlockQuantized", 1, takes(3, 4), gather_block_quantized},
       {"com.microsoft:MatMulBnb4", 1, takes(3), mat_mul_bnb4},
@@ -162,8 +162,7 @@ std::span<const Rule> contrib_weight_rules() {
           "2, 4 or 8 bits; no g_idx"),
       {"com.microsoft:QEmbedLayerNormalization", 1, takes(1, 18).gives(2),
        q_embed_layer_normalization},
-  });
-  return rules;
+  };
 }
 
 }  // namespace ulna::onnx

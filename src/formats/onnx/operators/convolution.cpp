@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <array>
 
 #include "base/arithmetic.hpp"
 #include "base/fail.hpp"
@@ -208,16 +207,15 @@ Lower col2im(NodeReader& reader) {
 
 }  // namespace
 
-std::span<const Rule> convolution_rules() {
-  static constexpr auto rules = std::to_array<Rule>({
+std::vector<Rule> convolution_rules() {
+  return {
       {"CausalConvWithState", 27, takes(2, 4).gives(2), causal_conv_with_state},
       Rule{"Col2Im", 18, takes(3), col2im}.except("Up to 3 spatial axes"),
       Rule{"Conv", 1, takes(2, 3), conv}.except("Up to 3 spatial axes"),
       Rule{"ConvInteger", 10, takes(2, 4), conv_integer}.except("Up to 3 spatial axes"),
       Rule{"ConvTranspose", 1, takes(2, 3), construct<ConvTranspose>}.except(
           "Up to 3 spatial axes"),
-  });
-  return rules;
+  };
 }
 
 }  // namespace ulna::onnx

@@ -185,11 +185,10 @@ class Einsum {
 
 }  // namespace
 
-std::span<const Rule> einsum_rules() {
-  static constexpr auto rules = std::to_array<Rule>({
+std::vector<Rule> einsum_rules() {
+  return {
       {"Einsum", 12, takes(1, any_number), construct<Einsum>},
-  });
-  return rules;
+  };
 }
 
 }  // namespace ulna::onnx

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 #include "base/fail.hpp"
@@ -148,8 +147,8 @@ using enum Quantized;
 
 }  // namespace
 
-std::span<const Rule> indexing_rules() {
-  static constexpr auto rules = std::to_array<Rule>({
+std::vector<Rule> indexing_rules() {
+  return {
       {"Compress", 9, takes(2), compress},
       {"Gather", 1, takes(2), gather, commutes},
       {"GatherElements", 11, takes(2), gather_elements, commutes},
@@ -162,8 +161,7 @@ std::span<const Rule> indexing_rules() {
       {"ScatterND", 11, takes(3), scatter_nd},
       {"TensorScatter", 24, takes(2, 3), tensor_scatter},
       {"Unique", 11, takes(1).gives(4), unique},
-  });
-  return rules;
+  };
 }
 
 }  // namespace ulna::onnx

@@ -1,7 +1,6 @@
 #include "formats/common/movement.hpp"
 
 #include <algorithm>
-#include <array>
 #include <numeric>
 
 #include "base/arithmetic.hpp"
@@ -261,8 +260,8 @@ using enum Quantized;
 
 }  // namespace
 
-std::span<const Rule> movement_rules() {
-  static constexpr auto rules = std::to_array<Rule>({
+std::vector<Rule> movement_rules() {
+  return {
       {"CenterCropPad", 18, takes(2), center_crop_pad},
       {"Concat", 4, takes(1, any_number), concatenation, commutes_with_all},
       {"Crop", 1, takes(1), crop, commutes},
@@ -274,8 +273,7 @@ std::span<const Rule> movement_rules() {
       {"Split", 2, takes(1, 2).gives(any_number), split, commutes},
       {"Tile", 6, takes(2), plain<tile>, commutes},
       {"Transpose", 1, takes(1), transpose, commutes},
-  });
-  return rules;
+  };
 }
 
 }  // namespace ulna::onnx

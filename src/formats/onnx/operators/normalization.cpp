@@ -1,4 +1,3 @@
-#include <array>
 
 #include "base/fail.hpp"
 #include "formats/common/reductions.hpp"
@@ -170,7 +169,7 @@ Lower embed_layer_normalization(NodeReader& reader) {
         embed(2, words) + embed(3, node.has_input(8) ? node.input(8) : node.iota(words.extent(1)));
     if (node.has_input(1)) x = x + embed(4, node.input(1));
     const Term mask = node.has_input(7) ? node.input(7) : words.filled(words.shape(), 0);
-    node.set_output(1, mask.apply(BinaryKind::equal, 1).cast(mask.type()).sum(1).squeeze(1));
+    node.set_output(1, mask.equals(1).cast(mask.type()).sum(1).squeeze(1));
     node.set_output(2, x);
     return x.apply(op::Normalize{Axes::only(x.axis(-1)), epsilon}, {node.input(5), node.input(6)});
   };
@@ -195,7 +194,7 @@ Lower lp_normalization(NodeReader& reader) {
     const Axes axes = Axes::only(input.axis(axis));
     const Term x = input / unit_of(input, axes);
     const Term length = plain_norm(x, axes, order);
-    const Term divisor = length.apply(BinaryKind::equal, 0).select(x.scalar(1), length);
+    const Term divisor = length.equals(0).select(x.scalar(1), length);
     return (x / divisor).cast(node.input(0).type());
   };
 }
@@ -224,9 +223,9 @@ Lower image_scaler(NodeReader& reader) {
 
 }  // namespace
 
-std::span<const Rule> normalization_rules() {
+std::vector<Rule> normalization_rules() {
   // ONNX Runtime's optimiser writes the layer normalisations in ONNX's own domain, at any opset.
-  static constexpr auto rules = std::to_array<Rule>({
+  return {
       Rule{"BatchNormalization", 7, takes(5).gives(3), construct<BatchNormalization>}.except(
           "Outputs other than the first need opset 14"),
       {"GroupNormalization", 18, takes(3), group_normalization},
@@ -243,8 +242,7 @@ std::span<const Rule> normalization_rules() {
        skip_layer_normalization<true>},
       {"com.microsoft:SkipSimplifiedLayerNormalization", 1, takes(3, 4).gives(4),
        skip_layer_normalization<false>},
-  });
-  return rules;
+  };
 }
 
 }  // namespace ulna::onnx

@@ -1,7 +1,5 @@
 #include "formats/onnx/operators/pooling.hpp"
 
-#include <array>
-
 #include "base/arithmetic.hpp"
 #include "base/fail.hpp"
 #include "base/tensor_info.hpp"
@@ -107,9 +105,8 @@ Lower lp_pool(NodeReader& reader) {
     op::Pool op = pooling.over(x, PoolKind::average);
     op.counted_before = op.window.pad_before;
     op.counted_after = op.window.pad_after;
-    const auto taps = static_cast<double>(op.window.size.elements());
     const Term powers = x.widen().apply(UnaryKind::abs).apply(BinaryKind::power, power);
-    const Term sums = pool(powers, op) * taps;
+    const Term sums = pool(powers, op) * op.window.size.elements();
     return sums.apply(BinaryKind::power, 1 / power).cast(x.type());
   };
 }
@@ -159,8 +156,8 @@ Lower read_contrib_average_pool(NodeReader& reader) {
   return average_pool<true>(reader);
 }
 
-std::span<const Rule> pooling_rules() {
-  static constexpr auto rules = std::to_array<Rule>({
+std::vector<Rule> pooling_rules() {
+  return {
       Rule{"AveragePool", 1, takes(1), average_pool<false>}.except("Up to 3 spatial axes"),
       {"GlobalAveragePool", 1, takes(1), plain<global_average_pool>},
       {"GlobalLpPool", 2, takes(1), global_lp_pool},
@@ -169,8 +166,7 @@ std::span<const Rule> pooling_rules() {
       Rule{"MaxPool", 1, takes(1).gives(2), max_pool, Quantized::commutes}.except(
           "Up to 3 spatial axes"),
       Rule{"MaxUnpool", 9, takes(2, 3), max_unpool}.except("Up to 3 spatial axes"),
-  });
-  return rules;
+  };
 }
 
 }  // namespace ulna::onnx

@@ -157,15 +157,14 @@ Term multiply_integers_to_floats(const Offset& a, const Offset& b) {
   return sums.cast(DataType::float32);
 }
 
-std::span<const Rule> product_rules() {
-  static constexpr auto rules = std::to_array<Rule>({
+std::vector<Rule> product_rules() {
+  return {
       {"Det", 11, takes(1), plain<det>},
       {"Gemm", 7, takes(2, 3), gemm},
       {"MatMul", 1, takes(2), plain<mat_mul>},
       {"MatMulInteger", 10, takes(2, 4), plain<mat_mul_integer>},
       {"com.microsoft:FusedMatMul", 1, takes(2), fused_mat_mul},
-  });
-  return rules;
+  };
 }
 
 }  // namespace ulna::onnx

@@ -1,7 +1,6 @@
 #include "formats/onnx/operators/quantization.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 #include <ulna/backend/context.hpp>
@@ -308,8 +307,8 @@ DynamicQuantization quantize_dynamically(Term x) {
   return {results[0], results[1], results[2]};
 }
 
-std::span<const Rule> quantization_rules() {
-  static constexpr auto rules = std::to_array<Rule>({
+std::vector<Rule> quantization_rules() {
+  return {
       Rule{"DequantizeLinear", 10, takes(2, 3), dequantize_linear}.except(
           "From integers of 4 to 32 bits"),
       {"DynamicQuantizeLinear", 11, takes(1).gives(3), plain<dynamic_quantize_linear>},
@@ -331,8 +330,7 @@ std::span<const Rule> quantization_rules() {
       {"com.microsoft:QLinearSoftmax", 1, takes(2, 5), q_linear_softmax},
       {"com.microsoft:QLinearWhere", 1, takes(9), q_linear_where},
       {"com.microsoft:QuantizeLinear", 1, takes(2, 3), quantize_linear},
-  });
-  return rules;
+  };
 }
 
 }  // namespace ulna::onnx

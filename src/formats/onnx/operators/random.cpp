@@ -1,4 +1,3 @@
-#include <array>
 #include <bit>
 
 #include "base/data_type.hpp"
@@ -29,14 +28,13 @@ Lower random(NodeReader& reader) {
 
 }  // namespace
 
-std::span<const Rule> random_rules() {
+std::vector<Rule> random_rules() {
   // RandomUniformLike is left out: ONNX's tests of it expect one particular sample.
-  static constexpr auto rules = std::to_array<Rule>({
+  return {
       {"RandomNormal", 1, takes(0), random<true>},
       {"RandomNormalLike", 1, takes(1), random<true>},
       {"RandomUniform", 1, takes(0), random<false>},
-  });
-  return rules;
+  };
 }
 
 }  // namespace ulna::onnx

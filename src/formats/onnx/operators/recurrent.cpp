@@ -202,8 +202,7 @@ class Recurrent {
       State next = step(pass, inputs.at(0, time), state);
       Term output = next.hidden;
       if (pass.lengths) {
-        const Term within =
-            (pass.lengths > static_cast<double>(time)).reshape({inputs.extent(1), 1});
+        const Term within = (pass.lengths > time).reshape({inputs.extent(1), 1});
         output = within.select(output, output.scalar(0));
         next.hidden = within.select(next.hidden, state.hidden);
         if (next.cell) next.cell = within.select(next.cell, state.cell);
@@ -274,13 +273,12 @@ Lower recurrent(NodeReader& reader) {
 
 }  // namespace
 
-std::span<const Rule> recurrent_rules() {
-  static constexpr auto rules = std::to_array<Rule>({
+std::vector<Rule> recurrent_rules() {
+  return {
       {"GRU", 7, takes(3, 6).gives(2), recurrent<Cell::gru>},
       {"LSTM", 7, takes(3, 8).gives(3), recurrent<Cell::lstm>},
       {"RNN", 7, takes(3, 6).gives(2), recurrent<Cell::rnn>},
-  });
-  return rules;
+  };
 }
 
 }  // namespace ulna::onnx

@@ -1,6 +1,5 @@
 #include "formats/common/reductions.hpp"
 
-#include <array>
 #include <cmath>
 
 #include "base/data_type.hpp"
@@ -157,8 +156,8 @@ class Loss {
 
 }  // namespace
 
-std::span<const Rule> reduction_rules() {
-  static constexpr auto rules = std::to_array<Rule>({
+std::vector<Rule> reduction_rules() {
+  return {
       {"ArgMax", 1, takes(1), arg_extremum<true>},
       {"ArgMin", 1, takes(1), arg_extremum<false>},
       {"CumProd", 26, takes(2), cumulation<ReduceKind::product>},
@@ -176,8 +175,7 @@ std::span<const Rule> reduction_rules() {
       {"ReduceSumSquare", 1, takes(1, 2), reduction<composed<sum_square, false>>},
       {"SoftmaxCrossEntropyLoss", 12, takes(2, 3).gives(2), construct<Loss<true>>},
       {"TopK", 1, takes(1, 2).gives(2), top_k},
-  });
-  return rules;
+  };
 }
 
 }  // namespace ulna::onnx

@@ -1,4 +1,3 @@
-#include <array>
 
 #include "base/fail.hpp"
 #include "formats/onnx/rules.hpp"
@@ -49,12 +48,11 @@ Lower max_roi_pool(NodeReader& reader) {
 
 }  // namespace
 
-std::span<const Rule> region_rules() {
-  static constexpr auto rules = std::to_array<Rule>({
+std::vector<Rule> region_rules() {
+  return {
       Rule{"MaxRoiPool", 1, takes(2), max_roi_pool}.except("No float64"),
       Rule{"RoiAlign", 10, takes(3), roi_align}.except("No float64"),
-  });
-  return rules;
+  };
 }
 
 }  // namespace ulna::onnx

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -350,12 +349,11 @@ class Resize {
 
 }  // namespace
 
-std::span<const Rule> resize_rules() {
-  static constexpr auto rules = std::to_array<Rule>({
+std::vector<Rule> resize_rules() {
+  return {
       {"Resize", 10, takes(1, 4), construct<Resize>},
       {"Upsample", 7, takes(1, 2), construct<Resize>},
-  });
-  return rules;
+  };
 }
 
 }  // namespace ulna::onnx

@@ -1,4 +1,3 @@
-#include <array>
 
 #include "base/arithmetic.hpp"
 #include "base/data_type.hpp"
@@ -35,7 +34,7 @@ struct Sampler {
       check_model(extent > 0, "it can't sample an empty image");
       // Real zeros, since a weight of 0 would not hide a NaN at the border.
       if (outside == Outside::zeros) image = image.pad(static_cast<int64_t>(axis) + 1, 1, 1);
-      const auto stride = static_cast<double>(image.extent(static_cast<int64_t>(axis) + 1));
+      const int64_t stride = image.extent(static_cast<int64_t>(axis) + 1);
       std::vector<Tap> combined;
       for (const Tap& next : taps_at(places[axis])) {
         const auto [index, weight] = confine(next, extent);
@@ -166,12 +165,11 @@ Lower deform_conv(NodeReader& reader) {
     std::vector<Term> places;
     for (int axis = 0; axis < rank; ++axis) {
       const auto ramp = [&](const Shape& shape, int64_t step) {
-        const Term line = node.iota(shape[axis], x.type()) * static_cast<double>(step);
+        const Term line = node.iota(shape[axis], x.type()) * step;
         return line.along(axis, rank).broadcast(shape).flatten();
       };
       const Term regular = ramp(window.size, window.dilation[axis]).unsqueeze(1) +
-                           ramp(extents, window.stride[axis]) -
-                           static_cast<double>(window.pad_before[axis]);
+                           ramp(extents, window.stride[axis]) - window.pad_before[axis];
       places.push_back((offsets.at(2, axis) + regular).reshape({images, taps * points}));
     }
     Shape split = x.shape();
@@ -194,14 +192,13 @@ Lower deform_conv(NodeReader& reader) {
 
 }  // namespace
 
-std::span<const Rule> sampling_rules() {
-  static constexpr auto rules = std::to_array<Rule>({
+std::vector<Rule> sampling_rules() {
+  return {
       {"AffineGrid", 20, takes(2), affine_grid},
       Rule{"DeformConv", 19, takes(3, 5), deform_conv}.except("Up to 3 spatial axes"),
       Rule{"GridSample", 16, takes(2), grid_sample}.except("Up to 3 spatial axes"),
       {"com.microsoft:GridSample", 1, takes(2), grid_sample},
-  });
-  return rules;
+  };
 }
 
 }  // namespace ulna::onnx

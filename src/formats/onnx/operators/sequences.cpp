@@ -1,7 +1,6 @@
 #include "formats/onnx/operators/sequences.hpp"
 
 #include <algorithm>
-#include <array>
 
 #include <ulna/backend/context.hpp>
 
@@ -149,8 +148,8 @@ bool edits_sequence(std::string_view name) {
 
 }  // namespace
 
-std::span<const Rule> sequence_rules() {
-  static constexpr auto rules = std::to_array<Rule>({
+std::vector<Rule> sequence_rules() {
+  return {
       {"ConcatFromSequence", 11, takes(1), concat_from_sequence},
       {"SequenceAt", 11, takes(2), plain<sequence_at>},
       {"SequenceConstruct", 11, takes(1, any_number), plain<sequence_construct>},
@@ -159,8 +158,7 @@ std::span<const Rule> sequence_rules() {
       {"SequenceInsert", 11, takes(2, 3), plain<sequence_insert>},
       {"SequenceLength", 11, takes(1), plain<sequence_length>},
       {"SplitToSequence", 11, takes(1, 2), split_to_sequence},
-  });
-  return rules;
+  };
 }
 
 bool reads_sequence(std::string_view name) {

@@ -15,7 +15,7 @@ namespace ulna::onnx {
 /// From the slot of each sequence to that of its outline.
 using Outlines = std::map<Slot, Slot>;
 
-std::span<const Rule> sequence_rules();
+std::vector<Rule> sequence_rules();
 
 /// Whether the operator's first input is a sequence, and whether its output is.
 bool reads_sequence(std::string_view name);

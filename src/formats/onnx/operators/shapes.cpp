@@ -1,7 +1,6 @@
 #include "ops/shapes.hpp"
 
 #include <algorithm>
-#include <array>
 
 #include "base/data_type.hpp"
 #include "base/fail.hpp"
@@ -83,15 +82,8 @@ Lower flatten(NodeReader& reader) {
 Lower squeeze(NodeReader& reader) {
   return [argument = reader.list_argument("axes", 13, 1)](const OnnxNode& node) {
     const Term x = node.stored(0);
-    const std::vector<int64_t> listed = argument.read(node).value_or(std::vector<int64_t>());
-    Axes axes = lower::checked_axes(listed, x.rank());
-    for (int axis = 0; axis < x.rank(); ++axis) {
-      const bool single = x.shape()[axis] == 1;
-      check_model(single || !axes.contains(axis), "axis {} of {} can't be removed", axis,
-                  x.shape());
-      if (single && listed.empty()) axes.insert(axis);
-    }
-    return x.reshape(lower::without_axes(x.shape(), axes));
+    return x.reshape(
+        lower::squeezed(x.shape(), argument.read(node).value_or(std::vector<int64_t>())));
   };
 }
 
@@ -145,7 +137,7 @@ Lower eye_like(NodeReader& reader) {
   return [type = reader.type("dtype"), diagonal = reader.integer("k", 0)](const OnnxNode& node) {
     const Term x = node.input(0);
     lower::require_rank(x.shape(), 2, "the input");
-    const Term ones = diagonals(node, x).apply(BinaryKind::equal, node.integer(diagonal));
+    const Term ones = diagonals(node, x).equals(node.integer(diagonal));
     return ones.cast(type.value_or(x.type()));
   };
 }
@@ -163,8 +155,8 @@ using enum Quantized;
 
 }  // namespace
 
-std::span<const Rule> shape_rules() {
-  static constexpr auto rules = std::to_array<Rule>({
+std::vector<Rule> shape_rules() {
+  return {
       {"ConstantOfShape", 9, takes(1), constant_of_shape},
       Rule{"Dropout", 7, takes(1, 3).gives(2), dropout}.except(
           "No training_mode, unless the ratio is 0"),
@@ -182,8 +174,7 @@ std::span<const Rule> shape_rules() {
       {"Squeeze", 1, takes(1, 2), squeeze, commutes},
       {"Trilu", 14, takes(1, 2), trilu},
       {"Unsqueeze", 1, takes(1, 2), unsqueeze, commutes},
-  });
-  return rules;
+  };
 }
 
 }  // namespace ulna::onnx

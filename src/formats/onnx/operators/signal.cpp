@@ -122,22 +122,21 @@ Lower mel_weight_matrix(NodeReader& reader) {
     const Term reach =
         (distance < 0).select(corners.slice(0, 0, bands), corners.slice(0, 2, bands)) - peaks;
     const Term slope = (1 - (distance / reach).apply(UnaryKind::abs)).clamp({.min = 0});
-    return distance.apply(BinaryKind::equal, 0).select(slope.scalar(1), slope).cast(type);
+    return distance.equals(0).select(slope.scalar(1), slope).cast(type);
   };
 }
 
 }  // namespace
 
-std::span<const Rule> signal_rules() {
-  static constexpr auto rules = std::to_array<Rule>({
+std::vector<Rule> signal_rules() {
+  return {
       {"BlackmanWindow", 17, takes(1), blackman_window},
       {"DFT", 17, takes(1, 3), dft},
       {"HammingWindow", 17, takes(1), hamming_window},
       {"HannWindow", 17, takes(1), hann_window},
       {"MelWeightMatrix", 17, takes(5), mel_weight_matrix},
       {"STFT", 17, takes(2, 4), stft},
-  });
-  return rules;
+  };
 }
 
 }  // namespace ulna::onnx

@@ -88,10 +88,10 @@ Term softmax(const TfliteNode& node) {
 
 }  // namespace
 
-std::span<const Rule> activation_rules() {
+std::vector<Rule> activation_rules() {
   using namespace types;
   using enum UnaryKind;
-  static constexpr Rule rules[] = {
+  return {
       {"ABS", 5, floats | i8 | i16 | i32, unary<abs>},
       {"CEIL", 1, floats, unary<ceil>},
       {"COS", 2, floats, unary<cos>},
@@ -120,7 +120,6 @@ std::span<const Rule> activation_rules() {
       {"SQUARE", 1, floats, square},
       {"TANH", 3, floats | quantized, unary<tanh>},
   };
-  return rules;
 }
 
 }  // namespace ulna::tflite

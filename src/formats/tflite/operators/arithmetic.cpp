@@ -165,12 +165,12 @@ Term select_v2(const TfliteNode& node) {
 
 }  // namespace
 
-std::span<const Rule> arithmetic_rules() {
+std::vector<Rule> arithmetic_rules() {
   using namespace types;
   using Kind = BinaryKind;
   constexpr Types numbers = floats | quantized | indices;
   constexpr Types bits = quantized | i32 | u16 | u32;
-  static constexpr Rule rules[] = {
+  return {
       {"ADD", 6, numbers, sum<Kind::add>, 0, check_activation},
       {"ADD_N", 1, f32 | i32, add_n},
       {"ATAN2", 1, floats | f64, on_stored<Kind::atan2>},
@@ -196,7 +196,6 @@ std::span<const Rule> arithmetic_rules() {
       {"SQUARED_DIFFERENCE", 2, floats | i8 | i32, squared_difference},
       {"SUB", 5, numbers, sum<Kind::subtract>, 0, check_activation},
   };
-  return rules;
 }
 
 }  // namespace ulna::tflite

@@ -59,9 +59,9 @@ void check_fake_quant(const Operator& source) {
 
 }  // namespace
 
-std::span<const Rule> conversion_rules() {
+std::vector<Rule> conversion_rules() {
   using namespace types;
-  static constexpr Rule rules[] = {
+  return {
       {"BITCAST", 1, f32 | quantized | indices | u16 | u32, bitcast},
       {"CAST", 10, any, cast},
       {"DENSIFY", 1, floats | i8, densify},
@@ -69,7 +69,6 @@ std::span<const Rule> conversion_rules() {
       {"FAKE_QUANT", 2, f32, fake_quant, 0, check_fake_quant},
       {"QUANTIZE", 6, f32 | quantized | i32, quantize},
   };
-  return rules;
 }
 
 }  // namespace ulna::tflite

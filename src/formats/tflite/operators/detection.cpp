@@ -55,15 +55,14 @@ void check_detection(const Operator& source) {
 
 }  // namespace
 
-std::span<const Rule> detection_rules() {
+std::vector<Rule> detection_rules() {
   using namespace types;
-  static constexpr Rule rules[] = {
+  return {
       {"NON_MAX_SUPPRESSION_V4", 1, f32, non_max_suppression<false>},
       {"NON_MAX_SUPPRESSION_V5", 1, f32, non_max_suppression<true>},
       {"TFLite_Detection_PostProcess", 1, f32 | u8, detection_post_process, 0, check_detection,
        true},
   };
-  return rules;
 }
 
 }  // namespace ulna::tflite

@@ -156,9 +156,9 @@ Term resize_nearest(const TfliteNode& node) {
 
 }  // namespace
 
-std::span<const Rule> image_rules() {
+std::vector<Rule> image_rules() {
   using namespace types;
-  static constexpr Rule rules[] = {
+  return {
       {"AVERAGE_POOL_2D", 3, floats | quantized, pool_2d<PoolKind::average>, 0, check_window},
       {"AveragePool3D", 1, f32, pool_3d<PoolKind::average>, 0, check_pool_3d, true},
       {"MaxPool3D", 1, f32, pool_3d<PoolKind::maximum>, 0, check_pool_3d, true},
@@ -167,7 +167,6 @@ std::span<const Rule> image_rules() {
       {"RESIZE_BILINEAR", 4, floats | quantized, resize_bilinear, 0, check_bilinear},
       {"RESIZE_NEAREST_NEIGHBOR", 4, floats | quantized, resize_nearest},
   };
-  return rules;
 }
 
 }  // namespace ulna::tflite

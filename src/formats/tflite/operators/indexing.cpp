@@ -190,10 +190,10 @@ Term unique(const TfliteNode& node) {
 
 }  // namespace
 
-std::span<const Rule> indexing_rules() {
+std::vector<Rule> indexing_rules() {
   using namespace types;
   using enum ScatterKind;
-  static constexpr Rule rules[] = {
+  return {
       {"BUCKETIZE", 1, f32 | f64 | indices, bucketize},
       {"DYNAMIC_UPDATE_SLICE", 6, any, dynamic_update_slice},
       {"EMBEDDING_LOOKUP", 6, floats | i8 | u8, embedding_lookup, 1},
@@ -212,7 +212,6 @@ std::span<const Rule> indexing_rules() {
       {"UNSORTED_SEGMENT_SUM", 1, f32 | i32, unsorted_segments<add>},
       {"WHERE", 2, any, where},
   };
-  return rules;
 }
 
 }  // namespace ulna::tflite

@@ -139,7 +139,7 @@ Term transform_landmarks(const TfliteNode& node) {
 Term axes_along(Term line, double angle) {
   const Term length = (line * line).sum(0).apply(UnaryKind::sqrt);
   const Term unit =
-      length.equals(line.scalar(0)).select(line.constant({2}, std::array{1.0, 0.0}), line / length);
+      length.equals(0).select(line.constant({2}, std::array{1.0, 0.0}), line / length);
   const double c = std::cos(angle);
   const double s = std::sin(angle);
   const Term turns = line.constant({2, 4}, std::array{c, -s, s, c, s, c, -c, s});
@@ -185,9 +185,9 @@ void check_second_version(const Operator& source) {
 
 }  // namespace
 
-std::span<const Rule> mediapipe_rules() {
+std::vector<Rule> mediapipe_rules() {
   using types::f32;
-  static constexpr Rule rules[] = {
+  return {
       {"Convolution2DTransposeBias", 1, f32,
        with_struct<convolution_fields, transposed_convolution>, 0, check_struct<convolution_fields>,
        true},
@@ -199,7 +199,6 @@ std::span<const Rule> mediapipe_rules() {
       {"TransformLandmarks", 2, f32, transform_landmarks, 0, check_second_version, true},
       {"TransformTensorBilinear", 2, f32, transform_image, 0, check_second_version, true},
   };
-  return rules;
 }
 
 }  // namespace ulna::tflite

@@ -98,7 +98,7 @@ Term slice(const TfliteNode& node) {
       cut_axes.push_back(axis);
       continue;
     }
-    const Term fits = starts.slice(0, axis, 1).equals(starts.scalar(0));
+    const Term fits = starts.slice(0, axis, 1).equals(0);
     starts = fits.select(starts, starts.scalar(-1));
   }
   for (const int axis : cut_axes)
@@ -358,9 +358,9 @@ Term batch_to_space(const TfliteNode& node) {
 
 }  // namespace
 
-std::span<const Rule> movement_rules() {
+std::vector<Rule> movement_rules() {
   using types::any;
-  static constexpr Rule rules[] = {
+  return {
       {"BATCH_TO_SPACE_ND", 4, any, batch_to_space},
       {"CONCATENATION", 7, any, concatenation, 0, check_activation},
       {"DEPTH_TO_SPACE", 2, any, in_blocks<lower::depth_to_space>},
@@ -382,7 +382,6 @@ std::span<const Rule> movement_rules() {
       {"TRANSPOSE", 9, any, transpose},
       {"UNPACK", 6, any, unpack},
   };
-  return rules;
 }
 
 }  // namespace ulna::tflite

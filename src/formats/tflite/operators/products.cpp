@@ -243,9 +243,9 @@ Term batch_matmul(const TfliteNode& node) {
 
 }  // namespace
 
-std::span<const Rule> product_rules() {
+std::vector<Rule> product_rules() {
   using namespace types;
-  static constexpr Rule rules[] = {
+  return {
       {"BATCH_MATMUL", 5, floats | i8 | i16, batch_matmul},
       {"CONV_2D", 8, floats | quantized, conv_2d, 0, check_window},
       {"CONV_3D", 1, f32, conv_3d, 0, check_window},
@@ -254,7 +254,6 @@ std::span<const Rule> product_rules() {
       {"FULLY_CONNECTED", 17, floats | quantized, fully_connected, 0, check_fully_connected},
       {"TRANSPOSE_CONV", 5, floats | quantized, transpose_conv, 2, check_window},
   };
-  return rules;
 }
 
 }  // namespace ulna::tflite

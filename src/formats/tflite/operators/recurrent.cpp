@@ -306,9 +306,9 @@ Term remember(const TfliteNode& node, const SvdfSizes& sizes, Term features) {
   return state;
 }
 
-std::span<const Rule> recurrent_rules() {
+std::vector<Rule> recurrent_rules() {
   using namespace types;
-  static constexpr Rule rules[] = {
+  return {
       {"BIDIRECTIONAL_SEQUENCE_LSTM", 3, f32, bidirectional_lstm, 0, check_recurrent},
       {"BIDIRECTIONAL_SEQUENCE_RNN", 3, f32, bidirectional_rnn, 0, check_recurrent},
       {"LSTM", 4, f32 | i8, lstm, 0, check_lstm},
@@ -317,7 +317,6 @@ std::span<const Rule> recurrent_rules() {
       {"UNIDIRECTIONAL_SEQUENCE_LSTM", 4, f32 | i8, sequence_lstm, 0, check_lstm},
       {"UNIDIRECTIONAL_SEQUENCE_RNN", 3, f32, sequence_rnn, 0, check_recurrent},
   };
-  return rules;
 }
 
 }  // namespace ulna::tflite

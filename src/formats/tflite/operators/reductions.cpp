@@ -8,27 +8,31 @@
 namespace ulna::tflite {
 namespace {
 
-op::Reduce reduction(const TfliteNode& node, ReduceKind kind) {
+Axes reduced_axes(const TfliteNode& node) {
   const std::vector<int64_t> axes = node.known_integers(1);
   const int rank = node.input(0).rank();
-  return {kind, rank == 0 ? Axes{} : lower::checked_axes(axes, rank)};
+  return rank == 0 ? Axes{} : lower::checked_axes(axes, rank);
+}
+
+/// Removes the reduced axes, unless the node keeps them.
+Term drop_axes(const TfliteNode& node, Term reduced) {
+  if (node.settings.flag("keep_axes")) return reduced;
+  return reduced.reshape(lower::without_axes(reduced.shape(), reduced_axes(node)));
 }
 
 template <ReduceKind Kind>
 Term extremum(const TfliteNode& node) {
-  return lower::reduce(node.input(0), reduction(node, Kind), node.settings.flag("keep_axes"));
+  return drop_axes(node, node.input(0).reduce(Kind, reduced_axes(node)));
 }
 
 template <ReduceKind Kind>
 Term total(const TfliteNode& node) {
-  op::Reduce reduce = reduction(node, Kind);
-  const Term x = node.input(0);
-  reduce.rounding = usual_rounding(x);
-  return lower::reduce(x, reduce, node.settings.flag("keep_axes"), node.encoding());
+  const op::Reduce reduce{Kind, reduced_axes(node), usual_rounding(node.input(0))};
+  return drop_axes(node, node.input(0).apply(reduce, {}, node.encoding()));
 }
 
 Term quantized_product(const TfliteNode& node) {
-  const Axes axes = reduction(node, ReduceKind::product).axes;
+  const Axes axes = reduced_axes(node);
   const Term x = node.input(0);
   Shape order;
   Shape shape = x.shape();
@@ -41,9 +45,7 @@ Term quantized_product(const TfliteNode& node) {
   }
   check_supported(x.elements() > 0, "is not implemented for empty quantised input");
   const Term rows = x.transpose(order).reshape({shape.elements(), -1});
-  const Term products = rows.apply(op::QuantizedProduct{}, {}, node.encoding());
-  return products.reshape(node.settings.flag("keep_axes") ? shape
-                                                          : lower::without_axes(shape, axes));
+  return drop_axes(node, rows.apply(op::QuantizedProduct{}, {}, node.encoding()).reshape(shape));
 }
 
 Term reduce_prod(const TfliteNode& node) {
@@ -91,11 +93,11 @@ Term local_response_normalization(const TfliteNode& node) {
 
 }  // namespace
 
-std::span<const Rule> reduction_rules() {
+std::vector<Rule> reduction_rules() {
   using namespace types;
   using enum ReduceKind;
   constexpr Types numbers = floats | quantized | indices;
-  static constexpr Rule rules[] = {
+  return {
       {"ARG_MAX", 3, numbers | boolean, arg_extremum<true>},
       {"ARG_MIN", 3, numbers | boolean, arg_extremum<false>},
       {"CUMSUM", 1, f32 | indices, cumsum},
@@ -110,7 +112,6 @@ std::span<const Rule> reduction_rules() {
       {"SUM", 2, numbers, total<sum>},
       {"TOPK_V2", 3, numbers, top_k},
   };
-  return rules;
 }
 
 }  // namespace ulna::tflite

@@ -38,15 +38,7 @@ Term reshape(const TfliteNode& node) {
 }
 
 Term squeeze(const TfliteNode& node) {
-  const Shape shape = outer_shape(node);
-  const std::vector<int64_t> listed = node.settings.integers("axes");
-  Axes axes = lower::checked_axes(listed, shape.rank());
-  for (int axis = 0; axis < shape.rank(); ++axis) {
-    if (listed.empty() && shape[axis] == 1) axes.insert(axis);
-    check_model(!axes.contains(axis) || shape[axis] == 1,
-                "axis {} of {} can't be removed: its extent isn't 1", axis, shape);
-  }
-  return reshape_to(node, lower::without_axes(shape, axes));
+  return reshape_to(node, lower::squeezed(outer_shape(node), node.settings.integers("axes")));
 }
 
 Term expand_dims(const TfliteNode& node) {
@@ -92,9 +84,9 @@ Term range(const TfliteNode& node) {
 
 }  // namespace
 
-std::span<const Rule> shape_rules() {
+std::vector<Rule> shape_rules() {
   using namespace types;
-  static constexpr Rule rules[] = {
+  return {
       {"BROADCAST_ARGS", 1, indices, broadcast_args},
       {"BROADCAST_TO", 5, any, broadcast_to},
       {"EXPAND_DIMS", 1, any | complex, expand_dims},
@@ -106,7 +98,6 @@ std::span<const Rule> shape_rules() {
       {"SQUEEZE", 2, any | complex, squeeze},
       {"ZEROS_LIKE", 1, f32 | indices, zeros_like},
   };
-  return rules;
 }
 
 }  // namespace ulna::tflite

@@ -39,14 +39,13 @@ Term complex_abs(const TfliteNode& node) {
 
 }  // namespace
 
-std::span<const Rule> signal_rules() {
-  static constexpr Rule rules[] = {
+std::vector<Rule> signal_rules() {
+  return {
       {"COMPLEX_ABS", 1, types::complex, complex_abs},
       {"IMAG", 1, types::complex, part<1>},
       {"REAL", 1, types::complex, part<0>},
       {"RFFT2D", 1, types::f32, rfft_2d},
   };
-  return rules;
 }
 
 }  // namespace ulna::tflite

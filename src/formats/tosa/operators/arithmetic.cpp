@@ -39,16 +39,6 @@ Term negatable_input(const TosaNode& node) {
   return within(node.input(0), {-INT32_MAX, INT32_MAX}, Role::input, DataType::int32);
 }
 
-}  // namespace
-
-Term choose_among_numbers(Term x, bool greatest, FunctionRef<Term(Term)> choose) {
-  const Term worst = x.scalar(greatest ? -HUGE_VAL : HUGE_VAL);
-  const Term zero = x.scalar(0);
-  const Term best = choose(replace_nan(x, worst));
-  const Term found = choose(x.equals(x).select(zero, worst)).equals(zero);
-  return found.select(best, x.scalar(NAN));
-}
-
 Term lower_clamp(const TosaNode& node) {
   const Bounds& bounds = node.attributes().bounds;
   check_model(bounds.min <= bounds.max, "can't clamp to the range from {} to {}", bounds.min,
@@ -78,9 +68,11 @@ Term lower_logical_shift(const TosaNode& node) {
   return x.reinterpret(bits) >> count.reinterpret(bits);
 }
 
-Term lower_arithmetic(const TosaNode& node, BinaryKind kind) {
+/// An add, subtract or divide.
+template <BinaryKind Kind>
+Term lower_arithmetic(const TosaNode& node) {
   const auto [x, y] = node.pair();
-  return is_float(node.type()) ? x.apply(kind, y) : without_overflow(kind, x, y);
+  return is_float(node.type()) ? x.apply(Kind, y) : without_overflow(Kind, x, y);
 }
 
 Term lower_abs(const TosaNode& node) {
@@ -148,30 +140,117 @@ Term lower_cast(const TosaNode& node) {
   return x.cast(node.result_type());
 }
 
+template <ReduceKind Kind>
+Term lower_reduction(const TosaNode& node) {
+  const op::Reduce reduce{Kind, Axes::only(node.axis())};
+  const auto apply = [&](Term x) { return x.apply(reduce); };
+  const bool greatest = Kind == ReduceKind::maximum;
+  if ((greatest || Kind == ReduceKind::minimum) && node.ignores_nan()) {
+    return choose_among_numbers(node.input(0), greatest, apply);
+  }
+  const Term x = node.input(0);
+  if (Kind != ReduceKind::sum || is_float(node.type())) return apply(x);
+  const Range terms = range_of(x);
+  const int64_t count = std::max<int64_t>(x.extent(node.axis()), 1);
+  if (Range{INT32_MIN / count, INT32_MAX / count}.contains(terms)) return apply(x);
+  return within(apply(x.cast(DataType::int64)), int32_range, Role::sum, DataType::int32);
+}
+
 Term lower_argmax(const TosaNode& node) {
   const int axis = node.axis();
   Term x = node.input(0);
   if (node.ignores_nan()) {
-    const Term best = lower_reduction(node, ReduceKind::maximum);
+    const Term best = lower_reduction<ReduceKind::maximum>(node);
     x = x.equals(best).cast(DataType::int8);
   }
   const Term index = x.apply_all(op::TopK{.axis = axis})[1];
   return index.cast(DataType::int32).squeeze(axis);
 }
 
-Term lower_reduction(const TosaNode& node, ReduceKind kind) {
-  const op::Reduce reduce{kind, Axes::only(node.axis())};
-  const auto apply = [&](Term x) { return x.apply(reduce); };
-  const bool greatest = kind == ReduceKind::maximum;
-  if ((greatest || kind == ReduceKind::minimum) && node.ignores_nan()) {
-    return choose_among_numbers(node.input(0), greatest, apply);
-  }
-  const Term x = node.input(0);
-  if (kind != ReduceKind::sum || is_float(node.type())) return apply(x);
-  const Range terms = range_of(x);
-  const int64_t count = std::max<int64_t>(x.extent(node.axis()), 1);
-  if (Range{INT32_MIN / count, INT32_MAX / count}.contains(terms)) return apply(x);
-  return within(apply(x.cast(DataType::int64)), int32_range, Role::sum, DataType::int32);
+template <UnaryKind Kind>
+Term unary(const TosaNode& node) {
+  return node.input(0).apply(Kind);
+}
+
+template <BinaryKind Kind>
+Term binary(const TosaNode& node) {
+  const auto [x, y] = node.pair();
+  return x.apply(Kind, y);
+}
+
+template <BinaryKind Kind>
+Term swapped(const TosaNode& node) {
+  const auto [x, y] = node.pair();
+  return y.apply(Kind, x);
+}
+
+}  // namespace
+
+Term choose_among_numbers(Term x, bool greatest, FunctionRef<Term(Term)> choose) {
+  const Term worst = x.scalar(greatest ? -HUGE_VAL : HUGE_VAL);
+  const Term zero = x.scalar(0);
+  const Term best = choose(replace_nan(x, worst));
+  const Term found = choose(x.equals(x).select(zero, worst)).equals(zero);
+  return found.select(best, x.scalar(NAN));
+}
+
+std::vector<Rule> arithmetic_rules() {
+  using namespace types;
+  constexpr std::string_view casts =
+      "bool>int8 bool>int16 bool>int32 "
+      "int8>bool int8>int16 int8>int32 int8>float16 int8>float32 "
+      "int16>bool int16>int8 int16>int32 int16>float16 int16>float32 "
+      "int32>bool int32>int8 int32>int16 int32>float16 int32>float32 "
+      "float16>int8 float16>int16 float16>int32 float16>float32 "
+      "float32>int8 float32>int16 float32>int32 float32>float16";
+  return {
+      {Code::argmax, "M", "int8>int32 int16>int32 float16>int32 float32>int32", lower_argmax},
+      {Code::clamp, "M", activations, lower_clamp},
+      {Code::erf, "M", floats, unary<UnaryKind::erf>},
+      {Code::sigmoid, "M", floats, unary<UnaryKind::sigmoid>},
+      {Code::tanh, "M", floats, unary<UnaryKind::tanh>},
+      {Code::add, "MM", wide, lower_arithmetic<BinaryKind::add>},
+      {Code::arithmetic_right_shift, "MM", integers, lower_arithmetic_shift},
+      {Code::bitwise_and, "MM", integers, binary<BinaryKind::bitwise_and>},
+      {Code::bitwise_or, "MM", integers, binary<BinaryKind::bitwise_or>},
+      {Code::bitwise_xor, "MM", integers, binary<BinaryKind::bitwise_xor>},
+      {Code::intdiv, "MM", "int32", lower_arithmetic<BinaryKind::divide>},
+      {Code::logical_and, "MM", "bool", binary<BinaryKind::bitwise_and>},
+      {Code::logical_left_shift, "MM", integers, lower_left_shift},
+      {Code::logical_right_shift, "MM", integers, lower_logical_shift},
+      {Code::logical_or, "MM", "bool", binary<BinaryKind::bitwise_or>},
+      {Code::logical_xor, "MM", "bool", binary<BinaryKind::bitwise_xor>},
+      {Code::maximum, "MM", wide, lower_extremum},
+      {Code::minimum, "MM", wide, lower_extremum},
+      {Code::mul, "MMc", "int8>int32 int16>int32 int32 float16 float32", lower_multiply},
+      {Code::pow, "MM", floats, binary<BinaryKind::power>},
+      {Code::sub, "MM", wide, lower_arithmetic<BinaryKind::subtract>},
+      {Code::table, "Mm", "int8 int16>int32", lower_table},
+      {Code::abs, "M", wide, lower_abs},
+      {Code::bitwise_not, "M", integers, unary<UnaryKind::bitwise_not>},
+      {Code::ceil, "M", floats, unary<UnaryKind::ceil>},
+      {Code::clz, "M", "int32", lower_leading_zeros},
+      {Code::cos, "M", floats, unary<UnaryKind::cos>},
+      {Code::exp, "M", floats, unary<UnaryKind::exp>},
+      {Code::floor, "M", floats, unary<UnaryKind::floor>},
+      {Code::log, "M", floats, unary<UnaryKind::log>},
+      {Code::logical_not, "M", "bool", unary<UnaryKind::bitwise_not>},
+      {Code::negate, "Mmm", numbers, lower_negate},
+      {Code::reciprocal, "M", floats, unary<UnaryKind::reciprocal>},
+      {Code::rsqrt, "M", floats, unary<UnaryKind::rsqrt>},
+      {Code::sin, "M", floats, unary<UnaryKind::sin>},
+      {Code::select, "BMM", movable, lower_select},
+      {Code::equal, "MM", comparable, binary<BinaryKind::equal>},
+      {Code::greater, "MM", comparable, swapped<BinaryKind::less>},
+      {Code::greater_equal, "MM", comparable, swapped<BinaryKind::less_equal>},
+      {Code::reduce_all, "M", "bool", lower_reduction<ReduceKind::minimum>},
+      {Code::reduce_any, "M", "bool", lower_reduction<ReduceKind::maximum>},
+      {Code::reduce_max, "M", numbers, lower_reduction<ReduceKind::maximum>},
+      {Code::reduce_min, "M", numbers, lower_reduction<ReduceKind::minimum>},
+      {Code::reduce_product, "M", floats, lower_reduction<ReduceKind::product>},
+      {Code::reduce_sum, "M", wide, lower_reduction<ReduceKind::sum>},
+      {Code::cast, "M", casts, lower_cast},
+  };
 }
 
 }  // namespace ulna::tosa

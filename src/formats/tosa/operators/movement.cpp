@@ -4,7 +4,8 @@
 
 #include "base/fail.hpp"
 #include "formats/common/indices.hpp"
-#include "formats/tosa/operators/operators.hpp"
+#include "formats/tosa/operators/ranges.hpp"
+#include "formats/tosa/rules.hpp"
 
 namespace ulna::tosa {
 namespace {
@@ -22,8 +23,6 @@ Term indices_into(Term values, Term indices) {
               values.shape());
   return lower::forbid_negative(indices);
 }
-
-}  // namespace
 
 Term lower_concat(const TosaNode& node) {
   std::vector<Term> parts(node.values.size());
@@ -92,6 +91,28 @@ Term lower_scatter(const TosaNode& node) {
   check_model(updates.shape() == wanted, "updates {} should have shape {}", updates.shape(),
               wanted);
   return values.apply(op::ScatterElements{.axis = 1}, {indices.broadcast(wanted), updates});
+}
+
+Term identity(const TosaNode& node) {
+  return node.input(0);
+}
+
+}  // namespace
+
+std::vector<Rule> movement_rules() {
+  using namespace types;
+  return {
+      {Code::concat, "+", movable, lower_concat},
+      {Code::pad, "Msm", movable, lower_pad},
+      {Code::reshape, "Ms", movable, lower_reshape},
+      {Code::reverse, "M", movable, lower_reverse},
+      {Code::slice, "Mss", movable, lower_slice},
+      {Code::tile, "Ms", movable, lower_tile},
+      {Code::transpose, "M", movable, lower_transpose},
+      {Code::gather, "MI", numbers, lower_gather},
+      {Code::scatter, "MIM", numbers, lower_scatter},
+      {Code::identity, "M", storable, identity},
+  };
 }
 
 }  // namespace ulna::tosa

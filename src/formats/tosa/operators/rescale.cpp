@@ -159,6 +159,21 @@ std::vector<Scale> scales_of(const TosaNode& node) {
   return scales;
 }
 
+Term lower_rescale(const TosaNode& node) {
+  const bool from_unsigned = node.attributes().input_unsigned;
+  const bool to_unsigned = node.attributes().output_unsigned;
+  check_model(!from_unsigned || !to_unsigned, "its input and output can't both be unsigned");
+  const bool narrow = size_of(node.type()) <= 2 && size_of(node.result_type()) <= 2;
+  check_model(narrow || (!from_unsigned && !to_unsigned),
+              "unsigned values need 8 or 16 bits on both sides");
+  const Term x = node.stored(0, from_unsigned ? unsigned_type(node.type()) : node.type());
+  return rescale(
+      node, x,
+      {scales_of(node), zero_point_of(node, 3, from_unsigned), zero_point_of(node, 4, to_unsigned),
+       to_unsigned ? unsigned_type(node.result_type()) : node.result_type(),
+       node.attributes().rounding == RoundingMode::double_round});
+}
+
 }  // namespace
 
 Range Scale::domain() const {
@@ -184,19 +199,13 @@ Term rescale(const TosaNode& node, Term x, const Rescaling& rescaling) {
   return checked_early(apply_rescaling(rescaling, x));
 }
 
-Term lower_rescale(const TosaNode& node) {
-  const bool from_unsigned = node.attributes().input_unsigned;
-  const bool to_unsigned = node.attributes().output_unsigned;
-  check_model(!from_unsigned || !to_unsigned, "its input and output can't both be unsigned");
-  const bool narrow = size_of(node.type()) <= 2 && size_of(node.result_type()) <= 2;
-  check_model(narrow || (!from_unsigned && !to_unsigned),
-              "unsigned values need 8 or 16 bits on both sides");
-  const Term x = node.stored(0, from_unsigned ? unsigned_type(node.type()) : node.type());
-  return rescale(
-      node, x,
-      {scales_of(node), zero_point_of(node, 3, from_unsigned), zero_point_of(node, 4, to_unsigned),
-       to_unsigned ? unsigned_type(node.result_type()) : node.result_type(),
-       node.attributes().rounding == RoundingMode::double_round});
+std::vector<Rule> rescale_rules() {
+  constexpr std::string_view rescales =
+      "int8 int8>int16 int8>int32 int16>int8 int16 int16>int32 "
+      "int32>int8 int32>int16 int32 int48>int8 int48>int16 int48>int32";
+  return {
+      {Code::rescale, "Mfcmr", rescales, lower_rescale},
+  };
 }
 
 }  // namespace ulna::tosa

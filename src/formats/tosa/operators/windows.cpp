@@ -158,8 +158,6 @@ Term blend(Term x, int axis, const Sampling& sampling) {
   return neighbour(0) + neighbour(1);
 }
 
-}  // namespace
-
 Term lower_conv(const TosaNode& node) {
   Term weights = node.centered(1, 4, node.op.code == Code::conv3d ? 5 : 4);
   int64_t groups = 1;
@@ -250,6 +248,23 @@ Term lower_resize(const TosaNode& node) {
   if (widens) return blend(blend(x.cast(node.result_type()), 1, rows), 2, columns);
   if (mode == ResizeMode::bilinear) return x.apply(op::Resize{ResizeKind::linear, rows, columns});
   return x.apply(op::Resize{ResizeKind::nearest, half_further(rows), half_further(columns)});
+}
+
+}  // namespace
+
+std::vector<Rule> window_rules() {
+  using namespace types;
+  return {
+      {Code::avg_pool2d, "Mmm", activations, lower_average_pool},
+      {Code::conv2d, "MWRmw", sums, lower_conv},
+      {Code::conv3d, "MWRmw", sums, lower_conv},
+      {Code::depthwise_conv2d, "MWRmw", sums, lower_conv},
+      {Code::matmul, "MMmm", "int8>int32 int16>int48 float16 float16>float32 float32",
+       lower_matmul},
+      {Code::max_pool2d, "M", activations, lower_max_pool},
+      {Code::transpose_conv2d, "MWRmw", sums, lower_transposed_conv},
+      {Code::resize, "Msss", "int8 int8>int32 int16 int16>int48 float16 float32", lower_resize},
+  };
 }
 
 }  // namespace ulna::tosa
