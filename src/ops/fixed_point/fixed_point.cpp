@@ -40,7 +40,8 @@ std::vector<ChannelRescale> stated_rescales(std::span<const int32_t> rows) {
   std::vector<ChannelRescale> rescales;
   for (; !rows.empty(); rows = rows.subspan(3)) {
     check_model(rows[0] >= 0 && rows[1] >= 1 && rows[1] <= 62 && (rows[2] == 1 || rows[2] == 2),
-                "({}) is not a multiplier, a shift and a count of roundings", join(rows.first(3)));
+                "({}, {}, {}) is not a multiplier, a shift and a count of roundings", rows[0],
+                rows[1], rows[2]);
     rescales.push_back({rows[2] == 1 ? Rule::once : Rule::twice, {rows[0], 31 - rows[1]}});
   }
   return rescales;

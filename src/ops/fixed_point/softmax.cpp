@@ -106,7 +106,7 @@ void softmax(const Context& context, const op::Softmax& op, const Tensor& input,
   const op::Lines lines(input.shape(), op.axis);
   const auto lowest = static_cast<int64_t>(lowest_value(output.type()));
   const auto highest = static_cast<int64_t>(highest_value(output.type()));
-  NarrowSoftmax narrow(op.beta, input.info(), output.type());
+  NarrowSoftmax of_bytes(op.beta, input.info(), output.type());
   const Multiplier to_table =
       quantize_multiplier(double{input.quantization().scale()} * op.beta / (10.0 / 65535));
 
@@ -119,9 +119,9 @@ void softmax(const Context& context, const op::Softmax& op, const Tensor& input,
     for (int32_t& x : row) x = saturate(x - greatest);
 
     if (op.log) {
-      narrow.logarithms(row);
+      of_bytes.logarithms(row);
     } else if (is_8_bit(input.type())) {
-      narrow.probabilities(row);
+      of_bytes.probabilities(row);
     } else {
       wide_probabilities(row, to_table);
     }
