@@ -74,6 +74,19 @@ class BufferAllocator final : public Allocator {
   const Device& device_;
 };
 
+/// A plan's products share the kernels that tuning tries, so those stay until it has loaded.
+class DeviceContext final : public BackendContext {
+ public:
+  explicit DeviceContext(Device& device) : device_(device) {}
+
+  void after_load(uint64_t /*plan*/, bool /*loaded*/) noexcept override {
+    device_.release_unused();
+  }
+
+ private:
+  Device& device_;
+};
+
 class Launches final : public Workload {
  public:
   explicit Launches(Recipe recipe) : recipe_(std::move(recipe)) {}
@@ -134,6 +147,9 @@ class GpuBackend final : public Backend {
   std::vector<std::string> factory_preferences() override { return {target_.id}; }
   std::shared_ptr<Allocator> default_allocator() override {
     return std::make_shared<BufferAllocator>(target_.device);
+  }
+  std::unique_ptr<BackendContext> make_context() override {
+    return std::make_unique<DeviceContext>(target_.device);
   }
 
  private:

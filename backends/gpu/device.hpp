@@ -60,22 +60,29 @@ class Device {
   virtual void add_factories(HandleFactoryRegistry& registry) const = 0;
 
   const DeviceTraits& traits() const { return traits_; }
-  /// Built at its first use in this process. It lasts as long as the device.
-  const Kernel& kernel(const KernelSpec& spec, const std::filesystem::path& cache);
+  /// Built at its first use. Once a loaded plan has held it, it lasts as long as the device.
+  std::shared_ptr<const Kernel> kernel(const KernelSpec& spec, const std::filesystem::path& cache);
   /// The buffer that `key` names. Calls `make` unless some plan still holds it.
   BufferPointer shared(const Key& key, const std::function<BufferPointer()>& make);
+  /// Frees the kernels that no plan has kept, such as those that lost in tuning, and forgets the
+  /// buffers that are gone.
+  void release_unused();
 
  private:
+  struct BuiltKernel {
+    std::shared_ptr<const Kernel> kernel;
+    bool kept = false;
+  };
+
   /// From a binary in `cache`, or else from its source.
   virtual std::unique_ptr<Kernel> build(const KernelSpec& spec,
                                         const std::filesystem::path& cache) const = 0;
 
   DeviceTraits traits_;
   std::mutex kernels_mutex_;
-  std::unordered_map<Key, std::unique_ptr<Kernel>, Key::Hash> kernels_;
+  std::unordered_map<Key, BuiltKernel, Key::Hash> kernels_;
   std::mutex buffers_mutex_;
   std::unordered_map<Key, std::weak_ptr<const DeviceBuffer>, Key::Hash> buffers_;
-  size_t sweep_at_ = 64;
 };
 
 }  // namespace ulna::gpu

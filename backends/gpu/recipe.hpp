@@ -33,7 +33,7 @@ struct Argument {
 };
 
 struct Launch {
-  const Kernel* kernel;
+  std::shared_ptr<const Kernel> kernel;
   /// Rounded up to whole work groups when it is queued.
   Grid grid;
   std::vector<Argument> arguments;

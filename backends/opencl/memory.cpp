@@ -81,8 +81,6 @@ class Handle final : public TensorHandle {
     check(done.wait(), "unmapping a tensor");
   }
 
-  MemorySource import_sources() const override { return imports_; }
-
   bool import(const ExternalMemory& memory) override {
     if ((memory.source & imports_) != MemorySource::host || memory.bytes < info_.bytes() ||
         reinterpret_cast<uintptr_t>(memory.address) % import_alignment != 0) {

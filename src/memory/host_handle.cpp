@@ -103,10 +103,6 @@ void OwningTensorHandle::bind(const MemoryRegion& region) {
   if (!imported_) point_at(bound_, true);
 }
 
-MemorySource OwningTensorHandle::import_sources() const {
-  return MemorySource::host | MemorySource::dma_buf;
-}
-
 bool OwningTensorHandle::import(const ExternalMemory& memory) {
   if (memory.source == MemorySource::dma_buf) {
     std::unique_ptr<DmaBuf> buffer = DmaBuf::map(memory.descriptor, memory.offset, memory.bytes);

@@ -17,7 +17,6 @@ namespace {
 TEST(Handle, ByDefaultImportsAndExportsNothing) {
   BareHandle handle;
   std::array<std::byte, 64> memory{};
-  EXPECT_EQ(handle.import_sources(), MemorySource::none);
   EXPECT_FALSE(handle.import(ExternalMemory::host(memory.data(), memory.size())));
   EXPECT_FALSE(handle.export_as(MemorySource::host));
   EXPECT_EQ(handle.parent(), nullptr);

@@ -32,7 +32,7 @@ struct Target {
   Launch launch(const KernelSpec& spec, const Grid& grid, const Parameters& parameters,
                 std::vector<Argument> tensors) const {
     tensors.insert(tensors.begin(), table(std::vector{parameters}));
-    return {&device.kernel(spec, cache), grid, std::move(tensors)};
+    return {device.kernel(spec, cache), grid, std::move(tensors)};
   }
 };
 

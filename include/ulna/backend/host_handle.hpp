@@ -94,7 +94,6 @@ class ULNA_API OwningTensorHandle final : public HostTensorHandle {
   void unmap() override;
   void bind(const MemoryRegion& region) override;
 
-  MemorySource import_sources() const override;
   [[nodiscard]] bool import(const ExternalMemory& memory) override;
   /// Goes back to the memory that it had before.
   void unimport() override;

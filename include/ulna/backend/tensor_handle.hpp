@@ -80,7 +80,6 @@ class ULNA_API TensorHandle {
   /// Gives the handle its memory, in place of any that it had. `allocate` and the group call this.
   virtual void bind(const MemoryRegion& region);
 
-  virtual MemorySource import_sources() const { return MemorySource::none; }
   /// Uses `memory` until `unimport` or the next import. Returns false, and changes nothing, if it
   /// is of another source, too small or misaligned.
   [[nodiscard]] virtual bool import(const ExternalMemory& /*memory*/) { return false; }

@@ -4,6 +4,8 @@
 
 #include <gmock/gmock.h>
 
+#include <ulna/backend/profiler.hpp>
+
 #include "backends/built_in.hpp"
 #include "gpu/parameters.hpp"
 #include "runtime/plan.hpp"
@@ -24,16 +26,24 @@ struct Bytes : gpu::DeviceBuffer {
 };
 
 struct NotedKernel : gpu::Kernel {
+  NotedKernel() { ++built; }
+  ~NotedKernel() override { ++freed; }
+
+  static inline int built = 0;
+  static inline int freed = 0;
   gpu::KernelSpec spec;
 };
 
 std::vector<gpu::Launch> launched;
 
 struct NotingQueue final : gpu::Queue {
-  void add(const gpu::Launch& launch, const Operands& /*operands*/) override {
-    launched.push_back(launch);
+  void add(const gpu::Launch& launch, const Operands& operands) override {
+    // Only the trials of tuning are profiled.
+    if (!operands.profiler) launched.push_back(launch);
   }
-  void wait(Profiler* /*profiler*/) override {}
+  void wait(Profiler* profiler) override {
+    if (profiler) profiler->add({.duration = 1});
+  }
 };
 
 /// It ignores the memory that it is bound to, since no kernel reads that.
@@ -93,7 +103,7 @@ Plan plan_of(const Graph& graph, Options options = {}) {
   static const bool registered = (register_backend(gpu::backend_info("noting", open_noting)), true);
   EXPECT_TRUE(registered);
   options.backends = {"noting", "reference"};
-  options.backend_options = {{"noting", {{"cache", "off"}}}};
+  options.backend_options["noting"]["cache"] = "off";
   return {Context(), make_runtime(options, built_in_backends()), graph};
 }
 
@@ -106,7 +116,7 @@ std::vector<gpu::Launch> launches_of(const Graph& graph, const Options& options 
 }
 
 const gpu::KernelSpec& spec_of(const gpu::Launch& launch) {
-  return static_cast<const NotedKernel*>(launch.kernel)->spec;
+  return static_cast<const NotedKernel*>(launch.kernel.get())->spec;
 }
 
 template <class Parameters>
@@ -164,6 +174,20 @@ TEST(Gpu, PlansShareKernelsAndPackedWeights) {
   EXPECT_EQ(first[0].kernel, second[1].kernel);
   EXPECT_EQ(first[0].arguments[2].buffer, second[0].arguments[2].buffer);
   EXPECT_NE(first[0].arguments[2].buffer, first[1].arguments[2].buffer);
+}
+
+TEST(Gpu, KernelsThatLoseInTuningAreBuiltOnceAndThenFreed) {
+  const Graph graph = two_convolutions();
+  launches_of(graph);
+  NotedKernel::built = NotedKernel::freed = 0;
+  Options tuned;
+  tuned.backend_options["noting"]["tune"] = "on";
+  launches_of(graph, tuned);
+  // Both products try seven tiles. All tie, so the first wins, which the untuned plan has built.
+  EXPECT_EQ(NotedKernel::built, 6);
+  EXPECT_EQ(NotedKernel::freed, 6);
+  launches_of(graph);
+  EXPECT_EQ(NotedKernel::built, 6);
 }
 
 TEST(Gpu, WhatNoKernelHasIsDeclinedByName) {
