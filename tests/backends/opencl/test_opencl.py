@@ -11,7 +11,7 @@ import pytest
 import ulna
 from arm_tools import working_steps
 from helpers import ROOT, relative_l2, seeded_inputs
-from onnx_nodes import load_peer
+from onnx_nodes import load_peer, parse
 from test_tflite_models import CPU_ALONE, INTEGER, assert_same_bits, oracle_for
 from test_tosa_models import ONNX
 
@@ -151,3 +151,25 @@ def test_without_the_loader_library_nothing_else_complains(cli, tmp_path):
     assert [backend["id"] for backend in listed if not backend["available"]] == ["opencl"]
     done = cli("run", DEMO / "digits.onnx", DEMO / "digit.png", "--pixels=unit", env=env)
     assert done.stderr == ""
+
+
+def test_an_arena_that_no_buffer_holds_is_split_into_blobs(tmp_path):
+    """With this limit PoCL's largest buffer is 256 MiB, and two tensors of 137 MiB live at once."""
+    model = parse("""rows (float[6000, 1] x, float[1, 6000] y) => (float[6000, 1] largest)
+    <int64[1] last = {1}> {
+        sum = Add(x, y)
+        shares = Softmax(sum)
+        joined = Add(sum, shares)
+        largest = ReduceMax(joined, last)
+    }""")
+    (tmp_path / "rows.onnx").write_bytes(model.SerializeToString())
+    script = """
+import sys, numpy, ulna
+session = ulna.load(sys.argv[1], backends="opencl")
+assert session.report().memory.arena_bytes > 256 << 20
+x = numpy.linspace(0, 1, 6000, dtype="f4")[:, None]
+largest = session.run({"x": x, "y": numpy.zeros((1, 6000), "f4")})["largest"]
+numpy.testing.assert_allclose(largest, x + 1 / 6000, atol=1e-6)
+"""
+    command = [sys.executable, "-c", script, tmp_path / "rows.onnx"]
+    subprocess.run(command, env=os.environ | {"POCL_MEMORY_LIMIT": "1"}, check=True, timeout=120)
