@@ -5,6 +5,7 @@
 #include <ulna/report.hpp>
 
 #include "base/text.hpp"
+#include "base/text_files.hpp"
 
 namespace ulna {
 namespace {
@@ -19,14 +20,11 @@ constexpr size_t most_refusals_shown = 8;
 
 /// The length of the UTF-8 character that `words` starts with, or 0 if it is malformed.
 size_t character_length(std::string_view words) {
-  const auto lead = static_cast<unsigned char>(words[0]);
-  if (lead < 0x80) return 1;
-  if (lead < 0xC2 || lead > 0xF4) return 0;
-  const size_t length = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
-  const auto continues = [](char byte) { return (byte & 0xC0) == 0x80; };
-  const bool whole =
-      words.size() >= length && std::ranges::all_of(words.substr(1, length - 1), continues);
-  return whole ? length : 0;
+  if (static_cast<unsigned char>(words[0]) < 0x80) return 1;
+  for (const size_t length : {2, 3, 4}) {
+    if (is_utf8(words.substr(0, length))) return length;
+  }
+  return 0;
 }
 
 /// Text that Graphviz shows as it is, though it gives meaning to backslashes and to entities.

@@ -6,7 +6,6 @@
 
 #include "base/fail.hpp"
 #include "ops/op.hpp"
-#include "runtime/substitute.hpp"
 #include "runtime/view_access.hpp"
 
 namespace ulna {
@@ -184,11 +183,8 @@ Partition partition(const Context& context, Graph graph, const Runtime& runtime)
   const size_t count = graph.nodes.size();
   Partition result{std::move(graph), std::vector<Assignment>(count)};
   for (int backend = 0; backend < std::ssize(runtime.backends()); ++backend) {
-    try {
-      Partitioner(context, result, runtime, backend).assign_nodes();
-    } catch (...) {
-      rethrow_as_error(text("back end {}", runtime.id_of(backend)));
-    }
+    on_behalf_of(runtime.backends()[backend],
+                 [&] { Partitioner(context, result, runtime, backend).assign_nodes(); });
   }
   check_all_assigned(result, runtime);
   return result;

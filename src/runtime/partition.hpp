@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -37,5 +38,10 @@ struct Partition {
 /// Offers each back end in turn the nodes that are left. Throws `unsupported`, listing those that
 /// none takes.
 Partition partition(const Context& context, Graph graph, const Runtime& runtime);
+
+/// Replaces the nodes of each substitution by one, and keeps the order of the nodes as far as it
+/// can. The substitutions must be disjoint. Throws `backend` if one lacks an operand that it needs,
+/// or if they make a cycle.
+void substitute(std::span<Substitution> substitutions, Partition& partition);
 
 }  // namespace ulna

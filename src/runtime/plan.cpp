@@ -59,14 +59,6 @@ class ExecutionPool {
 
 constinit std::atomic<uint64_t> plans_made = 0;
 
-void announce_load(const BackendEntry& entry, uint64_t plan) {
-  try {
-    entry.context->before_load(plan);
-  } catch (...) {
-    rethrow_as_error("back end " + entry.id);
-  }
-}
-
 /// Making a workload may take time and memory that grow with its tensors.
 void require_tensors_within_limit(const Context& context, const Graph& graph) {
   for (const ValueId id : graph.inputs) context.require_within_limit(graph.info(id).bytes());
@@ -103,7 +95,10 @@ Plan::Plan(const Context& context, std::shared_ptr<const Runtime> runtime, Graph
       entry.context->after_load(id_, state_ != nullptr);
   };
   try {
-    while (told < backends.size()) announce_load(backends[told++], id_);
+    for (const BackendEntry& entry : backends) {
+      ++told;
+      on_behalf_of(entry, [&] { entry.context->before_load(id_); });
+    }
     state_ = std::make_unique<State>(context, *runtime_, std::move(graph));
   } catch (...) {
     end_load();

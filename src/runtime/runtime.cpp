@@ -83,7 +83,7 @@ Runtime::~Runtime() {
 void Runtime::add_backend(const BackendInfo& info, const Options& options) {
   const BackendOptionValues values = option_values(info, options);
   BackendEntry& entry = backends_.emplace_back(BackendEntry{.id = info.id});
-  try {
+  on_behalf_of(entry, [&] {
     entry.backend = info.make(options, values);
     if (!entry.backend) fail(ErrorKind::backend, "its make function returned null");
     entry.operators = entry.backend->operators();
@@ -94,9 +94,7 @@ void Runtime::add_backend(const BackendInfo& info, const Options& options) {
     while (factories_.size() < registry_.factories().size()) {
       factories_.push_back(entry_for(*registry_.factories()[factories_.size()], memory));
     }
-  } catch (...) {
-    rethrow_as_error("back end " + entry.id);
-  }
+  });
 }
 
 int Runtime::add_memory(const BackendEntry& entry) {
@@ -122,7 +120,7 @@ int Runtime::add_memory(const BackendEntry& entry) {
 }
 
 void Runtime::find_preferences(BackendEntry& entry) {
-  try {
+  on_behalf_of(entry, [&] {
     const std::vector<std::string> ids = entry.backend->factory_preferences();
     for (const std::string& id : ids) {
       // One that belongs to a back end which this session lacks is simply not on offer.
@@ -133,9 +131,7 @@ void Runtime::find_preferences(BackendEntry& entry) {
     if (entry.preferences.empty()) {
       fail(ErrorKind::backend, "none of its handle factories [{}] is registered", join(ids));
     }
-  } catch (...) {
-    rethrow_as_error("back end " + entry.id);
-  }
+  });
 }
 
 int Runtime::index_of_factory(const TensorHandleFactory* factory) const {
@@ -201,6 +197,14 @@ void rethrow_as_error(const std::string& place) {
     throw;
   } catch (const std::exception& error) {
     fail(ErrorKind::backend, "{}: {}", place, error.what());
+  }
+}
+
+void on_behalf_of(const BackendEntry& entry, FunctionRef<void()> work) {
+  try {
+    work();
+  } catch (...) {
+    rethrow_as_error("back end " + entry.id);
   }
 }
 

@@ -9,6 +9,7 @@
 #include <ulna/backend/backend.hpp>
 #include <ulna/report.hpp>
 
+#include "base/function_ref.hpp"
 #include "graph/graph.hpp"
 #include "memory/weak_table.hpp"
 
@@ -101,5 +102,7 @@ class Runtime {
 
 /// Throws the exception in flight again as an `Error`, with `place` before its message.
 [[noreturn]] void rethrow_as_error(const std::string& place);
+/// Calls into a back end, and names it in whatever that throws.
+void on_behalf_of(const BackendEntry& entry, FunctionRef<void()> work);
 
 }  // namespace ulna

@@ -1,8 +1,7 @@
-#include "runtime/substitute.hpp"
-
 #include <algorithm>
 
 #include "base/fail.hpp"
+#include "runtime/partition.hpp"
 #include "runtime/view_access.hpp"
 
 namespace ulna {

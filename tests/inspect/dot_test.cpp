@@ -13,5 +13,11 @@ TEST(Dot, ShowsAnyNameAsText) {
   EXPECT_THAT(to_dot(report), HasSubstr(R"(label="a\"];\\N&amp;lt;\\x0a\\xffé")"));
 }
 
+TEST(Dot, KeepsLongCharactersAndEscapesOneThatIsCutShort) {
+  const TensorInfo floats{DataType::float32, {4, 8}};
+  const PlanReport report{.tensors = {{"€😀\xe2\x82", floats}}, .inputs = {0}};
+  EXPECT_THAT(to_dot(report), HasSubstr(R"(label="€😀\\xe2\\x82")"));
+}
+
 }  // namespace
 }  // namespace ulna::test
