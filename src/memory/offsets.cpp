@@ -189,21 +189,10 @@ MemoryPlan pack_at_offsets(std::span<const Lifetime> lifetimes) {
   const Timeline timeline(lifetimes);
   size_t live = 0;
   size_t visits = lifetimes.size();
-  size_t bytes = 0;
-  size_t peak = 0;
-  timeline.sweep(
-      [&](int index) {
-        visits += live++;
-        bytes += lifetimes[index].bytes;
-        peak = std::max(peak, bytes);
-      },
-      [&](int index) {
-        --live;
-        bytes -= lifetimes[index].bytes;
-      });
-
+  timeline.sweep([&](int) { visits += live++; }, [&](int) { --live; });
   const size_t rounds = (base_visits + visits_per_lifetime * lifetimes.size()) / visits;
   if (rounds == 0) return pack_in_time_order(lifetimes, timeline);
+  const size_t peak = timeline.peak_bytes(lifetimes);
   const size_t target = peak + std::max(peak / 100 * tolerated_percent, tolerated_bytes);
   return PrioritySearch(lifetimes, timeline).run(target, std::min(rounds, max_rounds));
 }

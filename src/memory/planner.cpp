@@ -92,12 +92,7 @@ MemoryPlan plan_memory(std::span<const Lifetime> lifetimes, MemoryStrategy strat
 }
 
 size_t peak_live_bytes(std::span<const Lifetime> lifetimes) {
-  size_t live = 0;
-  size_t peak = 0;
-  Timeline(checked(lifetimes, 1))
-      .sweep([&](int index) { peak = std::max(peak, live += lifetimes[index].bytes); },
-             [&](int index) { live -= lifetimes[index].bytes; });
-  return peak;
+  return Timeline(checked(lifetimes, 1)).peak_bytes(lifetimes);
 }
 
 }  // namespace ulna

@@ -77,13 +77,11 @@ struct Plan::State {
     add_steps(context, schedule);
     share_memory(schedule);
     // Making the first execution plans the memory.
-    arena_bytes = executions.lease(schedule)->execution.memory().arena_bytes();
-    context.require_within_limit(arena_bytes);
+    context.require_within_limit(executions.lease(schedule)->execution.memory().arena_bytes());
   }
 
   Schedule schedule;
   ExecutionPool executions;
-  size_t arena_bytes = 0;
 };
 
 Plan::Plan(const Context& context, std::shared_ptr<const Runtime> runtime, Graph graph)
@@ -127,7 +125,7 @@ PlanReport Plan::report() const {
 }
 
 size_t Plan::arena_bytes() const {
-  return state_->arena_bytes;
+  return state_->executions.any_memory().arena_bytes();
 }
 
 }  // namespace ulna

@@ -16,9 +16,7 @@ std::string op_of(const Step& step, const Graph& graph) {
 }
 
 std::string kernel_of(const Step& step) {
-  if (step.kind == Step::Kind::alias) return "alias";
-  if (step.kind == Step::Kind::empty) return "empty";
-  return step.traits.kernel;
+  return step.runs() ? step.traits.kernel : std::string(name_of(step.kind));
 }
 
 class Reporter {
