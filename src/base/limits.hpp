@@ -18,4 +18,7 @@ inline constexpr int nesting = 64;
 /// Small enough that strides and offsets, and modest multiples of them, can't overflow.
 inline constexpr int64_t tensor_bytes = int64_t{1} << 40;
 
+/// The newest version of ONNX's own domain whose changes are implemented.
+inline constexpr int onnx_opset = 27;
+
 }  // namespace ulna::limits

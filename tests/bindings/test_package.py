@@ -310,7 +310,8 @@ def test_the_module_runs_the_command():
 
 def test_the_stubs_name_everything_in_the_native_module():
     def declared(body):
-        return {
+        attributes = {node.target.id: node for node in body if isinstance(node, ast.AnnAssign)}
+        return attributes | {
             node.name: node for node in body if isinstance(node, ast.ClassDef | ast.FunctionDef)
         }
 

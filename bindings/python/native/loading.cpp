@@ -4,14 +4,10 @@
 #include <chrono>
 
 #include "arrays.hpp"
+#include "base/enum_names.hpp"
 
 namespace ulna::python {
 namespace {
-
-std::span<const std::byte> bytes_of(nb::handle bytes) {
-  const auto object = nb::cast<nb::bytes>(bytes);
-  return {static_cast<const std::byte*>(object.data()), object.size()};
-}
 
 /// Python code may keep an array for as long as it likes, so it never gets the arena's memory.
 nb::object copy_to_array(const Tensor& tensor) {
@@ -28,17 +24,15 @@ nb::object attributes_record(const CustomAttributes& attributes) {
               nb::bytes(attributes.raw.data(), attributes.raw.size()));
 }
 
-nb::tuple info_records(std::span<const TensorInfo> infos) {
-  return tuple_of(infos, [](const TensorInfo& info) { return to_python(info); });
-}
-
 /// `adapter` is a `ulna._custom.Adapter`, which checks what the user's functions return.
 CustomOperator to_custom_operator(nb::handle adapter) {
   const auto describe = [adapter](std::span<const TensorInfo> inputs,
                                   const CustomAttributes& attributes) {
     const Locked gil;
+    const nb::tuple given =
+        tuple_of(inputs, [](const TensorInfo& info) { return to_python(info); });
     const nb::object infos =
-        call_object(adapter.attr("describe"), info_records(inputs), attributes_record(attributes));
+        call_object(adapter.attr("describe"), given, attributes_record(attributes));
     std::vector<TensorInfo> outputs;
     for (const nb::handle info : infos) outputs.push_back(to_tensor_info(info));
     return outputs;
@@ -58,14 +52,19 @@ CustomOperator to_custom_operator(nb::handle adapter) {
   return {describe, run};
 }
 
-LoadOptions to_load_options(nb::handle request) {
+/// Leaves the field's default if the keyword is None.
+template <class Field>
+void read(const nb::dict& keywords, const char* name, Field& field) {
+  const nb::object value = keywords[name];
+  if (!value.is_none()) field = nb::cast<Field>(value);
+}
+
+LoadOptions to_load_options(const nb::dict& keywords, const nb::dict& adapters) {
   LoadOptions options;
-  options.signature = nb::cast<std::string>(request.attr("signature"));
-  options.cache_dir = to_path(request.attr("cache_dir"));
-  if (const nb::object limit = request.attr("cache_limit"); !limit.is_none()) {
-    options.cache_limit = nb::cast<uint64_t>(limit);
-  }
-  for (const auto [name, adapter] : nb::cast<nb::dict>(request.attr("custom_operators"))) {
+  read(keywords, "signature", options.signature);
+  read(keywords, "cache_dir", options.cache_dir);
+  read(keywords, "cache_limit", options.cache_limit);
+  for (const auto [name, adapter] : adapters) {
     options.custom_operators[nb::cast<std::string>(name)] = to_custom_operator(adapter);
   }
   return options;
@@ -84,52 +83,39 @@ bool signal_handler_raised() {
   return PyErr_CheckSignals() != 0;
 }
 
-Options to_options(nb::handle request) {
+Options to_options(const nb::dict& keywords) {
   Options options{.should_stop = signal_handler_raised};
-  const auto read = [request]<class T>(const char* name, T& field) {
-    const nb::object value = request.attr(name);
-    if (!value.is_none()) field = nb::cast<T>(value);
-  };
-  read("backends", options.backends);
-  read("threads", options.threads);
-  read("exact", options.exact);
-  read("fast_math", options.fast_math);
-  read("isa", options.isa);
-  read("backend_options", options.backend_options);
-  read("memory_strategy", options.memory_strategy);
-  read("memory_limit", options.memory_limit);
-  for (const auto [name, shape] : nb::cast<nb::dict>(request.attr("shapes"))) {
+  read(keywords, "backends", options.backends);
+  read(keywords, "threads", options.threads);
+  read(keywords, "exact", options.exact);
+  read(keywords, "fast_math", options.fast_math);
+  read(keywords, "isa", options.isa);
+  read(keywords, "backend_paths", options.backend_paths);
+  read(keywords, "backend_options", options.backend_options);
+  read(keywords, "memory_limit", options.memory_limit);
+  for (const auto [name, shape] : nb::cast<nb::dict>(keywords["shapes"])) {
     options.shapes[nb::cast<std::string>(name)] = to_shape(shape);
   }
-  options.backend_paths = to_paths(request.attr("backend_paths"));
+  const auto& strategies = enumerator_names<MemoryStrategy>;
+  const auto* chosen =
+      std::ranges::find(strategies, nb::cast<std::string>(keywords["memory_strategy"]));
+  options.memory_strategy = static_cast<MemoryStrategy>(chosen - strategies.begin());
   return options;
 }
 
 }  // namespace
 
 Session load_session(nb::handle request) {
-  const LoadOptions load_options = to_load_options(request);
-  Options options = to_options(request);
-  const nb::object content = request.attr("content");
-  if (content.is_none()) {
-    const std::filesystem::path path = to_path(request.attr("path"));
-    return without_gil(
-        [&] { return Session(Model::load(path, load_options), std::move(options)); });
+  const auto keywords = nb::cast<nb::dict>(request.attr("keywords"));
+  const LoadOptions load = to_load_options(keywords, nb::cast<nb::dict>(request.attr("adapters")));
+  Options options = to_options(keywords);
+  const nb::object model = request.attr("model");
+  if (nb::bytes content; nb::try_cast(model, content)) {
+    const auto bytes = std::as_bytes(std::span(content.c_str(), content.size()));
+    return without_gil([&] { return Session(Model::from_bytes(bytes, load), std::move(options)); });
   }
-  const std::span<const std::byte> bytes = bytes_of(content);
-  return without_gil(
-      [&] { return Session(Model::from_bytes(bytes, load_options), std::move(options)); });
-}
-
-std::filesystem::path to_path(nb::handle bytes) {
-  const auto object = nb::cast<nb::bytes>(bytes);
-  return std::string(object.c_str(), object.size());
-}
-
-std::vector<std::filesystem::path> to_paths(nb::handle paths) {
-  std::vector<std::filesystem::path> converted;
-  for (const nb::handle path : paths) converted.push_back(to_path(path));
-  return converted;
+  const auto path = nb::cast<std::filesystem::path>(model);
+  return without_gil([&] { return Session(Model::load(path, load), std::move(options)); });
 }
 
 }  // namespace ulna::python

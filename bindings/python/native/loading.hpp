@@ -11,7 +11,4 @@ namespace ulna::python {
 /// the garbage collector sees every reference, and no destructor needs the GIL.
 Session load_session(nb::handle request);
 
-std::filesystem::path to_path(nb::handle bytes);
-std::vector<std::filesystem::path> to_paths(nb::handle paths);
-
 }  // namespace ulna::python

@@ -5,10 +5,10 @@
 #include <ulna/ulna.hpp>
 
 #include "arrays.hpp"
+#include "base/limits.hpp"
 #include "loading.hpp"
 #include "records.hpp"
 #include "runner.hpp"
-#include "tools.hpp"
 
 namespace ulna::python {
 namespace {
@@ -117,13 +117,12 @@ void define_module(nb::module_& module) {
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate_error);
 
-  nb::enum_<MemoryStrategy>(module, "MemoryStrategy")
-      .value("offsets", MemoryStrategy::offsets)
-      .value("blobs", MemoryStrategy::blobs)
-      .value("no_reuse", MemoryStrategy::no_reuse);
+  module.attr("LATEST_ONNX_OPSET") = limits::onnx_opset;
+  module.attr("MAX_RANK") = Shape::max_rank;
   define_runner(module);
-  module.def("backends",
-             [](nb::handle paths) { return to_records(list_backends(to_paths(paths))); });
+  module.def("backends", [](const std::vector<std::filesystem::path>& paths) {
+    return to_records(list_backends(paths));
+  });
   module.def("instruction_sets", instruction_sets);
   module.def("is_marked_read_only", is_marked_read_only);
   module.def("version", version);

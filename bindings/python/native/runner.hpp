@@ -56,4 +56,7 @@ class Runner {
   Side outputs_;
 };
 
+/// Binds what lies between running a model and shipping it. `ulna._session` checks the arguments.
+void define_tools(nb::module_& module, nb::class_<Runner>& runner);
+
 }  // namespace ulna::python

@@ -1,12 +1,10 @@
-#include "tools.hpp"
-
 #include <nanobind/stl/optional.h>
 
 #include <ulna/ulna.hpp>
 
 #include "arrays.hpp"
-#include "loading.hpp"
 #include "records.hpp"
+#include "runner.hpp"
 
 namespace ulna::python {
 namespace {
@@ -52,21 +50,20 @@ nb::object measure(Runner& self, nb::handle inputs, int runs) {
 
 /// The record, and the reproducer's inputs. Its model is saved to `path`, unless that is None.
 nb::tuple compare_with(Runner& self, nb::handle inputs, const Names& against,
-                       std::optional<double> relative, int steps, nb::handle path) {
+                       std::optional<double> relative, int steps,
+                       const std::optional<std::filesystem::path>& path) {
   const Runner::Bound bound = self.bind_inputs(inputs);
   const Session& session = self.session();
   const Comparison comparison = without_gil([&] {
     return compare(session.model(), bound.tensors, session.options(), against, {relative, steps});
   });
-  if (!comparison.reproducer || path.is_none())
-    return nb::make_tuple(to_record(comparison), nb::tuple());
-  save(comparison.reproducer->model, to_path(path));
+  if (!comparison.reproducer || !path) return nb::make_tuple(to_record(comparison), nb::tuple());
+  save(comparison.reproducer->model, *path);
   return nb::make_tuple(to_record(comparison), arrays_of(comparison.reproducer->inputs));
 }
 
-void save_to(Runner& self, nb::handle path) {
-  const std::filesystem::path destination = to_path(path);
-  without_gil([&] { save(self.session().model(), destination, self.session().options()); });
+void save_to(Runner& self, const std::filesystem::path& path) {
+  without_gil([&] { save(self.session().model(), path, self.session().options()); });
 }
 
 void set_state(Runner& self, const nb::list& arrays) {

@@ -4,10 +4,11 @@ import os
 from collections.abc import Iterable, Mapping
 from numbers import Real
 from operator import index
-from typing import Any
+from typing import Any, Literal, get_args
 
-from ulna import _native
 from ulna._errors import InvalidArgumentError
+
+MemoryStrategy = Literal["offsets", "blobs", "no_reuse"]
 
 
 def _wrong(name: str, expected: str, value: object) -> InvalidArgumentError:
@@ -32,13 +33,13 @@ def as_mapping(value: Mapping[str, Any] | None, name: str) -> dict[str, Any]:
     return {as_text(key, f"each key of {name}"): item for key, item in (value or {}).items()}
 
 
-def as_path(value: object, name: str) -> bytes:
+def as_path(value: object, name: str) -> str:
     if not isinstance(value, str | os.PathLike) or b"\0" in os.fsencode(value):
         raise _wrong(name, "a path", value)
-    return os.fsencode(value)
+    return os.fsdecode(value)
 
 
-def as_paths(values: object) -> list[bytes]:
+def as_paths(values: object) -> list[str]:
     if isinstance(values, str) or not isinstance(values, Iterable):
         return [as_path(values, "a back-end path")]
     return [as_path(value, "a back-end path") for value in values]
@@ -74,11 +75,11 @@ def as_backend_options(options: Mapping[str, Any] | None) -> dict[str, dict[str,
     }
 
 
-def as_memory_strategy(name: str) -> _native.MemoryStrategy:
-    strategies = _native.MemoryStrategy.__members__
+def as_memory_strategy(name: str) -> str:
+    strategies = get_args(MemoryStrategy)
     if as_text(name, "memory_strategy") not in strategies:
         raise _wrong("memory_strategy", f"one of {', '.join(strategies)}", name)
-    return strategies[name]
+    return name
 
 
 def as_tolerance(value: object) -> float | None:

@@ -10,8 +10,6 @@ from ulna import _native
 from ulna._errors import InvalidArgumentError, UnsupportedError
 from ulna._types import Array, TensorSpec
 
-MAX_RANK = 8
-
 
 def dtype_named(name: str) -> np.dtype[Any]:
     if name == "bfloat16":
@@ -174,5 +172,7 @@ def _require_tensor(array: Array, dtype: np.dtype[Any], subject: str) -> None:
             f"{subject} needs type {dtype} but got {array.dtype.name}; "
             f'convert it, for instance with .astype("{dtype}")'
         )
-    if array.ndim > MAX_RANK:
-        raise InvalidArgumentError(f"{subject} has {array.ndim} axes; the limit is {MAX_RANK}")
+    if array.ndim > _native.MAX_RANK:
+        raise InvalidArgumentError(
+            f"{subject} has {array.ndim} axes; the limit is {_native.MAX_RANK}"
+        )

@@ -1,6 +1,6 @@
-import enum
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol, TypeAlias, overload
+from pathlib import Path
+from typing import Any, Final, Protocol, TypeAlias, overload
 
 import numpy.typing as npt
 
@@ -25,12 +25,21 @@ _Inputs: TypeAlias = Mapping[str, _Input] | Sequence[_Input] | _Input
 _Output: TypeAlias = Array | memoryview | _SupportsDLPack
 _Outputs: TypeAlias = Mapping[str, _Output] | Sequence[_Output] | _Output
 
-class MemoryStrategy(enum.Enum):
-    offsets = 0
-    blobs = 1
-    no_reuse = 2
+LATEST_ONNX_OPSET: Final[int]
+MAX_RANK: Final[int]
 
 class Runner:
+    tensor_names: Final[tuple[str, ...]]
+    metadata: Final[Metadata]
+    inputs: Final[tuple[TensorSpec, ...]]
+    outputs: Final[tuple[TensorSpec, ...]]
+    format: Final[str]
+    operators: Final[dict[str, int]]
+    signatures: Final[tuple[str, ...]]
+    backends: Final[tuple[str, ...]]
+    threads: Final[int]
+    isa: Final[str]
+    memory_limit: Final[int]
     @overload
     def __init__(self, source: Request | Runner, /) -> None: ...
     @overload
@@ -56,35 +65,13 @@ class Runner:
         against: list[str],
         relative: float | None,
         steps: int,
-        path: bytes | None,
+        path: Path | None,
     ) -> tuple[Comparison, tuple[Array, ...]]: ...
-    def _save(self, path: bytes, /) -> None: ...
+    def _save(self, path: str, /) -> None: ...
     def _content(self) -> bytes: ...
     def _digest(self) -> str: ...
-    @property
-    def tensor_names(self) -> tuple[str, ...]: ...
-    @property
-    def metadata(self) -> Metadata: ...
-    @property
-    def inputs(self) -> tuple[TensorSpec, ...]: ...
-    @property
-    def outputs(self) -> tuple[TensorSpec, ...]: ...
-    @property
-    def format(self) -> str: ...
-    @property
-    def operators(self) -> dict[str, int]: ...
-    @property
-    def signatures(self) -> tuple[str, ...]: ...
-    @property
-    def backends(self) -> tuple[str, ...]: ...
-    @property
-    def threads(self) -> int: ...
-    @property
-    def isa(self) -> str: ...
-    @property
-    def memory_limit(self) -> int: ...
 
-def backends(paths: Sequence[bytes], /) -> tuple[BackendStatus, ...]: ...
+def backends(paths: Sequence[str], /) -> tuple[BackendStatus, ...]: ...
 def difference(
     actual: Array, expected: Array, relative: float | None, steps: int
 ) -> Difference: ...

@@ -4,13 +4,14 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 
 from ulna import _native
 from ulna._arguments import (
+    MemoryStrategy,
     as_backend_names,
     as_backend_options,
     as_count,
@@ -38,33 +39,12 @@ PathLike: TypeAlias = str | os.PathLike[str]
 class Request:
     """The arguments of `load`, in the one form that the native module reads."""
 
-    path: bytes | None
-    content: bytes | None
-    signature: str
-    cache_dir: bytes
-    cache_limit: int | None
-    custom_operators: dict[str, Adapter]
-    backends: list[str] | None
-    threads: int
-    exact: bool
-    fast_math: bool
-    isa: str
-    shapes: dict[str, list[int]]
-    backend_paths: list[bytes]
-    backend_options: dict[str, dict[str, str]]
-    memory_strategy: _native.MemoryStrategy
-    memory_limit: int
-
-    def keywords(self) -> dict[str, Any]:
-        """The arguments of `load` again, as plain values."""
-        keywords = vars(self) | {
-            "cache_dir": os.fsdecode(self.cache_dir) or None,
-            "custom_operators": {name: a.operator for name, a in self.custom_operators.items()},
-            "backend_paths": [os.fsdecode(path) for path in self.backend_paths],
-            "memory_strategy": self.memory_strategy.name,
-        }
-        del keywords["path"], keywords["content"]
-        return keywords
+    model: str | bytes
+    """The file's path, or its content."""
+    keywords: dict[str, Any]
+    """The other arguments as plain values, which a pickle holds too."""
+    adapters: dict[str, Adapter]
+    """For each of the custom operators."""
 
 
 class Session(_native.Runner):
@@ -87,7 +67,8 @@ class Session(_native.Runner):
             super().__init__(source)
             # The native session borrows the request's callbacks.
             self._request: Request = source
-            self._absolute_path: str = os.path.abspath(os.fsdecode(source.path or b"/"))
+            path = source.model if isinstance(source.model, str) else "/"
+            self._absolute_path: str = os.path.abspath(path)
             return
         self._request, self._absolute_path = source._request, source._absolute_path
         if signature is None:
@@ -163,13 +144,13 @@ class Session(_native.Runner):
             steps: How far off an integer may be.
             output: A folder for the node at fault, as `model.ulna`, `input_0.npy` and so on.
         """
-        folder = None if output is None else Path(os.fsdecode(as_path(output, "output")))
+        folder = None if output is None else Path(as_path(output, "output"))
         comparison, arrays = self._compare(
             inputs,
             as_backend_names(against),
             as_tolerance(tolerance),
             as_count(steps, "steps"),
-            None if folder is None else bytes(folder / "model.ulna"),
+            None if folder is None else folder / "model.ulna",
         )
         if folder is not None:
             for place, array in enumerate(arrays):
@@ -188,7 +169,7 @@ class Session(_native.Runner):
         model = self._content() or self._absolute_path
         others = {name: list(self.with_signature(name).state()) for name in sorted(self._opened)}
         state = list(self.state())
-        return _restore, (model, self._request.keywords(), state, others, self._digest())
+        return _restore, (model, self._request.keywords, state, others, self._digest())
 
     def __repr__(self) -> str:
         return f"<ulna.Session {self.format}: {_summary(self.inputs)} -> {_summary(self.outputs)}>"
@@ -209,7 +190,7 @@ def load(
     custom_operators: Mapping[str, CustomOperator] | None = None,
     backend_paths: PathLike | Iterable[PathLike] = (),
     backend_options: Mapping[str, Mapping[str, object]] | None = None,
-    memory_strategy: Literal["offsets", "blobs", "no_reuse"] = "offsets",
+    memory_strategy: MemoryStrategy = "offsets",
     memory_limit: int | None = None,
 ) -> Session:
     """Loads a TFLite, ONNX, TOSA or saved model, and makes it ready to run.
@@ -232,28 +213,26 @@ def load(
         memory_limit: The bytes that the session may hold. By default, all that the process can.
     """
     content = bytes(model) if isinstance(model, bytes | bytearray | memoryview) else None
+    source = as_path(model, "model") if content is None else content
     operators = as_mapping(custom_operators, "custom_operators")
-    request = Request(
-        path=as_path(model, "model") if content is None else None,
-        content=content,
-        signature=as_text(signature or "", "signature"),
-        cache_dir=b"" if cache_dir is None else as_path(cache_dir, "cache_dir"),
-        cache_limit=None if cache_limit is None else as_count(cache_limit, "cache_limit", bits=63),
-        custom_operators={name: Adapter(name, operator) for name, operator in operators.items()},
-        backends=None if backends is None else as_backend_names(backends),
-        threads=0 if threads is None else as_count(threads, "threads"),
-        exact=bool(exact),
-        fast_math=bool(fast_math),
-        isa=as_text(isa or "", "isa"),
-        shapes={
-            name: as_shape(name, shape) for name, shape in as_mapping(shapes, "shapes").items()
-        },
-        backend_paths=as_paths(backend_paths),
-        backend_options=as_backend_options(backend_options),
-        memory_strategy=as_memory_strategy(memory_strategy),
-        memory_limit=0 if memory_limit is None else as_count(memory_limit, "memory_limit", bits=63),
-    )
-    return Session(request)
+    keywords = {
+        "signature": as_text(signature or "", "signature"),
+        "cache_dir": None if cache_dir is None else as_path(cache_dir, "cache_dir"),
+        "cache_limit": None if cache_limit is None else as_count(cache_limit, "cache_limit", 63),
+        "custom_operators": operators,
+        "backends": None if backends is None else as_backend_names(backends),
+        "threads": None if threads is None else as_count(threads, "threads"),
+        "exact": bool(exact),
+        "fast_math": bool(fast_math),
+        "isa": as_text(isa or "", "isa"),
+        "shapes": {key: as_shape(key, item) for key, item in as_mapping(shapes, "shapes").items()},
+        "backend_paths": as_paths(backend_paths),
+        "backend_options": as_backend_options(backend_options),
+        "memory_strategy": as_memory_strategy(memory_strategy),
+        "memory_limit": 0 if memory_limit is None else as_count(memory_limit, "memory_limit", 63),
+    }
+    adapters = {name: Adapter(name, operator) for name, operator in operators.items()}
+    return Session(Request(source, keywords, adapters))
 
 
 # Users' pickles name these two functions, so they keep their places and their arguments for good.

@@ -13,8 +13,7 @@ import onnx
 from onnx.backend import base
 
 import ulna
-
-_LATEST_OPSET = 27
+from ulna._native import LATEST_ONNX_OPSET
 
 
 class Representation(base.BackendRep):
@@ -74,7 +73,7 @@ class Backend(base.Backend):
             [_describe(name, array) for name, array in arrays.items()],
             [onnx.ValueInfoProto(name=name) for name in node.output if name],
         )
-        latest = min(onnx.defs.onnx_opset_version(), _LATEST_OPSET)
+        latest = min(onnx.defs.onnx_opset_version(), LATEST_ONNX_OPSET)
         version = kwargs.pop("opset_version", 1 if node.domain else latest)
         opset = onnx.helper.make_opsetid(node.domain, version)
         model = onnx.helper.make_model(graph, opset_imports=[opset])

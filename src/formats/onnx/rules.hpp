@@ -5,12 +5,12 @@
 #include <string_view>
 #include <vector>
 
+#include "base/limits.hpp"
 #include "formats/onnx/node_reader.hpp"
 
 namespace ulna::onnx {
 
-/// The newest version of ONNX's own domain whose changes are implemented.
-inline constexpr int latest_opset = 27;
+inline constexpr int latest_opset = limits::onnx_opset;
 inline constexpr int any_number = std::numeric_limits<int>::max();
 
 struct Arity {
