@@ -20,11 +20,8 @@ void print_tensors(const char* title, std::span<const TensorSpec> written,
   Table table("lll");
   for (size_t i = 0; i < written.size(); ++i) {
     const Quantization& quantization = original[i].info.quantization;
-    const bool simple = quantization && !quantization.per_channel();
-    table.add(
-        {written[i].name, declared_type(written[i]),
-         simple ? text("scale {}, zero point {}", quantization.scale(), quantization.zero_point())
-                : ""});
+    table.add({written[i].name, declared_type(written[i]),
+               quantization.per_channel() ? "" : to_text(quantization)});
   }
   table.print();
 }

@@ -38,7 +38,7 @@ Input read_input(const std::string& file, const TensorSpec& spec, const ImageOpt
   const std::string content = read_file(file);
   try {
     if (is_npy(content)) return {spec.name, parse_npy(content), file, ""};
-    if (!is_image(content)) return {spec.name, parse_numbers(content, spec), file, ""};
+    if (image_format(content).empty()) return {spec.name, parse_numbers(content, spec), file, ""};
     auto [tensor, preprocessing] = image_to_tensor(content, spec, options, usual_order, metadata);
     return {spec.name, std::move(tensor), file, std::move(preprocessing)};
   } catch (const Error& error) {

@@ -9,12 +9,6 @@
 namespace ulna::cli {
 namespace {
 
-std::string quantization_text(const Quantization& quantization) {
-  if (!quantization) return "";
-  if (quantization.per_channel()) return text("quantised along axis {}", quantization.axis());
-  return text("scale {}, zero point {}", quantization.scale(), quantization.zero_point());
-}
-
 void print_heading(std::string_view heading) {
   print_line();
   print_line(heading);
@@ -37,7 +31,7 @@ void print_specs(std::string_view heading, std::span<const TensorSpec> specs,
   Table table("lllll");
   for (size_t i = 0; i < specs.size(); ++i) {
     const TensorSpec& spec = specs[i];
-    table.add({spec.name, declared_type(spec), quantization_text(spec.info.quantization),
+    table.add({spec.name, declared_type(spec), to_text(spec.info.quantization),
                metadata_text(metadata[i]),
                spec.aliases.empty() ? "" : "also " + join(spec.aliases)});
   }
@@ -142,14 +136,20 @@ Setup setup_of(const Session& session, const PlanReport& plan) {
   Setup setup{.options = session.options()};
   for (const std::string& backend : setup.options.backends) {
     const auto steps = std::ranges::count(plan.steps, backend, &PlanReport::Step::backend);
-    if (steps > 0) setup.shares.push_back({backend, static_cast<int>(steps)});
+    if (steps > 0) setup.steps_by_backend.emplace_back(backend, steps);
   }
   return setup;
 }
 
+std::string to_text(const Quantization& quantization) {
+  if (!quantization) return "";
+  if (quantization.per_channel()) return text("quantised along axis {}", quantization.axis());
+  return text("scale {}, zero point {}", quantization.scale(), quantization.zero_point());
+}
+
 std::string to_text(const Setup& setup) {
   std::vector<std::string> parts;
-  for (const auto& [backend, steps] : setup.shares) {
+  for (const auto& [backend, steps] : setup.steps_by_backend) {
     const std::string isa = backend == "cpu" ? ", " + setup.options.isa : "";
     parts.push_back(text("{} ({}{})", backend, counted(steps, "step"), isa));
   }

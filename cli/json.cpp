@@ -68,7 +68,7 @@ Json source_json(const SourceNode& node) {
 
 Json setup_json(const Setup& setup) {
   Json steps = Json::object();
-  for (const Setup::Share& share : setup.shares) steps[share.backend] = share.steps;
+  for (const auto& [backend, count] : setup.steps_by_backend) steps[backend] = count;
   return {{"backends", steps},
           {"isa", setup.options.isa},
           {"threads", setup.options.threads},

@@ -100,12 +100,12 @@ void add_repeated(CLI::App& command, const char* flag, const char* value, const 
 template <class Count>
 Reader count_into(Count& count, const char* flag, int least) {
   return [&count, flag, least](const std::string& digits) {
-    const auto numbers = parse_list<int>(digits);
-    if (!numbers || numbers->size() != 1 || numbers->front() < least) {
+    const int number = parse_number<int>(trim(digits)).value_or(least - 1);
+    if (number < least) {
       throw UsageError(
           text("{} takes a whole number from {} up, but got {}", flag, least, quote(digits)));
     }
-    count = numbers->front();
+    count = number;
   };
 }
 
@@ -282,12 +282,12 @@ class CommandLine {
         ->type_name("FILE");
     add(command, "--tolerance", "ERROR", "The relative error to allow (default: 1e-4 for float32)",
         [this](auto& digits) {
-          const auto numbers = parse_list<double>(digits);
-          if (!numbers || numbers->size() != 1 || !(numbers->front() >= 0)) {
+          const double relative = parse_number<double>(trim(digits)).value_or(-1);
+          if (!(relative >= 0)) {
             throw UsageError(
                 text("--tolerance takes a number such as 1e-3, but got {}", quote(digits)));
           }
-          compare_.tolerance.relative = numbers->front();
+          compare_.tolerance.relative = relative;
         });
     add(command, "--steps", "N", "How far off an integer may be (default: 0)",
         count_into(compare_.tolerance.steps, "--steps", 0));

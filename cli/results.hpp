@@ -45,13 +45,8 @@ struct OutputSummary {
 
 /// The settings in force, and how many steps each back end took, in order of preference.
 struct Setup {
-  struct Share {
-    std::string backend;
-    int steps = 0;
-  };
-
   Options options;
-  std::vector<Share> shares;
+  std::vector<std::pair<std::string, int>> steps_by_backend;
 };
 
 struct RunResult {
@@ -128,6 +123,7 @@ struct Findings {
 Setup setup_of(const Session& session, const PlanReport& plan);
 /// Such as "cpu (64 steps, avx2), 2 threads".
 std::string to_text(const Setup& setup);
+std::string to_text(const Quantization& quantization);
 /// Such as "Conv + Relu".
 std::string to_text(const std::vector<SourceNode>& sources);
 

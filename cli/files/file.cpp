@@ -4,20 +4,14 @@
 #include <array>
 #include <cctype>
 #include <cerrno>
-#include <cstdio>
 #include <cstring>
-#include <memory>
+#include <fstream>
 #include <set>
 
 #include "base/fail.hpp"
 
 namespace ulna::cli {
 namespace {
-
-struct Close {
-  void operator()(std::FILE* file) const { std::fclose(file); }
-};
-using File = std::unique_ptr<std::FILE, Close>;
 
 /// Tensors' names hold slashes and anything else. Some file systems ignore case.
 std::string unique_file_name(const std::string& name, std::set<std::string>& taken) {
@@ -56,14 +50,13 @@ std::string read_file(const std::string& path, size_t most_bytes) {
     content.reserve(size);
   }
 
-  const File file(std::fopen(path.c_str(), "rb"));
-  std::array<char, 1 << 16> block{};
-  while (file && std::feof(file.get()) == 0 && std::ferror(file.get()) == 0) {
-    const size_t count = std::fread(block.data(), 1, block.size(), file.get());
+  std::ifstream file(path, std::ios::binary);
+  for (std::array<char, 1 << 16> block{}; file;) {
+    const auto count = static_cast<size_t>(file.read(block.data(), block.size()).gcount());
     check_size(content.size() + count);
     content.append(block.data(), count);
   }
-  if (!file || std::ferror(file.get()) != 0) {
+  if (!file.eof()) {
     fail(ErrorKind::io, "{}: {}; check the path and its permissions", path, std::strerror(errno));
   }
   check_argument(!content.empty(), "{}: the file is empty; save or download it again", path);

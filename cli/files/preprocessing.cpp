@@ -111,10 +111,6 @@ std::string describe_channels(bool had_colour, int channels, bool bgr, const Ima
 
 }  // namespace
 
-bool is_image(std::string_view content) {
-  return !image_format(content).empty();
-}
-
 PreparedImage image_to_tensor(std::string_view content, const TensorSpec& spec,
                               const ImageOptions& options, ChannelOrder usual_order,
                               FunctionRef<TensorMetadata()> metadata) {

@@ -31,8 +31,6 @@ struct PreparedImage {
   std::string preprocessing;
 };
 
-bool is_image(std::string_view content);
-
 /// `usual_order` decides where the input's shape allows both. `metadata` is the input's.
 PreparedImage image_to_tensor(std::string_view content, const TensorSpec& spec,
                               const ImageOptions& options, ChannelOrder usual_order,

@@ -39,8 +39,8 @@ void Bindings::clear(unsigned imported) {
   check_argument(imported_.erase(imported) > 0, "there is no imported {} {}", role_, imported);
 }
 
-std::vector<Tensor> Bindings::bind_all(armnn::InputTensors given,
-                                       const std::vector<unsigned>& imported) const {
+std::vector<Tensor> Bindings::bind(armnn::InputTensors given,
+                                   const std::vector<unsigned>& imported) const {
   for (const unsigned id : imported) {
     const std::scoped_lock lock(mutex_);
     check_argument(imported_.contains(id), "there is no imported {} {}", role_, id);

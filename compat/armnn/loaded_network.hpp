@@ -22,15 +22,10 @@ class Bindings {
   void clear(unsigned imported);
 
   /// A tensor for each port.
-  template <class Given>
-  std::vector<Tensor> bind(const Given& given, const std::vector<unsigned>& imported) const {
-    return bind_all({given.begin(), given.end()}, imported);
-  }
+  std::vector<Tensor> bind(armnn::InputTensors given, const std::vector<unsigned>& imported) const;
 
  private:
   Tensor borrow(armnn::LayerBindingId binding, const armnn::ConstTensor& tensor) const;
-  std::vector<Tensor> bind_all(armnn::InputTensors given,
-                               const std::vector<unsigned>& imported) const;
 
   std::vector<BindingPoint> ports_;
   std::string_view role_;

@@ -141,7 +141,8 @@ Status IRuntime::EnqueueWorkload(NetworkId id, const InputTensors& inputs,
   if (!network) return failure(unknown(id));
   translated([&] {
     const std::vector<ulna::Tensor> sources = network->inputs().bind(inputs, imported_inputs);
-    network->run(sources, network->outputs().bind(outputs, imported_outputs));
+    const InputTensors buffers(outputs.begin(), outputs.end());
+    network->run(sources, network->outputs().bind(buffers, imported_outputs));
   });
   return Status::Success;
 }

@@ -109,10 +109,8 @@ class ULNA_API Model {
   std::span<const std::string> unsupported() const noexcept;
   /// The names that `Session::fetch` accepts: those of the file's tensors.
   std::vector<std::string> tensor_names() const;
-  /// Running doesn't need this, so it is read only now, and throws if it is damaged.
-  Metadata metadata() const;
-  /// The same for a caller that needs only `part`, which damaged labels elsewhere don't stop.
-  Metadata metadata(MetadataPart part) const;
+  /// Running doesn't need this, so it is read only now, and throws if `part` is damaged.
+  Metadata metadata(MetadataPart part = MetadataPart::all) const;
   /// The file's content. Nothing if the model was built in code, or has weights in other files.
   /// The model keeps it in memory from then on. Throws if the file is needed and has changed.
   std::span<const std::byte> content() const;

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <limits>
 
+#include "base/enum_names.hpp"
 #include "base/half.hpp"
 
 namespace ulna {
@@ -86,22 +87,8 @@ size_t size_of(DataType type) noexcept {
 }
 
 std::string to_string(DataType type) {
-  switch (type) {
-    case DataType::float32: return "float32";
-    case DataType::float64: return "float64";
-    case DataType::float16: return "float16";
-    case DataType::bfloat16: return "bfloat16";
-    case DataType::int8: return "int8";
-    case DataType::int16: return "int16";
-    case DataType::int32: return "int32";
-    case DataType::int64: return "int64";
-    case DataType::uint8: return "uint8";
-    case DataType::uint16: return "uint16";
-    case DataType::uint32: return "uint32";
-    case DataType::uint64: return "uint64";
-    case DataType::boolean: return "bool";
-  }
-  return "unknown";
+  if (type == DataType::boolean) return "bool";
+  return std::string(type < DataType::boolean ? name_of(type) : "unknown");
 }
 
 double lowest_value(DataType type) {

@@ -2,10 +2,16 @@
 
 #include <new>
 
+#include "base/arithmetic.hpp"
+
 namespace ulna {
 
 void detail::throw_error(ErrorKind kind, fmt::string_view pattern, fmt::format_args arguments) {
   throw Error(kind, format_text(pattern, arguments));
+}
+
+void fail_overflow() {
+  fail(ErrorKind::invalid_model, "a size overflows 64 bits; the model or a shape is damaged");
 }
 
 void rethrow_at(const std::string& place, const Error& error) {

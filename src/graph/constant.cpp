@@ -32,7 +32,7 @@ struct Constant::State {
   size_t size = 0;
   /// At most one of these is set. If neither is, the bytes are in `small`.
   std::shared_ptr<const void> data{};
-  std::function<std::shared_ptr<const void>(const Context&)> make{};
+  std::function<Buffer(const Context&)> make{};
   bool stored = false;
   alignas(std::max_align_t) std::array<std::byte, inline_bytes> small{};
 };
@@ -55,36 +55,28 @@ Constant Constant::stored(std::shared_ptr<const ModelFile> file, std::span<const
   if (range.size() <= inline_bytes) return copy_of(file->hold(range).bytes);
   const Key key = file->key().with(range.data() - file->bytes().data(), range.size());
   const bool aligned = reinterpret_cast<uintptr_t>(range.data()) % alignment == 0;
-  auto make = [file = std::move(file), range,
-               aligned](const Context& context) -> std::shared_ptr<const void> {
+  auto make = [file = std::move(file), range, aligned](const Context& context) {
     const auto [stored, read_backs] = file->consume(context, range);
     if (ConstantCache* cache = context.constant_cache()) cache->note_read(stored, read_backs);
-    if (aligned) return {stored.owner, range.data()};
+    if (aligned) return stored;
     context.require_room(range.size());
-    return copy_to_buffer(range).owner;
+    return copy_to_buffer(range);
   };
   return Constant({key.with(aligned), range.size(), nullptr, std::move(make), true});
 }
 
 Constant Constant::derived(const Key& key, size_t size, Fill fill) {
-  auto make = [size,
-               fill = std::move(fill)](const Context& context) -> std::shared_ptr<const void> {
+  return provided(key.with(size), size, [size, fill = std::move(fill)](const Context& context) {
     context.require_room(size);
-    const auto made =
-        std::make_shared<Derived>(Derived{allocate_lasting_bytes(size), context.charge(size)});
+    const auto made = std::make_shared<Derived>(allocate_lasting_bytes(size), context.charge(size));
     fill(context, {made->memory.get(), size});
-    return {made, made->memory.get()};
-  };
-  return Constant({key.with(size), size, nullptr, std::move(make)});
+    return Buffer{{made->memory.get(), size}, made};
+  });
 }
 
 Constant Constant::provided(const Key& key, size_t size,
                             std::function<Buffer(const Context&)> make) {
-  auto share = [make = std::move(make)](const Context& context) {
-    const Buffer buffer = make(context);
-    return std::shared_ptr<const void>(buffer.owner, buffer.bytes.data());
-  };
-  return Constant({key, size, nullptr, std::move(share)});
+  return Constant({key, size, nullptr, std::move(make)});
 }
 
 const Key& Constant::key() const {
@@ -101,8 +93,12 @@ bool Constant::is_stored() const {
 
 Buffer Constant::get(const Context& context) const {
   if (!state_->data && !state_->make) return {std::span(state_->small).first(size()), state_};
-  std::shared_ptr<const void> data = state_->data;
-  if (!data) data = live_buffers().find_or_make(key(), [&] { return state_->make(context); });
+  const auto make = [&] {
+    const Buffer made = state_->make(context);
+    return std::shared_ptr<const void>(made.owner, made.bytes.data());
+  };
+  std::shared_ptr<const void> data =
+      state_->data ? state_->data : live_buffers().find_or_make(key(), make);
   const std::span bytes(static_cast<const std::byte*>(data.get()), size());
   return {bytes, std::move(data)};
 }

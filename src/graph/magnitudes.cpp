@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include <ulna/backend/context.hpp>
-
 #include "base/data_type.hpp"
 #include "graph/constant_cache.hpp"
 

@@ -1,5 +1,3 @@
-#include "inspect/charts.hpp"
-
 #include <algorithm>
 #include <bit>
 #include <utility>

@@ -2,7 +2,6 @@
 #include <bit>
 #include <set>
 
-#include <ulna/backend/context.hpp>
 #include <ulna/compare.hpp>
 
 #include "backends/built_in.hpp"

@@ -23,8 +23,7 @@ std::string time_text(double seconds) {
   return seconds >= 1e-3 ? text("{:.2f} ms", 1e3 * seconds) : text("{:.1f} µs", 1e6 * seconds);
 }
 
-std::string_view style() {
-  return R"css(
+const std::string_view page_style = R"css(
 :root { color-scheme: light dark; --ink: #1c2330; --faint: #5d6878; --paper: #fff; --rule: #dfe3ea;
   --panel: #f3f5f8; --accent: #2f6fd0; --scratch: #d98a1f; }
 @media (prefers-color-scheme: dark) { :root { --ink: #e4e8ee; --faint: #9aa5b4; --paper: #14181f;
@@ -59,10 +58,8 @@ th.long { width: 12%; }
 th.wide { width: 22%; }
 tbody tr:hover { background: var(--panel); }
 )css";
-}
 
-std::string_view script() {
-  return R"js(
+const std::string_view page_script = R"js(
 for (const heading of document.querySelectorAll("th")) {
   heading.addEventListener("click", () => {
     const numeric = heading.classList.contains("number");
@@ -81,6 +78,5 @@ for (const heading of document.querySelectorAll("th")) {
   });
 }
 )js";
-}
 
 }  // namespace ulna::markup

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
+
+#include <ulna/profile.hpp>
 
 // The parts of a profile's page.
 
@@ -13,7 +16,13 @@ std::string escaped(std::string_view words);
 /// Such as "1.25 ms".
 std::string time_text(double seconds);
 
-std::string_view style();
-std::string_view script();
+extern const std::string_view page_style;
+extern const std::string_view page_script;
+
+/// An SVG bar for each kind of operator, longest first, with a segment for each of its steps.
+std::string time_chart(std::span<const Profile::Step> steps, double total);
+
+/// An SVG rectangle for each block: steps across, and offset upwards.
+std::string memory_chart(const PlanReport& plan);
 
 }  // namespace ulna::markup

@@ -1,7 +1,6 @@
 #include <ulna/profile.hpp>
 
 #include "base/text.hpp"
-#include "inspect/charts.hpp"
 #include "inspect/markup.hpp"
 #include "session/model_access.hpp"
 
@@ -112,10 +111,11 @@ std::string Profile::to_html(const Session& session) const {
 {8}
 <script>{9}</script></body></html>
 )",
-      escaped(name), markup::style(), escaped(setup_of(session, runs_)), summary(all, total, plan),
-      markup::time_chart(all, total), bytes_text(plan.memory.unshared_bytes),
+      escaped(name), markup::page_style, escaped(setup_of(session, runs_)),
+      summary(all, total, plan), markup::time_chart(all, total),
+      bytes_text(plan.memory.unshared_bytes),
       plan.complete ? "" : " Only the steps before the first branch on a run's values are shown.",
-      markup::memory_chart(plan), table_of(all, total), markup::script());
+      markup::memory_chart(plan), table_of(all, total), markup::page_script);
 }
 
 }  // namespace ulna

@@ -4,8 +4,6 @@
 
 #include <sys/mman.h>
 
-#include <ulna/backend/context.hpp>
-
 #include "base/checksum.hpp"
 #include "base/fail.hpp"
 #include "os/machine.hpp"

@@ -5,7 +5,6 @@
 #include <filesystem>
 #include <memory>
 #include <span>
-#include <string>
 
 #include <ulna/backend/context.hpp>
 #include <ulna/backend/key.hpp>

@@ -14,8 +14,6 @@
 #include <pthread.h>
 #include <sched.h>
 
-#include <ulna/backend/context.hpp>
-
 #include "os/float_mode.hpp"
 #include "os/machine.hpp"
 #include "os/processor.hpp"

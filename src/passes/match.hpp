@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <utility>
 
 #include "passes/editor.hpp"
 
@@ -48,6 +49,12 @@ std::optional<ValueId> match_unary(const Editor& editor, ValueId id, UnaryKind k
 /// The `Binary` of this kind that computes `id`, if it has just these bounds and isn't quantised.
 Match<op::Binary> match_binary(const Editor& editor, ValueId id, BinaryKind kind,
                                const Bounds& bounds = {});
+
+/// The two operands of a node, with any constant second.
+inline std::pair<ValueId, ValueId> constant_last(const Editor& editor, const Node& node) {
+  const size_t place = editor.is_constant(node.inputs[0]) ? 1 : 0;
+  return {node.inputs[place], node.inputs[1 - place]};
+}
 
 /// A value that meets a one-element constant, which doesn't change its shape.
 struct WithScalar {

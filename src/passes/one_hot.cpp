@@ -21,11 +21,11 @@ std::optional<ValueId> match_one_hot(const Editor& editor, ValueId id) {
   if (!cast) return {};
   const auto equal = match_binary(editor, cast[0], BinaryKind::equal);
   if (!equal) return {};
-  const size_t place = editor.is_constant(equal[0]) ? 1 : 0;
-  const TensorInfo& indices = editor.info(equal[place]);
+  const auto [chosen, classes] = constant_last(editor, equal.node());
+  const TensorInfo& indices = editor.info(chosen);
   if (indices.type != DataType::int32 && indices.type != DataType::int64) return {};
-  if (indices.shape.back() != 1 || !counts_up(editor, equal[1 - place])) return {};
-  return equal[place];
+  if (indices.shape.back() != 1 || !counts_up(editor, classes)) return {};
+  return chosen;
 }
 
 }  // namespace

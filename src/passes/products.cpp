@@ -51,12 +51,6 @@ bool keeps_weights_finite(const Editor& editor, BinaryKind kind, ValueId id) {
   return kind == BinaryKind::multiply ? greatest <= 0x1p32 : least >= 0x1p-32;
 }
 
-/// The operands of a multiplication, with any constant second.
-std::pair<ValueId, ValueId> factors_of(const Editor& editor, const Node& node) {
-  const size_t place = editor.is_constant(node.inputs[0]) ? 1 : 0;
-  return {node.inputs[place], node.inputs[1 - place]};
-}
-
 }  // namespace
 
 // The new weights are folded constants, so they are computed once, and only when they are packed.
@@ -64,10 +58,8 @@ Replacement fold_into_weights(Editor& editor, const Node& node) {
   const auto* binary = node.as<op::Binary>();
   if (!binary || binary->kind > BinaryKind::divide) return {};
   const BinaryKind kind = binary->kind;
-  const bool swapped = (kind == BinaryKind::add || kind == BinaryKind::multiply) &&
-                       editor.is_constant(node.inputs[0]);
-  const ValueId sums = node.inputs[swapped ? 1 : 0];
-  const ValueId constant = node.inputs[swapped ? 0 : 1];
+  const auto [sums, constant] = constant_last(editor, node);
+  if (sums != node.inputs[0] && kind != BinaryKind::add && kind != BinaryKind::multiply) return {};
   const Node* product = match_open_product(editor, sums);
   if (!product || !is_channel_constant(editor, constant, editor.shape(sums))) return {};
 
@@ -95,10 +87,10 @@ Replacement fold_into_weights(Editor& editor, const Node& node) {
 Replacement merge_scalings(Editor& editor, const Node& node) {
   const auto* outer = node.as<op::Binary>();
   if (!outer || outer->kind != BinaryKind::multiply) return {};
-  const auto [scaled, second] = factors_of(editor, node);
+  const auto [scaled, second] = constant_last(editor, node);
   const auto inner = match_binary(editor, scaled, BinaryKind::multiply);
   if (!inner || editor.uses(scaled) > 1 || editor.type(scaled) != DataType::float32) return {};
-  const auto [x, first] = factors_of(editor, inner.node());
+  const auto [x, first] = constant_last(editor, inner.node());
   if (!editor.scalar_of(first) && !editor.scalar_of(second)) return {};
   if (!is_moderate(editor, first) || !is_moderate(editor, second)) return {};
   return editor.add(*outer, {x, editor.binary(BinaryKind::multiply, first, second)});

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include <ulna/backend/context.hpp>
-
 #include "base/arithmetic.hpp"
 #include "base/fail.hpp"
 #include "memory/allocation.hpp"

@@ -139,7 +139,7 @@ void Flow::find_blocks(const Program& program) {
   for (size_t place = 0; place < end; ++place) {
     if (const auto* jump = std::get_if<Jump>(&program.instructions[place])) {
       starts[place + 1] = true;
-      starts[program.labels[static_cast<size_t>(jump->target)]] = true;
+      starts[program.place_of(jump->target)] = true;
     }
   }
   for (size_t place = 0; place <= end; ++place) {
@@ -152,7 +152,7 @@ void Flow::find_blocks(const Program& program) {
   };
   for (size_t block = 0; block + 1 < blocks_.size(); ++block) {
     const auto* jump = std::get_if<Jump>(&program.instructions[blocks_[block + 1].start - 1]);
-    if (jump != nullptr) link(block, block_at(program.labels[static_cast<size_t>(jump->target)]));
+    if (jump != nullptr) link(block, block_at(program.place_of(jump->target)));
     if (jump == nullptr || jump->unless != Slot::none) link(block, block + 1);
   }
 }
@@ -209,7 +209,7 @@ void Flow::find_loops(const Program& program) {
   std::unordered_map<size_t, size_t> last_of;
   for (size_t place = 0; place < program.instructions.size(); ++place) {
     if (const auto* jump = std::get_if<Jump>(&program.instructions[place])) {
-      const size_t target = program.labels[static_cast<size_t>(jump->target)];
+      const size_t target = program.place_of(jump->target);
       if (target <= place) last_of[target] = place;
     }
   }

@@ -97,6 +97,10 @@ struct Program {
   /// Puts `label` before the next instruction to be added.
   void place(Label label);
 
+  const Value& initial(Slot slot) const { return slots[static_cast<size_t>(slot)].initial; }
+  /// The index of the instruction at `label`.
+  size_t place_of(Label label) const { return labels[static_cast<size_t>(label)]; }
+
   /// For `Model`, which makes empty and repeated names unique.
   std::string format;
   std::vector<TensorSpec> input_specs;

@@ -113,7 +113,7 @@ class Tracer final : Lowering {
       }
       taken = builder_.read_reals(*known).front() == 0;
     }
-    place_ = taken ? code_.program.labels[static_cast<size_t>(jump.target)] : place_ + 1;
+    place_ = taken ? code_.program.place_of(jump.target) : place_ + 1;
   }
 
   // ---- What a lowering sees ----
@@ -193,7 +193,7 @@ class Tracer final : Lowering {
     if (entered) return *entered;
     ValueId id{};
     if (code_.flow.is_fixed(slot)) {
-      const Value& initial = code_.program.slots[index_of(slot)].initial;
+      const Value& initial = code_.program.initial(slot);
       id = builder_.constant(initial.info, initial.constant);
     } else if (const Value* constant = environment_[slot].constant()) {
       id = builder_.constant(constant->info, constant->constant);

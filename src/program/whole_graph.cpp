@@ -12,10 +12,10 @@ class Joiner {
       : code_(code), environment_(code.program.slots.size()) {
     const Program& program = code.program;
     for (const Slot slot : code.flow.preset()) {
-      environment_.bind(slot, Binding(program.slots[index_of(slot)].initial));
+      environment_.bind(slot, Binding(program.initial(slot)));
     }
     for (const Slot slot : code.flow.variables()) {
-      environment_.bind(slot, Binding(Value{program.slots[index_of(slot)].initial.info}));
+      environment_.bind(slot, Binding(Value{program.initial(slot).info}));
     }
     for (size_t i = 0; i < shapes.size(); ++i) {
       environment_.bind(program.inputs[i],
@@ -81,7 +81,7 @@ class Joiner {
     const Binding* bound = environment_.find(slot);
     const bool is_given = bound != nullptr && bound->constant() == nullptr;
     return entry->second = add(is_given ? Value{bound->info(), {}, static_cast<int32_t>(slot)}
-                                        : code_.program.slots[index_of(slot)].initial);
+                                        : code_.program.initial(slot));
   }
 
   ValueId final(Slot slot) {

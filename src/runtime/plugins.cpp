@@ -17,7 +17,7 @@ namespace fs = std::filesystem;
 constexpr const char* version_symbol = "ulna_plugin_version";
 constexpr const char* describe_symbol = "ulna_plugin_describe";
 
-/// Those that ship with Ulna are in a folder beside the library. Empty if that can't be found.
+/// Those that ship with Ulna are beside the library, whose folder must be found as it loads.
 const fs::path& bundled_folder = *new fs::path(own_folder().empty() ? "" : own_folder() / "ulna");
 
 template <class Function>

@@ -20,8 +20,8 @@ std::string list_names(std::span<const TensorSpec> specs) {
 
 void check_count(std::span<const TensorSpec> specs, size_t count, std::string_view role) {
   if (count == specs.size()) return;
-  fail(ErrorKind::invalid_argument, "the model has {} {}{} ({}) but got {}", specs.size(), role,
-       specs.size() == 1 ? "" : "s", list_names(specs), count);
+  fail(ErrorKind::invalid_argument, "the model has {} ({}) but got {}", counted(specs.size(), role),
+       list_names(specs), count);
 }
 
 bool fits(const Shape& pattern, const Shape& shape) {

@@ -54,14 +54,12 @@ class Call final : Cancellation {
 
 /// Does `work(context)` as a call under `options`, and names the model in any error.
 template <class Work>
-auto call_on(const std::string& model_name, const Options& options, const Work& work) {
-  try {
-    const CallLimits limits(options);
-    Call call(limits);
-    return work(call.context());
-  } catch (...) {
-    rethrow_at(model_name);
-  }
+auto call_on(const std::string& model_name, const Options& options, const Work& work) try {
+  const CallLimits limits(options);
+  Call call(limits);
+  return work(call.context());
+} catch (...) {
+  rethrow_at(model_name);
 }
 
 }  // namespace ulna

@@ -11,17 +11,15 @@ namespace {
 
 std::vector<Buffer> hold_constants_of_runs(const Context& context, const Traceable& code) {
   std::vector<Buffer> held;
-  const auto constant_in = [&](Slot slot) -> const Constant& {
-    return code.program.slots[index_of(slot)].initial.constant;
-  };
   const auto hold = [&](Slot slot) {
-    if (constant_in(slot)) held.push_back(constant_in(slot).get(context));
+    if (const Constant& value = code.program.initial(slot).constant)
+      held.push_back(value.get(context));
   };
   std::ranges::for_each(code.program.outputs, hold);
   std::ranges::for_each(code.flow.preset(), hold);
   for (const Slot slot : code.flow.variables()) {
     // Zeros are better made again at each reset.
-    if (constant_in(slot).is_stored()) hold(slot);
+    if (code.program.initial(slot).constant.is_stored()) hold(slot);
   }
   for (const Instruction& step : code.program.instructions) {
     if (const auto* append = std::get_if<instruction::Append>(&step)) hold(append->item);
@@ -92,24 +90,24 @@ std::string Engine::describe(FunctionRef<Shape(size_t)> shape_of) const {
   return chosen.empty() ? name : text("{}, given {}", name, join(chosen));
 }
 
-std::shared_ptr<Engine> Signatures::engine_for(const Context& context, const std::string& name) {
-  const Program& first = first_->code().program;
-  check_argument(std::ranges::count(first.signatures, name) > 0,
+std::shared_ptr<Engine> Engine::for_signature(const Context& context, const std::string& name) {
+  const Program& own = code().program;
+  check_argument(std::ranges::count(own.signatures, name) > 0,
                  "there is no signature {}; the model has {}", quote(name),
-                 first.signatures.empty() ? "none" : join(first.signatures));
-  if (name == first.signature) return first_;
-  if (const std::scoped_lock lock(mutex_); others_.contains(name)) return others_[name];
+                 own.signatures.empty() ? "none" : join(own.signatures));
+  if (name == own.signature) return shared_from_this();
+  if (const std::scoped_lock lock(mutex_); signatures_.contains(name)) return signatures_[name];
 
-  Model model = ModelAccess::with_program(first_->model(), first.with_signature(name));
+  Model model = ModelAccess::with_program(model_, own.with_signature(name));
   check_supported(model.unsupported().empty(), "Ulna doesn't support {}",
                   join(model.unsupported(), "; "));
-  Options options = first_->options();
-  // Those name the inputs of the first.
+  Options options = options_;
+  // Those name the inputs of this signature.
   options.shapes.clear();
   const auto made =
-      std::make_shared<Engine>(context, std::move(model), std::move(options), first_->limits());
+      std::make_shared<Engine>(context, std::move(model), std::move(options), limits_);
   const std::scoped_lock lock(mutex_);
-  return others_.try_emplace(name, made).first->second;
+  return signatures_.try_emplace(name, made).first->second;
 }
 
 }  // namespace ulna

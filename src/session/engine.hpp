@@ -17,7 +17,7 @@
 namespace ulna {
 
 /// A program's plans and interpreters, which a session shares with its clones. Thread-safe.
-class Engine {
+class Engine : public std::enable_shared_from_this<Engine> {
  public:
   Engine(const Context& context, Model model, Options options, CallLimits limits);
 
@@ -37,6 +37,9 @@ class Engine {
 
   /// An engine for the same model, which watches `names`. The latest is kept.
   std::shared_ptr<Engine> watching(const Context& context, const std::vector<std::string>& names);
+  /// The engine of one of the file's signatures, with the same weights and memory limit. Each is
+  /// made once.
+  std::shared_ptr<Engine> for_signature(const Context& context, const std::string& name);
 
  private:
   /// The model's name for a message, with the shapes that the caller chose, which may be at fault.
@@ -54,20 +57,7 @@ class Engine {
   std::vector<std::unique_ptr<Interpreter>> idle_;
   std::shared_ptr<Engine> watching_;
   std::vector<std::string> watched_;
-};
-
-/// The engines of a file's signatures, which share weights and one memory limit. Thread-safe.
-class Signatures {
- public:
-  explicit Signatures(std::shared_ptr<Engine> first) : first_(std::move(first)) {}
-
-  /// Makes each engine once.
-  std::shared_ptr<Engine> engine_for(const Context& context, const std::string& name);
-
- private:
-  const std::shared_ptr<Engine> first_;
-  BriefMutex mutex_;
-  std::map<std::string, std::shared_ptr<Engine>> others_;
+  std::map<std::string, std::shared_ptr<Engine>> signatures_;
 };
 
 }  // namespace ulna

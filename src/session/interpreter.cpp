@@ -40,27 +40,25 @@ std::shared_ptr<const PlannedStage> Interpreter::first_stage(const Context& cont
                                                              const Variables& variables) {
   bind_initial_values(variables);
   for (size_t i = 0; i < shapes.size(); ++i) {
-    environment_.bind(code_.program.inputs[i], Binding(Value{input_info(i, shapes[i])}));
+    const Value described{with_shape(code_.program.input_specs[i].info, shapes[i])};
+    environment_.bind(code_.program.inputs[i], Binding(described));
   }
   enter_loop(context, 0);
   return stages_.get(context, 0, environment_);
 }
 
-TensorInfo Interpreter::input_info(size_t index, const Shape& shape) const {
-  return with_shape(code_.program.input_specs[index].info, shape);
-}
-
 void Interpreter::bind_initial_values(const Variables& variables) {
   variables.bind(environment_);
   for (const Slot slot : code_.flow.preset()) {
-    environment_.bind(slot, Binding(code_.program.slots[index_of(slot)].initial));
+    environment_.bind(slot, Binding(code_.program.initial(slot)));
   }
 }
 
 void Interpreter::bind_inputs(const Context& context, const RunRequest& request) {
   for (size_t i = 0; i < request.inputs.size(); ++i) {
     const Tensor& given = request.inputs[i];
-    Tensor input = Tensor::borrow(input_info(i, given.shape()), given.bytes());
+    const TensorInfo& declared = code_.program.input_specs[i].info;
+    Tensor input = Tensor::borrow(with_shape(declared, given.shape()), given.bytes());
     // An input may be passed on to an output or a variable after the last plan has run.
     const auto overwrites = [&](const Tensor& output) { return overlap(output, input); };
     if (std::ranges::any_of(request.outputs, overwrites)) input = copy_of(context, input);
@@ -171,7 +169,7 @@ std::vector<Tensor> Interpreter::deliver_outputs(const Context& context,
 }
 
 Binding Interpreter::read(Slot slot) const {
-  if (code_.flow.is_fixed(slot)) return Binding(code_.program.slots[index_of(slot)].initial);
+  if (code_.flow.is_fixed(slot)) return Binding(code_.program.initial(slot));
   return environment_[slot];
 }
 

@@ -43,7 +43,6 @@ class Interpreter {
                                                   const Variables& variables);
 
  private:
-  TensorInfo input_info(size_t index, const Shape& shape) const;
   void bind_initial_values(const Variables& variables);
   void bind_inputs(const Context& context, const RunRequest& request);
   /// Does the instruction or the stage at `place`, and gives the place after it.

@@ -176,10 +176,6 @@ std::vector<std::string> Model::tensor_names() const {
   return names;
 }
 
-Metadata Model::metadata() const {
-  return metadata(MetadataPart::all);
-}
-
 Metadata Model::metadata(MetadataPart part) const {
   const auto& read = state_->code.program.read_metadata;
   Metadata metadata =

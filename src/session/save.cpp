@@ -1,10 +1,16 @@
+#include <algorithm>
+
 #include <ulna/save.hpp>
 
+#include "backends/tosa/translator.hpp"
 #include "base/fail.hpp"
+#include "base/function_ref.hpp"
 #include "formats/saved/saved.hpp"
 #include "os/draft_file.hpp"
 #include "passes/editor.hpp"
+#include "passes/passes.hpp"
 #include "program/whole_graph.hpp"
+#include "runtime/view_access.hpp"
 #include "session/arguments.hpp"
 #include "session/call.hpp"
 #include "session/model_access.hpp"
@@ -12,12 +18,63 @@
 namespace ulna {
 namespace {
 
+std::vector<std::byte> translate_to_tosa(const Context& context, const Model& model,
+                                         const Options& options) {
+  const Traceable& code = ModelAccess::code(model);
+  check_supported(code.flow.variables().empty(),
+                  "the model keeps state between runs, which TOSA's profiles can't; export it "
+                  "with its state as inputs and outputs");
+  const std::vector<Shape> shapes = choose_shapes(model.inputs(), options).shapes;
+  const Graph graph = simplify(context, whole_graph(context, code, shapes, options.exact),
+                               {.exact = options.exact});
+  tosa::Translator translator(context, options.exact);
+  std::vector<std::string> refusals;
+  const auto attempt = [&](const std::string& subject, FunctionRef<void()> work) {
+    try {
+      work();
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::unsupported) throw;
+      refusals.push_back(text("{}: TOSA {}", subject, error.what()));
+    }
+  };
+
+  for (size_t i = 0; i < model.inputs().size(); ++i) {
+    const std::string& name = model.inputs()[i].name;
+    attempt("input " + quote(name),
+            [&] { translator.add_input(tensor_view(context, graph, graph.inputs[i]), name); });
+  }
+  for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    const NodeView node = node_view(context, graph, i);
+    attempt(node.origin(), [&] { translator.add_node(node); });
+  }
+  for (size_t i = 0; i < model.outputs().size(); ++i) {
+    const std::string& name = model.outputs()[i].name;
+    attempt("output " + quote(name),
+            [&] { translator.add_output(tensor_view(context, graph, graph.outputs[i]), name); });
+  }
+
+  // One node of the file is often several of the core's.
+  refusals.erase(std::unique(refusals.begin(), refusals.end()), refusals.end());
+  check_supported(refusals.empty(),
+                  "these have no TOSA form:\n  {}\nExport the model without them, or run it with "
+                  "the back ends tosa,reference, whose option tosa.dump writes out the rest.",
+                  join(refusals, "\n  "));
+  return std::move(translator).serialize();
+}
+
 Graph needed_graph(const Context& context, const Traceable& code, std::span<const Shape> shapes,
                    bool exact) {
   return passes::Editor(context, whole_graph(context, code, shapes, exact)).finish();
 }
 
 }  // namespace
+
+std::vector<std::byte> export_tosa(const Model& model, const Options& options) {
+  ModelAccess::check_runnable(model);
+  return call_on(ModelAccess::name(model), options, [&](const Context& context) {
+    return translate_to_tosa(context, model, options);
+  });
+}
 
 void save(const Model& model, const std::filesystem::path& path, const Options& options) {
   if (path.extension() == ".tosa") {
@@ -35,7 +92,7 @@ void save(const Model& model, const std::filesystem::path& path, const Options& 
                             .outputs = code.program.output_specs,
                             .metadata = model.metadata()};
   for (const Slot slot : code.flow.variables()) {
-    content.state.push_back(code.program.slots[index_of(slot)].initial.constant);
+    content.state.push_back(code.program.initial(slot).constant);
   }
   call_on(ModelAccess::name(model), options, [&](const Context& context) {
     const std::vector<Shape> shapes = choose_shapes(model.inputs(), options).shapes;

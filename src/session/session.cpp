@@ -23,9 +23,6 @@
 namespace ulna {
 
 struct Session::State {
-  State(std::shared_ptr<Signatures> all, std::shared_ptr<Engine> own, Variables initial)
-      : signatures(std::move(all)), engine(std::move(own)), variables(std::move(initial)) {}
-
   Call start_call() const { return Call(engine->limits(), &cancellations); }
 
   std::vector<Tensor> interpret(const RunRequest& request) {
@@ -55,7 +52,8 @@ struct Session::State {
     rethrow_at(ModelAccess::name(engine->model()));
   }
 
-  const std::shared_ptr<Signatures> signatures;
+  /// That of the signature which was loaded. It keeps those of the others.
+  const std::shared_ptr<Engine> first_engine;
   const std::shared_ptr<Engine> engine;
   Variables variables;
   std::atomic<uint64_t> cancellations = 0;
@@ -70,8 +68,7 @@ Session::Session(Model model, Options options) {
     Call call(limits);
     auto engine =
         std::make_shared<Engine>(call.context(), std::move(model), std::move(options), limits);
-    state_ = std::make_unique<State>(std::make_shared<Signatures>(engine), engine,
-                                     Variables(call.context(), engine->code()));
+    state_ = std::make_unique<State>(engine, engine, Variables(call.context(), engine->code()));
   } catch (...) {
     rethrow_at(name);
   }
@@ -165,14 +162,15 @@ void Session::set_state(const std::vector<Tensor>& state) {
 
 Session Session::clone() const {
   return state_->with_variables([&](const Context& context, const Variables& own) {
-    return Session(std::make_unique<State>(state_->signatures, state_->engine, own.clone(context)));
+    return Session(
+        std::make_unique<State>(state_->first_engine, state_->engine, own.clone(context)));
   });
 }
 
 Session Session::with_signature(const std::string& name) const {
   Session other = state_->with_variables([&](const Context& context, Variables& own) {
-    const std::shared_ptr<Engine> engine = state_->signatures->engine_for(context, name);
-    return Session(std::make_unique<State>(state_->signatures, engine,
+    const std::shared_ptr<Engine> engine = state_->first_engine->for_signature(context, name);
+    return Session(std::make_unique<State>(state_->first_engine, engine,
                                            own.shared_with(context, engine->code())));
   });
   if (other.state_->engine->knows_shapes()) other.state_->first_stage();

@@ -49,6 +49,15 @@ def test_memory_limit_refuses_a_run_and_the_session_goes_on():
     assert pickle.loads(pickle.dumps(session)).memory_limit == 2**20
 
 
+def test_the_copy_that_fetch_makes_must_fit_the_memory_limit():
+    model = parse("size (float[N] x) => (int64[1] y) { y = Shape(x) }")
+    session = ulna.load(model, memory_limit=2**20)
+    x = np.zeros(2**20, np.float32)
+    session.watch([x], lambda *_: None, "x")
+    with pytest.raises(ulna.OutOfMemoryError, match="memory_limit"):
+        session.fetch([x], "x")
+
+
 def test_the_default_limit_refuses_what_the_machine_cant_hold():
     with pytest.raises(ulna.OutOfMemoryError, match="memory_limit"):
         ulna.load(FILL)([2**38])

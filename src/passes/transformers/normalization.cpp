@@ -203,9 +203,8 @@ Replacement fold_into_normalization(Editor& editor, const Node& node) {
   const auto binary = match_float_arithmetic(editor, node);
   if (!binary || (binary->kind != BinaryKind::multiply && binary->kind != BinaryKind::add))
     return {};
-  const size_t place = editor.is_constant(binary[0]) ? 1 : 0;
-  const ValueId constant = binary[1 - place];
-  const auto norm = match_sole<op::Normalize>(editor, binary[place]);
+  const auto [normalized, constant] = constant_last(editor, node);
+  const auto norm = match_sole<op::Normalize>(editor, normalized);
   if (!norm || !editor.is_constant(constant)) return {};
   if (editor.shape(norm[0]) != editor.shape(node.outputs[0])) return {};
 
