@@ -1,7 +1,6 @@
 #include "backends/cpu/backend.hpp"
 
 #include <algorithm>
-#include <array>
 
 #include "backends/cpu/fusion.hpp"
 #include "backends/cpu/kernels/isa.hpp"
@@ -13,34 +12,14 @@
 namespace ulna::cpu {
 namespace {
 
-bool is_plain(const NodeView& node) {
+bool has_empty_operand(const NodeView& node) {
   for (size_t i = 0; i < node.input_count(); ++i) {
     if (node.input_info(i).shape.elements() == 0) return true;
   }
   for (size_t i = 0; i < node.output_count(); ++i) {
     if (node.output_info(i).shape.elements() == 0) return true;
   }
-  // These are rare, or have loops that depend on their data, so kernels would gain little.
-  constexpr std::array kinds{op::Bitcast::name,
-                             op::CheckDistinct::name,
-                             op::CheckRange::name,
-                             op::Custom::name,
-                             op::Detect::name,
-                             op::Determinant::name,
-                             op::LeadingZeros::name,
-                             op::LookupPair::name,
-                             op::PoolRegions::name,
-                             op::QuantizedDivide::name,
-                             op::QuantizedL2Normalize::name,
-                             op::QuantizedLstm::name,
-                             op::QuantizedProduct::name,
-                             op::QuantizedSvdf::name,
-                             op::Random::name,
-                             op::StatedRescale::name,
-                             op::SuppressOverlaps::name,
-                             op::Unique::name,
-                             op::Warp::name};
-  return std::ranges::count(kinds, node.kind()) > 0;
+  return false;
 }
 
 /// Null if the node's kind has no kernels.
@@ -67,7 +46,7 @@ class CpuBackend final : public Backend {
   std::vector<OperatorVersion> operators() const override { return all_operators(); }
 
   Support supports(const NodeView& node) const override {
-    if (is_plain(node)) return Support::yes();
+    if (has_empty_operand(node)) return Support::yes();
     const StepRule* rule = rule_of(node);
     return rule ? rule->check(node) : Support::no("has no kernel for this operator");
   }
@@ -80,7 +59,7 @@ class CpuBackend final : public Backend {
 
   std::unique_ptr<Workload> make_workload(const NodeView& node) const override {
     if (node.as<op::Precompiled>()) return make_fused(node, target_);
-    return is_plain(node) ? make_plain(node) : rule_of(node)->make(node, target_);
+    return has_empty_operand(node) ? make_plain(node) : rule_of(node)->make(node, target_);
   }
 
  private:

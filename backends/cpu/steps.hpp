@@ -41,6 +41,7 @@ StepRules fourier_steps();
 StepRules lstm_steps();
 StepRules movement_steps();
 StepRules normalization_steps();
+StepRules plain_steps();
 StepRules pooling_steps();
 StepRules product_steps();
 StepRules resampling_steps();
@@ -48,11 +49,12 @@ StepRules top_k_steps();
 StepRules transposed_conv_steps();
 
 inline constexpr std::array step_tables{
-    attention_steps, dynamic_quantize_steps, elementwise_steps,   fourier_steps,
-    lstm_steps,      movement_steps,         normalization_steps, pooling_steps,
-    product_steps,   resampling_steps,       top_k_steps,         transposed_conv_steps};
+    attention_steps,      dynamic_quantize_steps, elementwise_steps,   fourier_steps,
+    lstm_steps,           movement_steps,         normalization_steps, plain_steps,
+    pooling_steps,        product_steps,          resampling_steps,    top_k_steps,
+    transposed_conv_steps};
 
-/// Runs the node as `reference` does: for users' operators, for the scalar integer recipes that
+/// Runs the node as `reference` does: for rare operators, for the scalar integer recipes that
 /// only `exact` asks for, and for empty operands.
 inline StepPointer make_plain(const NodeView& node) {
   return make_plain_workload(node, "plain");

@@ -10,7 +10,7 @@ struct WeightStrides {
   int64_t depth;
 };
 
-/// The layout in which `DotKernels::multiply` reads weights: panels of a few vectors of filters.
+/// The layout in which `DotKernels::gemm` reads weights: panels of a few vectors of filters.
 ///
 /// A row of the input is `runs` runs of `run_length` numbers, each padded to whole units. Groups of
 /// filters that are too few to fill a vector are merged into blocks, with zeros between them.

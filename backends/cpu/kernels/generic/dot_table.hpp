@@ -45,7 +45,7 @@ constexpr DotKernels gemm_kernels(const char* name) {
           .packing = InnerLoop::packing,
           .signed_bytes = requires {requires Unit::signed_bytes;
 }
-, .gemm = multiply<Unit>, .spin = spin<Unit>, .stage = stage<Unit>
+, .gemm = gemm<Unit>, .spin = spin<Unit>, .stage = stage<Unit>
 };  // namespace ulna::kernels::ULNA_ISA
 }
 

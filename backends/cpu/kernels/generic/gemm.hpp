@@ -60,7 +60,7 @@ template <class Unit, int Rows, int Vectors>
 }
 
 template <class Unit, int Vectors>
-void multiply_panel(const Gemm& gemm, const EpilogueParams& epilogue) {
+void gemm_panel(const Gemm& gemm, const EpilogueParams& epilogue) {
   constexpr int rows = Unit::InnerLoop::tile_rows(Vectors);
   constexpr int64_t cache_line = 64;
   Progress progress{gemm.input, gemm.weights, 0};
@@ -85,13 +85,13 @@ void multiply_panel(const Gemm& gemm, const EpilogueParams& epilogue) {
 }
 
 template <class Unit, int Vectors = Unit::widest_panel>
-void multiply(const Gemm& gemm, const EpilogueParams& epilogue) {
+void gemm(const Gemm& call, const EpilogueParams& epilogue) {
   if constexpr (Vectors > 1) {
-    if (gemm.results.columns <= (Vectors - 1) * lanes) {
-      return multiply<Unit, Vectors - 1>(gemm, epilogue);
+    if (call.results.columns <= (Vectors - 1) * lanes) {
+      return gemm<Unit, Vectors - 1>(call, epilogue);
     }
   }
-  multiply_panel<Unit, Vectors>(gemm, epilogue);
+  gemm_panel<Unit, Vectors>(call, epilogue);
 }
 
 }  // namespace ulna::kernels::ULNA_ISA
