@@ -1,1 +1,0 @@
-set_target_properties(ops_test PROPERTIES UNITY_BUILD ${ULNA_JOIN_SOURCES} UNITY_BUILD_BATCH_SIZE 0)
