@@ -3,8 +3,7 @@
 //   Session::run             checks the arguments, and starts a `Call`: its limits and cancelling
 //   Engine::interpret        waits for the model's state, and lends an interpreter
 //   Interpreter::interpret   follows the program, and has `StageCache` plan each new stage
-//   Plan::execute            runs one stage's graph; src/runtime goes on from there to the
-//   workloads
+//   Plan::execute            runs one stage's workloads, as src/runtime/plan.hpp goes on to say
 
 #include <algorithm>
 #include <atomic>

@@ -15,8 +15,12 @@ namespace {
 
 constexpr const char* introduction = R"(# Operators
 
-A model that uses anything else is refused when it is loaded, with a list of all that is missing.
-`ulna inspect MODEL` prints that list.
+This page lists the TFLite and ONNX operators that Ulna runs. A model that uses anything else is refused
+when it is loaded, with a list of all that is missing. This command shows a model's operators, and that list.
+
+```sh
+ulna inspect examples/demo/digits.onnx
+```
 
 This page is made from the importers' tables. To bring it up to date, run the test program
 `formats_test` with `ULNA_UPDATE_DOCS=1`.
@@ -53,7 +57,14 @@ Importers lower every model to these operators, and back ends run nothing else. 
 those who write a back end or a pass. The headers in
 [`include/ulna/backend/ops`](../include/ulna/backend/ops) define each one's operands and attributes.
 The version is the newest that a node can have, and [backends.md](backends.md#operators) says how it
-keeps an old back end from overlooking an attribute.
+keeps an old back end from overlooking an attribute. This prints the operators that one model becomes.
+
+```python
+import ulna
+
+session = ulna.load("examples/tour/block.onnx", backends="reference")
+print([step.op for step in session.report().steps])
+```
 
 This page is made from the list of operators. To bring it up to date, run the test program
 `formats_test` with `ULNA_UPDATE_DOCS=1`.

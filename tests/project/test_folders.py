@@ -24,7 +24,8 @@ SYSTEM_HEADERS = (
 SYSTEM_USE = re.compile(
     rf'^#include <({"|".join(SYSTEM_HEADERS)})>|"/(proc|sys)/|\b(secure_)?getenv\(', re.MULTILINE
 )
-ALSO_CALL_THE_SYSTEM = ("src/memory", "src/runtime", "backends/opencl")
+# A plug-in is built apart from the library, so its driver's quirks stay with it.
+CALL_THE_SYSTEM = ("src/os", "backends/opencl/device.cpp")
 
 
 def sources(folder):
@@ -45,5 +46,5 @@ def test_a_folder_around_the_library_includes_only_those_below_it(folder):
 @pytest.mark.parametrize("folder", ["include", "src", "backends", *MAY_INCLUDE])
 def test_only_the_os_folder_calls_the_operating_system(folder):
     for path in sources(folder):
-        if not any(path.is_relative_to(ROOT / own) for own in ("src/os", *ALSO_CALL_THE_SYSTEM)):
+        if not any(path.is_relative_to(ROOT / own) for own in CALL_THE_SYSTEM):
             assert not SYSTEM_USE.search(path.read_text()), path

@@ -13,7 +13,7 @@ PLUGINS = {"gpu": {"gpu"}, "opencl": {"gpu", "opencl"}}
 
 
 def test_each_module_includes_only_those_above_it():
-    page = (ROOT / "docs/architecture.md").read_text().split("## A small core")[0]
+    page = (ROOT / "docs/architecture.md").read_text().split("## Modules")[1].split("## ")[0]
     order = re.findall(r"^\| `(\w+)` \|", page, re.MULTILINE)
     folders = {
         path.name: path for path in (*ROOT.glob("src/*/"), ROOT / "backends") if path.is_dir()
