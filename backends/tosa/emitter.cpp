@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "base/data_type.hpp"
 #include "base/fail.hpp"
 #include "formats/tosa/rules.hpp"
 #include "formats/tosa/writer.hpp"
@@ -22,8 +21,8 @@ Operand operand_of(Type type, const Value& value) {
   return {.type = type, .shape = value.info.shape, .data = value.constant};
 }
 
-Operand folded(const Operand& x, const op::View& view) {
-  Builder b{Context()};
+Operand folded(const Context& context, const Operand& x, const op::View& view) {
+  Builder b(context);
   return operand_of(x.type, b[b.add(view, {b.constant({storage_of(x.type), x.shape}, x.data)})]);
 }
 
@@ -63,7 +62,7 @@ std::vector<std::byte> Emitter::serialize() && {
   for (int index = 0; index < std::ssize(named_); ++index) {
     if (!named_[index]) settle(index);
   }
-  return write_block(block_);
+  return write_block(context_, block_);
 }
 
 Operand Emitter::integers(Type type, const Shape& shape, std::span<const int64_t> values) {
@@ -164,11 +163,10 @@ Operand Emitter::clamp(Operand x, const Bounds& bounds) {
   return add(Code::clamp, {x}, x.type, x.shape, {.nan_mode = NanMode::propagate, .bounds = bounds});
 }
 
-Operand Emitter::reduce(Code code, Operand x, const Shape& axes) {
+Operand Emitter::reduce(Code code, Operand x, Axes axes) {
   const bool chooses = code == Code::reduce_max || code == Code::reduce_min;
-  for (const int64_t entry : axes) {
-    const auto axis = static_cast<int>(entry);
-    if (x.shape[axis] == 1) continue;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (!axes.contains(axis) || x.shape[axis] == 1) continue;
     x = add(code, {x}, x.type, reduced_shape(x.shape, Axes::only(axis)),
             {.axis = axis, .nan_mode = chooses ? NanMode::propagate : NanMode::unset});
   }
@@ -183,7 +181,8 @@ Operand Emitter::reshape(const Operand& x, const Shape& shape) {
 Operand Emitter::transpose(const Operand& x, const Shape& order) {
   const op::View view = transposition(x.shape, order);
   if (keeps_order(view, x.shape)) return reshape(x, view.shape);
-  return x.data ? folded(x, view) : add(Code::transpose, {x}, x.type, view.shape, {.order = order});
+  return x.data ? folded(context_, x, view)
+                : add(Code::transpose, {x}, x.type, view.shape, {.order = order});
 }
 
 Operand Emitter::slice(const Operand& x, const Shape& starts, const Shape& sizes) {
@@ -191,7 +190,7 @@ Operand Emitter::slice(const Operand& x, const Shape& starts, const Shape& sizes
   if (!x.data) return add(Code::slice, {x, list(starts), list(sizes)}, x.type, sizes);
   op::View view{.shape = sizes, .starts = starts, .steps = Shape::filled(x.rank(), 1)};
   for (int axis = 0; axis < x.rank(); ++axis) view.axes.push_back(axis);
-  return folded(x, view);
+  return folded(context_, x, view);
 }
 
 Operand Emitter::slice(const Operand& x, int axis, int64_t start, int64_t size) {

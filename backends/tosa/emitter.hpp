@@ -53,7 +53,7 @@ class Emitter {
   Operand select(const Operand& condition, const Operand& x, const Operand& y);
   Operand cast(const Operand& x, Type type);
   Operand clamp(Operand x, const Bounds& bounds);
-  Operand reduce(Code code, Operand x, const Shape& axes);
+  Operand reduce(Code code, Operand x, Axes axes);
   static Operand scalar(const Operand& like, double value) {
     return reals(like.type, {}, {&value, 1});
   }

@@ -13,34 +13,24 @@ struct Kind {
   std::string_view name;
   Operand (*lower)(const Site&);
   /// Whether int64 may be held as int32, because the node only passes on values that fit.
-  bool passes_indices = false;
+  bool passes_indices;
 };
 
+template <class Op>
+constexpr Kind kind_of(bool passes_indices = false) {
+  return {Op::name, [](const Site& site) { return emit(*site.node.as<Op>(), site); },
+          passes_indices};
+}
+
 constexpr std::array kinds{
-    Kind{"attention", emit_attention},
-    Kind{"binary", emit_binary},
-    Kind{"cast", emit_cast, true},
-    Kind{"clamp", emit_clamp},
-    Kind{"concat", emit_concat, true},
-    Kind{"conv", emit_conv},
-    Kind{"dequantize", emit_dequantize},
-    Kind{"gather", emit_gather, true},
-    Kind{"lookup", emit_lookup},
-    Kind{"mat_mul", emit_mat_mul},
-    Kind{"normalize", emit_normalize},
-    Kind{"pad", emit_pad},
-    Kind{"pool", emit_pool},
-    Kind{"quantize", emit_quantize},
-    Kind{"reduce", emit_reduce},
-    Kind{"rescale", emit_rescale},
-    Kind{"reshape", emit_reshape, true},
-    Kind{"resize", emit_resize},
-    Kind{"select", emit_select},
-    Kind{"softmax", emit_softmax},
-    Kind{"top_k", emit_top_k, true},
-    Kind{"transposed_conv", emit_transposed_conv},
-    Kind{"unary", emit_unary},
-    Kind{"view", emit_view, true},
+    kind_of<op::Attention>(),      kind_of<op::Binary>(),      kind_of<op::Cast>(true),
+    kind_of<op::Clamp>(),          kind_of<op::Concat>(true),  kind_of<op::Conv>(),
+    kind_of<op::Dequantize>(),     kind_of<op::Gather>(true),  kind_of<op::Lookup>(),
+    kind_of<op::MatMul>(),         kind_of<op::Normalize>(),   kind_of<op::Pad>(),
+    kind_of<op::Pool>(),           kind_of<op::Quantize>(),    kind_of<op::Reduce>(),
+    kind_of<op::Rescale>(),        kind_of<op::Reshape>(true), kind_of<op::Resize>(),
+    kind_of<op::Select>(),         kind_of<op::Softmax>(),     kind_of<op::TopK>(true),
+    kind_of<op::TransposedConv>(), kind_of<op::Unary>(),       kind_of<op::View>(true),
 };
 
 Type strict_type_of(const TensorView& tensor) {
@@ -68,8 +58,8 @@ std::vector<OperatorVersion> Translator::operators() {
   std::vector<OperatorVersion> known;
   known.reserve(kinds.size());
   for (const Kind& kind : kinds)
-    known.push_back(
-        {std::string(kind.name), kind.name == "attention" || kind.name == "conv" ? 2 : 1});
+    known.push_back({std::string(kind.name),
+                     kind.name == op::Attention::name || kind.name == op::Conv::name ? 2 : 1});
   return known;
 }
 
@@ -83,7 +73,7 @@ void Translator::add_node(const NodeView& node) {
   const auto* kind = std::ranges::find(kinds, node.kind(), &Kind::name);
   check_supported(kind != kinds.end(), "has no form of {}", node.name());
   for (size_t i = 0; i < node.input_count(); ++i) {
-    check_supported(node.input(i).info().shape.elements() > 0, "has no empty tensors");
+    check_supported(node.input_info(i).shape.elements() > 0, "has no empty tensors");
   }
   const auto find = [&](const TensorView& tensor) {
     if (!kind->passes_indices) strict_type_of(tensor);
@@ -92,7 +82,7 @@ void Translator::add_node(const NodeView& node) {
   if (!kind->passes_indices) strict_type_of(node.output());
   const Site site{emitter_, node, find, exact_};
   operands_[node.output().id()] = kind->lower(site);
-  if (node.kind() == "top_k") operands_[node.output(1).id()] = emit_top_index(site);
+  if (const auto* top = node.as<op::TopK>()) operands_[node.output(1).id()] = top_index(*top, site);
 }
 
 void Translator::add_output(const TensorView& tensor, const std::string& name) {
@@ -102,7 +92,8 @@ void Translator::add_output(const TensorView& tensor, const std::string& name) {
 }
 
 Operand Translator::operand_of(const TensorView& tensor) {
-  if (tensor.is_constant()) return constant_of(tensor, type_of(tensor.info().type));
+  if (tensor.is_constant())
+    return constant_of(emitter_.context(), tensor, type_of(tensor.info().type));
   if (const auto found = operands_.find(tensor.id()); found != operands_.end())
     return found->second;
   // Its source was refused, so this graph will never be written.

@@ -51,24 +51,24 @@ Operand sum_unmasked(Emitter& e, const Operand& weights, const Operand& values,
   // A mask that all rows share, as for padding, can clear the values themselves. It has weight
   // only where it leaves a row nothing else.
   const Operand weighed =
-      e.reduce(Code::reduce_any, e.binary(Code::greater, weights, zero), {1, 2});
+      e.reduce(Code::reduce_any, e.binary(Code::greater, weights, zero), Axes::range(1, 3));
   const Operand skipped = e.binary(Code::logical_and, masked, e.unary(Code::logical_not, weighed));
   return multiply_heads(e, weights, e.select(e.transpose(skipped, {0, 1, 3, 2}), zero, values));
 }
 
 }  // namespace
 
-Operand emit_attention(const Site& site) {
+Operand emit(const op::Attention& op, const Site& site) {
   Emitter& e = site.e;
-  const auto by_heads = [&](const Operand& x, const char* flag) {
-    return site.node.integer(flag) != 0 ? e.transpose(x, {0, 2, 1, 3}) : x;
+  const auto by_heads = [&](const Operand& x, bool interleaved) {
+    return interleaved ? e.transpose(x, {0, 2, 1, 3}) : x;
   };
-  const Operand query = by_heads(site.input(0), "interleaved_query");
-  const Operand key = by_heads(site.input(1), "interleaved_key_value");
-  const Operand value = by_heads(site.input(2), "interleaved_key_value");
+  const Operand query = by_heads(site.input(0), op.interleaved_query);
+  const Operand key = by_heads(site.input(1), op.interleaved_key_value);
+  const Operand value = by_heads(site.input(2), op.interleaved_key_value);
   const Operand zero = Emitter::scalar(query, 0);
-  Operand scores = e.binary(Code::mul, multiply_heads(e, query, e.transpose(key, {0, 1, 3, 2})),
-                            site.node.real("scale"));
+  Operand scores =
+      e.binary(Code::mul, multiply_heads(e, query, e.transpose(key, {0, 1, 3, 2})), op.scale);
 
   std::optional<Operand> mask;
   std::optional<Operand> masked;
@@ -77,22 +77,22 @@ Operand emit_attention(const Site& site) {
     while (shape.rank() < 4) shape.insert(0, 1);
     mask = e.reshape(site.input(3), shape);
     scores = e.binary(Code::add, scores, *mask);
-    if (const double limit = site.node.real("masked_below"); limit > -HUGE_VAL) {
+    if (const double limit = op.masked_below; limit > -HUGE_VAL) {
       masked = e.binary(Code::greater, Emitter::scalar(query, limit), *mask);
       scores = e.select(*masked, *mask, scores);
     }
   }
 
   Operand weights = float_softmax(e, scores, 3, 1, false);
-  if (site.node.integer("zero_undefined_rows") != 0) {
+  if (op.zero_undefined_rows) {
     weights = e.select(e.binary(Code::equal, weights, weights), weights, zero);
-  } else if (mask && site.node.integer("zero_masked_rows") != 0) {
-    const Operand highest = e.reduce(Code::reduce_max, *mask, {3});
+  } else if (mask && op.zero_masked_rows) {
+    const Operand highest = e.reduce(Code::reduce_max, *mask, Axes::only(3));
     weights = e.select(e.binary(Code::equal, highest, -HUGE_VAL), zero, weights);
   }
   return by_heads(
       masked ? sum_unmasked(e, weights, value, *masked) : multiply_heads(e, weights, value),
-      "interleaved_output");
+      op.interleaved_output);
 }
 
 }  // namespace ulna::tosa

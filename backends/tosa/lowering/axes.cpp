@@ -2,26 +2,24 @@
 #include <cmath>
 
 #include "backends/tosa/lowering/lowerings.hpp"
-#include "base/data_type.hpp"
 #include "base/fail.hpp"
 #include "ops/fixed_point/fixed_point.hpp"
+#include "ops/shapes.hpp"
 #include "ops/support/portable_math.hpp"
 
 namespace ulna::tosa {
 namespace {
 
-int64_t count_along(const Shape& shape, const Shape& axes) {
-  int64_t count = 1;
-  for (const int64_t axis : axes) count *= shape[static_cast<int>(axis)];
-  return count;
+int64_t count_along(const Shape& shape, Axes axes) {
+  return shape.elements() / reduced_shape(shape, axes).elements();
 }
 
-Operand float_mean(Emitter& e, const Operand& x, const Shape& axes) {
+Operand float_mean(Emitter& e, const Operand& x, Axes axes) {
   return e.binary(Code::mul, e.reduce(Code::reduce_sum, x, axes),
                   1 / static_cast<double>(count_along(x.shape, axes)));
 }
 
-Operand quantized_sum(const Site& site, const Shape& axes, ReduceKind kind) {
+Operand quantized_sum(const Site& site, Axes axes, ReduceKind kind) {
   constexpr int64_t largest_image = 4096;
   site.check_rounding();
   const Operand x = site.input();
@@ -30,9 +28,10 @@ Operand quantized_sum(const Site& site, const Shape& axes, ReduceKind kind) {
   check_supported(count <= most, "can't sum more than {} values of {}", most, site.info().type);
   // Global average pooling is a convolution, which needs no int32 copy of its input.
   const bool pools =
-      x.type == Type::int8 && x.rank() == 4 && axes == Shape{1, 2} && count <= largest_image;
-  const Operand sums = pools ? sum_image(site.e, x, site.zero_point())
-                             : site.e.reduce(Code::reduce_sum, site.widen(0, 1), axes);
+      x.type == Type::int8 && x.rank() == 4 && axes == Axes::range(1, 3) && count <= largest_image;
+  const Operand sums =
+      pools ? sum_windows(site.e, x, Window::dense({x.shape[1], x.shape[2]}), site.zero_point())
+            : site.e.reduce(Code::reduce_sum, site.widen(0, 1), axes);
   if (site.exact) {
     return site.narrow(
         sums, fixed_point::Reduction::of(kind, count, site.info(), site.result()).multiplier);
@@ -46,7 +45,9 @@ Operand quantized_sum(const Site& site, const Shape& axes, ReduceKind kind) {
 Operand log_of_sum(Emitter& e, const Operand& exponents, const Operand& weights, int axis) {
   const Operand zero = Emitter::scalar(weights, 0);
   const Operand largest = e.binary(Code::equal, exponents, zero);
-  const auto total = [&](const Operand& x) { return e.reduce(Code::reduce_sum, x, {axis}); };
+  const auto total = [&](const Operand& x) {
+    return e.reduce(Code::reduce_sum, x, Axes::only(axis));
+  };
   const Operand ties = total(e.select(largest, weights, zero));
   const Operand excess =
       e.binary(Code::add, total(e.select(largest, zero, weights)), e.binary(Code::sub, ties, 1));
@@ -77,7 +78,7 @@ struct Exponentials {
   Exponentials(const Site& site, int axis, double step) {
     Emitter& e = site.e;
     const Operand x = site.input();
-    const Operand greatest = e.cast(e.reduce(Code::reduce_max, x, {axis}), Type::int32);
+    const Operand greatest = e.cast(e.reduce(Code::reduce_max, x, Axes::only(axis)), Type::int32);
     const Operand distances = e.binary(Code::sub, e.cast(x, Type::int32), greatest);
     const Multiplier spacing = fixed_point::quantize_multiplier(1 << table_extra_bits);
     const Operand places = site.rescale(distances, {&spacing, 1}, 0, Type::int16, 0);
@@ -90,23 +91,23 @@ struct Exponentials {
   }
 };
 
-Operand quantized_softmax(const Site& site, int axis) {
+Operand quantized_softmax(const op::Softmax& op, const Site& site) {
   constexpr int64_t longest = 65536;
   constexpr double finest = 0x1p-11;
   Emitter& e = site.e;
   site.check_rounding(false);
-  check_supported(site.node.integer("log") == 0, "has no form of a quantised log softmax");
+  check_supported(!op.log, "has no form of a quantised log softmax");
   check_supported(is_8_bit(site.info().type) && site.result_scale() >= finest,
                   "has no form of a 16-bit softmax that is within one step");
-  check_supported(site.info().shape[axis] <= longest,
+  check_supported(site.info().shape[op.axis] <= longest,
                   "takes a quantised softmax of at most {} values", longest);
 
-  const Exponentials weights(site, axis, site.node.real("beta") * site.scale());
+  const Exponentials weights(site, op.axis, op.beta * site.scale());
   const auto shifted = [&](const Operand& x, int bits) {
     return e.binary(Code::arithmetic_right_shift, x, bits);
   };
   const auto total = [&](const Operand& x) {
-    return e.reduce(Code::reduce_sum, shifted(x, table_extra_bits), {axis});
+    return e.reduce(Code::reduce_sum, shifted(x, table_extra_bits), Axes::only(op.axis));
   };
   const Operand carried = shifted(total(weights.low), unit_bits);
   const Operand sum = e.binary(Code::add, total(weights.high), carried);
@@ -129,61 +130,52 @@ Operand quantized_softmax(const Site& site, int axis) {
 
 Operand float_softmax(Emitter& e, Operand x, int axis, double beta, bool log) {
   if (beta != 1) x = e.binary(Code::mul, x, beta);
-  const Operand below = e.binary(Code::sub, x, e.reduce(Code::reduce_max, x, {axis}));
+  const Operand below = e.binary(Code::sub, x, e.reduce(Code::reduce_max, x, Axes::only(axis)));
   const Operand weights = e.unary(Code::exp, below);
   if (log) return e.binary(Code::sub, below, log_of_sum(e, below, weights, axis));
-  const Operand sums = e.reduce(Code::reduce_sum, weights, {axis});
+  const Operand sums = e.reduce(Code::reduce_sum, weights, Axes::only(axis));
   return e.binary(Code::mul, weights, e.unary(Code::reciprocal, sums));
 }
 
-Operand emit_reduce(const Site& site) {
+Operand emit(const op::Reduce& op, const Site& site) {
   Emitter& e = site.e;
   const Operand x = site.input();
-  const Shape axes = site.node.list("axes");
-  const std::string kind = site.node.word("kind");
+  const auto reduce = [&](Code code) { return e.reduce(code, x, op.axes); };
   const bool logical = x.type == Type::boolean;
-  if (kind == "minimum") return e.reduce(logical ? Code::reduce_all : Code::reduce_min, x, axes);
-  if (kind == "maximum") return e.reduce(logical ? Code::reduce_any : Code::reduce_max, x, axes);
-  if (kind == "product") return e.reduce(Code::reduce_product, x, axes);
-  if (site.info().quantization) {
-    return quantized_sum(site, axes, kind == "mean" ? ReduceKind::mean : ReduceKind::sum);
-  }
-  if (kind == "sum") return e.reduce(Code::reduce_sum, x, axes);
+  if (op.kind == ReduceKind::minimum) return reduce(logical ? Code::reduce_all : Code::reduce_min);
+  if (op.kind == ReduceKind::maximum) return reduce(logical ? Code::reduce_any : Code::reduce_max);
+  if (op.kind == ReduceKind::product) return reduce(Code::reduce_product);
+  if (site.info().quantization) return quantized_sum(site, op.axes, op.kind);
+  if (op.kind == ReduceKind::sum) return reduce(Code::reduce_sum);
   check_supported(is_float(site.info().type), "has no mean of plain integers");
-  return float_mean(e, x, axes);
+  return float_mean(e, x, op.axes);
 }
 
-Operand emit_softmax(const Site& site) {
-  const auto axis = static_cast<int>(site.node.integer("axis"));
-  if (site.info().quantization) return quantized_softmax(site, axis);
-  return float_softmax(site.e, site.input(), axis, site.node.real("beta"),
-                       site.node.integer("log") != 0);
+Operand emit(const op::Softmax& op, const Site& site) {
+  if (site.info().quantization) return quantized_softmax(op, site);
+  return float_softmax(site.e, site.input(), op.axis, op.beta, op.log);
 }
 
-Operand emit_normalize(const Site& site) {
+Operand emit(const op::Normalize& op, const Site& site) {
   Emitter& e = site.e;
-  const Shape axes = site.node.list("axes");
   Operand x = site.input();
-  if (site.node.integer("centered") != 0) x = e.binary(Code::sub, x, float_mean(e, x, axes));
-  const Operand variance = float_mean(e, e.binary(Code::mul, x, x), axes);
-  x = e.binary(Code::mul, x,
-               e.unary(Code::rsqrt, e.binary(Code::add, variance, site.node.real("epsilon"))));
+  if (op.centered) x = e.binary(Code::sub, x, float_mean(e, x, op.axes));
+  const Operand variance = float_mean(e, e.binary(Code::mul, x, x), op.axes);
+  x = e.binary(Code::mul, x, e.unary(Code::rsqrt, e.binary(Code::add, variance, op.epsilon)));
   if (site.node.input_count() > 1) x = e.binary(Code::mul, x, site.input(1));
   return site.node.input_count() > 2 ? e.binary(Code::add, x, site.input(2)) : x;
 }
 
-Operand emit_top_k(const Site& site) {
-  check_supported(site.node.integer("count") == 1 && site.node.integer("greatest") != 0,
-                  "can find only the one greatest value");
-  return site.e.reduce(Code::reduce_max, site.input(), {site.node.integer("axis")});
+Operand emit(const op::TopK& op, const Site& site) {
+  check_supported(op.count == 1 && op.greatest, "can find only the one greatest value");
+  return site.e.reduce(Code::reduce_max, site.input(), Axes::only(op.axis));
 }
 
-Operand emit_top_index(const Site& site) {
-  const auto axis = static_cast<int>(site.node.integer("axis"));
+Operand top_index(const op::TopK& op, const Site& site) {
   Shape shape = site.info().shape;
-  shape.erase(axis);
+  shape.erase(op.axis);
   const Operand index = site.e.add(Code::argmax, {site.input()}, Type::int32, shape,
-                                   {.axis = axis, .nan_mode = NanMode::propagate});
+                                   {.axis = op.axis, .nan_mode = NanMode::propagate});
   return site.e.reshape(index, site.result().shape);
 }
 

@@ -1,10 +1,9 @@
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <numbers>
 
 #include "backends/tosa/lowering/lowerings.hpp"
-#include "base/data_type.hpp"
+#include "base/enum_names.hpp"
 #include "base/fail.hpp"
 #include "graph/axes.hpp"
 #include "ops/fixed_point/fixed_point.hpp"
@@ -12,48 +11,6 @@
 
 namespace ulna::tosa {
 namespace {
-
-/// A core function that is one TOSA operator.
-struct Direct {
-  std::string_view name;
-  Code code;
-  /// What takes its place for booleans, if anything does.
-  Code logical{};
-  bool swapped = false;
-};
-
-constexpr std::array direct_functions{
-    Direct{"abs", Code::abs},
-    Direct{"bitwise_not", Code::bitwise_not, Code::logical_not},
-    Direct{"ceil", Code::ceil},
-    Direct{"floor", Code::floor},
-    Direct{"reciprocal", Code::reciprocal},
-    Direct{"rsqrt", Code::rsqrt},
-    Direct{"exp", Code::exp},
-    Direct{"log", Code::log},
-    Direct{"erf", Code::erf},
-    Direct{"sin", Code::sin},
-    Direct{"cos", Code::cos},
-    Direct{"tanh", Code::tanh},
-    Direct{"sigmoid", Code::sigmoid},
-    Direct{"add", Code::add},
-    Direct{"subtract", Code::sub},
-    Direct{"multiply", Code::mul},
-    Direct{"minimum", Code::minimum},
-    Direct{"maximum", Code::maximum},
-    Direct{"bitwise_and", Code::bitwise_and, Code::logical_and},
-    Direct{"bitwise_or", Code::bitwise_or, Code::logical_or},
-    Direct{"bitwise_xor", Code::bitwise_xor, Code::logical_xor},
-    Direct{"equal", Code::equal},
-    Direct{.name = "less", .code = Code::greater, .swapped = true},
-    Direct{.name = "less_equal", .code = Code::greater_equal, .swapped = true},
-};
-
-std::optional<Direct> find_direct(std::string_view name, Type type) {
-  const auto* found = std::ranges::find(direct_functions, name, &Direct::name);
-  if (found == direct_functions.end()) return std::nullopt;
-  return type == Type::boolean && found->logical != Code{} ? Direct{name, found->logical} : *found;
-}
 
 /// An input's stored values, in a type that TOSA does arithmetic in.
 Operand computable(const Site& site, size_t index) {
@@ -86,44 +43,53 @@ Operand round_to_even(Emitter& e, const Operand& x) {
   return e.select(small, e.cast(e.cast(safe, Type::int32), x.type), x);
 }
 
-/// The factor by which a gating activation multiplies its input.
-std::optional<Operand> gate_of(Emitter& e, std::string_view name, const Operand& x) {
+Operand unary_function(Emitter& e, const op::Unary& op, const Operand& x) {
   using namespace std::numbers;
-  if (name == "swish") return e.unary(Code::sigmoid, x);
-  if (name == "hard_swish") return e.clamp(affine(e, x, 1.0 / 6, 0.5), {0, 1});
-  if (name == "gelu")
-    return affine(e, e.unary(Code::erf, e.binary(Code::mul, x, 1 / sqrt2)), 0.5, 0.5);
-  if (name != "gelu_tanh") return std::nullopt;
-  constexpr double slope = sqrt2 * inv_sqrtpi;
-  const Operand cubic =
-      e.binary(Code::mul, x, affine(e, e.binary(Code::mul, x, x), 0.044715 * slope, slope));
-  return affine(e, e.unary(Code::tanh, cubic), 0.5, 0.5);
-}
-
-Operand unary_function(const Site& site, const Operand& x) {
-  Emitter& e = site.e;
-  const std::string name = site.node.word("kind");
-  const double alpha = site.node.real("alpha");
-  const Operand zero = Emitter::number(x.type, 0);
-  if (const auto direct = find_direct(name, x.type)) return e.unary(direct->code, x);
-  if (const auto gate = gate_of(e, name, x)) return e.binary(Code::mul, x, *gate);
-  if (name == "negate") return e.add(Code::negate, {x, zero, zero}, x.type, x.shape);
-  if (name == "round") return round_to_even(e, x);
-  if (name == "sqrt") return e.unary(Code::reciprocal, e.unary(Code::rsqrt, x));
-  if (name == "hard_sigmoid") return e.clamp(affine(e, x, alpha, site.node.real("beta")), {0, 1});
-  if (name == "leaky_relu") return e.select(is_negative(e, x), e.binary(Code::mul, x, alpha), x);
-  if (name == "elu")
-    return e.select(is_negative(e, x), affine(e, e.unary(Code::exp, x), alpha, -alpha), x);
-  if (name == "sign") {
-    const Operand upper = e.select(e.binary(Code::greater, x, 0), Emitter::scalar(x, 1), x);
-    return e.select(is_negative(e, x), Emitter::scalar(x, -1), upper);
+  const auto times = [&](const auto& factor) { return e.binary(Code::mul, x, factor); };
+  switch (op.kind) {
+    case UnaryKind::abs: return e.unary(Code::abs, x);
+    case UnaryKind::ceil: return e.unary(Code::ceil, x);
+    case UnaryKind::floor: return e.unary(Code::floor, x);
+    case UnaryKind::reciprocal: return e.unary(Code::reciprocal, x);
+    case UnaryKind::rsqrt: return e.unary(Code::rsqrt, x);
+    case UnaryKind::exp: return e.unary(Code::exp, x);
+    case UnaryKind::log: return e.unary(Code::log, x);
+    case UnaryKind::erf: return e.unary(Code::erf, x);
+    case UnaryKind::sin: return e.unary(Code::sin, x);
+    case UnaryKind::cos: return e.unary(Code::cos, x);
+    case UnaryKind::tanh: return e.unary(Code::tanh, x);
+    case UnaryKind::sigmoid: return e.unary(Code::sigmoid, x);
+    case UnaryKind::bitwise_not:
+      return e.unary(x.type == Type::boolean ? Code::logical_not : Code::bitwise_not, x);
+    case UnaryKind::negate: {
+      const Operand zero = Emitter::number(x.type, 0);
+      return e.add(Code::negate, {x, zero, zero}, x.type, x.shape);
+    }
+    case UnaryKind::round: return round_to_even(e, x);
+    case UnaryKind::sqrt: return e.unary(Code::reciprocal, e.unary(Code::rsqrt, x));
+    case UnaryKind::swish: return times(e.unary(Code::sigmoid, x));
+    case UnaryKind::hard_swish: return times(e.clamp(affine(e, x, 1.0 / 6, 0.5), {0, 1}));
+    case UnaryKind::gelu: return times(affine(e, e.unary(Code::erf, times(1 / sqrt2)), 0.5, 0.5));
+    case UnaryKind::gelu_tanh: {
+      constexpr double slope = sqrt2 * inv_sqrtpi;
+      const Operand cubic = times(affine(e, times(x), 0.044715 * slope, slope));
+      return times(affine(e, e.unary(Code::tanh, cubic), 0.5, 0.5));
+    }
+    case UnaryKind::hard_sigmoid: return e.clamp(affine(e, x, op.alpha, op.beta), {0, 1});
+    case UnaryKind::leaky_relu: return e.select(is_negative(e, x), times(op.alpha), x);
+    case UnaryKind::elu:
+      return e.select(is_negative(e, x), affine(e, e.unary(Code::exp, x), op.alpha, -op.alpha), x);
+    case UnaryKind::sign: {
+      const Operand upper = e.select(e.binary(Code::greater, x, 0), Emitter::scalar(x, 1), x);
+      return e.select(is_negative(e, x), Emitter::scalar(x, -1), upper);
+    }
+    case UnaryKind::softplus: {
+      const Operand decay = e.unary(Code::exp, e.binary(Code::mul, e.unary(Code::abs, x), -1));
+      return e.binary(Code::add, e.clamp(x, {.min = 0}),
+                      e.unary(Code::log, e.binary(Code::add, decay, 1)));
+    }
+    default: fail(ErrorKind::unsupported, "has no form of {}", ulna::name_of(op.kind));
   }
-  if (name == "softplus") {
-    const Operand decay = e.unary(Code::exp, e.binary(Code::mul, e.unary(Code::abs, x), -1));
-    return e.binary(Code::add, e.clamp(x, {.min = 0}),
-                    e.unary(Code::log, e.binary(Code::add, decay, 1)));
-  }
-  fail(ErrorKind::unsupported, "has no form of {}", name);
 }
 
 /// TOSA leaves the power of a negative number undefined, which matters only for whole exponents.
@@ -136,19 +102,35 @@ bool has_defined_power(const NodeView& node) {
          all(1, [](float exponent) { return exponent > 0 && exponent != std::floor(exponent); });
 }
 
-Operand binary_function(const Site& site, const Operand& x, const Operand& y) {
+Operand binary_function(const Site& site, BinaryKind kind, const Operand& x, const Operand& y) {
   Emitter& e = site.e;
-  const std::string name = site.node.word("kind");
-  if (const auto direct = find_direct(name, x.type)) {
-    return direct->swapped ? e.binary(direct->code, y, x) : e.binary(direct->code, x, y);
+  const bool logical = x.type == Type::boolean;
+  switch (kind) {
+    case BinaryKind::add: return e.binary(Code::add, x, y);
+    case BinaryKind::subtract: return e.binary(Code::sub, x, y);
+    case BinaryKind::multiply: return e.binary(Code::mul, x, y);
+    case BinaryKind::minimum: return e.binary(Code::minimum, x, y);
+    case BinaryKind::maximum: return e.binary(Code::maximum, x, y);
+    case BinaryKind::bitwise_and:
+      return e.binary(logical ? Code::logical_and : Code::bitwise_and, x, y);
+    case BinaryKind::bitwise_or:
+      return e.binary(logical ? Code::logical_or : Code::bitwise_or, x, y);
+    case BinaryKind::bitwise_xor:
+      return e.binary(logical ? Code::logical_xor : Code::bitwise_xor, x, y);
+    case BinaryKind::equal: return e.binary(Code::equal, x, y);
+    case BinaryKind::not_equal: return e.unary(Code::logical_not, e.binary(Code::equal, x, y));
+    case BinaryKind::less: return e.binary(Code::greater, y, x);
+    case BinaryKind::less_equal: return e.binary(Code::greater_equal, y, x);
+    case BinaryKind::prelu: return e.select(is_negative(e, x), e.binary(Code::mul, x, y), x);
+    case BinaryKind::divide:
+      if (x.type == Type::int32) return e.binary(Code::intdiv, x, y);
+      return e.binary(Code::mul, x, e.unary(Code::reciprocal, y));
+    case BinaryKind::power:
+      check_supported(has_defined_power(site.node),
+                      "has no power of a number that may be negative");
+      return e.binary(Code::pow, x, y);
+    default: fail(ErrorKind::unsupported, "has no form of {}", ulna::name_of(kind));
   }
-  if (name == "not_equal") return e.unary(Code::logical_not, e.binary(Code::equal, x, y));
-  if (name == "prelu") return e.select(is_negative(e, x), e.binary(Code::mul, x, y), x);
-  if (name == "divide" && x.type == Type::int32) return e.binary(Code::intdiv, x, y);
-  if (name == "divide") return e.binary(Code::mul, x, e.unary(Code::reciprocal, y));
-  check_supported(name == "power", "has no form of {}", name);
-  check_supported(has_defined_power(site.node), "has no power of a number that may be negative");
-  return e.binary(Code::pow, x, y);
 }
 
 Operand quantized_sum(const Site& site, Code code) {
@@ -206,30 +188,29 @@ Operand without_nan(Emitter& e, const Operand& x) {
 
 }  // namespace
 
-Operand emit_unary(const Site& site) {
-  return as_result(site, unary_function(site, computable(site, 0)));
+Operand emit(const op::Unary& op, const Site& site) {
+  return as_result(site, unary_function(site.e, op, computable(site, 0)));
 }
 
-Operand emit_binary(const Site& site) {
-  const std::string name = site.node.word("kind");
-  if (site.info().quantization && name != "minimum" && name != "maximum") {
+Operand emit(const op::Binary& op, const Site& site) {
+  if (site.info().quantization && op.kind <= BinaryKind::multiply) {
     site.check_rounding();
-    if (name == "multiply") return site.bounded(quantized_product(site));
-    return site.bounded(quantized_sum(site, name == "add" ? Code::add : Code::sub));
+    if (op.kind == BinaryKind::multiply) return site.bounded(quantized_product(site));
+    return site.bounded(quantized_sum(site, op.kind == BinaryKind::add ? Code::add : Code::sub));
   }
   const Operand first = computable(site, 0);
-  return site.bounded(as_result(site, binary_function(site, first, computable(site, 1))));
+  return site.bounded(as_result(site, binary_function(site, op.kind, first, computable(site, 1))));
 }
 
-Operand emit_select(const Site& site) {
+Operand emit(const op::Select& /*op*/, const Site& site) {
   return site.e.select(site.input(0), site.input(1), site.input(2));
 }
 
-Operand emit_clamp(const Site& site) {
+Operand emit(const op::Clamp& /*op*/, const Site& site) {
   return site.bounded(site.input());
 }
 
-Operand emit_cast(const Site& site) {
+Operand emit(const op::Cast& /*op*/, const Site& site) {
   Emitter& e = site.e;
   const DataType to = site.result().type;
   Operand x = computable(site, 0);
@@ -244,7 +225,7 @@ Operand emit_cast(const Site& site) {
   return e.cast(excess_of(to) == 0 ? x : e.binary(Code::sub, x, excess_of(to)), type_of(to));
 }
 
-Operand emit_quantize(const Site& site) {
+Operand emit(const op::Quantize& /*op*/, const Site& site) {
   Emitter& e = site.e;
   site.check_rounding(false);
   const TensorInfo& result = site.result();
@@ -255,7 +236,7 @@ Operand emit_quantize(const Site& site) {
   return e.cast(e.binary(Code::add, steps, zero_points_of(result)), type_of(result.type));
 }
 
-Operand emit_dequantize(const Site& site) {
+Operand emit(const op::Dequantize& /*op*/, const Site& site) {
   Emitter& e = site.e;
   const TensorInfo& info = site.info();
   const Operand steps =
@@ -264,7 +245,7 @@ Operand emit_dequantize(const Site& site) {
                   per_channel(info, [&](int64_t i) { return info.quantization.scale(i); }));
 }
 
-Operand emit_rescale(const Site& site) {
+Operand emit(const op::Rescale& /*op*/, const Site& site) {
   const Operand x = site.input();
   const Type type = type_of(site.result().type);
   const int32_t zero = zero_point_of(site.info());
@@ -282,7 +263,7 @@ Operand emit_rescale(const Site& site) {
   return site.bounded(site.rescale(x, {&multiplier, 1}, zero, type, new_zero));
 }
 
-Operand emit_lookup(const Site& site) {
+Operand emit(const op::Lookup& /*op*/, const Site& site) {
   Emitter& e = site.e;
   const Operand x = site.input();
   const Operand table = site.input(1);

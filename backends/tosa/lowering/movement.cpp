@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "backends/tosa/lowering/lowerings.hpp"
-#include "base/data_type.hpp"
 #include "base/fail.hpp"
 
 namespace ulna::tosa {
@@ -42,7 +41,7 @@ Operand from_start(const Site& site, int64_t extent) {
 
 }  // namespace
 
-Operand emit_reshape(const Site& site) {
+Operand emit(const op::Reshape& /*op*/, const Site& site) {
   const DataType from = site.info().type;
   const DataType to = site.result().type;
   Operand x = site.e.reshape(site.input(), site.result().shape);
@@ -51,12 +50,9 @@ Operand emit_reshape(const Site& site) {
   return site.e.binary(Code::bitwise_xor, x, INT8_MIN);
 }
 
-Operand emit_view(const Site& site) {
+Operand emit(const op::View& op, const Site& site) {
   Emitter& e = site.e;
-  const Shape& shape = site.result().shape;
-  const Shape axes = site.node.list("axes");
-  const Shape starts = site.node.list("starts");
-  const Shape steps = site.node.list("steps");
+  const auto& [shape, axes, starts, steps] = op;
 
   // The box that holds all that is read, along the input's axes.
   Shape corner = shape;
@@ -77,21 +73,20 @@ Operand emit_view(const Site& site) {
   return e.broadcast(e.transpose(x, axes), shape);
 }
 
-Operand emit_concat(const Site& site) {
+Operand emit(const op::Concat& op, const Site& site) {
   std::vector<Operand> parts(site.node.input_count());
   for (size_t i = 0; i < parts.size(); ++i) parts[i] = site.input(i);
-  return site.e.concat(std::move(parts), static_cast<int>(site.node.integer("axis")));
+  return site.e.concat(std::move(parts), op.axis);
 }
 
-Operand emit_pad(const Site& site) {
-  return site.e.pad(site.input(), site.node.list("before"), site.node.list("after"), site.input(1));
+Operand emit(const op::Pad& op, const Site& site) {
+  return site.e.pad(site.input(), op.before, op.after, site.input(1));
 }
 
-Operand emit_gather(const Site& site) {
+Operand emit(const op::Gather& op, const Site& site) {
   Emitter& e = site.e;
   const Operand data = site.input();
-  const auto axis = static_cast<int>(site.node.integer("axis"));
-  const auto batch_axes = static_cast<int>(site.node.integer("batch_axes"));
+  const auto [axis, batch_axes] = op;
   const int64_t batch = data.shape.elements(0, batch_axes);
   const int64_t outer = data.shape.elements(0, axis);
   const int64_t inner = data.shape.elements(axis + 1, data.rank());

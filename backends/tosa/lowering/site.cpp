@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/data_type.hpp"
 #include "base/fail.hpp"
 #include "graph/term.hpp"
 
@@ -43,9 +42,9 @@ Type type_of(DataType type) {
   }
 }
 
-Operand constant_of(const TensorView& tensor, Type type) {
+Operand constant_of(const Context& context, const TensorView& tensor, Type type) {
   const TensorInfo info{tensor.info().type, tensor.info().shape};
-  Builder b{Context()};
+  Builder b(context);
   Term x(b, b.constant(info, tensor.lazy_constant()));
   if (info.type == DataType::uint8) {
     x = x.apply(BinaryKind::bitwise_xor, excess_of(info.type)).reinterpret({DataType::int8});

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <span>
 
+#include <ulna/backend/elements.hpp>
 #include <ulna/backend/graph_view.hpp>
 
 #include "backends/tosa/emitter.hpp"
@@ -26,7 +27,7 @@ inline int32_t zero_point_of(const TensorInfo& info, int64_t channel = 0) {
   return info.quantization.zero_point(channel) - excess_of(info.type);
 }
 /// Its elements are read only if the graph is written.
-Operand constant_of(const TensorView& tensor, Type type);
+Operand constant_of(const Context& context, const TensorView& tensor, Type type);
 
 /// One core node on its way to TOSA operators.
 struct Site {
@@ -36,8 +37,8 @@ struct Site {
   bool exact;
 
   Operand input(size_t index = 0) const { return find(node.input(index)); }
-  const TensorInfo& info(size_t index = 0) const { return node.input(index).info(); }
-  const TensorInfo& result() const { return node.output().info(); }
+  const TensorInfo& info(size_t index = 0) const { return node.input_info(index); }
+  const TensorInfo& result() const { return node.output_info(); }
   double scale(size_t index = 0) const { return info(index).quantization.scale(); }
   double result_scale() const { return result().quantization.scale(); }
   /// An input's zero point, as an operand. All its channels must share one.

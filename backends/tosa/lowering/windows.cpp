@@ -1,10 +1,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include <ulna/backend/context.hpp>
-
 #include "backends/tosa/lowering/lowerings.hpp"
-#include "base/data_type.hpp"
 #include "base/fail.hpp"
 #include "ops/fixed_point/fixed_point.hpp"
 #include "ops/shapes.hpp"
@@ -18,11 +15,6 @@ constexpr int64_t max_enlargement = 256;
 
 /// A group is three slices and a convolution, each with constant operands of its own.
 constexpr size_t bytes_per_group = 8 * (sizeof(Operator) + sizeof(Declaration));
-
-Window window_of(const NodeView& node) {
-  return {node.list("size"), node.list("stride"), node.list("dilation"), node.list("pad_before"),
-          node.list("pad_after")};
-}
 
 Type sum_type(Type input) {
   if (input == Type::int8) return Type::int32;
@@ -75,7 +67,7 @@ struct Convolution {
       layer.bias = filled(site.e, sums, {weights.shape[0]}, 0);
     } else {
       const TensorView bias = site.node.input(2);
-      layer.bias = bias.is_constant() ? constant_of(bias, sums) : site.input(2);
+      layer.bias = bias.is_constant() ? constant_of(site.e.context(), bias, sums) : site.input(2);
     }
     return layer;
   }
@@ -105,15 +97,6 @@ struct Convolution {
     return e.concat(std::move(parts), last);
   }
 };
-
-Operand sum_windows(Emitter& e, const Operand& x, const Window& window, const Operand& zero) {
-  const FittedWindow fitted(e, x, window);
-  const int64_t channels = x.shape.back();
-  const Convolution ones{
-      fitted.input, filled(e, Type::int8, {window.size[0], window.size[1], channels, 1}, 1),
-      filled(e, sum_type(x.type), {channels}, 0), zero, Emitter::number(Type::int8, 0)};
-  return ones.add(e, Code::depthwise_conv2d, fitted.output, fitted.attributes);
-}
 
 Operand apply_stated_rescales(const Site& site, const Operand& sums) {
   const Operand rows = site.input(3);
@@ -151,22 +134,21 @@ Operand swap_last_axes(Emitter& e, const Operand& x) {
 }
 
 /// TOSA's average leaves padding out of its count, so padding that counts becomes input.
-Operand absorb_counted_padding(const Site& site, Window& window) {
-  const Shape counted_before = site.node.list("counted_before");
-  const Shape counted_after = site.node.list("counted_after");
+Operand absorb_counted_padding(const op::Pool& op, const Site& site, Window& window) {
   Shape before = Shape::filled(4, 0);
   Shape after = before;
-  for (int axis = 0; axis < counted_before.rank(); ++axis) {
-    before[axis + 1] = std::min(counted_before[axis], window.pad_before[axis]);
-    after[axis + 1] = std::min(counted_after[axis], window.pad_after[axis]);
+  for (int axis = 0; axis < op.counted_before.rank(); ++axis) {
+    before[axis + 1] = std::min(op.counted_before[axis], window.pad_before[axis]);
+    after[axis + 1] = std::min(op.counted_after[axis], window.pad_after[axis]);
     window.pad_before[axis] -= before[axis + 1];
     window.pad_after[axis] -= after[axis + 1];
   }
   return site.e.pad(site.input(), before, after, site.zero_point());
 }
 
-Operand average_pool(const Site& site, Window window) {
-  const Operand x = absorb_counted_padding(site, window);
+Operand average_pool(const op::Pool& op, const Site& site) {
+  Window window = op.window;
+  const Operand x = absorb_counted_padding(op, site, window);
   const bool quantized = static_cast<bool>(site.info().quantization);
   const bool same = site.info().quantization == site.result().quantization;
   if (quantized) site.check_rounding(same);
@@ -195,12 +177,9 @@ struct ResizeAxis {
   int64_t offset;
   int64_t border = 0;
 
-  ResizeAxis(const Site& site, int axis, bool nearest)
-      : unit(site.node.list("denominator")[axis]),
-        step(site.node.list("step")[axis]),
-        offset(site.node.list("offset")[axis]) {
-    const int64_t extent = site.info().shape[axis + 1];
-    const int64_t size = site.result().shape[axis + 1];
+  ResizeAxis(const Sampling& sampling, int64_t extent, bool nearest)
+      : unit(sampling.denominator), step(sampling.step), offset(sampling.offset) {
+    const int64_t size = sampling.size;
     check_supported(std::max({unit, step, std::abs(offset)}) <= INT32_MAX,
                     "has no resize with so fine a scale");
     if (extent == 1) {
@@ -245,15 +224,20 @@ Operand multiply_matrices(Emitter& e, const Operand& a, const Operand& b, const 
   return e.reshape(product, with_batch(rows, b.shape.back()));
 }
 
-Operand sum_image(Emitter& e, const Operand& image, const Operand& zero) {
-  return sum_windows(e, image, Window::dense({image.shape[1], image.shape[2]}), zero);
+Operand sum_windows(Emitter& e, const Operand& x, const Window& window, const Operand& zero) {
+  const FittedWindow fitted(e, x, window);
+  const int64_t channels = x.shape.back();
+  const Convolution ones{
+      fitted.input, filled(e, Type::int8, {window.size[0], window.size[1], channels, 1}, 1),
+      filled(e, sum_type(x.type), {channels}, 0), zero, Emitter::number(Type::int8, 0)};
+  return ones.add(e, Code::depthwise_conv2d, fitted.output, fitted.attributes);
 }
 
-Operand emit_conv(const Site& site) {
+Operand emit(const op::Conv& op, const Site& site) {
   Emitter& e = site.e;
-  const Window window = window_of(site.node);
+  const Window& window = op.window;
   const FittedWindow fitted(e, site.input(), window);
-  const int64_t groups = site.node.integer("groups");
+  const int64_t groups = op.groups;
   Convolution layer = Convolution::of(site, fitted.input, site.input(1));
   Operand sums;
   if (window.rank() == 2 && groups > 1 && groups == site.info().shape.back()) {
@@ -268,8 +252,8 @@ Operand emit_conv(const Site& site) {
   return finish(site, sums);
 }
 
-Operand emit_transposed_conv(const Site& site) {
-  const Window window = window_of(site.node);
+Operand emit(const op::TransposedConv& op, const Site& site) {
+  const Window& window = op.window;
   check_supported(window.dilation == Shape{1, 1},
                   "has only 2-D transposed convolution, without dilation");
   const Attributes attributes{.kernel = window.size,
@@ -278,37 +262,35 @@ Operand emit_transposed_conv(const Site& site) {
                                       -window.pad_before[1], -window.pad_after[1]}};
   const Convolution layer = Convolution::of(site, site.input(), site.input(1));
   return finish(site, layer.add_groups(site.e, Code::transpose_conv2d, site.result().shape,
-                                       attributes, site.node.integer("groups")));
+                                       attributes, op.groups));
 }
 
-Operand emit_mat_mul(const Site& site) {
+Operand emit(const op::MatMul& op, const Site& site) {
   Emitter& e = site.e;
   const Operand a = site.input(0);
   const Operand b = site.input(1);
-  const bool transposed = site.node.integer("transposed_b") != 0;
   if (b.data && batch_of(b.shape).elements() == 1) {
     // Compilers pack constant weights only for convolutions.
     const int64_t depth = a.shape.back();
     const Operand pixels = e.reshape(a, {1, a.shape.elements() / depth, 1, depth});
-    const Operand filters =
-        e.reshape(transposed ? b : swap_last_axes(e, b), {site.result().shape.back(), 1, 1, depth});
+    const Operand filters = e.reshape(op.transposed_b ? b : swap_last_axes(e, b),
+                                      {site.result().shape.back(), 1, 1, depth});
     const Attributes pointwise = FittedWindow(e, pixels, Window::dense({1, 1})).attributes;
     const Operand sums =
         Convolution::of(site, pixels, filters).add(e, Code::conv2d, pixels.shape, pointwise);
     return e.reshape(finish(site, sums), site.result().shape);
   }
-  Operand sums = multiply_matrices(e, a, transposed ? swap_last_axes(e, b) : b, site.zero_point(0),
-                                   site.zero_point(1));
+  Operand sums = multiply_matrices(e, a, op.transposed_b ? swap_last_axes(e, b) : b,
+                                   site.zero_point(0), site.zero_point(1));
   if (site.node.input_count() > 2) sums = e.binary(Code::add, sums, site.input(2));
   return finish(site, sums);
 }
 
-Operand emit_pool(const Site& site) {
-  const Window window = window_of(site.node);
-  const std::string kind = site.node.word("kind");
+Operand emit(const op::Pool& op, const Site& site) {
+  const Window& window = op.window;
   check_supported(window.dilation == Shape{1, 1}, "has only 2-D pooling, without dilation");
-  if (kind == "average") return site.bounded(average_pool(site, window));
-  check_supported(kind == "maximum", "has no form of {}", site.node.name());
+  if (op.kind == PoolKind::average) return site.bounded(average_pool(op, site));
+  check_supported(op.kind == PoolKind::maximum, "has no form of {}", site.node.name());
   FittedWindow fitted(site.e, site.input(), window);
   fitted.attributes.kernel = window.size;
   fitted.attributes.nan_mode = NanMode::propagate;
@@ -316,13 +298,13 @@ Operand emit_pool(const Site& site) {
                                  fitted.attributes));
 }
 
-Operand emit_resize(const Site& site) {
+Operand emit(const op::Resize& op, const Site& site) {
   const Operand x = site.input();
-  const bool nearest = site.node.word("kind") == "nearest";
+  const bool nearest = op.kind == ResizeKind::nearest;
   const bool widens = !nearest && !is_float(site.info().type);
   if (widens) site.check_rounding(false);
-  const ResizeAxis rows(site, 0, nearest);
-  const ResizeAxis columns(site, 1, nearest);
+  const ResizeAxis rows(op.rows, x.shape[1], nearest);
+  const ResizeAxis columns(op.columns, x.shape[2], nearest);
   Operand resized =
       site.e.add(Code::resize,
                  {x, Emitter::list(Shape{rows.unit, rows.step, columns.unit, columns.step}),

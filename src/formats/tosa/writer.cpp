@@ -26,7 +26,8 @@ uint32_t number(Enum value) {
 
 class Writer {
  public:
-  explicit Writer(const Block& block) : block_(block), names_(block.tensors.size()) {}
+  Writer(const Context& context, const Block& block)
+      : context_(context), block_(block), names_(block.tensors.size()) {}
 
   std::vector<std::byte> write() && {
     const auto inputs = names_of(block_.inputs);
@@ -81,7 +82,7 @@ class Writer {
     const Declaration& tensor = block_.tensors[index];
     const auto name = names_[index] = out_.CreateString(tensor.name);
     const Written<uint8_t> elements =
-        tensor.data ? data(tensor.data.get(Context()).bytes, size_of(storage_of(tensor.type)),
+        tensor.data ? data(tensor.data.get(context_).bytes, size_of(storage_of(tensor.type)),
                            stored_size(tensor.type))
                     : Written<uint8_t>();
     if (tensor.type == Type::shape) {
@@ -147,6 +148,7 @@ class Writer {
     fail(ErrorKind::internal, "can't write a custom operator");
   }
 
+  const Context& context_;
   const Block& block_;
   flatbuffers::FlatBufferBuilder out_;
   /// Null for tensors that have not been declared.
@@ -157,8 +159,8 @@ class Writer {
 
 }  // namespace
 
-std::vector<std::byte> write_block(const Block& block) {
-  return Writer(block).write();
+std::vector<std::byte> write_block(const Context& context, const Block& block) {
+  return Writer(context, block).write();
 }
 
 }  // namespace ulna::tosa

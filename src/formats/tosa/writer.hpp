@@ -9,6 +9,6 @@ namespace ulna::tosa {
 
 /// A TOSA 1.0 file whose only region and block, both "main", hold `block`. It leaves out operators
 /// that no output needs.
-std::vector<std::byte> write_block(const Block& block);
+std::vector<std::byte> write_block(const Context& context, const Block& block);
 
 }  // namespace ulna::tosa
