@@ -1,6 +1,5 @@
 #include "backends/cpu/step.hpp"
 
-#include "base/data_type.hpp"
 #include "base/text.hpp"
 #include "os/float_mode.hpp"
 
@@ -21,6 +20,11 @@ size_t Step::reserve_scratch(size_t bytes) {
   const size_t offset = traits_.scratch_bytes;
   traits_.scratch_bytes = checked_add(offset, whole_lines(bytes));
   return offset;
+}
+
+void Step::reserve_shares(size_t bytes) {
+  share_bytes_ = whole_lines(bytes);
+  reserve_scratch(threads_ * share_bytes_);
 }
 
 int64_t row_stride(const TensorHandle* handle) {

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include <ulna/backend/backend.hpp>
+#include <ulna/backend/elements.hpp>
 #include <ulna/backend/host_handle.hpp>
 
 #include "backends/cpu/kernels/kernels.hpp"
@@ -26,6 +27,11 @@ struct Target {
   int threads_for(double cycles) const;
 };
 
+template <class T = std::byte>
+T* data_of(const TensorHandle* handle) {
+  return handle ? reinterpret_cast<T*>(host_address(handle)) : nullptr;
+}
+
 class Step : public Workload {
  public:
   WorkloadTraits traits() const final { return traits_; }
@@ -36,16 +42,20 @@ class Step : public Workload {
 
   /// Adds to the scratch memory that the step asks for, and gives the new part's offset.
   size_t reserve_scratch(size_t bytes);
+  /// Gives each of `threads_` a share of `bytes`, in a step that has no other scratch memory.
+  void reserve_shares(size_t bytes);
+  std::byte* share_of(const Operands& operands, int worker) const {
+    return data_of(operands.scratch) + worker * share_bytes_;
+  }
 
   WorkloadTraits traits_;
+  int threads_ = 1;
+
+ private:
+  size_t share_bytes_ = 0;
 };
 
 using StepPointer = std::unique_ptr<Workload>;
-
-template <class T = std::byte>
-T* data_of(const TensorHandle* handle) {
-  return handle ? reinterpret_cast<T*>(host_address(handle)) : nullptr;
-}
 
 template <class T>
 std::byte* bytes_of(T* data) {
@@ -83,6 +93,9 @@ inline std::byte encode(int64_t value, kernels::ByteEncoding encoding) {
 
 /// Refuses by the type of `info`, unless `condition` holds.
 Support if_type(bool condition, const TensorInfo& info);
+inline Support if_floats_or_bytes(const TensorInfo& info) {
+  return if_type(info.type == DataType::float32 || is_8_bit(info.type), info);
+}
 
 /// A tensor as [outer, length, inner] around some of its axes.
 struct AxisSplit {

@@ -34,6 +34,12 @@ StepRule rule_for(StepPointer (*make)(const Kind&, const NodeView&, const Target
       }};
 }
 
+/// The `make` of a kind that always becomes one class of step.
+template <class Built, class Kind>
+StepPointer construct(const Kind& op, const NodeView& node, const Target& target) {
+  return std::make_unique<Built>(op, node, target);
+}
+
 StepRules attention_steps();
 StepRules dynamic_quantize_steps();
 StepRules elementwise_steps();

@@ -4,7 +4,6 @@
 
 #include "backends/cpu/products/panels.hpp"
 #include "backends/cpu/steps.hpp"
-#include "ops/shapes.hpp"
 
 namespace ulna::cpu {
 namespace {
@@ -47,9 +46,8 @@ class Attention final : public Step {
     // With few heads, threads share each one's queries, at the price of packing it more than once.
     const int64_t pieces = heads_ % threads_ == 0 ? 1 : ceil_div<int64_t>(2 * threads_, heads_ + 1);
     piece_rows_ = round_up(ceil_div(queries_.length(), pieces), block_rows / 2);
-    scratch_bytes_ = whole_lines(key_panels_.bytes()) + whole_lines(value_panels_.bytes()) +
-                     whole_lines(4 * std::min(block_rows, queries_.length()) * length);
-    reserve_scratch(threads_ * scratch_bytes_);
+    reserve_shares(whole_lines(key_panels_.bytes()) + whole_lines(value_panels_.bytes()) +
+                   whole_lines(4 * std::min(block_rows, queries_.length()) * length));
   }
 
  private:
@@ -58,8 +56,7 @@ class Attention final : public Step {
     parallel_for(operands.context, threads_, heads_ * pieces, [&](int64_t task, int worker) {
       const int64_t first = task % pieces * piece_rows_;
       attend(operands, task / pieces / queries_.count(), task / pieces % queries_.count(),
-             {first, std::min(piece_rows_, queries_.length() - first)},
-             data_of(operands.scratch) + worker * scratch_bytes_);
+             {first, std::min(piece_rows_, queries_.length() - first)}, share_of(operands, worker));
     });
   }
 
@@ -183,8 +180,6 @@ class Attention final : public Step {
   /// Over the whole batch.
   int64_t heads_;
   int64_t piece_rows_;
-  int threads_;
-  size_t scratch_bytes_;
 };
 
 Support check(const op::Attention& op, const NodeView& node) {
@@ -196,14 +191,10 @@ Support check(const op::Attention& op, const NodeView& node) {
   return if_type(node.input_info().type == DataType::float32, node.input_info());
 }
 
-StepPointer make(const op::Attention& op, const NodeView& node, const Target& target) {
-  return std::make_unique<Attention>(op, node, target);
-}
-
 }  // namespace
 
 StepRules attention_steps() {
-  return {rule_for<op::Attention>(make, check)};
+  return {rule_for<op::Attention>(construct<Attention>, check)};
 }
 
 }  // namespace ulna::cpu

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <vector>
-
 #include "backends/cpu/products/epilogue.hpp"
 #include "backends/cpu/products/panels.hpp"
 

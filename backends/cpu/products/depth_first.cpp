@@ -2,10 +2,8 @@
 
 #include <vector>
 
-#include "backends/cpu/products/depthwise.hpp"
 #include "backends/cpu/products/epilogue.hpp"
 #include "backends/cpu/products/schedule.hpp"
-#include "backends/cpu/products/winograd.hpp"
 #include "os/processor.hpp"
 
 namespace ulna::cpu {
@@ -58,19 +56,17 @@ class DepthFirstStep final : public Step {
       if (specs[i].epilogue.residual_channels > 0) link.residual = inputs++;
       if (i + 1 < specs.size()) {
         link.ring_lines = lines[i];
-        link.ring_offset = scratch_bytes_;
-        scratch_bytes_ += whole_lines(lines[i] * line_bytes(specs[i]));
+        link.ring_offset = rings_bytes_;
+        rings_bytes_ += whole_lines(lines[i] * line_bytes(specs[i]));
       }
       layer_scratch = std::max(layer_scratch, link.layer->scratch_bytes(link.region_lines, width));
       cycles += costs.cycles * static_cast<double>(specs[i].images);
       traits_.kernel += (i == 0 ? "" : " > ") + link.layer->name();
       links_.push_back(std::move(link));
     }
-    rings_bytes_ = scratch_bytes_;
-    scratch_bytes_ += layer_scratch;
     threads_ = target.threads_for(cycles);
     bands_ = bands_for(specs.back(), threads_);
-    reserve_scratch(threads_ * scratch_bytes_);
+    reserve_shares(rings_bytes_ + layer_scratch);
     traits_.strided_output = true;
     for (int i = is_depthwise(specs[0]) ? 1 : 0; i < inputs; ++i)
       traits_.strided_inputs.push_back(i);
@@ -92,8 +88,7 @@ class DepthFirstStep final : public Step {
     parallel_for(operands.context, threads_, last.images * bands_, [&](int64_t task, int worker) {
       const int64_t first = last.rows.output * (task % bands_) / bands_;
       const int64_t end = last.rows.output * (task % bands_ + 1) / bands_;
-      run_band(operands, task / bands_, {first, end - first},
-               data_of(operands.scratch) + worker * scratch_bytes_);
+      run_band(operands, task / bands_, {first, end - first}, share_of(operands, worker));
     });
   }
 
@@ -157,11 +152,9 @@ class DepthFirstStep final : public Step {
 
   std::vector<Link> links_;
   int64_t turn_lines_;
-  int threads_;
   int64_t bands_;
-  /// For each thread: the rings, then the layers' own scratch memory.
-  size_t rings_bytes_;
-  size_t scratch_bytes_ = 0;
+  /// Each thread's share has the rings, then the layers' own scratch memory.
+  size_t rings_bytes_ = 0;
 };
 
 }  // namespace

@@ -1,4 +1,3 @@
-#include "backends/cpu/products/depthwise.hpp"
 
 #include <cstring>
 
@@ -29,9 +28,7 @@ class Depthwise final : public Layer {
         epilogue_(context, spec, dots_) {
     const Key key = spec.weights.constant.key().with("depthwise", spec.weights.info, dots_.lanes,
                                                      dots_.numbers_per_unit);
-    const auto fill = [&](const Context& /*context*/, std::span<std::byte> packed) {
-      pack(context, packed);
-    };
+    const auto fill = [this](const Context& call, std::span<std::byte> to) { pack(call, to); };
     weights_ = Constant::derived(key, vectors() * weight_stride_, fill).get(context);
 
     // Interleaved lines are four times the size of their bytes, and should stay in the first cache.

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "backends/cpu/products/layer.hpp"
+#include "ops/fixed_point/fixed_point.hpp"
 
 namespace ulna::cpu {
 
@@ -25,7 +26,7 @@ class ScalarEpilogue {
   static bool is_needed(const Context& context, const LayerSpec& spec);
 
   /// Takes its work out of `spec`, which is left to give plain sums.
-  explicit ScalarEpilogue(const Context& context, LayerSpec& spec);
+  ScalarEpilogue(const Context& context, LayerSpec& spec);
 
   void operator()(const int32_t* sums, int64_t pixels, std::byte* output, int64_t stride) const;
 
@@ -40,6 +41,21 @@ class ScalarEpilogue {
   /// One of these is empty, or both are for an output that is not quantised.
   std::vector<float> multipliers_;
   std::vector<fixed_point::ChannelRescale> rescales_;
+};
+
+/// Lays out a layer's `DynamicOperands` for the kernels, in each run.
+class DynamicEpilogueTables {
+ public:
+  DynamicEpilogueTables(const LayerSpec& spec, const NodeView& node);
+
+  size_t scratch_bytes() const { return whole_lines(3 * length_ * kernels::unit_bytes); }
+  kernels::DynamicEpilogueParams fill(const Operands& operands, std::byte* scratch) const;
+
+ private:
+  DynamicOperands inputs_;
+  int64_t filters_;
+  int64_t length_;
+  bool one_scale_;
 };
 
 }  // namespace ulna::cpu

@@ -1,4 +1,3 @@
-#include "backends/cpu/products/few_filters.hpp"
 
 #include "backends/cpu/products/convolution.hpp"
 #include "backends/cpu/products/refilter.hpp"

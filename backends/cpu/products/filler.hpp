@@ -3,8 +3,7 @@
 #include "backends/cpu/products/panels.hpp"
 
 // Joined pixels, merged groups and the phases of a transposed convolution all fill out their panels
-// with zeros. Such a zero times an infinity or a NaN would spoil a sum that the value is no part
-// of.
+// with zeros. Such a zero times an infinity or a NaN would spoil a sum that doesn't read the value.
 
 namespace ulna::cpu {
 

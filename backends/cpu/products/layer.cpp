@@ -2,10 +2,6 @@
 
 #include "backends/cpu/kernels/isa.hpp"
 #include "backends/cpu/products/convolution.hpp"
-#include "backends/cpu/products/depthwise.hpp"
-#include "backends/cpu/products/few_filters.hpp"
-#include "backends/cpu/products/winograd.hpp"
-#include "base/data_type.hpp"
 
 namespace ulna::cpu {
 namespace {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <functional>
 #include <memory>
 #include <string>
@@ -8,7 +7,6 @@
 #include <ulna/backend/epilogue.hpp>
 
 #include "backends/cpu/step.hpp"
-#include "ops/fixed_point/fixed_point.hpp"
 
 // Convolutions and matrix products are all layers: objects that can compute any region of their
 // output. How regions are shared between threads and caches is decided elsewhere.
@@ -164,7 +162,7 @@ class Layer {
                        std::byte* scratch) const = 0;
 
  protected:
-  /// For the pixels from (`line`, `column`) on, and `count` channels from `channel` on.
+  /// For the pixels from (`line`, `column`) on, and the given `channels`.
   kernels::Results results(const LayerOperands& operands, int64_t line, int64_t column,
                            Range channels) const;
 
@@ -182,5 +180,24 @@ kernels::ByteEncoding staged_encoding(const LayerSpec& spec, const kernels::DotK
 
 /// The kind of unit for `spec`, from among `set`.
 const kernels::DotKernels& dots_for(const LayerSpec& spec, const kernels::Kernels& set);
+
+// The kinds of layer that `make_layer` chooses among, beside `Convolution`.
+
+/// Whether each filter reads only its own channel, in a way that the depthwise kernels cover.
+bool is_depthwise(const LayerSpec& spec);
+
+/// The channels must fill a vector of `set`. The input's pixels must be dense.
+LayerPointer make_depthwise(const Context& context, const LayerSpec& spec,
+                            const kernels::Kernels& set);
+
+/// For a convolution whose filters would leave most of each vector idle: a layer that computes
+/// neighbouring pixels as more channels of one. Null if that wouldn't pay.
+LayerPointer make_few_filters(const Context& context, const LayerSpec& spec, const Target& target);
+
+/// Whether `spec` is a 3 by 3 convolution for which a quarter of the multiplies is worth the
+/// transforms and four times the weights.
+bool suits_winograd(const Context& context, const LayerSpec& spec, const Target& target);
+
+LayerPointer make_winograd(const Context& context, const LayerSpec& spec, const Target& target);
 
 }  // namespace ulna::cpu

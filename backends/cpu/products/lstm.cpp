@@ -17,8 +17,8 @@ class Lstm final : public Step {
         units_(node.output_info().shape[2]),
         panels_(target.kernels->floats, 4 * units_, units_),
         weights_(packed_weights(node.context(), Weights::of(node.input(1)), {units_, 1}, panels_,
-                                target)),
-        threads_(target.threads_for(static_cast<double>(steps_ * batch_ * units_ * units_) / 4)) {
+                                target)) {
+    threads_ = target.threads_for(static_cast<double>(steps_ * batch_ * units_ * units_) / 4);
     traits_ = {.kernel = "lstm", .keeps = {1}};
     reserve_scratch(batch_ * 4 * units_ * sizeof(float));
   }
@@ -61,7 +61,6 @@ class Lstm final : public Step {
   int64_t units_;
   Panels panels_;
   Buffer weights_;
-  int threads_;
 };
 
 Support check(const op::Lstm& /*op*/, const NodeView& node) {
@@ -69,14 +68,10 @@ Support check(const op::Lstm& /*op*/, const NodeView& node) {
   return if_type(node.input_info().type == DataType::float32, node.input_info());
 }
 
-StepPointer make(const op::Lstm& op, const NodeView& node, const Target& target) {
-  return std::make_unique<Lstm>(op, node, target);
-}
-
 }  // namespace
 
 StepRules lstm_steps() {
-  return {rule_for<op::Lstm>(make, check)};
+  return {rule_for<op::Lstm>(construct<Lstm>, check)};
 }
 
 }  // namespace ulna::cpu

@@ -162,9 +162,9 @@ int packing_threads(const Panels& panels, const Target& target) {
 
 Buffer packed_weights(const Context& context, const Weights& weights, WeightStrides strides,
                       const Panels& panels, const Target& target) {
-  const auto fill = [=](const Context& /*context*/, std::span<std::byte> packed) {
-    const Buffer source = weights.constant.get(context);
-    parallel_for(context, packing_threads(panels, target), panels.count(), [&](int64_t i, int) {
+  const auto fill = [=](const Context& call, std::span<std::byte> packed) {
+    const Buffer source = weights.constant.get(call);
+    parallel_for(call, packing_threads(panels, target), panels.count(), [&](int64_t i, int) {
       panels.pack(i, weights.info, source.bytes.data(), strides, target.kernels->moves,
                   packed.data());
     });

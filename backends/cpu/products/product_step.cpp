@@ -1,11 +1,7 @@
 #include "backends/cpu/products/product_step.hpp"
 
 #include "backends/cpu/products/convolution.hpp"
-#include "backends/cpu/products/depthwise.hpp"
-#include "backends/cpu/products/dynamic_epilogue.hpp"
 #include "backends/cpu/steps.hpp"
-#include "base/data_type.hpp"
-#include "ops/shapes.hpp"
 
 namespace ulna::cpu {
 namespace {
@@ -117,8 +113,8 @@ class BatchedProduct final : public Step {
         a_strides_(broadcast_strides(batch_of(node.input_info(0).shape), batch_)),
         b_strides_(broadcast_strides(batch_of(node.input_info(1).shape), batch_)),
         matrices_(batch_of(node.input_info(1).shape).elements()),
-        matrix_bytes_(node.input_info(1).bytes() / matrices_),
-        threads_(target.threads_for(static_cast<double>(node.input_info(1).bytes()) / 8)) {
+        matrix_bytes_(node.input_info(1).bytes() / matrices_) {
+    threads_ = target.threads_for(static_cast<double>(node.input_info(1).bytes()) / 8);
     traits_.kernel = layer_.name();
     if (node.input_count() > 2) traits_.keeps = {2};
     reserve_scratch(checked_mul(matrices_, layer_.panels().bytes()));
@@ -159,7 +155,6 @@ class BatchedProduct final : public Step {
   Shape b_strides_;
   int64_t matrices_;
   int64_t matrix_bytes_;
-  int threads_;
   size_t schedule_offset_;
 };
 
@@ -217,9 +212,7 @@ Support check_product(const NodeView& node, int64_t depth) {
   if (node.input_count() > 3 && !node.input(3).is_constant()) {
     return Support::no("takes only constant rescales");
   }
-  if (input.type != DataType::int16) {
-    return if_type(input.type == DataType::float32 || is_8_bit(input.type), input);
-  }
+  if (input.type != DataType::int16) return if_floats_or_bytes(input);
   const auto is_zero = [](int32_t zero_point) { return zero_point == 0; };
   if (input.quantization.zero_point() != 0 ||
       !std::ranges::all_of(node.input_info(1).quantization.zero_points(), is_zero)) {

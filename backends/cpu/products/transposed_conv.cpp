@@ -4,8 +4,6 @@
 #include "backends/cpu/products/product_step.hpp"
 #include "backends/cpu/products/refilter.hpp"
 #include "backends/cpu/steps.hpp"
-#include "base/data_type.hpp"
-#include "base/tensor_info.hpp"
 
 // The outputs that share a position modulo the stride, a phase, meet the same taps. So a transposed
 // convolution is an ordinary one with filters for every phase, whose results are then interleaved.
@@ -81,20 +79,6 @@ struct PhaseFilters {
   }
 };
 
-PhaseFilters filters_of(const op::TransposedConv& op, const NodeView& node) {
-  return {{op.window, 0, node},
-          {op.window, 1, node},
-          op.groups,
-          node.output_info().shape[3] / op.groups};
-}
-
-LayerSpec spec_of(const op::TransposedConv& op, const NodeView& node, const PhaseFilters& filters) {
-  LayerSpec spec = operands_of(node, op.bounds, op.rounding);
-  spec.images = node.input_info().shape[0];
-  spec.groups = op.groups;
-  return refiltered(std::move(spec), filters.refiltering());
-}
-
 class TransposedConv final : public Step {
  public:
   TransposedConv(const LayerSpec& spec, const PhaseFilters& filters, const NodeView& node,
@@ -159,8 +143,15 @@ Support check(const op::TransposedConv& op, const NodeView& node) {
 }
 
 StepPointer make(const op::TransposedConv& op, const NodeView& node, const Target& target) {
-  const PhaseFilters filters = filters_of(op, node);
-  return std::make_unique<TransposedConv>(spec_of(op, node, filters), filters, node, target);
+  const PhaseFilters filters{{op.window, 0, node},
+                             {op.window, 1, node},
+                             op.groups,
+                             node.output_info().shape[3] / op.groups};
+  LayerSpec spec = operands_of(node, op.bounds, op.rounding);
+  spec.images = node.input_info().shape[0];
+  spec.groups = op.groups;
+  spec = refiltered(std::move(spec), filters.refiltering());
+  return std::make_unique<TransposedConv>(spec, filters, node, target);
 }
 
 }  // namespace

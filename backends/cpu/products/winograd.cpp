@@ -1,4 +1,3 @@
-#include "backends/cpu/products/winograd.hpp"
 
 #include <vector>
 
@@ -7,7 +6,6 @@
 #include "backends/cpu/products/direct_tiles.hpp"
 #include "backends/cpu/products/epilogue.hpp"
 #include "backends/cpu/products/panels.hpp"
-#include "base/data_type.hpp"
 #include "base/text.hpp"
 #include "graph/constant_cache.hpp"
 #include "os/processor.hpp"
@@ -45,10 +43,9 @@ class Winograd final : public Layer {
         epilogue_(context, spec, dots_),
         direct_(spec_, panels_, set_) {
     const Key key = panels_.key(spec.weights.constant.key()).with("winograd", spec.weights.info);
-    const auto fill = [&](const Context& /*context*/, std::span<std::byte> to) {
+    const auto fill = [&](const Context& call, std::span<std::byte> to) {
       const int threads = packing_threads(panels_, target);
-      is_float() ? pack_floats(context, threads, to.data())
-                 : pack_integers(context, threads, to.data());
+      is_float() ? pack_floats(call, threads, to.data()) : pack_integers(call, threads, to.data());
     };
     weights_ = cached_weights(context, Constant::derived(key, kept_taps_at(panels_.bytes()), fill));
   }

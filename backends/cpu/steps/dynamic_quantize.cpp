@@ -9,10 +9,9 @@ namespace {
 
 class DynamicQuantize final : public Step {
  public:
-  DynamicQuantize(const NodeView& node, const Target& target)
-      : kernels_(*target.kernels),
-        count_(node.input_info().shape.elements()),
-        threads_(target.threads_for(0.5 * static_cast<double>(count_))) {
+  DynamicQuantize(const op::DynamicQuantize& /*op*/, const NodeView& node, const Target& target)
+      : kernels_(*target.kernels), count_(node.input_info().shape.elements()) {
+    threads_ = target.threads_for(0.5 * static_cast<double>(count_));
     traits_ = {.kernel = "dynamic_quantize"};
     reserve_scratch(threads_ * sizeof(DynamicRange));
   }
@@ -67,17 +66,12 @@ class DynamicQuantize final : public Step {
 
   const kernels::Kernels& kernels_;
   int64_t count_;
-  int threads_;
 };
-
-StepPointer make(const op::DynamicQuantize& /*op*/, const NodeView& node, const Target& target) {
-  return std::make_unique<DynamicQuantize>(node, target);
-}
 
 }  // namespace
 
 StepRules dynamic_quantize_steps() {
-  return {rule_for<op::DynamicQuantize>(make)};
+  return {rule_for<op::DynamicQuantize>(construct<DynamicQuantize>)};
 }
 
 }  // namespace ulna::cpu

@@ -33,11 +33,10 @@ class Fourier final : public Step {
         length_(length_of(node)),
         signals_(node.input_info().shape.elements() / (2 * length_)),
         scale_(op.inverse ? 1 / static_cast<float>(length_) : 1),
-        roots_(roots_of_unity(length_, op.inverse).get(node.context())),
-        threads_(target.threads_for(static_cast<double>(node.input_info().bytes()) / 2)),
-        scratch_bytes_(whole_lines(2 * length_ * kernels_.floats.lanes * sizeof(float))) {
+        roots_(roots_of_unity(length_, op.inverse).get(node.context())) {
+    threads_ = target.threads_for(static_cast<double>(node.input_info().bytes()) / 2);
     traits_ = {.kernel = "fourier", .in_place = {0}};
-    reserve_scratch(threads_ * scratch_bytes_);
+    reserve_shares(2 * length_ * kernels_.floats.lanes * sizeof(float));
   }
 
  private:
@@ -46,7 +45,7 @@ class Fourier final : public Step {
     const int64_t signal_bytes = 2 * length_ * sizeof(float);
     parallel_for(
         operands.context, threads_, ceil_div(signals_, lanes), [&](int64_t task, int worker) {
-          std::byte* turned = data_of(operands.scratch) + worker * scratch_bytes_;
+          std::byte* turned = share_of(operands, worker);
           const int64_t count = std::min(lanes, signals_ - task * lanes);
           const int64_t offset = task * lanes * signal_bytes;
           kernels_.moves.transpose({data_of(operands.inputs[0]) + offset, signal_bytes, turned,
@@ -63,8 +62,6 @@ class Fourier final : public Step {
   int64_t signals_;
   float scale_;
   Buffer roots_;
-  int threads_;
-  size_t scratch_bytes_;
 };
 
 Support check(const op::Fourier& /*op*/, const NodeView& node) {
@@ -74,14 +71,10 @@ Support check(const op::Fourier& /*op*/, const NodeView& node) {
   return if_type(node.input_info().type == DataType::float32, node.input_info());
 }
 
-StepPointer make(const op::Fourier& op, const NodeView& node, const Target& target) {
-  return std::make_unique<Fourier>(op, node, target);
-}
-
 }  // namespace
 
 StepRules fourier_steps() {
-  return {rule_for<op::Fourier>(make, check)};
+  return {rule_for<op::Fourier>(construct<Fourier>, check)};
 }
 
 }  // namespace ulna::cpu

@@ -1,8 +1,6 @@
 #include "backends/cpu/steps/map_step.hpp"
 
 #include "backends/cpu/loops.hpp"
-#include "base/tensor_info.hpp"
-#include "ops/shapes.hpp"
 
 namespace ulna::cpu {
 namespace {
@@ -146,7 +144,6 @@ class MapStep final : public Step {
   Buffer table_;
   /// The output comes after the inputs in the loops' strides.
   int inputs_;
-  int threads_;
   Loops outer_;
   Loops::Axis rows_;
   Loops::Axis columns_;

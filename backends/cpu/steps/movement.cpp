@@ -3,9 +3,7 @@
 
 #include "backends/cpu/loops.hpp"
 #include "backends/cpu/steps.hpp"
-#include "base/fail.hpp"
 #include "base/tensor_info.hpp"
-#include "ops/shapes.hpp"
 #include "ops/support/indices.hpp"
 
 namespace ulna::cpu {
@@ -28,7 +26,7 @@ class View final : public Step {
 
 class Concat final : public Step {
  public:
-  Concat(int axis, const NodeView& node, const Target& target) {
+  Concat(const op::Concat& op, const NodeView& node, const Target& target) {
     traits_.kernel = "copy";
     const Shape strides = dense_byte_strides(node.output_info());
     int64_t offset = 0;
@@ -37,7 +35,7 @@ class Concat final : public Step {
       const StridedCopy copy(input.shape, dense_byte_strides(input), strides, size_of(input.type),
                              target);
       pieces_.push_back({copy, offset});
-      offset += input.shape[axis] * strides[axis];
+      offset += input.shape[op.axis] * strides[op.axis];
     }
   }
 
@@ -90,7 +88,7 @@ class Pad final : public Step {
 
 class Gather final : public Step {
  public:
-  Gather(const op::Gather& op, const NodeView& node)
+  Gather(const op::Gather& op, const NodeView& node, const Target& /*target*/)
       : wide_(node.input_info(1).type == DataType::int64) {
     traits_.kernel = "gather";
     const Shape& data = node.input_info().shape;
@@ -144,23 +142,12 @@ StepPointer make(const op::Reshape& /*op*/, const NodeView& node, const Target& 
   return std::make_unique<View>(StridedCopy(bytes, {1}, {1}, 1, target), 0);
 }
 
-StepPointer make(const op::Concat& op, const NodeView& node, const Target& target) {
-  return std::make_unique<Concat>(op.axis, node, target);
-}
-
-StepPointer make(const op::Pad& op, const NodeView& node, const Target& target) {
-  return std::make_unique<Pad>(op, node, target);
-}
-
-StepPointer make(const op::Gather& op, const NodeView& node, const Target& /*target*/) {
-  return std::make_unique<Gather>(op, node);
-}
-
 }  // namespace
 
 StepRules movement_steps() {
-  return {rule_for<op::View>(make), rule_for<op::Reshape>(make), rule_for<op::Concat>(make),
-          rule_for<op::Pad>(make), rule_for<op::Gather>(make)};
+  return {rule_for<op::View>(make), rule_for<op::Reshape>(make),
+          rule_for<op::Concat>(construct<Concat>), rule_for<op::Pad>(construct<Pad>),
+          rule_for<op::Gather>(construct<Gather>)};
 }
 
 }  // namespace ulna::cpu

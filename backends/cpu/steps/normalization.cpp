@@ -4,7 +4,6 @@
 
 #include "backends/cpu/steps.hpp"
 #include "backends/cpu/steps/map_step.hpp"
-#include "base/data_type.hpp"
 
 // Softmax and normalisation, which rewrite each line of a tensor by itself.
 
@@ -38,10 +37,8 @@ int threads_for(const NodeView& node, const Target& target, double cycles) {
 class Softmax final : public Step {
  public:
   Softmax(const op::Softmax& op, AxisSplit split, const NodeView& node, const Target& target)
-      : kernels_(*target.kernels),
-        options_{op.beta, op.log},
-        split_(split),
-        threads_(threads_for(node, target, 1.5)) {
+      : kernels_(*target.kernels), options_{op.beta, op.log}, split_(split) {
+    threads_ = threads_for(node, target, 1.5);
     traits_ = {.kernel = "softmax", .in_place = {0}};
   }
 
@@ -77,7 +74,6 @@ class Softmax final : public Step {
   const kernels::Kernels& kernels_;
   kernels::Softmax options_;
   AxisSplit split_;
-  int threads_;
 };
 
 class ByteSoftmax final : public Step {
@@ -87,11 +83,10 @@ class ByteSoftmax final : public Step {
         split_(split),
         flip_(byte_encoding(node.input_info()).flip),
         output_(node.output_info().quantization),
-        encoding_(byte_encoding(node.output_info())),
-        threads_(threads_for(node, target, 4)),
-        scratch_bytes_(whole_lines(4 * split.length)) {
+        encoding_(byte_encoding(node.output_info())) {
+    threads_ = threads_for(node, target, 4);
     traits_ = {.kernel = "softmax", .in_place = {0}};
-    reserve_scratch(threads_ * scratch_bytes_);
+    reserve_shares(4 * split.length);
     const double step = double{op.beta} * node.input_info().quantization.scale();
     for (int distance = 0; distance < 256; ++distance) {
       weights_[distance] = softmax_weight(step, distance);
@@ -102,7 +97,7 @@ class ByteSoftmax final : public Step {
   void compute(const Operands& operands) const override {
     parallel_ranges(
         operands.context, threads_, split_.outer, 1, [&](int64_t first, int64_t count, int worker) {
-          std::byte* scratch = data_of(operands.scratch) + worker * scratch_bytes_;
+          std::byte* scratch = share_of(operands, worker);
           for (int64_t line = first; line < first + count; ++line) {
             const int64_t offset = line * split_.length;
             run_line(data_of<uint8_t>(operands.inputs[0]) + offset,
@@ -127,8 +122,6 @@ class ByteSoftmax final : public Step {
   int flip_;
   Quantization output_;
   kernels::ByteEncoding encoding_;
-  int threads_;
-  size_t scratch_bytes_;
   std::array<int32_t, 256> weights_{};
 };
 
@@ -154,8 +147,8 @@ class Normalize final : public Step {
   Normalize(const op::Normalize& op, const NodeView& node, const Target& target)
       : reductions_(target.kernels->reductions),
         options_{op.epsilon, op.centered},
-        split_(*AxisSplit::of(node.input_info().shape, op.axes)),
-        threads_(threads_for(node, target, 0.5)) {
+        split_(*AxisSplit::of(node.input_info().shape, op.axes)) {
+    threads_ = threads_for(node, target, 0.5);
     traits_ = {.kernel = "normalize", .in_place = {0}};
     const auto kind_of = [&](size_t input) {
       return parameter_of(node.input_info(input).shape, node.input_info().shape, op.axes, split_);
@@ -195,7 +188,6 @@ class Normalize final : public Step {
   const kernels::Reductions& reductions_;
   kernels::Normalization options_;
   AxisSplit split_;
-  int threads_;
   /// For a scale and bias that the kernels can't follow.
   std::vector<StepPointer> passes_;
 };
@@ -221,14 +213,10 @@ Support check(const op::Normalize& op, const NodeView& node) {
   return if_type(node.input_info().type == DataType::float32, node.input_info());
 }
 
-StepPointer make(const op::Normalize& op, const NodeView& node, const Target& target) {
-  return std::make_unique<Normalize>(op, node, target);
-}
-
 }  // namespace
 
 StepRules normalization_steps() {
-  return {rule_for<op::Softmax>(make, check), rule_for<op::Normalize>(make, check)};
+  return {rule_for<op::Softmax>(make, check), rule_for<op::Normalize>(construct<Normalize>, check)};
 }
 
 }  // namespace ulna::cpu

@@ -4,7 +4,6 @@
 #include <ulna/backend/formulas.hpp>
 
 #include "backends/cpu/steps.hpp"
-#include "base/data_type.hpp"
 #include "ops/fixed_point/fixed_point.hpp"
 #include "ops/support/windows.hpp"
 
@@ -39,9 +38,8 @@ class Pooler {
   }
 
   const kernels::Pooling& prototype() const { return prototype_; }
-  size_t scratch_bytes(int64_t elements) const {
-    return sums_bytes_ ? whole_lines(4 * elements) : 0;
-  }
+  bool sums_bytes() const { return sums_bytes_; }
+  size_t scratch_bytes(int64_t elements) const { return sums_bytes_ ? 4 * elements : 0; }
 
   /// A mean divides by `count`. If there is an `exact`, it finishes each centred 8-bit sum.
   template <class Exact>
@@ -116,12 +114,11 @@ class Pool final : public Step {
         output_(node.output_info().shape),
         // LiteRT has no rule for a change of scale.
         exact_(op.rounding != Rounding::nearest_even &&
-               node.input_info().quantization == node.output_info().quantization),
-        threads_(target.threads_for(static_cast<double>(node.output_info().bytes()) *
-                                    static_cast<double>(op.window.size.elements()) / 24)),
-        scratch_bytes_(pooler_.scratch_bytes(output_[2] * output_[3])) {
+               node.input_info().quantization == node.output_info().quantization) {
+    threads_ = target.threads_for(static_cast<double>(node.output_info().bytes()) *
+                                  static_cast<double>(op.window.size.elements()) / 24);
     traits_ = {.kernel = "pool", .strided_inputs = {0}, .strided_output = true};
-    reserve_scratch(threads_ * scratch_bytes_);
+    reserve_shares(pooler_.scratch_bytes(output_[2] * output_[3]));
     // A run can be cancelled only between spans.
     const auto longest_span = 1 + (int64_t{1} << 28) / output_[3] / op.window.size.elements();
     for (int64_t x = 0; x < output_[2]; ++x) {
@@ -143,9 +140,8 @@ class Pool final : public Step {
   void compute(const Operands& operands) const override {
     parallel_ranges(operands.context, threads_, output_[0] * output_[1], 1,
                     [&](int64_t first, int64_t n, int worker) {
-                      std::byte* scratch = data_of(operands.scratch) + worker * scratch_bytes_;
                       for (int64_t line = first; line < first + n; ++line)
-                        pool_line(operands, line, scratch);
+                        pool_line(operands, line, share_of(operands, worker));
                     });
   }
 
@@ -178,8 +174,6 @@ class Pool final : public Step {
   Shape input_;
   Shape output_;
   bool exact_;
-  int threads_;
-  size_t scratch_bytes_;
   std::vector<Span> columns_;
   Charge charge_;
 };
@@ -189,12 +183,11 @@ class ReduceAcross final : public Step {
   ReduceAcross(const op::Reduce& op, AxisSplit split, const NodeView& node, const Target& target)
       : pooler_(op.kind, {}, node, target),
         split_(split),
-        element_bytes_(size_of(node.input_info().type)),
-        threads_(target.threads_for(static_cast<double>(node.input_info().shape.elements()) / 8)),
-        scratch_bytes_(pooler_.scratch_bytes(split.inner)) {
+        element_bytes_(size_of(node.input_info().type)) {
+    threads_ = target.threads_for(static_cast<double>(node.input_info().shape.elements()) / 8);
     traits_.kernel = "pool";
-    reserve_scratch(threads_ * scratch_bytes_);
-    if (op.rounding != Rounding::nearest_even && scratch_bytes_ > 0) {
+    reserve_shares(pooler_.scratch_bytes(split.inner));
+    if (op.rounding != Rounding::nearest_even && pooler_.sums_bytes()) {
       exact_ =
           fixed_point::Reduction::of(op.kind, split.length, node.input_info(), node.output_info());
     }
@@ -214,8 +207,7 @@ class ReduceAcross final : public Step {
                         call.input = data_of(operands.inputs[0]) +
                                      ((next - channel) * split_.length + channel) * element_bytes_;
                         call.output = data_of(operands.outputs[0]) + next * element_bytes_;
-                        pooler_.run(call, split_.length,
-                                    data_of(operands.scratch) + worker * scratch_bytes_,
+                        pooler_.run(call, split_.length, share_of(operands, worker),
                                     exact_ ? &*exact_ : nullptr);
                       }
                     });
@@ -224,17 +216,14 @@ class ReduceAcross final : public Step {
   Pooler pooler_;
   AxisSplit split_;
   int64_t element_bytes_;
-  int threads_;
-  size_t scratch_bytes_;
   std::optional<fixed_point::Reduction> exact_;
 };
 
 class ReduceAlong final : public Step {
  public:
   ReduceAlong(ReduceKind kind, AxisSplit split, const Target& target)
-      : split_(split),
-        scale_(kind == ReduceKind::mean ? 1 / static_cast<float>(split.length) : 1),
-        threads_(target.threads_for(static_cast<double>(split.outer * split.length) / 8)) {
+      : split_(split), scale_(kind == ReduceKind::mean ? 1 / static_cast<float>(split.length) : 1) {
+    threads_ = target.threads_for(static_cast<double>(split.outer * split.length) / 8);
     traits_.kernel = "reduce";
     const kernels::Reductions& all = target.kernels->reductions;
     kernel_ = kind == ReduceKind::maximum ? all.maximum_along : all.sum_along;
@@ -254,7 +243,6 @@ class ReduceAlong final : public Step {
   void (*kernel_)(const kernels::Lines&, float);
   AxisSplit split_;
   float scale_;
-  int threads_;
 };
 
 Support check_sum(const NodeView& node, int64_t length) {
@@ -265,33 +253,20 @@ Support check_sum(const NodeView& node, int64_t length) {
                  node.input_info());
 }
 
-Support check_maximum(const TensorInfo& input) {
-  return if_type(input.type == DataType::float32 || is_8_bit(input.type), input);
-}
-
 Support check(const op::Pool& op, const NodeView& node) {
   if (op.window.rank() != 2) return Support::no("has no kernel for three spatial axes");
   if (op.kind == PoolKind::arg_maximum) return Support::no("has no kernel for positions");
-  if (op.kind == PoolKind::maximum) return check_maximum(node.input_info());
+  if (op.kind == PoolKind::maximum) return if_floats_or_bytes(node.input_info());
   return check_sum(node, op.window.size.elements());
-}
-
-StepPointer make(const op::Pool& op, const NodeView& node, const Target& target) {
-  return std::make_unique<Pool>(op, node, target);
 }
 
 Support check(const op::Reduce& op, const NodeView& node) {
   const std::optional<AxisSplit> split = AxisSplit::of(node.input_info().shape, op.axes);
   if (!split) return Support::no("has no kernel for axes that are not neighbours");
-  switch (op.kind) {
-    case ReduceKind::sum:
-    case ReduceKind::mean: return check_sum(node, split->length);
-    case ReduceKind::maximum: return check_maximum(node.input_info());
-    case ReduceKind::minimum:
-      return if_type(node.input_info().type == DataType::float32, node.input_info());
-    case ReduceKind::product: break;
-  }
-  return Support::no("has no kernel for products");
+  if (op.kind == ReduceKind::product) return Support::no("has no kernel for products");
+  if (op.kind == ReduceKind::maximum) return if_floats_or_bytes(node.input_info());
+  if (op.kind != ReduceKind::minimum) return check_sum(node, split->length);
+  return if_type(node.input_info().type == DataType::float32, node.input_info());
 }
 
 StepPointer make(const op::Reduce& op, const NodeView& node, const Target& target) {
@@ -305,7 +280,7 @@ StepPointer make(const op::Reduce& op, const NodeView& node, const Target& targe
 }  // namespace
 
 StepRules pooling_steps() {
-  return {rule_for<op::Pool>(make, check), rule_for<op::Reduce>(make, check)};
+  return {rule_for<op::Pool>(construct<Pool>, check), rule_for<op::Reduce>(make, check)};
 }
 
 }  // namespace ulna::cpu

@@ -4,7 +4,6 @@
 #include <ulna/backend/context.hpp>
 
 #include "backends/cpu/steps.hpp"
-#include "base/data_type.hpp"
 #include "ops/support/windows.hpp"
 
 namespace ulna::cpu {
@@ -29,8 +28,8 @@ class Resize : public Step {
         rows_(samples_of(node.context(), op.rows, shape_[1])),
         columns_(samples_of(node.context(), op.columns, shape_[2])),
         charge_(node.context().charge((rows_.size() + columns_.size()) * sizeof(kernels::Sample))),
-        pixel_bytes_(shape_[3] * size_of(node.input_info().type)),
-        threads_(target.threads_for(static_cast<double>(node.output_info().shape.elements()) / 4)) {
+        pixel_bytes_(shape_[3] * size_of(node.input_info().type)) {
+    threads_ = target.threads_for(static_cast<double>(node.output_info().shape.elements()) / 4);
   }
 
   int64_t output_lines() const { return shape_[0] * std::ssize(rows_); }
@@ -53,7 +52,6 @@ class Resize : public Step {
   std::vector<kernels::Sample> columns_;
   Charge charge_;
   int64_t pixel_bytes_;
-  int threads_;
 };
 
 class NearestResize final : public Resize {
@@ -93,19 +91,16 @@ class LinearResize final : public Resize {
         elements_(std::ssize(columns_) * shape_[3]),
         line_bytes_(whole_lines(4 * std::max(elements_, shape_[2] * shape_[3]))) {
     traits_.kernel = "resize linear";
-    reserve_scratch(threads_ * scratch_lines() * line_bytes_);
+    reserve_shares((bytes_ ? 3 : 2) * line_bytes_);
     const kernels::ByteEncoding stored = byte_encoding({node.input_info().type});
     conversion_ = {.alpha = 1, .inputs = {{stored}}, .output = {stored}};
   }
 
  private:
-  size_t scratch_lines() const { return bytes_ ? 3 : 2; }
-
   void compute(const Operands& operands) const override {
     parallel_ranges(operands.context, threads_, output_lines(), 1,
                     [&](int64_t first, int64_t count, int worker) {
-                      std::byte* scratch =
-                          data_of(operands.scratch) + worker * scratch_lines() * line_bytes_;
+                      std::byte* scratch = share_of(operands, worker);
                       std::byte* spare = scratch + 2 * line_bytes_;
                       // The two lines of a sample are neighbours, so their parity tells them apart.
                       std::array<int64_t, 2> held{-1, -1};
@@ -147,9 +142,7 @@ Support check(const op::Resize& op, const NodeView& node) {
   const TensorInfo& input = node.input_info();
   if (input.shape.elements(0, 3) > INT32_MAX)
     return Support::no("has no kernel for so many pixels");
-  return if_type(
-      op.kind == ResizeKind::nearest || input.type == DataType::float32 || is_8_bit(input.type),
-      input);
+  return op.kind == ResizeKind::nearest ? Support::yes() : if_floats_or_bytes(input);
 }
 
 StepPointer make(const op::Resize& op, const NodeView& node, const Target& target) {

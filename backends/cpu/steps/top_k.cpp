@@ -3,7 +3,6 @@
 #include <functional>
 
 #include "backends/cpu/steps.hpp"
-#include "base/data_type.hpp"
 
 namespace ulna::cpu {
 namespace {
@@ -25,28 +24,26 @@ class TopK final : public Step {
       : type_(node.input_info().type),
         count_(op.count),
         inversion_(op.greatest ? 0 : -1),
-        split_(*AxisSplit::of(node.input_info().shape, Axes::only(op.axis))),
-        threads_(target.threads_for(2 * static_cast<double>(node.input_info().shape.elements()))),
-        scratch_bytes_(whole_lines(count_ * sizeof(int64_t))) {
+        split_(*AxisSplit::of(node.input_info().shape, Axes::only(op.axis))) {
+    threads_ = target.threads_for(2 * static_cast<double>(node.input_info().shape.elements()));
     traits_.kernel = "top k";
-    reserve_scratch(threads_ * scratch_bytes_);
+    reserve_shares(count_ * sizeof(int64_t));
   }
 
  private:
   void compute(const Operands& operands) const override {
-    parallel_ranges(operands.context, threads_, split_.outer * split_.inner, 1,
-                    [&](int64_t first, int64_t n, int worker) {
-                      std::byte* scratch = data_of(operands.scratch) + worker * scratch_bytes_;
-                      const std::span heap(reinterpret_cast<int64_t*>(scratch), count_);
-                      for (int64_t line = first;
-                           line < first + n && !operands.context.is_cancelled(); ++line) {
-                        switch (type_) {
-                          case DataType::int8: select<int8_t>(operands, line, heap); break;
-                          case DataType::uint8: select<uint8_t>(operands, line, heap); break;
-                          default: select<float>(operands, line, heap);
-                        }
-                      }
-                    });
+    parallel_ranges(
+        operands.context, threads_, split_.outer * split_.inner, 1,
+        [&](int64_t first, int64_t n, int worker) {
+          const std::span heap(reinterpret_cast<int64_t*>(share_of(operands, worker)), count_);
+          for (int64_t line = first; line < first + n && !operands.context.is_cancelled(); ++line) {
+            switch (type_) {
+              case DataType::int8: select<int8_t>(operands, line, heap); break;
+              case DataType::uint8: select<uint8_t>(operands, line, heap); break;
+              default: select<float>(operands, line, heap);
+            }
+          }
+        });
   }
 
   /// Keeps the best so far in a heap, whose worst turns most elements away with one comparison.
@@ -87,24 +84,18 @@ class TopK final : public Step {
   int64_t count_;
   int32_t inversion_;
   AxisSplit split_;
-  int threads_;
-  size_t scratch_bytes_;
 };
 
 Support check(const op::TopK& op, const NodeView& node) {
   const TensorInfo& input = node.input_info();
   if (input.shape[op.axis] > UINT32_MAX) return Support::no("has no kernel for so long an axis");
-  return if_type(input.type == DataType::float32 || is_8_bit(input.type), input);
-}
-
-StepPointer make(const op::TopK& op, const NodeView& node, const Target& target) {
-  return std::make_unique<TopK>(op, node, target);
+  return if_floats_or_bytes(input);
 }
 
 }  // namespace
 
 StepRules top_k_steps() {
-  return {rule_for<op::TopK>(make, check)};
+  return {rule_for<op::TopK>(construct<TopK>, check)};
 }
 
 }  // namespace ulna::cpu
