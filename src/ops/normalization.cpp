@@ -12,7 +12,14 @@
 #include "ops/support/scalar.hpp"
 #include "ops/support/strided.hpp"
 
-namespace ulna::op {
+namespace ulna {
+
+int32_t softmax_weight(double step, int64_t distance) {
+  const double exponent = -step * static_cast<double>(distance);
+  return static_cast<int32_t>(std::rint(portable::exp(exponent) * softmax_unit));
+}
+
+namespace op {
 namespace {
 
 class QuantizedSoftmax {
@@ -148,4 +155,5 @@ Family normalization_family() {
   return family_of<Softmax, Normalize>();
 }
 
-}  // namespace ulna::op
+}  // namespace op
+}  // namespace ulna

@@ -39,7 +39,7 @@ void pool(const Context& context, const Window& window, const Tensor& input, con
   const int64_t channels = shape.back();
   const int64_t positions = shape.elements(1, shape.rank() - 1);
   const int64_t image_size = input.shape().elements(1, shape.rank());
-  Taps taps = Taps::sliding(context, window, input.shape(), shape);
+  Taps taps(context, window, input.shape(), shape);
 
   std::vector<decltype(summarize(Patch<Wide>{}))> results(channels);
   for (int64_t pixel = 0; pixel < shape[0] * positions; ++pixel) {

@@ -199,63 +199,57 @@ std::vector<Sum> multiply(const Context& context, const MatMul& op, Tensors in,
   return sums;
 }
 
-/// Turns the sums of a product into its result.
-struct PlainEpilogue {
-  const Context& context;
-  Rounding rounding;
-  Tensors in;
-  const Tensor& output;
-
-  template <class Sum>
-  void operator()(std::vector<Sum> sums) const {
-    if (in.size() > 2) {
-      const std::vector<Sum> bias = load_all<Sum>(context, in[2]);
-      for (size_t first = 0; first < sums.size(); first += bias.size()) {
-        for (size_t i = 0; i < bias.size(); ++i) sums[first + i] += bias[i];
-      }
-    }
-    if constexpr (std::is_integral_v<Sum>) {
-      if (output.quantization()) return store_all(context, output, rescaled(sums));
-    }
-    store_all(context, output, sums);
+std::vector<double> rescale_sums(const Context& context, Rounding rounding, Tensors in,
+                                 const Tensor& output, const std::vector<uint64_t>& sums) {
+  const bool exact = rounding != Rounding::nearest_even || in.size() > 3;
+  std::vector<fixed_point::ChannelRescale> exact_rescales;
+  if (in.size() > 3) {
+    exact_rescales = fixed_point::stated_rescales(in[3].values<int32_t>());
+  } else if (exact) {
+    exact_rescales =
+        fixed_point::product_rescales(context, rounding, in[0].info(), in[1].info(), output.info());
+  }
+  std::vector multipliers = context.workspace<float>(output.shape().back());
+  for (int64_t channel = 0; channel < std::ssize(multipliers); ++channel) {
+    multipliers[channel] = product_multiplier(in[0].quantization(), in[1].quantization(),
+                                              output.quantization(), channel);
   }
 
-  std::vector<double> rescaled(const std::vector<uint64_t>& sums) const {
-    const bool exact = rounding != Rounding::nearest_even || in.size() > 3;
-    std::vector<fixed_point::ChannelRescale> exact_rescales;
-    if (in.size() > 3) {
-      exact_rescales = fixed_point::stated_rescales(in[3].values<int32_t>());
-    } else if (exact) {
-      exact_rescales = fixed_point::product_rescales(context, rounding, in[0].info(), in[1].info(),
-                                                     output.info());
-    }
-    std::vector multipliers = context.workspace<float>(output.shape().back());
-    for (int64_t channel = 0; channel < std::ssize(multipliers); ++channel) {
-      multipliers[channel] = product_multiplier(in[0].quantization(), in[1].quantization(),
-                                                output.quantization(), channel);
-    }
-
-    const bool narrow = is_8_bit(in[0].type());
-    const double zero_point = output.quantization().zero_point();
-    std::vector<double> results = context.workspace<double>(sums.size());
-    for (size_t i = 0; i < sums.size(); ++i) {
-      const int64_t sum = narrow ? static_cast<int32_t>(sums[i]) : static_cast<int64_t>(sums[i]);
-      const size_t channel = i % multipliers.size();
-      results[i] =
-          zero_point + (exact ? exact_rescales[channel](sum) : rescale(sum, multipliers[channel]));
-    }
-    return results;
+  const bool narrow = is_8_bit(in[0].type());
+  const double zero_point = output.quantization().zero_point();
+  std::vector<double> results = context.workspace<double>(sums.size());
+  for (size_t i = 0; i < sums.size(); ++i) {
+    const int64_t sum = narrow ? static_cast<int32_t>(sums[i]) : static_cast<int64_t>(sums[i]);
+    const size_t channel = i % multipliers.size();
+    results[i] =
+        zero_point + (exact ? exact_rescales[channel](sum) : rescale(sum, multipliers[channel]));
   }
-};
+  return results;
+}
 
-void convolution(const Context& context, Taps taps, int64_t groups, Rounding rounding, Tensors in,
+/// Turns the sums of a product, which `sum_up(Sum{})` gives, into its result.
+void finish_product(const Context& context, Rounding rounding, Tensors in, const Tensor& output,
+                    auto sum_up) {
+  const auto biased = [&]<class Sum>(std::vector<Sum> sums) {
+    if (in.size() < 3) return sums;
+    const std::vector<Sum> bias = load_all<Sum>(context, in[2]);
+    for (size_t first = 0; first < sums.size(); first += bias.size()) {
+      for (size_t i = 0; i < bias.size(); ++i) sums[first + i] += bias[i];
+    }
+    return sums;
+  };
+  if (is_float(output.type())) return store_all(context, output, biased(sum_up(double{})));
+  const std::vector<uint64_t> sums = biased(sum_up(uint64_t{}));
+  if (!output.quantization()) return store_all(context, output, sums);
+  store_all(context, output, rescale_sums(context, rounding, in, output, sums));
+}
+
+void convolution(const Context& context, const auto& op, Taps::Direction direction, Tensors in,
                  const Tensor& output) {
-  const PlainEpilogue epilogue{context, rounding, in, output};
-  if (is_float(output.type())) {
-    epilogue(convolve<double>(context, taps, groups, in, output.shape()));
-  } else {
-    epilogue(convolve<uint64_t>(context, taps, groups, in, output.shape()));
-  }
+  Taps taps(context, op.window, in[0].shape(), output.shape(), direction);
+  finish_product(context, op.rounding, in, output, [&]<class Sum>(Sum) {
+    return convolve<Sum>(context, taps, op.groups, in, output.shape());
+  });
 }
 
 /// By elimination with partial pivoting, which overwrites the matrix.
@@ -294,8 +288,7 @@ Results infer(const Conv& op, const Inputs& in) {
 }
 
 void evaluate(const Context& context, const Conv& op, Tensors in, Tensors out) {
-  convolution(context, Taps::sliding(context, op.window, in[0].shape(), out[0].shape()), op.groups,
-              op.rounding, in, out[0]);
+  convolution(context, op, Taps::Direction::sliding, in, out[0]);
 }
 
 int64_t multiply_adds(const Conv& /*op*/, const Inputs& in, const Shape& output) {
@@ -318,8 +311,7 @@ Results infer(const TransposedConv& op, const Inputs& in) {
 }
 
 void evaluate(const Context& context, const TransposedConv& op, Tensors in, Tensors out) {
-  convolution(context, Taps::transposed(context, op.window, in[0].shape(), out[0].shape()),
-              op.groups, op.rounding, in, out[0]);
+  convolution(context, op, Taps::Direction::transposed, in, out[0]);
 }
 
 int64_t multiply_adds(const TransposedConv& /*op*/, const Inputs& in, const Shape& output) {
@@ -342,12 +334,8 @@ Results infer(const MatMul& op, const Inputs& in) {
 }
 
 void evaluate(const Context& context, const MatMul& op, Tensors in, Tensors out) {
-  const PlainEpilogue epilogue{context, op.rounding, in, out[0]};
-  if (is_float(out[0].type())) {
-    epilogue(multiply<double>(context, op, in, out[0].shape()));
-  } else {
-    epilogue(multiply<uint64_t>(context, op, in, out[0].shape()));
-  }
+  finish_product(context, op.rounding, in, out[0],
+                 [&]<class Sum>(Sum) { return multiply<Sum>(context, op, in, out[0].shape()); });
 }
 
 int64_t multiply_adds(const MatMul& /*op*/, const Inputs& in, const Shape& output) {

@@ -2,7 +2,6 @@
 #include <array>
 #include <atomic>
 #include <cmath>
-#include <limits>
 #include <vector>
 
 #include <ulna/backend/ops/recurrent.hpp>
@@ -13,12 +12,6 @@
 
 namespace ulna::fixed_point {
 namespace {
-
-template <class T>
-T narrowed(int64_t x) {
-  return static_cast<T>(
-      std::clamp<int64_t>(x, std::numeric_limits<T>::min(), std::numeric_limits<T>::max()));
-}
 
 template <class T>
 T clipped(T x, int32_t limit) {
@@ -108,7 +101,7 @@ void normalize_gate(std::span<int16_t> gate, const int16_t* scales, const int32_
     const int64_t unit = rescale(saturate(1024 * gate[i] - mean), inverse);
     const int64_t y = unit * scales[i] + biases[i];
     gate[i] =
-        narrowed<int16_t>(rescale(saturate((y + (y > 0 ? 512 : -512)) / 1024), rescales.norm));
+        saturate<int16_t>(rescale(saturate((y + (y > 0 ? 512 : -512)) / 1024), rescales.norm));
   }
 }
 
@@ -148,13 +141,13 @@ class LstmRun {
       const int32_t admitted = lstm_.coupled ? INT16_MAX - kept : tabled_sigmoid(input[i]);
       const int32_t sum = shift_right(kept * cell[i], 15) +
                           shift_right(admitted * tabled_tanh(news[i], 3), 30 + cell_exponent_);
-      cell[i] = clipped(narrowed<int16_t>(sum), lstm_.cell_clip);
+      cell[i] = clipped(saturate<int16_t>(sum), lstm_.cell_clip);
     }
     const auto output = gate(3, products, cell);
     for (size_t i = 0; i < units_; ++i) {
       const int32_t shown = tabled_sigmoid(output[i]) * tabled_tanh(cell[i], 15 + cell_exponent_);
       const auto stored =
-          narrowed<int8_t>(int64_t{rescale(shown, to_inner_)} + lstm_.inner_zero_point);
+          saturate<int8_t>(int64_t{rescale(shown, to_inner_)} + lstm_.inner_zero_point);
       inner_[i] = static_cast<int16_t>(stored - lstm_.inner_zero_point);
       if (projection_.empty()) hidden[i] = stored;
     }
@@ -168,11 +161,11 @@ class LstmRun {
     const GateRescales& rescales = rescales_[index];
     const size_t first = index * units_;
     for (size_t row = first; row < first + units_; ++row) {
-      int64_t sum = narrowed<int16_t>(rescale(products[row], rescales.input));
+      int64_t sum = saturate<int16_t>(rescale(products[row], rescales.input));
       const int32_t from_hidden = block_dot(recurrent_.data() + row * centred_.size(), centred_);
-      sum = narrowed<int16_t>(sum + rescale(from_hidden, rescales.recurrent));
+      sum = saturate<int16_t>(sum + rescale(from_hidden, rescales.recurrent));
       gates_[row] =
-          narrowed<int16_t>(sum + rescale(peepholes_[row] * cell[row - first], rescales.peephole));
+          saturate<int16_t>(sum + rescale(peepholes_[row] * cell[row - first], rescales.peephole));
     }
     const std::span values = std::span(gates_).subspan(first, units_);
     if (lstm_.normalizes)
@@ -185,7 +178,7 @@ class LstmRun {
       const int64_t sum =
           int64_t{projection_bias_[row]} + block_dot(&projection_[row * units_], inner_);
       const int64_t y = int64_t{rescale(saturate(sum), to_hidden_)} + hidden_zero_point_;
-      hidden[row] = clipped(narrowed<int8_t>(y), lstm_.projection_clip);
+      hidden[row] = clipped(saturate<int8_t>(y), lstm_.projection_clip);
     }
   }
 
@@ -358,7 +351,7 @@ void evaluate(const Context& /*context*/, const QuantizedSvdf& /*op*/, Tensors i
         saturate(bias[unit] +
                  block_dot<int64_t>(weights + unit * length, history.subspan(i * length, length)));
     results[i] =
-        narrowed<int8_t>(int64_t{fixed_point::rescale(sum, multiplier)} + result.zero_point());
+        saturate<int8_t>(int64_t{fixed_point::rescale(sum, multiplier)} + result.zero_point());
   }
 }
 

@@ -1,9 +1,6 @@
 #include "ops/shapes.hpp"
 
-#include <algorithm>
-
 #include "base/fail.hpp"
-#include "base/tensor_info.hpp"
 #include "ops/support/checks.hpp"
 
 namespace ulna {

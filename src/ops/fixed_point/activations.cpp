@@ -108,9 +108,7 @@ Stored narrow_reciprocal_sqrt(const Scale& in, const Scale& out) {
 
 /// All in 16 bits: the input with 7 more bits, times a gate from 0 to 1.
 Stored hard_swish(const Scale& in, const Scale& out) {
-  const auto narrow = [](int64_t x) {
-    return static_cast<int32_t>(std::clamp<int64_t>(x, INT16_MIN, INT16_MAX));
-  };
+  const auto narrow = [](int64_t x) -> int32_t { return saturate<int16_t>(x); };
   const auto times = [narrow](int32_t x, Multiplier multiplier) {
     return narrow((x * narrow((int64_t{multiplier.mantissa} + 0x8000) >> 16) + 0x4000) >> 15);
   };

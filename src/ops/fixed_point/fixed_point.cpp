@@ -2,8 +2,6 @@
 
 #include <bit>
 
-#include <ulna/backend/context.hpp>
-
 #include "base/data_type.hpp"
 #include "base/fail.hpp"
 #include "ops/fixed_point/functions.hpp"

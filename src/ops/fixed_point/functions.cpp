@@ -1,7 +1,6 @@
 #include "ops/fixed_point/functions.hpp"
 
 #include <bit>
-#include <limits>
 
 namespace ulna::fixed_point {
 namespace {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <limits>
 
 // The primitives of LiteRT's integer arithmetic. Where LiteRT would overflow, these saturate.
 
@@ -14,8 +15,10 @@ struct Multiplier {
   int exponent = 0;
 };
 
-inline int32_t saturate(int64_t value) {
-  return static_cast<int32_t>(std::clamp<int64_t>(value, INT32_MIN, INT32_MAX));
+template <class T = int32_t>
+T saturate(int64_t value) {
+  using Limits = std::numeric_limits<T>;
+  return static_cast<T>(std::clamp<int64_t>(value, Limits::min(), Limits::max()));
 }
 
 inline Multiplier quantize_multiplier(double real) {

@@ -89,11 +89,8 @@ void resize(const Context& context, const op::Resize& op, const Tensor& input, c
 void resize_linear(const Context& context, const op::Resize& op, const Tensor& input,
                    const Tensor& output) {
   if (output.size() == 0) return;
-  if (input.type() == DataType::uint8) {
-    resize(context, op, input, output, float_neighbours);
-  } else {
-    resize(context, op, input, output, exact_neighbours);
-  }
+  if (input.type() == DataType::uint8) return resize(context, op, input, output, float_neighbours);
+  resize(context, op, input, output, exact_neighbours);
 }
 
 }  // namespace ulna::fixed_point

@@ -1,7 +1,6 @@
 #include <array>
 #include <bit>
 
-#include "base/data_type.hpp"
 #include "ops/fixed_point/fixed_point.hpp"
 #include "ops/fixed_point/functions.hpp"
 #include "ops/support/elements.hpp"
@@ -72,10 +71,6 @@ class NarrowSoftmax {
   std::array<int32_t, 256> exponentials_{};
 };
 
-int16_t saturate_16(int64_t x) {
-  return static_cast<int16_t>(std::clamp<int64_t>(x, INT16_MIN, INT16_MAX));
-}
-
 /// Softmax of 16-bit input, which interpolates in tables of Q0.15.
 void wide_probabilities(Row row, Multiplier to_table) {
   constexpr double step = 1.0 / 65535;
@@ -87,14 +82,15 @@ void wide_probabilities(Row row, Multiplier to_table) {
 
   int64_t total = 0;
   for (int32_t& x : row) {
-    x = exponential(saturate_16(int64_t{rescale(x, to_table)} + INT16_MAX));
+    x = exponential(saturate<int16_t>(int64_t{rescale(x, to_table)} + INT16_MAX));
     total += x;
   }
   // Bring the sum into [1, 2) as Q1.16, whose fraction then spans the table.
   const int32_t sum = std::max(saturate(total), 2);
   const int headroom = std::countl_zero(static_cast<uint32_t>(sum)) - 1;
   const int32_t normalised = shift_right(sum << headroom, 14);
-  const int32_t inverse = inverse_of_successor(saturate_16(normalised - (1 << 16) + INT16_MIN));
+  const int32_t inverse =
+      inverse_of_successor(saturate<int16_t>(normalised - (1 << 16) + INT16_MIN));
   for (int32_t& x : row) x = std::max(shift_right(x * inverse, 30 - headroom), 0);
 }
 

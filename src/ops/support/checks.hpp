@@ -2,7 +2,6 @@
 
 #include <optional>
 #include <span>
-#include <vector>
 
 #include <ulna/backend/ops/attributes.hpp>
 

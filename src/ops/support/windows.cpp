@@ -13,17 +13,6 @@ int64_t origin_of(const Window& window, int axis, int64_t index) {
   return index * window.stride[axis] - window.pad_before[axis];
 }
 
-/// No tap falls on an empty input, whose other extents may be too vast to walk.
-int64_t extent_of(const Shape& input, int axis) {
-  return input.elements() == 0 ? 0 : input[axis + 1];
-}
-
-std::vector<std::vector<Tap>> lists_for(const Context& context, int64_t positions,
-                                        int64_t most_taps) {
-  context.require_room(positions, sizeof(std::vector<Tap>) + most_taps * sizeof(Tap));
-  return std::vector<std::vector<Tap>>(positions);
-}
-
 }  // namespace
 
 void check_measures(std::string_view name, const Shape& list, int count, int64_t least) {
@@ -80,38 +69,27 @@ Sample sample_at(const Sampling& sampling, int64_t index, int64_t extent) {
           remainder / static_cast<double>(sampling.denominator)};
 }
 
-Taps Taps::sliding(const Context& context, const Window& window, const Shape& input,
-                   const Shape& output) {
-  Taps result;
+Taps::Taps(const Context& context, const Window& window, const Shape& input, const Shape& output,
+           Direction direction) {
+  const bool transposed = direction == Direction::transposed;
   for (int axis = 0; axis < window.rank(); ++axis) {
-    const int64_t extent = extent_of(input, axis);
-    auto taps = lists_for(context, output[axis + 1], std::min(window.size[axis], extent));
-    for (int64_t index = 0; index < output[axis + 1]; ++index) {
-      const TapRange range = taps_within(window, axis, index, 0, extent);
+    // No tap falls on an empty input, whose other extents may be too vast to walk.
+    const int64_t extent = input.elements() == 0 ? 0 : input[axis + 1];
+    const int64_t positions = output[axis + 1];
+    const int64_t most_taps = std::min(window.size[axis], extent);
+    context.require_room(positions, sizeof(std::vector<Tap>) + most_taps * sizeof(Tap));
+    std::vector<std::vector<Tap>> taps(positions);
+    // A transposed window steps along the input and falls on the output. Going backwards keeps each
+    // list in the window's order.
+    for (int64_t index = transposed ? extent : positions; index-- > 0;) {
+      const TapRange range = taps_within(window, axis, index, 0, transposed ? positions : extent);
       for (int64_t tap = range.first; tap < range.last; ++tap) {
-        taps[index].push_back({tap, origin_of(window, axis, index) + tap * window.dilation[axis]});
+        const int64_t place = origin_of(window, axis, index) + tap * window.dilation[axis];
+        taps[transposed ? place : index].push_back({tap, transposed ? index : place});
       }
     }
-    result.axes_[axis] = {window.size[axis], extent, std::move(taps)};
+    axes_[axis] = {window.size[axis], extent, std::move(taps)};
   }
-  return result;
-}
-
-Taps Taps::transposed(const Context& context, const Window& window, const Shape& input,
-                      const Shape& output) {
-  Taps result;
-  for (int axis = 0; axis < window.rank(); ++axis) {
-    const int64_t extent = extent_of(input, axis);
-    auto taps = lists_for(context, output[axis + 1], std::min(window.size[axis], extent));
-    for (int64_t index = extent - 1; index >= 0; --index) {
-      const TapRange range = taps_within(window, axis, index, 0, output[axis + 1]);
-      for (int64_t tap = range.first; tap < range.last; ++tap) {
-        taps[origin_of(window, axis, index) + tap * window.dilation[axis]].push_back({tap, index});
-      }
-    }
-    result.axes_[axis] = {window.size[axis], extent, std::move(taps)};
-  }
-  return result;
 }
 
 std::span<const Tap> Taps::at(const Context& context, int64_t position) {

@@ -28,11 +28,11 @@ struct Tap {
 /// Which taps meet at each position of an operator's output.
 class Taps {
  public:
+  enum class Direction : uint8_t { sliding, transposed };
+
   /// The shapes are [N, spatial..., C].
-  static Taps sliding(const Context& context, const Window& window, const Shape& input,
-                      const Shape& output);
-  static Taps transposed(const Context& context, const Window& window, const Shape& input,
-                         const Shape& output);
+  Taps(const Context& context, const Window& window, const Shape& input, const Shape& output,
+       Direction direction = Direction::sliding);
 
   /// In the order of the window. The result lasts until the next call.
   std::span<const Tap> at(const Context& context, int64_t position);
