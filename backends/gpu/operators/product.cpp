@@ -1,6 +1,5 @@
 #include "gpu/operators/product.hpp"
 
-#include <algorithm>
 #include <bit>
 #include <cstring>
 

@@ -4,14 +4,12 @@
 #include <array>
 #include <cmath>
 
-#include <ulna/backend/context.hpp>
 #include <ulna/backend/formulas.hpp>
 
 #include "base/data_type.hpp"
 #include "base/fail.hpp"
 #include "graph/axes.hpp"
 #include "ops/precision.hpp"
-#include "ops/shapes.hpp"
 
 namespace ulna::lower {
 namespace {

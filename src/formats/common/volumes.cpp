@@ -2,8 +2,6 @@
 
 #include <array>
 
-#include "ops/shapes.hpp"
-
 namespace ulna::lower {
 namespace {
 

@@ -1,6 +1,5 @@
 #include "formats/onnx/flattener.hpp"
 
-#include <algorithm>
 #include <tuple>
 #include <unordered_set>
 

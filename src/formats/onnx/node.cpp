@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/data_type.hpp"
 #include "base/fail.hpp"
 #include "formats/common/indices.hpp"
 
@@ -34,10 +33,6 @@ int OnnxNode::input_count() const {
 
 bool OnnxNode::has_input(int index) const {
   return inputs_ ? index < input_count() && (*inputs_)[index] : lowering_.has_input(index);
-}
-
-bool OnnxNode::has_output(int index) const {
-  return !inner_ && lowering_.has_output(index);
 }
 
 Term OnnxNode::weights(int index) const {
@@ -87,14 +82,6 @@ Term OnnxNode::known(int index) const {
   return inputs_ ? input(index) : real(term(lowering_.known_input(index)));
 }
 
-std::vector<int64_t> OnnxNode::known_integers(int index) const {
-  return known(index).read_integers();
-}
-
-std::vector<double> OnnxNode::known_reals(int index) const {
-  return known(index).read_reals();
-}
-
 int64_t OnnxNode::known_integer(int index) const {
   const std::vector<int64_t> values = known_integers(index);
   check_model(values.size() == 1, "input {} must hold one number, but has {}", index,
@@ -129,10 +116,6 @@ Term OnnxNode::integer(int64_t value) const {
 
 Term OnnxNode::iota(int64_t count, DataType type) const {
   return lower::iota(builder(), type, count);
-}
-
-Term OnnxNode::scalar(DataType type, double value) const {
-  return term(builder().scalar({type}, value));
 }
 
 Term real(Term x) {

@@ -5,6 +5,8 @@
 #include <span>
 #include <vector>
 
+#include <ulna/backend/elements.hpp>
+
 #include "graph/term.hpp"
 #include "program/lowering.hpp"
 
@@ -38,7 +40,7 @@ class OnnxNode {
   Term term(ValueId id) const { return {builder(), id}; }
   int input_count() const;
   bool has_input(int index) const;
-  bool has_output(int index) const;
+  bool has_output(int index) const { return !inner_ && lowering_.has_output(index); }
 
   Term input(int index) const;
   /// Empty if the input is omitted.
@@ -57,8 +59,8 @@ class OnnxNode {
 
   /// As `Lowering::known_input`: only for values that a shape depends on.
   Term known(int index) const;
-  std::vector<int64_t> known_integers(int index) const;
-  std::vector<double> known_reals(int index) const;
+  std::vector<int64_t> known_integers(int index) const { return known(index).read_integers(); }
+  std::vector<double> known_reals(int index) const { return known(index).read_reals(); }
   int64_t known_integer(int index) const;
   Shape known_shape(int index) const;
 
@@ -69,7 +71,7 @@ class OnnxNode {
   Term integers(std::span<const int64_t> values) const;
   Term integer(int64_t value) const;
   Term iota(int64_t count, DataType type = DataType::int64) const;
-  Term scalar(DataType type, double value) const;
+  Term scalar(DataType type, double value) const { return term(builder().scalar({type}, value)); }
 
  private:
   Lowering& lowering_;

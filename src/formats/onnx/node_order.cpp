@@ -66,9 +66,8 @@ std::vector<const NodeProto*> in_running_order(std::span<const NodeProto> nodes)
         continue;
       }
       const auto found = producers.find(top.unchecked.back());
-      const size_t* producer = found != producers.end() ? &found->second : nullptr;
       top.unchecked.pop_back();
-      if (producer != nullptr) visit(*producer);
+      if (found != producers.end()) visit(found->second);
     }
   }
   return order;

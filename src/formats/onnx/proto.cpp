@@ -20,6 +20,8 @@ class Fields {
       : reader_(reinterpret_cast<const char*>(bytes.data()), bytes.size()), depth_(depth) {}
 
   bool next() { return reader_.next(); }
+  /// Skips the fields with other numbers.
+  bool next(uint32_t number) { return reader_.next(number); }
   uint32_t number() const { return reader_.tag(); }
   bool is(pbf_wire_type type) const { return reader_.wire_type() == type; }
   /// What is left of the message.
@@ -144,24 +146,12 @@ void read_sparse_tensor(Fields fields, SparseTensorProto& tensor) {
 
 int64_t read_extent(Fields fields) {
   int64_t extent = free_extent;
-  while (fields.next()) {
-    if (fields.number() == 1) {
-      extent = std::max(fields.integer(), free_extent);
-    } else {
-      fields.skip();
-    }
-  }
+  while (fields.next(1)) extent = std::max(fields.integer(), free_extent);
   return extent;
 }
 
 void read_shape(Fields fields, std::vector<int64_t>& shape) {
-  while (fields.next()) {
-    if (fields.number() == 1) {
-      shape.push_back(read_extent(fields.message()));
-    } else {
-      fields.skip();
-    }
-  }
+  while (fields.next(1)) shape.push_back(read_extent(fields.message()));
 }
 
 void read_tensor_type(Fields fields, ValueInfoProto& value) {

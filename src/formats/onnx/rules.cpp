@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/data_type.hpp"
 #include "formats/onnx/operators/sequences.hpp"
 
 namespace ulna::onnx {

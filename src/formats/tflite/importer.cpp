@@ -1,7 +1,5 @@
 #include "formats/tflite/importer.hpp"
 
-#include <algorithm>
-
 #include "base/fail.hpp"
 #include "base/tensor_info.hpp"
 #include "formats/common/flat_buffers.hpp"

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "base/data_type.hpp"
-
 namespace ulna::tflite {
 namespace {
 

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <vector>
 
+#include <ulna/backend/elements.hpp>
+
 #include "base/fail.hpp"
 #include "formats/common/indices.hpp"
 #include "formats/tflite/rules.hpp"

@@ -15,6 +15,7 @@
 namespace ulna::tflite {
 namespace {
 
+using flat::items_of;
 using flat::length_of;
 using flat::List;
 using flat::Tables;
@@ -79,16 +80,13 @@ class Reader : flat::Copier {
                     model_.version());
     check_model(length_of(model_.subgraphs()) > 0, "it has no subgraph");
     for (const wire::Subgraph* subgraph : *model_.subgraphs()) read_subgraph(*subgraph);
-    for (size_t i = 0; i < length_of(model_.signatures()); ++i) {
-      read_signature(*model_.signatures()->Get(i));
-    }
-    for (size_t i = 0; i < length_of(model_.metadata()); ++i) {
-      const wire::NamedBuffer& entry = *model_.metadata()->Get(i);
-      if (copy(entry.name()) != "TFLITE_METADATA") continue;
+    for (const wire::Signature* entry : items_of(model_.signatures())) read_signature(*entry);
+    for (const wire::NamedBuffer* entry : items_of(model_.metadata())) {
+      if (copy(entry->name()) != "TFLITE_METADATA") continue;
       // One that can't be found is empty, which is an error only for those who read it.
       structure_->metadata.emplace();
-      if (entry.buffer() >= length_of(model_.buffers())) continue;
-      const wire::Buffer& buffer = *model_.buffers()->Get(entry.buffer());
+      if (entry->buffer() >= length_of(model_.buffers())) continue;
+      const wire::Buffer& buffer = *model_.buffers()->Get(entry->buffer());
       structure_->metadata = locate(buffer.data(), buffer.offset(), buffer.size());
     }
     return std::move(structure_);
@@ -380,10 +378,9 @@ class Reader : flat::Copier {
   std::vector<Signature::Alias> read_aliases(const Tables<wire::Alias>* source,
                                              const Declarations& all) {
     std::vector<Signature::Alias> aliases;
-    for (size_t i = 0; i < length_of(source); ++i) {
-      const wire::Alias& alias = *source->Get(i);
-      check_model(alias.tensor() < all.size(), "there is no tensor {}", alias.tensor());
-      aliases.push_back({copy(alias.name()), all[alias.tensor()]});
+    for (const wire::Alias* alias : items_of(source)) {
+      check_model(alias->tensor() < all.size(), "there is no tensor {}", alias->tensor());
+      aliases.push_back({copy(alias->name()), all[alias->tensor()]});
     }
     return aliases;
   }

@@ -8,7 +8,6 @@
 #include "base/arithmetic.hpp"
 #include "base/data_type.hpp"
 #include "base/fail.hpp"
-#include "base/tensor_info.hpp"
 
 namespace ulna::tflite {
 namespace {

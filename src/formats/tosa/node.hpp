@@ -4,6 +4,8 @@
 #include <span>
 #include <utility>
 
+#include <ulna/backend/elements.hpp>
+
 #include "formats/tosa/structure.hpp"
 #include "graph/term.hpp"
 

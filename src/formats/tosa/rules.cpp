@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cctype>
 
-#include "base/data_type.hpp"
 #include "base/enum_names.hpp"
 #include "base/fail.hpp"
 

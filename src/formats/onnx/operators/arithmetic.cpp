@@ -1,6 +1,5 @@
 #include <cmath>
 
-#include "base/data_type.hpp"
 #include "base/fail.hpp"
 #include "formats/onnx/rules.hpp"
 #include "ops/precision.hpp"

@@ -1,7 +1,6 @@
 #include <array>
 
 #include "base/arithmetic.hpp"
-#include "base/data_type.hpp"
 #include "base/fail.hpp"
 #include "formats/onnx/operators/products.hpp"
 #include "formats/onnx/rules.hpp"

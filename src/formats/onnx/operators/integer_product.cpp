@@ -1,12 +1,8 @@
-#include "formats/onnx/operators/integer_product.hpp"
-
 #include <algorithm>
 #include <cmath>
 
-#include <ulna/backend/context.hpp>
-
-#include "base/data_type.hpp"
 #include "formats/common/accumulator.hpp"
+#include "formats/onnx/operators/products.hpp"
 
 // A channel's result is `(sum + bias) * unit`, where its unit is the input's scale times its
 // weights'. The accumulator can add only a whole number of units, so a bias comes in two parts.

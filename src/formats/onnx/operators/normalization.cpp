@@ -1,7 +1,6 @@
 
 #include "base/fail.hpp"
 #include "formats/common/reductions.hpp"
-#include "formats/onnx/operators/norms.hpp"
 #include "formats/onnx/rules.hpp"
 #include "graph/axes.hpp"
 #include "graph/magnitudes.hpp"
@@ -192,8 +191,8 @@ Lower lp_normalization(NodeReader& reader) {
   return [=](const OnnxNode& node) {
     const Term input = node.input(0).widen();
     const Axes axes = Axes::only(input.axis(axis));
-    const Term x = input / unit_of(input, axes);
-    const Term length = plain_norm(x, axes, order);
+    const Term x = input / lower::unit_of(input, axes);
+    const Term length = lower::plain_norm(x, axes, order);
     const Term divisor = length.equals(0).select(x.scalar(1), length);
     return (x / divisor).cast(node.input(0).type());
   };

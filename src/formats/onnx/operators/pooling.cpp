@@ -1,9 +1,7 @@
-#include "formats/onnx/operators/pooling.hpp"
 
 #include "base/arithmetic.hpp"
 #include "base/fail.hpp"
-#include "base/tensor_info.hpp"
-#include "formats/onnx/operators/norms.hpp"
+#include "formats/common/reductions.hpp"
 #include "formats/onnx/operators/windows.hpp"
 #include "formats/onnx/rules.hpp"
 
@@ -129,7 +127,7 @@ Term global_average_pool(const OnnxNode& node) {
 Lower global_lp_pool(NodeReader& reader) {
   return [order = reader.positive("p", 2)](const OnnxNode& node) {
     const Term x = node.input(0);
-    return norm(x.widen(), spatial_axes(x), order).cast(x.type());
+    return lower::norm(x.widen(), spatial_axes(x), order).cast(x.type());
   };
 }
 

@@ -4,10 +4,8 @@
 #include <array>
 #include <cmath>
 
-#include "base/data_type.hpp"
 #include "base/fail.hpp"
 #include "base/function_ref.hpp"
-#include "formats/onnx/operators/integer_product.hpp"
 #include "formats/onnx/rules.hpp"
 #include "graph/axes.hpp"
 

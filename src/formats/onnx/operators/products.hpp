@@ -44,4 +44,12 @@ Term multiply_integers(const Offset& a, const Offset& b);
 /// The same in float32, which never wraps, however long the sums are.
 Term multiply_integers_to_floats(const Offset& a, const Offset& b);
 
+/// Whether the input and weights are quantised 8-bit integers that the core can multiply as such.
+bool has_integer_form(const Product& product);
+
+/// The product from its true integer sums. It is in `target` where that is provably within one step
+/// of the float operator, and otherwise in floats.
+Term apply_integer_product(const Op& op, const Product& product,
+                           const std::optional<Encoding>& target);
+
 }  // namespace ulna::onnx

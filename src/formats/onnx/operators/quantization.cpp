@@ -1,15 +1,14 @@
-#include "formats/onnx/operators/quantization.hpp"
-
 #include <algorithm>
 #include <cmath>
+#include <optional>
 
 #include <ulna/backend/context.hpp>
 
 #include "base/arithmetic.hpp"
 #include "base/data_type.hpp"
 #include "base/fail.hpp"
-#include "formats/onnx/operators/pooling.hpp"
 #include "formats/onnx/operators/products.hpp"
+#include "formats/onnx/operators/windows.hpp"
 #include "formats/onnx/rules.hpp"
 
 namespace ulna::onnx {
@@ -42,6 +41,93 @@ Term round_into(Term steps, Term zero_point, DataType type) {
   const Term offset = zero_point ? zero_point.cast(steps.type()) : Term();
   return (steps.apply(UnaryKind::round) + offset).cast(type);
 }
+
+/// A scale and a zero point among a node's inputs. Constant ones become a `Quantization`, and the
+/// others stay operands of the same formulas in floats.
+class Scaling {
+ public:
+  /// The zero point follows the scale. Several scales run along `axis`: one for each index, or
+  /// else a whole tensor of them with one for each `block` of indices.
+  struct Layout {
+    int scale = 0;
+    int64_t axis = 1;
+    int64_t block = 0;
+  };
+
+  Scaling(const NodeReader& reader, const Layout& layout)
+      : layout_(layout), zero_point_(layout.scale + 1) {
+    check_model(reader.has_input(layout.scale), "its input {}, a scale, is missing", layout.scale);
+    const Value* zero_point =
+        reader.has_input(zero_point_) ? &reader.operand(zero_point_).constant : nullptr;
+    // Many nodes may share a long list of scales, so that is read only if the node is lowered.
+    const Value& scale = reader.operand(layout.scale).constant;
+    if (layout.block == 0 && scale.info.shape.elements() == 1)
+      known_ = quantization_of(Context(), scale, zero_point);
+    if (known_ && zero_point != nullptr) known_type_ = zero_point->info.type;
+  }
+
+  /// Labels the integers `x` so that they stand for floats, or else computes those.
+  Term dequantize(const OnnxNode& node, Term x) const {
+    if (can_be_labelled(x.type())) {
+      if (const Quantization quantization = label(node, x)) return x.relabel(quantization);
+    }
+    const Term steps = Offset{x, spread(node, zero_point_, x)}.centered();
+    return steps.cast(DataType::float32) * spread(node, layout_.scale, x).cast(DataType::float32);
+  }
+
+  /// Plain integers of the zero point's type, or of `type` if there is no zero point.
+  Term quantize(const OnnxNode& node, Term x, DataType type) const {
+    if (node.has_input(zero_point_)) type = node.input(zero_point_).type();
+    check_supported(can_be_labelled(type), "quantising to {} is not implemented", type);
+    if (const Quantization quantization = label(node, x)) {
+      return requantize(x, {type, quantization}).relabel({});
+    }
+    // Between 16-bit floats, the quotient is rounded to that type first.
+    const Term scale = spread(node, layout_.scale, x);
+    const DataType precision =
+        is_float(scale.type()) && real(x).type() == scale.type() ? scale.type() : DataType::float32;
+    const Term steps = real(x).cast(precision) / scale.cast(precision);
+    return round_into(steps.widen(), spread(node, zero_point_, x), type);
+  }
+
+  /// What `quantize` makes, if that is one scale known at load.
+  std::optional<Encoding> encoding(DataType type) const {
+    type = known_type_.value_or(type);
+    if (!known_ || !can_be_labelled(type)) return std::nullopt;
+    return Encoding{type, known_};
+  }
+
+ private:
+  /// The quantisation of `x`, or none if it can't be a label.
+  Quantization label(const OnnxNode& node, Term x) const {
+    Quantization quantization = known_;
+    if (!quantization && layout_.block == 0) {
+      const Value* zero_point =
+          node.has_input(zero_point_) ? &node.builder()[node.input(zero_point_)] : nullptr;
+      quantization = quantization_of(node.builder().context(),
+                                     node.builder()[node.input(layout_.scale)], zero_point);
+    }
+    return quantization.per_channel() ? quantization.on_axis(x.axis(layout_.axis)) : quantization;
+  }
+
+  /// An input, shaped to broadcast over `x`.
+  Term spread(const OnnxNode& node, int index, Term x) const {
+    if (!node.has_input(index)) return {};
+    const Term values = node.input(index);
+    if (values.elements() == 1) return values.reshape({});
+    const int axis = x.axis(layout_.axis);
+    if (layout_.block == 0) return values.rank() == 1 ? values.along(axis, x.rank()) : values;
+    check_model(values.extent(axis) == ceil_div(x.extent(axis), layout_.block),
+                "{} doesn't have one entry for each block of {} in {}", values.shape(),
+                layout_.block, x.shape());
+    return values.gather(axis, node.iota(x.extent(axis)) / node.integer(layout_.block));
+  }
+
+  Layout layout_;
+  int zero_point_;
+  Quantization known_;
+  std::optional<DataType> known_type_;
+};
 
 Scaling::Layout read_layout(NodeReader& reader) {
   const int64_t block = reader.integer("block_size", 0);
@@ -79,10 +165,10 @@ Lower quantize_linear(NodeReader& reader) {
 }
 
 Term dynamic_quantize_linear(const OnnxNode& node) {
-  const DynamicQuantization result = quantize_dynamically(node.input(0));
-  node.set_output(1, result.scale);
-  node.set_output(2, result.zero_point);
-  return result.values;
+  const std::vector<Term> results = node.input(0).apply_all(op::DynamicQuantize{});
+  node.set_output(1, results[1]);
+  node.set_output(2, results[2]);
+  return results[0];
 }
 
 /// A node on plain integers that stands for an operator between DequantizeLinear and
@@ -231,81 +317,13 @@ Term mat_mul_integer_to_float(const OnnxNode& node) {
 }
 
 Term dynamic_quantize_mat_mul(const OnnxNode& node) {
-  const DynamicQuantization a = quantize_dynamically(node.input(0));
-  const Term sums =
-      multiply_integers_to_floats({a.values, a.zero_point}, {node.input(1), node.optional(3)});
-  return sums * (a.scale * node.input(2)) + node.optional(4);
+  // The values, their scale and their zero point.
+  const std::vector<Term> a = node.input(0).apply_all(op::DynamicQuantize{});
+  const Term sums = multiply_integers_to_floats({a[0], a[2]}, {node.input(1), node.optional(3)});
+  return sums * (a[1] * node.input(2)) + node.optional(4);
 }
 
 }  // namespace
-
-Scaling::Scaling(const NodeReader& reader, const Layout& layout)
-    : layout_(layout), zero_point_(layout.scale + 1) {
-  check_model(reader.has_input(layout.scale), "its input {}, a scale, is missing", layout.scale);
-  const Value* zero_point =
-      reader.has_input(zero_point_) ? &reader.operand(zero_point_).constant : nullptr;
-  // Many nodes may share a long list of scales, so that is read only if the node is lowered.
-  const Value& scale = reader.operand(layout.scale).constant;
-  if (layout.block == 0 && scale.info.shape.elements() == 1)
-    known_ = quantization_of(Context(), scale, zero_point);
-  if (known_ && zero_point != nullptr) known_type_ = zero_point->info.type;
-}
-
-std::optional<Encoding> Scaling::encoding(DataType type) const {
-  type = known_type_.value_or(type);
-  if (!known_ || !can_be_labelled(type)) return std::nullopt;
-  return Encoding{type, known_};
-}
-
-Quantization Scaling::label(const OnnxNode& node, Term x) const {
-  Quantization quantization = known_;
-  if (!quantization && layout_.block == 0) {
-    const Value* zero_point =
-        node.has_input(zero_point_) ? &node.builder()[node.input(zero_point_)] : nullptr;
-    quantization = quantization_of(node.builder().context(),
-                                   node.builder()[node.input(layout_.scale)], zero_point);
-  }
-  return quantization.per_channel() ? quantization.on_axis(x.axis(layout_.axis)) : quantization;
-}
-
-Term Scaling::spread(const OnnxNode& node, int index, Term x) const {
-  if (!node.has_input(index)) return {};
-  const Term values = node.input(index);
-  if (values.elements() == 1) return values.reshape({});
-  const int axis = x.axis(layout_.axis);
-  if (layout_.block == 0) return values.rank() == 1 ? values.along(axis, x.rank()) : values;
-  check_model(values.extent(axis) == ceil_div(x.extent(axis), layout_.block),
-              "{} doesn't have one entry for each block of {} in {}", values.shape(), layout_.block,
-              x.shape());
-  return values.gather(axis, node.iota(x.extent(axis)) / node.integer(layout_.block));
-}
-
-Term Scaling::dequantize(const OnnxNode& node, Term x) const {
-  if (can_be_labelled(x.type())) {
-    if (const Quantization quantization = label(node, x)) return x.relabel(quantization);
-  }
-  const Term steps = Offset{x, spread(node, zero_point_, x)}.centered();
-  return steps.cast(DataType::float32) * spread(node, layout_.scale, x).cast(DataType::float32);
-}
-
-Term Scaling::quantize(const OnnxNode& node, Term x, DataType type) const {
-  if (node.has_input(zero_point_)) type = node.input(zero_point_).type();
-  check_supported(can_be_labelled(type), "quantising to {} is not implemented", type);
-  if (const Quantization quantization = label(node, x)) {
-    return requantize(x, {type, quantization}).relabel({});
-  }
-  // Between 16-bit floats, the quotient is rounded to that type first.
-  const Term scale = spread(node, layout_.scale, x);
-  const DataType precision =
-      is_float(scale.type()) && real(x).type() == scale.type() ? scale.type() : DataType::float32;
-  const Term steps = real(x).cast(precision) / scale.cast(precision);
-  return round_into(steps.widen(), spread(node, zero_point_, x), type);
-}
-
-DynamicQuantization quantize_dynamically(Term x) {
-  const std::vector<Term> results = x.apply_all(op::DynamicQuantize{});
-  return {results[0], results[1], results[2]};
-}
 
 std::vector<Rule> quantization_rules() {
   return {

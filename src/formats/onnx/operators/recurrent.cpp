@@ -1,8 +1,6 @@
 #include <algorithm>
 #include <array>
 
-#include <ulna/backend/context.hpp>
-
 #include "base/fail.hpp"
 #include "formats/onnx/operators/products.hpp"
 #include "formats/onnx/rules.hpp"

@@ -2,10 +2,8 @@
 
 #include <cmath>
 
-#include "base/data_type.hpp"
 #include "base/fail.hpp"
 #include "formats/common/indices.hpp"
-#include "formats/onnx/operators/norms.hpp"
 #include "formats/onnx/rules.hpp"
 #include "graph/axes.hpp"
 
@@ -43,8 +41,8 @@ Term l2(const OnnxNode& node, Axes axes) {
   const Term x = node.input(0);
   // An integer's square can't overflow a float64, and scaling it could cost a whole result its
   // exactness.
-  const Term length = is_float(x.type()) ? norm(x.widen(), axes, 2)
-                                         : plain_norm(x.cast(DataType::float64), axes, 2);
+  const Term length = is_float(x.type()) ? lower::norm(x.widen(), axes, 2)
+                                         : lower::plain_norm(x.cast(DataType::float64), axes, 2);
   return length.cast(x.type());
 }
 

@@ -5,7 +5,6 @@
 #include <ulna/backend/context.hpp>
 
 #include "base/arithmetic.hpp"
-#include "base/data_type.hpp"
 #include "base/fail.hpp"
 #include "formats/onnx/rules.hpp"
 

@@ -1,6 +1,5 @@
 
 #include "base/arithmetic.hpp"
-#include "base/data_type.hpp"
 #include "base/fail.hpp"
 #include "formats/onnx/operators/products.hpp"
 #include "formats/onnx/operators/windows.hpp"

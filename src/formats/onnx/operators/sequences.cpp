@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include <ulna/backend/context.hpp>
-
 #include "base/fail.hpp"
 
 namespace ulna::onnx {

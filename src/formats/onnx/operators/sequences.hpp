@@ -1,7 +1,6 @@
 #pragma once
 
 #include <map>
-#include <span>
 #include <string_view>
 
 #include "formats/onnx/rules.hpp"

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/data_type.hpp"
 #include "base/fail.hpp"
 #include "formats/common/indices.hpp"
 #include "formats/onnx/rules.hpp"

@@ -76,9 +76,14 @@ DataType read_output_type(NodeReader& reader) {
   return reader.type("output_datatype").value_or(DataType::float32);
 }
 
+constexpr std::array hann{0.5, -0.5, 0.0};
+constexpr std::array hamming{25.0 / 46, -21.0 / 46, 0.0};
+constexpr std::array blackman{0.42, -0.5, 0.08};
+
 /// `terms[0] + terms[1] * cos(angle) + terms[2] * cos(2 * angle)`, over one turn.
-Lower cosine_window(NodeReader& reader, const std::array<double, 3>& terms) {
-  return [terms, periodic = reader.flag("periodic", true),
+template <const std::array<double, 3>& terms>
+Lower cosine_window(NodeReader& reader) {
+  return [periodic = reader.flag("periodic", true),
           type = read_output_type(reader)](const OnnxNode& node) {
     const int64_t size = node.known_integer(0);
     const double turn = 2 * std::numbers::pi / static_cast<double>(periodic ? size : size - 1);
@@ -88,18 +93,6 @@ Lower cosine_window(NodeReader& reader, const std::array<double, 3>& terms) {
     };
     return (wave(1) + wave(2) + terms[0]).cast(type);
   };
-}
-
-Lower hann_window(NodeReader& reader) {
-  return cosine_window(reader, {0.5, -0.5, 0});
-}
-
-Lower hamming_window(NodeReader& reader) {
-  return cosine_window(reader, {25.0 / 46, -21.0 / 46, 0});
-}
-
-Lower blackman_window(NodeReader& reader) {
-  return cosine_window(reader, {0.42, -0.5, 0.08});
 }
 
 /// Triangles whose corners are evenly spaced in mels, each moved down to a bin of the spectrum.
@@ -130,10 +123,10 @@ Lower mel_weight_matrix(NodeReader& reader) {
 
 std::vector<Rule> signal_rules() {
   return {
-      {"BlackmanWindow", 17, takes(1), blackman_window},
+      {"BlackmanWindow", 17, takes(1), cosine_window<blackman>},
       {"DFT", 17, takes(1, 3), dft},
-      {"HammingWindow", 17, takes(1), hamming_window},
-      {"HannWindow", 17, takes(1), hann_window},
+      {"HammingWindow", 17, takes(1), cosine_window<hamming>},
+      {"HannWindow", 17, takes(1), cosine_window<hann>},
       {"MelWeightMatrix", 17, takes(5), mel_weight_matrix},
       {"STFT", 17, takes(2, 4), stft},
   };

@@ -43,4 +43,8 @@ Window to_core(Window window);
 /// Back to channels-first, with `rank` axes.
 Term from_core(Term image, int rank);
 
+/// The pool inside ONNX Runtime's QLinearAveragePool. Unlike ONNX's own, it heeds `ceil_mode` under
+/// VALID padding, and with `count_include_pad` always divides by the whole window.
+Lower read_contrib_average_pool(NodeReader& reader);
+
 }  // namespace ulna::onnx

@@ -1,6 +1,5 @@
 #include "ops/fixed_point/activations.hpp"
 
-#include "base/data_type.hpp"
 #include "formats/tflite/operators/tables.hpp"
 
 namespace ulna::tflite {

@@ -1,5 +1,4 @@
 
-#include "base/data_type.hpp"
 #include "formats/tflite/operators/tables.hpp"
 #include "ops/fixed_point/fixed_point.hpp"
 #include "ops/fixed_point/functions.hpp"

@@ -1,4 +1,3 @@
-#include "base/data_type.hpp"
 #include "formats/tflite/node.hpp"
 
 namespace ulna::tflite {

@@ -149,9 +149,8 @@ Term resize_nearest(const TfliteNode& node) {
   if (samples_as_litert(rows) && samples_as_litert(columns)) {
     return x.apply(
         op::Resize{ResizeKind::nearest, nearest_sampling(rows), nearest_sampling(columns)});
-  } else {
-    return gather_nearest(gather_nearest(x, 2, columns), 1, rows);
   }
+  return gather_nearest(gather_nearest(x, 2, columns), 1, rows);
 }
 
 }  // namespace

@@ -2,7 +2,6 @@
 #include <limits>
 
 #include "base/arithmetic.hpp"
-#include "base/data_type.hpp"
 #include "formats/common/indices.hpp"
 #include "formats/tflite/node.hpp"
 

@@ -3,7 +3,6 @@
 #include <cfloat>
 #include <iterator>
 
-#include "base/data_type.hpp"
 #include "formats/common/accumulator.hpp"
 #include "formats/common/volumes.hpp"
 #include "formats/tflite/operators/tables.hpp"

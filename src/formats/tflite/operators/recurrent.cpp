@@ -1,7 +1,6 @@
 #include "formats/tflite/operators/recurrent.hpp"
 
 #include "base/arithmetic.hpp"
-#include "base/data_type.hpp"
 
 namespace ulna::tflite {
 namespace {
@@ -218,11 +217,7 @@ struct TwoWays {
         backwards(forwards) {
     if (!weighted && !node.has_input(second)) return;
     const Term other = time_major(node, node.input(second), by_default);
-    if (weighted) {
-      auxiliary = other;
-    } else {
-      backwards = other;
-    }
+    (weighted ? auxiliary : backwards) = other;
   }
 
   Term outputs(const TfliteNode& node, Term forward, Term backward) const {

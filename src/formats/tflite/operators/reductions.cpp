@@ -1,6 +1,5 @@
 #include "formats/common/reductions.hpp"
 
-#include "base/data_type.hpp"
 #include "formats/common/indices.hpp"
 #include "formats/tflite/operators/tables.hpp"
 #include "graph/axes.hpp"

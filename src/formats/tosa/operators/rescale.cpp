@@ -2,7 +2,6 @@
 #include <iterator>
 #include <optional>
 
-#include "base/data_type.hpp"
 #include "base/fail.hpp"
 #include "formats/common/accumulator.hpp"
 #include "formats/common/indices.hpp"

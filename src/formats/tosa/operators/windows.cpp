@@ -2,7 +2,6 @@
 #include <array>
 #include <bit>
 
-#include "base/data_type.hpp"
 #include "base/fail.hpp"
 #include "formats/common/accumulator.hpp"
 #include "formats/tosa/operators/operators.hpp"
