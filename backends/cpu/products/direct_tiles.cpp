@@ -8,7 +8,7 @@ namespace ulna::cpu {
 namespace {
 
 constexpr int64_t side = kernels::Winograd::inputs;
-constexpr int64_t window = 3;
+constexpr int64_t window_side = 3;
 
 /// The transforms' error is about a millionth of a tile's largest value. Below this size that is
 /// never worth the time, even beside zeros.
@@ -19,25 +19,25 @@ constexpr float widest_range = 1024;
 constexpr float huge = 1 << 24;
 
 constexpr bool is_corner(int64_t tap) {
-  return tap / window != 1 && tap % window != 1;
+  return tap / window_side != 1 && tap % window_side != 1;
 }
 
 }  // namespace
 
 void DirectTiles::keep_taps(const float* taps, int64_t count, float* kept) {
-  for (int64_t tap = 0; tap < window * window; ++tap) {
+  for (int64_t tap = 0; tap < window_side * window_side; ++tap) {
     if (!is_corner(tap)) kept = std::copy_n(taps + tap * count, count, kept);
   }
 }
 
 void DirectTiles::restore_taps(const float* planes, const float* kept, int64_t count, float* taps) {
-  for (int64_t tap = 0; tap < window * window; ++tap, taps += count) {
+  for (int64_t tap = 0; tap < window_side * window_side; ++tap, taps += count) {
     if (!is_corner(tap)) {
       std::copy_n(std::exchange(kept, kept + count), count, taps);
       continue;
     }
-    const bool top = tap < window;
-    const bool left = tap % window == 0;
+    const bool top = tap < window_side;
+    const bool left = tap % window_side == 0;
     const float* plane = planes + ((top ? 0 : side - 1) * side + (left ? 0 : side - 1)) * count;
     constexpr float first = kernels::Winograd::first_tap_divisor;
     const float scale = (top ? first : 1) * (left ? first : 1);
@@ -95,9 +95,10 @@ void DirectTiles::gather(const Image& input, int64_t line, int64_t column, const
 void DirectTiles::multiply(const Planes& gathered, int64_t line, int64_t count, const float* taps,
                            const kernels::Results& results,
                            const kernels::EpilogueParams& epilogue) const {
-  std::array<kernels::Run, window * window> runs;
-  for (int64_t tap = 0; tap < window * window; ++tap) {
-    runs[tap] = {(tap / window * side + tap % window) * gathered.plane_stride, spec_.channels};
+  std::array<kernels::Run, window_side * window_side> runs;
+  for (int64_t tap = 0; tap < window_side * window_side; ++tap) {
+    runs[tap] = {(tap / window_side * side + tap % window_side) * gathered.plane_stride,
+                 spec_.channels};
   }
   const kernels::Gemm gemm{.input = gathered.data + line * side * gathered.plane_stride,
                            .rows = count,
