@@ -15,7 +15,7 @@ namespace {
 
 constexpr int64_t tile_side = kernels::Winograd::outputs;
 constexpr int64_t planes = kernels::Winograd::planes;
-constexpr int64_t taps = 9;
+constexpr int64_t tap_count = 9;
 
 int64_t tiles_over(int64_t lines, int64_t columns) {
   return ceil_div(lines, tile_side) * ceil_div(columns, tile_side);
@@ -161,14 +161,14 @@ class Winograd final : public Layer {
     const Buffer source = spec_.weights.constant.get(context);
     const int64_t channels = spec_.channels;
     const int64_t padded = input_row_bytes_ / 2;
-    std::vector<int16_t> rows = context.workspace<int16_t>(threads * (taps + planes) * padded);
+    std::vector<int16_t> rows = context.workspace<int16_t>(threads * (tap_count + planes) * padded);
     parallel_for(context, threads, panels_.count(), [&](int64_t index, int worker) {
-      int16_t* const plain = &rows[worker * (taps + planes) * padded];
-      int16_t* const transformed = plain + taps * padded;
+      int16_t* const plain = &rows[worker * (tap_count + planes) * padded];
+      int16_t* const transformed = plain + tap_count * padded;
       const auto row = [&](int64_t filter) {
         const CenteredWeights weights(spec_.weights.info, &source.bytes[filter * spec_.depth()],
                                       filter);
-        for (int64_t tap = 0; tap < taps; ++tap) {
+        for (int64_t tap = 0; tap < tap_count; ++tap) {
           for (int64_t i = 0; i < channels; ++i) {
             plain[tap * padded + i] = static_cast<int16_t>(weights[tap * channels + i]);
           }
