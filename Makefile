@@ -21,14 +21,16 @@ endif
 
 # Each build and test run already uses every core.
 .NOTPARALLEL:
-.PHONY: release build-deps deps dev demo install wheel aarch64-configure aarch64 packages lint format clean \
+.PHONY: release-configure release build-deps deps dev demo install wheel aarch64-configure aarch64 packages lint format clean \
         test test-asan test-tsan test-aarch64 test-arm-kernels test-old-x86 test-oclgrind test-slow test-all \
         test-clang test-damaged test-damaged-models fuzz \
         bench bench-kernels bench-options bench-cache bench-delegate bench-dynamic bench-opencl bench-tosa bench-models \
         bench-scale frameworks demo-model
 
-release: build-deps
+release-configure: build-deps
 	cmake --preset release --log-level=WARNING
+
+release: release-configure
 	cmake --build build/release
 
 build-deps:
@@ -47,7 +49,8 @@ dev: deps
 $(foreach file,MODEL INPUT LABELS,$(eval override export $(file) := $$(value $(file))))
 # The demo's own model takes pixels from 0 to 1, unless ARGS says otherwise or INPUT is no picture.
 DEMO_PIXELS = $(if $(filter --pixels% --mean% --std% %.npy %.txt %.csv,$(ARGS) $(INPUT)),,--pixels unit)
-demo: release
+demo: release-configure
+	cmake --build build/release --target $(if $(findstring opencl,$(ARGS)),all,ulna_cli)
 ifdef MODEL
 	@build/release/bin/ulna run "$$MODEL" $${INPUT:+"$$INPUT"} $${LABELS:+--labels "$$LABELS"} $(ARGS) || { \
 	  echo 'With make, flags go in ARGS, as in: make demo MODEL=... INPUT=... ARGS="--pixels imagenet"' >&2; \

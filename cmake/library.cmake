@@ -16,9 +16,9 @@ if(ULNA_PRECOMPILE_HEADERS)
 endif()
 
 # Joining files changes what is inlined, so the modules that a run spends its time in stay apart.
-set(loading_modules ${modules})
-list(FILTER loading_modules EXCLUDE REGEX "^ulna_(base|cpu|kernels.*|memory|ops|os|runtime)$")
-set_target_properties(${loading_modules} PROPERTIES UNITY_BUILD ${ULNA_JOIN_SOURCES})
+set(joined_modules ${modules})
+list(FILTER joined_modules EXCLUDE REGEX "^ulna_(cpu|kernels.*|ops)$")
+set_target_properties(${joined_modules} PROPERTIES UNITY_BUILD ${ULNA_JOIN_SOURCES})
 
 add_library(ulna SHARED)
 add_library(ulna::ulna ALIAS ulna)

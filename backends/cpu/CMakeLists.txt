@@ -1,2 +1,2 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp products/*.cpp steps/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp products/*.cpp workloads/*.cpp)
 ulna_module(cpu USES graph kernels SOURCES ${sources})

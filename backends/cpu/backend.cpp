@@ -4,7 +4,7 @@
 
 #include "backends/cpu/fusion.hpp"
 #include "backends/cpu/kernels/isa.hpp"
-#include "backends/cpu/steps.hpp"
+#include "backends/cpu/rules.hpp"
 #include "base/hash_map.hpp"
 #include "base/parse.hpp"
 #include "os/machine.hpp"
@@ -23,12 +23,12 @@ bool has_empty_operand(const NodeView& node) {
 }
 
 /// Null if the node's kind has no kernels.
-const StepRule* rule_of(const NodeView& node) {
+const Rule* rule_of(const NodeView& node) {
   static const auto& rules = *[] {
     // Never freed, because another thread may be planning as the process exits.
-    auto* all = new HashMap<std::string_view, StepRule>;
-    for (const auto table : step_tables) {
-      for (const StepRule& rule : table()) all->emplace(rule.kind, rule);
+    auto* all = new HashMap<std::string_view, Rule>;
+    for (const auto table : rule_tables) {
+      for (const Rule& rule : table()) all->emplace(rule.kind, rule);
     }
     return all;
   }();
@@ -47,7 +47,7 @@ class CpuBackend final : public Backend {
 
   Support supports(const NodeView& node) const override {
     if (has_empty_operand(node)) return Support::yes();
-    const StepRule* rule = rule_of(node);
+    const Rule* rule = rule_of(node);
     return rule ? rule->check(node) : Support::no("has no kernel for this operator");
   }
 

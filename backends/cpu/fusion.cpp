@@ -3,7 +3,7 @@
 #include <ranges>
 
 #include "backends/cpu/products/depth_first.hpp"
-#include "backends/cpu/products/product_step.hpp"
+#include "backends/cpu/products/layer_workload.hpp"
 #include "base/hash_map.hpp"
 
 namespace ulna::cpu {
@@ -86,10 +86,10 @@ std::vector<Substitution> fuse(const SubgraphView& subgraph, const Target& targe
   return substitutions;
 }
 
-StepPointer make_fused(const NodeView& node, const Target& target) {
+WorkloadPointer make_fused(const NodeView& node, const Target& target) {
   const auto& layers = *static_cast<const std::vector<LayerSpec>*>(node.blob().get());
-  if (layers.size() > 1) return make_depth_first_step(node.context(), layers, target);
-  return make_layer_step(layers[0], node, target);
+  if (layers.size() > 1) return make_depth_first_workload(node.context(), layers, target);
+  return make_layer_workload(layers[0], node, target);
 }
 
 }  // namespace ulna::cpu

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "backends/cpu/step.hpp"
+#include "backends/cpu/workload.hpp"
 
 namespace ulna::cpu {
 
@@ -11,6 +11,6 @@ namespace ulna::cpu {
 std::vector<Substitution> fuse(const SubgraphView& subgraph, const Target& target);
 
 /// For the node that a substitution from `fuse` became.
-StepPointer make_fused(const NodeView& node, const Target& target);
+WorkloadPointer make_fused(const NodeView& node, const Target& target);
 
 }  // namespace ulna::cpu

@@ -3,7 +3,7 @@
 #include <array>
 #include <span>
 
-#include "backends/cpu/step.hpp"
+#include "backends/cpu/workload.hpp"
 
 namespace ulna::cpu {
 

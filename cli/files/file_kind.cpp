@@ -9,8 +9,6 @@
 namespace ulna::cli {
 namespace {
 
-constexpr size_t npos = std::string_view::npos;
-
 bool has_flatbuffer_identifier(std::string_view start, std::string_view identifier) {
   return start.size() >= 8 && start.substr(4, 4) == identifier;
 }
@@ -18,15 +16,16 @@ bool has_flatbuffer_identifier(std::string_view start, std::string_view identifi
 /// ExecuteNetwork's one line: `name, Type : 1 2 3 `.
 bool is_tensor_text(std::string_view start) {
   const size_t colon = start.rfind(" : ");
-  if (colon == npos || start.find('\n') != npos) return false;
-  return start.rfind(", ", colon) != npos &&
-         start.find_first_not_of("0123456789.+-e infa", colon + 3) == npos;
+  if (colon == std::string_view::npos || start.find('\n') != std::string_view::npos) return false;
+  return start.rfind(", ", colon) != std::string_view::npos &&
+         start.find_first_not_of("0123456789.+-e infa", colon + 3) == std::string_view::npos;
 }
 
 /// Text that starts as an input does, after any byte-order mark.
 bool is_numbers(std::string_view start) {
   const size_t first = start.find_first_not_of(" \t\r\n[\"+-.\xEF\xBB\xBF");
-  return first != npos && std::isdigit(static_cast<unsigned char>(start[first])) != 0;
+  return first != std::string_view::npos &&
+         std::isdigit(static_cast<unsigned char>(start[first])) != 0;
 }
 
 bool is_binary(std::string_view start) {
@@ -43,7 +42,8 @@ FileKind kind_of(std::string_view start) {
   if (has_flatbuffer_identifier(start, "TFL3")) return FileKind::tflite_model;
   if (!image_format(start).empty()) return FileKind::image;
   if (start.starts_with(R"({"traceEvents":)")) return FileKind::trace;
-  if (start.starts_with("<!DOCTYPE html>") && start.find(": Ulna profile</title>") != npos) {
+  if (start.starts_with("<!DOCTYPE html>") &&
+      start.find(": Ulna profile</title>") != std::string_view::npos) {
     return FileKind::page;
   }
   if (start.starts_with("digraph plan {")) return FileKind::plan_graph;

@@ -15,7 +15,6 @@
 namespace ulna::cli {
 namespace {
 
-constexpr size_t npos = std::string_view::npos;
 constexpr std::string_view exif_heading{"Exif\0\0", 6};
 
 const uint8_t* bytes_of(std::string_view content) {
@@ -99,7 +98,8 @@ Orientation jpeg_orientation(std::string_view content) {
   constexpr uint8_t first_restart = 0xD0;
   constexpr uint8_t end_of_image = 0xD9;
   constexpr uint8_t app1 = 0xE1;
-  for (size_t at = 0; (at = content.find('\xFF', at)) != npos && at + 4 <= content.size();) {
+  for (size_t at = 0;
+       (at = content.find('\xFF', at)) != std::string_view::npos && at + 4 <= content.size();) {
     const uint8_t code = content[++at];
     if (code == end_of_image) break;
     // Padding, a 0xFF within a scan's data, and the markers that stand alone.

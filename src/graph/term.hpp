@@ -18,8 +18,8 @@ class Term {
   struct Number {
     template <class Type>
       requires std::is_arithmetic_v<Type>
-    Number(Type number)
-        : value(static_cast<double>(number)) {}  // NOLINT(google-explicit-constructor)
+    Number(Type number)  // NOLINT(google-explicit-constructor)
+        : value(static_cast<double>(number)) {}
 
     double value;
   };

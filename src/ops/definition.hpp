@@ -27,6 +27,14 @@
 //   int64_t multiply_adds(const Kind&, const Inputs&, const Shape& output)          For profiles.
 //   const void* implementation(const Kind&)            The code behind an opaque operator.
 //
+// The struct itself has a `name`, and where it needs them:
+//
+//   void fields(auto& field)    Names its attributes. An enum among them must be of one byte.
+//   Bounds bounds               A fused clamp.
+//   is_elementwise              Lets passes move transposes through it, and make tables of it.
+//   is_random                   Keeps it from being folded or merged.
+//   newest_version, int version(size_t inputs) const     Once it has gained an attribute or input.
+//
 // The file ends by listing its structs in `family_of`. All else is derived from that list.
 
 namespace ulna::op {
@@ -75,6 +83,7 @@ struct Definition {
   std::string_view name;
   int newest_version = 1;
   bool is_random = false;
+  bool is_elementwise = false;
   /// A copy, or the default if `op` is null.
   std::shared_ptr<void> (*make)(const void* op);
   Results (*infer)(const void* op, const Inputs&);
@@ -116,6 +125,7 @@ constexpr Definition definition_of() {
     kind.version = [](const void* op, size_t inputs) { return as<Kind>(op).version(inputs); };
   }
   if constexpr (requires { Kind::is_random; }) kind.is_random = Kind::is_random;
+  if constexpr (requires { Kind::is_elementwise; }) kind.is_elementwise = Kind::is_elementwise;
   if constexpr (requires(Kind op) { title(op); }) {
     kind.title = [](const void* op) { return title(as<Kind>(op)); };
   }

@@ -74,6 +74,10 @@ bool Op::is_opaque() const {
   return definition_->implementation != nullptr;
 }
 
+bool Op::is_elementwise() const {
+  return definition_->is_elementwise;
+}
+
 bool Op::is_pure() const {
   return !is_opaque() && !definition_->is_random;
 }

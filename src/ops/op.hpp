@@ -54,6 +54,7 @@ class Op {
   int version(size_t inputs) const;
   int newest_version() const;
   bool is_opaque() const;
+  bool is_elementwise() const;
   /// Whether its inputs alone decide its results, so that it may be folded, or merged with a twin.
   bool is_pure() const;
   /// Equal for operators that compute the same function.

@@ -44,7 +44,8 @@ void DmaBuf::begin_access() {
 }
 
 void DmaBuf::end_access() {
-  if (accesses_ > 0 && --accesses_ == 0) check(synchronise(DMA_BUF_SYNC_END));
+  if (accesses_ == 0) return;
+  if (--accesses_ == 0) check(synchronise(DMA_BUF_SYNC_END));
 }
 
 /// Gives an `errno`, or 0. Plain shared memory, and an emulator, neither know the request nor need

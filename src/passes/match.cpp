@@ -55,12 +55,6 @@ bool is_close(double value, double expected) {
   return std::fabs(value - expected) <= 1e-6 * std::fabs(expected);
 }
 
-bool is_elementwise(const Node& node) {
-  return node.as<op::Unary>() || node.as<op::Binary>() || node.as<op::Select>() ||
-         node.as<op::Clamp>() || node.as<op::Cast>() || node.as<op::Quantize>() ||
-         node.as<op::Dequantize>() || node.as<op::Rescale>() || node.as<op::Lookup>();
-}
-
 bool is_product(const Node& node) {
   return node.as<op::Conv>() || node.as<op::TransposedConv>() || node.as<op::MatMul>();
 }

@@ -75,9 +75,6 @@ Match<op::View> match_transposition(const Editor& editor, ValueId id);
 /// Whether a constant is `expected`, as nearly as exporters write it in float32.
 bool is_close(double value, double expected);
 
-/// Whether each result depends only on the operands' elements at the same (broadcast) place.
-bool is_elementwise(const Node& node);
-
 /// Whether this is a convolution, transposed or not, or a matrix product.
 bool is_product(const Node& node);
 

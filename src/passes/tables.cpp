@@ -18,7 +18,7 @@ bool is_narrow(const TensorInfo& info) {
 /// Whether a table may hold this node's results. It is made for inputs that may never occur, so
 /// the node must have a result for all of them.
 bool can_tabulate(const Editor& editor, const Node& node) {
-  if (!is_elementwise(node) || editor.info(node.outputs[0]).quantization.per_channel())
+  if (!node.op.is_elementwise() || editor.info(node.outputs[0]).quantization.per_channel())
     return false;
   if (node.as<op::Lookup>()) return editor.is_constant(node.inputs[1]);
   const auto* binary = node.as<op::Binary>();

@@ -60,7 +60,7 @@ bool takes_any_order(const Editor& editor, const Node& node) {
   if (const auto* gather = node.as<op::Gather>()) {
     return gather->batch_axes == 0 && editor.rank(node.inputs[1]) == 1;
   }
-  return is_elementwise(node) || node.as<op::Concat>() || node.as<op::Pad>() ||
+  return node.op.is_elementwise() || node.as<op::Concat>() || node.as<op::Pad>() ||
          node.as<op::Reduce>() || node.as<op::Cumulate>() || node.as<op::TopK>();
 }
 

@@ -11,7 +11,7 @@ struct CustomNode {
   CustomAttributes attributes;
 };
 
-void lower_custom(const std::shared_ptr<const CustomNode>& custom, Lowering& node) {
+void lower_custom(const std::shared_ptr<const CustomNode>& custom, TracedNode& node) {
   Builder& builder = node.builder();
   ValueIds inputs;
   std::vector<TensorInfo> infos;
@@ -40,7 +40,7 @@ LowerNode custom_lowering(std::string name, CustomOperator custom, CustomAttribu
                  "custom operator {} needs both a `describe` and a `run` function", quote(name));
   auto shared = std::make_shared<const CustomNode>(
       CustomNode{std::move(name), std::move(custom), std::move(attributes)});
-  return [shared = std::move(shared)](Lowering& node) { lower_custom(shared, node); };
+  return [shared = std::move(shared)](TracedNode& node) { lower_custom(shared, node); };
 }
 
 }  // namespace ulna

@@ -4,7 +4,7 @@
 
 #include <ulna/model.hpp>
 
-#include "program/lowering.hpp"
+#include "program/traced_node.hpp"
 
 namespace ulna {
 

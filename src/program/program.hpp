@@ -10,7 +10,7 @@
 #include <ulna/model.hpp>
 
 #include "graph/graph.hpp"
-#include "program/lowering.hpp"
+#include "program/traced_node.hpp"
 
 namespace ulna {
 

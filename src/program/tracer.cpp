@@ -31,7 +31,7 @@ struct PendingTrim {
   ValueId count;
 };
 
-class Tracer final : Lowering {
+class Tracer final : TracedNode {
  public:
   Tracer(const Context& context, const Traceable& code, size_t start,
          const Environment& environment, bool exact)

@@ -129,16 +129,18 @@ bool EpilogueMatcher::take_clamp(FusedProduct& fused, const NodeView& node) cons
 }
 
 bool EpilogueMatcher::take_activation(FusedProduct& fused, const NodeView& node) const {
+  using enum Epilogue::Activation;
   Epilogue& epilogue = fused.epilogue;
-  if (const auto* op = node.as<op::Unary>()) {
-    epilogue.hard_swish = op->kind == UnaryKind::hard_swish;
-    if (op->kind == UnaryKind::leaky_relu) {
-      epilogue.slopes = Constant::copy_of(std::as_bytes(std::span(&op->alpha, 1)));
-    }
+  const auto* unary = node.as<op::Unary>();
+  if (unary && unary->kind == UnaryKind::hard_swish) {
+    epilogue.activation = hard_swish;
+  } else if (unary && unary->kind == UnaryKind::leaky_relu) {
+    epilogue.slopes = Constant::copy_of(std::as_bytes(std::span(&unary->alpha, 1)));
   } else if (is_bare(node, BinaryKind::prelu) && varies_only_by_channel(node.input(1))) {
     epilogue.slopes = node.input(1).lazy_constant();
   }
-  return epilogue.hard_swish || epilogue.slopes;
+  if (epilogue.slopes) epilogue.activation = prelu;
+  return epilogue.activation != none;
 }
 
 }  // namespace ulna

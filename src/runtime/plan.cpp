@@ -7,7 +7,6 @@
 #include "runtime/report.hpp"
 
 namespace ulna {
-namespace {
 
 /// Lends out executions, and makes another when all are in use. It takes no lock, so that threads
 /// don't queue for it and a child of `fork` doesn't find one held.
@@ -56,6 +55,8 @@ class ExecutionPool {
 
   std::atomic<Entry*> newest_ = nullptr;
 };
+
+namespace {
 
 constinit std::atomic<uint64_t> plans_made = 0;
 

@@ -41,8 +41,8 @@ class Substituter {
       }
       if (member.id() != place) states_[member.id()] = State::replaced;
     }
-    graph_.nodes[place] = {std::move(op), values_of(substitution.inputs),
-                           values_of(substitution.outputs), std::move(sources)};
+    graph_.nodes[place] = {op, values_of(substitution.inputs), values_of(substitution.outputs),
+                           std::move(sources)};
     partition_.assignments[place] = std::move(merged);
   }
 

@@ -162,7 +162,7 @@ class GraphBuilder::State {
     }
     const ValueId result = check(op, recipe, ids);
 
-    node.lower = [recipe = std::move(recipe)](Lowering& lowering) {
+    node.lower = [recipe = std::move(recipe)](TracedNode& lowering) {
       ValueIds inputs(lowering.input_count());
       for (int i = 0; i < lowering.input_count(); ++i) inputs[i] = lowering.input(i);
       lowering.set_output(0, recipe(lowering.builder(), inputs));

@@ -44,7 +44,7 @@ TEST_F(Programs, TheLeastRecentlyUsedStageIsDropped) {
 
 TEST_F(Programs, OnlyElementsThatDecideAShapeAreSpecialisedOn) {
   const Slot x = input(any_vector);
-  const Slot rows = node("rows", {x, input({int64})}, [](Lowering& n) {
+  const Slot rows = node("rows", {x, input({int64})}, [](TracedNode& n) {
     const int64_t count = n.known_integers(1)[0];
     const int64_t length = n.builder().shape(n.input(0))[0];
     n.set_output(0, n.builder().reshape(n.input(0), {count, length / count}));

@@ -11,6 +11,7 @@ using testing::FieldsAre;
 /// The first and last step of each block.
 std::vector<std::pair<int, int>> lifetimes_in(const PlanReport& report) {
   std::vector<std::pair<int, int>> lifetimes;
+  lifetimes.reserve(report.memory.blocks.size());
   for (const auto& block : report.memory.blocks) lifetimes.emplace_back(block.first, block.last);
   return lifetimes;
 }

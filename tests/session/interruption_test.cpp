@@ -45,7 +45,7 @@ class Interruptions : public Programs {
           running_ = true;
           running_.notify_all();
         });
-    return node("announce", {x}, [run](Lowering& n) {
+    return node("announce", {x}, [run](TracedNode& n) {
       n.set_output(0, n.builder().add(op::Custom{"announce", {{int64}}, run}, {n.input(0)}));
     });
   }
@@ -104,7 +104,7 @@ TEST_F(Interruptions, AForkedChildTakesOverFromARunUnderWay) {
 TEST_F(Interruptions, AForkedChildPlansThoughItsParentWasPlanning) {
   const Slot x = input(any_vector);
   std::atomic<bool> planning = false;
-  const Session session = finish({node("copy", {x}, [&](Lowering& n) {
+  const Session session = finish({node("copy", {x}, [&](TracedNode& n) {
     if (n.builder().shape(n.input(0))[0] == 2) {
       planning = true;
       planning.notify_all();

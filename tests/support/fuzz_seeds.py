@@ -30,19 +30,19 @@ class Collector:
         def load_and_keep(model, **options):
             session = load(model, **options)
             if isinstance(model, bytes) and len(model) <= LARGEST and self.kept[test] < PER_TEST:
-                self._keep(model, session, test)
+                self._keep(model, session, test, bool(options.get("custom_operators")))
             return session
 
         return load_and_keep
 
-    def _keep(self, model, session, test):
+    def _keep(self, model, session, test, is_custom):
         kind = session.format.split()[0].lower()
         path = self._path(kind, model)
         if path.exists():
             return
         self.kept[test] += 1
         path.write_bytes(model)
-        if self.kept[test] > 1 or session._request.custom_operators:
+        if self.kept[test] > 1 or is_custom:
             return
         for other in {"tosa", "ulna"} - {kind}:
             with contextlib.suppress(ulna.Error):

@@ -34,7 +34,7 @@ class Programs : public testing::Test {
 
   Slot node(const std::string& op, std::vector<Slot> inputs, const LowerNode& lower) {
     const Slot output = slot();
-    const auto counted = [this, op, lower](Lowering& lowering) {
+    const auto counted = [this, op, lower](TracedNode& lowering) {
       lower(lowering);
       ++lowerings_[op];
     };
@@ -42,17 +42,17 @@ class Programs : public testing::Test {
     return output;
   }
   Slot binary(BinaryKind kind, Slot a, Slot b) {
-    return node(std::string(name_of(kind)), {a, b}, [kind](Lowering& n) {
+    return node(std::string(name_of(kind)), {a, b}, [kind](TracedNode& n) {
       n.set_output(0, n.builder().binary(kind, n.input(0), n.input(1)));
     });
   }
   Slot gather(Slot data, Slot indices) {
-    return node("gather", {data, indices}, [](Lowering& n) {
+    return node("gather", {data, indices}, [](TracedNode& n) {
       n.set_output(0, n.builder().add(op::Gather{}, {n.input(0), n.input(1)}));
     });
   }
   Slot positive_places(Slot x) {
-    return node("find", {binary(BinaryKind::less, constant(floats({0})), x)}, [](Lowering& n) {
+    return node("find", {binary(BinaryKind::less, constant(floats({0})), x)}, [](TracedNode& n) {
       const ValueIds found = n.builder().add_all(op::FindTrue{}, {n.input(0)});
       n.set_trimmed_output(0, found[0], 0, found[1]);
     });

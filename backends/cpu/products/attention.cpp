@@ -3,7 +3,7 @@
 #include <span>
 
 #include "backends/cpu/products/panels.hpp"
-#include "backends/cpu/steps.hpp"
+#include "backends/cpu/rules.hpp"
 
 namespace ulna::cpu {
 namespace {
@@ -21,7 +21,7 @@ struct QueryBlock {
   float* results;
 };
 
-class Attention final : public Step {
+class Attention final : public CpuWorkload {
  public:
   Attention(const op::Attention& op, const NodeView& node, const Target& target)
       : op_(op),
@@ -193,7 +193,7 @@ Support check(const op::Attention& op, const NodeView& node) {
 
 }  // namespace
 
-StepRules attention_steps() {
+Rules attention_rules() {
   return {rule_for<op::Attention>(construct<Attention>, check)};
 }
 

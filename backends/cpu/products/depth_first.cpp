@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "backends/cpu/products/epilogue.hpp"
+#include "backends/cpu/products/epilogue_tables.hpp"
 #include "backends/cpu/products/schedule.hpp"
 #include "os/processor.hpp"
 
@@ -39,9 +39,9 @@ int64_t bands_for(const LayerSpec& last, int threads) {
   return last.images % threads == 0 ? 1 : std::min<int64_t>(threads, last.rows.output);
 }
 
-class DepthFirstStep final : public Step {
+class DepthFirstWorkload final : public CpuWorkload {
  public:
-  DepthFirstStep(const Context& context, std::span<const LayerSpec> specs, const Target& target)
+  DepthFirstWorkload(const Context& context, std::span<const LayerSpec> specs, const Target& target)
       : turn_lines_(turn_lines(specs.back())) {
     const PerLayer lines = lines_behind(specs, turn_lines_);
     double cycles = 0;
@@ -194,9 +194,9 @@ bool pays_depth_first(const Context& context, std::span<const LayerSpec> layers,
          (bands > 1 || last.images >= target.threads);
 }
 
-StepPointer make_depth_first_step(const Context& context, std::span<const LayerSpec> layers,
-                                  const Target& target) {
-  return std::make_unique<DepthFirstStep>(context, layers, target);
+WorkloadPointer make_depth_first_workload(const Context& context, std::span<const LayerSpec> layers,
+                                          const Target& target) {
+  return std::make_unique<DepthFirstWorkload>(context, layers, target);
 }
 
 }  // namespace ulna::cpu

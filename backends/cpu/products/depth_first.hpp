@@ -14,7 +14,7 @@ bool pays_depth_first(const Context& context, std::span<const LayerSpec> layers,
                       const Target& target);
 
 /// For a node whose inputs are the first layer's, and then each residual in turn.
-StepPointer make_depth_first_step(const Context& context, std::span<const LayerSpec> layers,
-                                  const Target& target);
+WorkloadPointer make_depth_first_workload(const Context& context, std::span<const LayerSpec> layers,
+                                          const Target& target);
 
 }  // namespace ulna::cpu

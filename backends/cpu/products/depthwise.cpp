@@ -1,7 +1,7 @@
 
 #include <cstring>
 
-#include "backends/cpu/products/epilogue.hpp"
+#include "backends/cpu/products/epilogue_tables.hpp"
 #include "backends/cpu/products/panels.hpp"
 #include "base/text.hpp"
 #include "os/processor.hpp"

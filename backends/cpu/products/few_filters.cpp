@@ -1,5 +1,5 @@
 
-#include "backends/cpu/products/convolution.hpp"
+#include "backends/cpu/products/gemm_layer.hpp"
 #include "backends/cpu/products/refilter.hpp"
 
 namespace ulna::cpu {
@@ -65,8 +65,8 @@ class FewFilters final : public Layer {
 
  private:
   int64_t pixels_;
-  Convolution joined_;
-  Convolution single_;
+  GemmLayer joined_;
+  GemmLayer single_;
 };
 
 }  // namespace

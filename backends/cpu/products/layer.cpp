@@ -1,7 +1,7 @@
 #include "backends/cpu/products/layer.hpp"
 
 #include "backends/cpu/kernels/isa.hpp"
-#include "backends/cpu/products/convolution.hpp"
+#include "backends/cpu/products/gemm_layer.hpp"
 
 namespace ulna::cpu {
 namespace {
@@ -88,7 +88,7 @@ LayerPointer make_layer(const Context& context, LayerSpec spec, const Target& ta
   const auto any = [](const kernels::DotKernels&) { return true; };
   Target narrowed = target;
   narrowed.kernels = best_set(spec, target, spec.filters / spec.groups, any);
-  return std::make_unique<Convolution>(context, spec, narrowed);
+  return std::make_unique<GemmLayer>(context, spec, narrowed);
 }
 
 }  // namespace ulna::cpu

@@ -6,7 +6,7 @@
 
 #include <ulna/backend/epilogue.hpp>
 
-#include "backends/cpu/step.hpp"
+#include "backends/cpu/workload.hpp"
 
 // Convolutions and matrix products are all layers: objects that can compute any region of their
 // output. How regions are shared between threads and caches is decided elsewhere.
@@ -181,7 +181,7 @@ kernels::ByteEncoding staged_encoding(const LayerSpec& spec, const kernels::DotK
 /// The kind of unit for `spec`, from among `set`.
 const kernels::DotKernels& dots_for(const LayerSpec& spec, const kernels::Kernels& set);
 
-// The kinds of layer that `make_layer` chooses among, beside `Convolution`.
+// The kinds of layer that `make_layer` chooses among, beside `GemmLayer`.
 
 /// Whether each filter reads only its own channel, in a way that the depthwise kernels cover.
 bool is_depthwise(const LayerSpec& spec);

@@ -1,13 +1,13 @@
 #include <cstring>
 
 #include "backends/cpu/products/panels.hpp"
-#include "backends/cpu/steps.hpp"
+#include "backends/cpu/rules.hpp"
 
 namespace ulna::cpu {
 namespace {
 
 /// Each step waits for the last, so threads share the sequences of a batch, and nothing else.
-class Lstm final : public Step {
+class Lstm final : public CpuWorkload {
  public:
   Lstm(const op::Lstm& op, const NodeView& node, const Target& target)
       : op_(op),
@@ -70,7 +70,7 @@ Support check(const op::Lstm& /*op*/, const NodeView& node) {
 
 }  // namespace
 
-StepRules lstm_steps() {
+Rules lstm_rules() {
   return {rule_for<op::Lstm>(construct<Lstm>, check)};
 }
 

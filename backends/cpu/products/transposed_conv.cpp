@@ -1,9 +1,9 @@
 #include <vector>
 
 #include "backends/cpu/loops.hpp"
-#include "backends/cpu/products/product_step.hpp"
+#include "backends/cpu/products/layer_workload.hpp"
 #include "backends/cpu/products/refilter.hpp"
-#include "backends/cpu/steps.hpp"
+#include "backends/cpu/rules.hpp"
 
 // The outputs that share a position modulo the stride, a phase, meet the same taps. So a transposed
 // convolution is an ordinary one with filters for every phase, whose results are then interleaved.
@@ -79,7 +79,7 @@ struct PhaseFilters {
   }
 };
 
-class TransposedConv final : public Step {
+class TransposedConv final : public CpuWorkload {
  public:
   TransposedConv(const LayerSpec& spec, const PhaseFilters& filters, const NodeView& node,
                  const Target& target)
@@ -142,12 +142,12 @@ Support check(const op::TransposedConv& op, const NodeView& node) {
   return check_product(node, node.input_info(1).shape.elements(1, 4));
 }
 
-StepPointer make(const op::TransposedConv& op, const NodeView& node, const Target& target) {
+WorkloadPointer make(const op::TransposedConv& op, const NodeView& node, const Target& target) {
   const PhaseFilters filters{{op.window, 0, node},
                              {op.window, 1, node},
                              op.groups,
                              node.output_info().shape[3] / op.groups};
-  LayerSpec spec = operands_of(node, op.bounds, op.rounding);
+  LayerSpec spec = base_spec(node, op.bounds, op.rounding);
   spec.images = node.input_info().shape[0];
   spec.groups = op.groups;
   spec = refiltered(std::move(spec), filters.refiltering());
@@ -156,7 +156,7 @@ StepPointer make(const op::TransposedConv& op, const NodeView& node, const Targe
 
 }  // namespace
 
-StepRules transposed_conv_steps() {
+Rules transposed_conv_rules() {
   return {rule_for<op::TransposedConv>(make, check)};
 }
 

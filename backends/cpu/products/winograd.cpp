@@ -4,7 +4,7 @@
 #include <ulna/backend/context.hpp>
 
 #include "backends/cpu/products/direct_tiles.hpp"
-#include "backends/cpu/products/epilogue.hpp"
+#include "backends/cpu/products/epilogue_tables.hpp"
 #include "backends/cpu/products/panels.hpp"
 #include "base/text.hpp"
 #include "graph/constant_cache.hpp"

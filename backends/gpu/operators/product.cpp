@@ -61,8 +61,11 @@ DeviceProduct::DeviceProduct(FusedProduct fused) : fused_(std::move(fused)) {
   p.max = max;
   p.has_residual = fused_.residual.has_value();
   if (fused_.residual) inputs_.push_back(*fused_.residual);
-  if (fused_.epilogue.slopes) p.activation = sloped_activation;
-  if (fused_.epilogue.hard_swish) p.activation = hard_swish_activation;
+  switch (fused_.epilogue.activation) {
+    case Epilogue::Activation::none: break;
+    case Epilogue::Activation::prelu: p.activation = sloped_activation; break;
+    case Epilogue::Activation::hard_swish: p.activation = hard_swish_activation; break;
+  }
   if (is_float()) return;
   const bool keeps_sums =
       output.type == DataType::int32 && !output.quantization && op.bounds.unbounded();

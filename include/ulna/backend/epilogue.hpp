@@ -15,12 +15,13 @@ namespace ulna {
 
 /// What happens to a product's results, in this order. Integer results have only the bounds.
 struct Epilogue {
+  enum class Activation : uint8_t { none, prelu, hard_swish };
+
   /// A residual is added to this many of the first channels.
   int64_t residual_channels = 0;
   Bounds bounds{};
-  /// At most one of the two activations is set.
-  bool hard_swish = false;
-  /// The float32 factors for negative values: one, or one for each channel.
+  Activation activation = Activation::none;
+  /// For `prelu`, the float32 factors for negative values: one, or one for each channel.
   Constant slopes{};
 };
 

@@ -31,7 +31,7 @@ struct ArgExtremum {
 /// The int64 position of the greatest or least element along `axis`.
 Term arg_extremum(Term x, int64_t axis, const ArgExtremum& options);
 
-/// For `Lowering::set_trimmed_output`, along axis 0.
+/// For `TracedNode::set_trimmed_output`, along axis 0.
 struct PaddedRows {
   Term rows;
   Term count;

@@ -57,7 +57,7 @@ void pass_wishes_back(const ReadNode& node, std::span<const Slot> inputs,
 }
 
 LowerNode to_lower_node(Lower lower, std::vector<Readers> readers) {
-  return [lower = std::move(lower), readers = std::move(readers)](Lowering& lowering) {
+  return [lower = std::move(lower), readers = std::move(readers)](TracedNode& lowering) {
     const OnnxNode context(lowering, readers);
     if (const Term first = lower(context)) context.set_output(0, first);
   };

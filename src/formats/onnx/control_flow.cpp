@@ -25,7 +25,7 @@ class Assembler {
 
   Slot compute(Slots inputs, Lower lower) {
     const Slot result = program_.add_slot("");
-    auto lower_node = [lower = std::move(lower)](Lowering& lowering) {
+    auto lower_node = [lower = std::move(lower)](TracedNode& lowering) {
       lowering.set_output(0, lower(OnnxNode(lowering, {})));
     };
     program_.instructions.emplace_back(

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/fail.hpp"
-#include "formats/onnx/flattener.hpp"
 #include "formats/onnx/rules.hpp"
+#include "formats/onnx/to_program.hpp"
 
 namespace ulna::onnx {
 namespace {
@@ -47,7 +47,7 @@ Program import_model(const std::shared_ptr<const ModelFile>& file, const LoadOpt
   check_model(!model.graph->outputs.empty(), "its graph has no outputs");
 
   Refusals refusals;
-  Program program = flatten(model, file, options, refusals);
+  Program program = to_program(model, file, options, refusals);
   for (const ValueInfoProto* input : free_inputs(*model.graph)) {
     add_spec(*input, true, program.input_specs, refusals);
   }

@@ -8,7 +8,7 @@
 #include <ulna/backend/elements.hpp>
 
 #include "graph/term.hpp"
-#include "program/lowering.hpp"
+#include "program/traced_node.hpp"
 
 // In ONNX, a quantised operator is a float one between DequantizeLinear and QuantizeLinear nodes.
 // Here DequantizeLinear computes nothing: it labels its integers with their quantisation, and they
@@ -28,7 +28,7 @@ struct Readers {
 /// What an ONNX operator sees of its node while it is lowered.
 class OnnxNode {
  public:
-  OnnxNode(Lowering& lowering, std::span<const Readers> readers)
+  OnnxNode(TracedNode& lowering, std::span<const Readers> readers)
       : lowering_(lowering), readers_(readers) {}
 
   /// For running one operator inside another. It has these inputs, and only its first output.
@@ -57,7 +57,7 @@ class OnnxNode {
   /// The target, if the core's integer operators can get there from `x`.
   std::optional<Encoding> target_for(Term x) const;
 
-  /// As `Lowering::known_input`: only for values that a shape depends on.
+  /// As `TracedNode::known_input`: only for values that a shape depends on.
   Term known(int index) const;
   std::vector<int64_t> known_integers(int index) const { return known(index).read_integers(); }
   std::vector<double> known_reals(int index) const { return known(index).read_reals(); }
@@ -74,7 +74,7 @@ class OnnxNode {
   Term scalar(DataType type, double value) const { return term(builder().scalar({type}, value)); }
 
  private:
-  Lowering& lowering_;
+  TracedNode& lowering_;
   std::span<const Readers> readers_;
   std::optional<std::vector<Term>> inputs_;
   /// Set for an inner node, and then all that is known of its only output.

@@ -14,7 +14,7 @@ std::vector<Slot> slots_of(std::span<const ValueId> ids) {
   return slots;
 }
 
-void lower(const SavedModel& model, const Node& node, Lowering& lowering) {
+void lower(const SavedModel& model, const Node& node, TracedNode& lowering) {
   check_supported(model.serves_exact || !lowering.exact(),
                   "exact results need other nodes than this file has; use the original, or save it "
                   "with `exact`");
@@ -75,10 +75,10 @@ Program program_of(SavedModel saved) {
   }
   for (const Node& node : graph.nodes) {
     ++program.operators[node.op.title()];
-    program.instructions.emplace_back(
-        instruction::Compute{[model, &node](Lowering& lowering) { lower(*model, node, lowering); },
-                             slots_of(node.inputs), slots_of(node.outputs),
-                             node.sources.empty() ? -1 : node.sources.front()});
+    program.instructions.emplace_back(instruction::Compute{
+        [model, &node](TracedNode& lowering) { lower(*model, node, lowering); },
+        slots_of(node.inputs), slots_of(node.outputs),
+        node.sources.empty() ? -1 : node.sources.front()});
   }
   program.input_specs = completed(model->inputs, graph.inputs, graph);
   program.output_specs = completed(model->outputs, graph.outputs, graph);

@@ -3,9 +3,9 @@
 #include "base/fail.hpp"
 #include "base/tensor_info.hpp"
 #include "formats/common/flat_buffers.hpp"
-#include "formats/tflite/flatten.hpp"
 #include "formats/tflite/metadata.hpp"
 #include "formats/tflite/reader.hpp"
+#include "formats/tflite/to_program.hpp"
 
 namespace ulna::tflite {
 namespace {
@@ -59,7 +59,7 @@ Program import_signature(const std::shared_ptr<const ModelFile>& file,
       return read_metadata(*file, *structure, subgraph, part);
     };
   }
-  const Initialisers done = flatten(structure, signature.subgraph, options, shared, program);
+  const Initialisers done = to_program(structure, signature.subgraph, options, shared, program);
   program.with_signature = [file, structure, options, done](const std::string& name) {
     LoadOptions chosen = options;
     chosen.signature = name;

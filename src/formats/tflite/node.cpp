@@ -17,7 +17,7 @@ Term as_declared(Term value, const Declaration& tensor) {
 
 }  // namespace
 
-TfliteNode::TfliteNode(Lowering& operands, const Operator& stated)
+TfliteNode::TfliteNode(TracedNode& operands, const Operator& stated)
     : lowering(operands), source(stated), settings(source.settings), states_(state_inputs(source)) {
   for (const int index : states_) update(index, input(index));
 }

@@ -10,7 +10,7 @@
 #include "formats/tflite/rules.hpp"
 #include "formats/tflite/structure.hpp"
 #include "graph/term.hpp"
-#include "program/lowering.hpp"
+#include "program/traced_node.hpp"
 
 namespace ulna::tflite {
 
@@ -19,9 +19,9 @@ namespace ulna::tflite {
 class TfliteNode {
  public:
   /// The outputs of `lowering` are the node's own, and then one for each of its `state_inputs`.
-  TfliteNode(Lowering& operands, const Operator& stated);
+  TfliteNode(TracedNode& operands, const Operator& stated);
 
-  Lowering& lowering;
+  TracedNode& lowering;
   const Operator& source;
   const Settings& settings;
 
@@ -40,7 +40,7 @@ class TfliteNode {
   /// An input of weights for float arithmetic. Old converters labelled int8 ones as uint8.
   Term weights(int index) const;
 
-  /// As `Lowering::known_input`: only for values that a shape depends on.
+  /// As `TracedNode::known_input`: only for values that a shape depends on.
   Term known(int index) const { return term(lowering.known_input(index)); }
   std::vector<int64_t> known_integers(int index) const { return known(index).read_integers(); }
   int64_t known_integer(int index) const;

@@ -50,7 +50,7 @@ struct Rule {
   /// What the main input may hold.
   Types types;
   /// Returns the first output, or an empty term if it has set that itself. Null for the operators
-  /// that `flatten` turns into jumps and moves.
+  /// that `to_program` turns into jumps and moves.
   Term (*lower)(const TfliteNode& node);
   /// Which input is the main one.
   int main_input = 0;

@@ -108,7 +108,7 @@ class Importer {
     const int32_t source = program_.add_source({.op = operator_name(op), .name = name});
     if (op.code == Code::custom) return add_custom(op, source);
 
-    const auto lower_node = [block = block_, &op, source](Lowering& node) {
+    const auto lower_node = [block = block_, &op, source](TracedNode& node) {
       std::vector<Term> inputs(node.input_count());
       for (int i = 0; i < node.input_count(); ++i) inputs[i] = {node.builder(), node.input(i)};
       node.set_output(0, lower_operator(*block, op, inputs, source));
@@ -145,7 +145,7 @@ class Importer {
   /// A slot with the tensor's bits as `type`, without the zero point that lowerings may leave on.
   Slot as_plain(int tensor, DataType type) {
     const Slot slot = program_.add_slot(block_->tensors[tensor].name);
-    const auto lower_node = [type](Lowering& node) {
+    const auto lower_node = [type](TracedNode& node) {
       node.set_output(0, Term(node.builder(), node.input(0)).reinterpret({type}));
     };
     program_.instructions.emplace_back(instruction::Compute{lower_node, {Slot{tensor}}, {slot}});

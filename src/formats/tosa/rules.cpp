@@ -110,6 +110,7 @@ void verify(const Block& block, const Operator& op) {
   // Lowerings check all the rest as they go.
   Builder scratch{Context()};
   std::vector<Term> inputs;
+  inputs.reserve(op.inputs.size());
   for (const int input : op.inputs)
     inputs.emplace_back(scratch, scratch.input(block.tensors[input].info()));
   const Shape shape = lower_operator(block, op, inputs, -1).shape();

@@ -165,7 +165,7 @@ ValueId activate(Draw& draw, ValueId x) {
   }
 }
 
-ValueId fused_tail(Draw& draw) {
+ValueId epilogue(Draw& draw) {
   const ValueId x = draw.unary(UnaryKind::negate, draw.floats(draw.image(draw.between(1, 40))));
   const int64_t channels = draw.shape(x).back();
   const int64_t added = draw.one_of<int64_t>({0, draw.between(1, 40)});
@@ -178,7 +178,7 @@ ValueId fused_tail(Draw& draw) {
 }
 
 /// Layers in a row, on images large enough to be run a few lines at a time.
-ValueId chain(Draw& draw) {
+ValueId depth_first(Draw& draw) {
   const Encoding encoding = draw.any_encoding();
   const Shape shape{draw.between(1, 2), draw.between(55, 85), draw.between(55, 85),
                     draw.between(3, 12)};
@@ -292,8 +292,8 @@ constexpr std::array cases{
     Case{"transposed_conv", 50, transposed_conv},
     Case{"matmul", 50, matmul},
     Case{"batched_matmul", 20, batched_matmul},
-    Case{"fused_tail", 50, fused_tail},
-    Case{"chain", 24, chain},
+    Case{"epilogue", 50, epilogue},
+    Case{"depth_first", 24, depth_first},
     Case{"strided", 16, strided},
     Case{"attention", 24, attention},
     Case{"masked_attention", 40, masked_attention},

@@ -33,6 +33,9 @@ template <class Unit>
 }
 
 template <class Unit>
+concept HasSignedBytes = Unit::signed_bytes;
+
+template <class Unit>
 constexpr DotKernels gemm_kernels(const char* name) {
   using InnerLoop = typename Unit::InnerLoop;
   return {.name = name,
@@ -43,10 +46,10 @@ constexpr DotKernels gemm_kernels(const char* name) {
           .tile_rows = {InnerLoop::tile_rows(1), InnerLoop::tile_rows(2), InnerLoop::tile_rows(3),
                         InnerLoop::tile_rows(4)},
           .packing = InnerLoop::packing,
-          .signed_bytes = requires {requires Unit::signed_bytes;
-}
-, .gemm = gemm<Unit>, .spin = spin<Unit>, .stage = stage<Unit>
-};  // namespace ulna::kernels::ULNA_ISA
+          .signed_bytes = HasSignedBytes<Unit>,
+          .gemm = gemm<Unit>,
+          .spin = spin<Unit>,
+          .stage = stage<Unit>};
 }
 
 template <class Unit>

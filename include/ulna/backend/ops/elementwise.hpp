@@ -85,6 +85,7 @@ namespace ulna::op {
 
 struct Unary {
   static constexpr std::string_view name = "unary";
+  static constexpr bool is_elementwise = true;
 
   UnaryKind kind = UnaryKind::abs;
   float alpha = 0;
@@ -100,6 +101,7 @@ struct Unary {
 /// Operands have one type. Add, subtract and multiply may be quantised, and are then Encoded.
 struct Binary {
   static constexpr std::string_view name = "binary";
+  static constexpr bool is_elementwise = true;
 
   BinaryKind kind = BinaryKind::add;
   Bounds bounds{};
@@ -115,10 +117,12 @@ struct Binary {
 /// condition, if true, if false.
 struct Select {
   static constexpr std::string_view name = "select";
+  static constexpr bool is_elementwise = true;
 };
 
 struct Clamp {
   static constexpr std::string_view name = "clamp";
+  static constexpr bool is_elementwise = true;
 
   Bounds bounds;
 
@@ -128,6 +132,7 @@ struct Clamp {
 /// Converts stored values, as `store_elements` does. Encoded, with no quantisation.
 struct Cast {
   static constexpr std::string_view name = "cast";
+  static constexpr bool is_elementwise = true;
 };
 
 }  // namespace ulna::op

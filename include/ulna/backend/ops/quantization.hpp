@@ -8,6 +8,7 @@ namespace ulna::op {
 /// `fixed_point`. Encoded.
 struct Quantize {
   static constexpr std::string_view name = "quantize";
+  static constexpr bool is_elementwise = true;
 
   Rounding rounding = Rounding::nearest_even;
 
@@ -17,6 +18,7 @@ struct Quantize {
 /// Quantised -> float32 `scale * (x - zero_point)`.
 struct Dequantize {
   static constexpr std::string_view name = "dequantize";
+  static constexpr bool is_elementwise = true;
 };
 
 /// float32 -> plain uint8, and the float32 scale [] and uint8 zero point [] that it is in. They
@@ -28,6 +30,7 @@ struct DynamicQuantize {
 /// From one per-tensor quantisation to another. Encoded.
 struct Rescale {
   static constexpr std::string_view name = "rescale";
+  static constexpr bool is_elementwise = true;
 
   Bounds bounds{};
   Rounding rounding = Rounding::nearest_even;
@@ -41,6 +44,7 @@ struct Rescale {
 /// 8- or 16-bit input, table [256 or 65536] -> `table[x - lowest]`, in the table's encoding.
 struct Lookup {
   static constexpr std::string_view name = "lookup";
+  static constexpr bool is_elementwise = true;
 };
 
 /// Two 8-bit inputs of one shape, 8-bit table [256, 256] -> `table[a, b]`, in the table's encoding.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/cpu/steps/map_step.hpp"
+#include "backends/cpu/workloads/map.hpp"
 
 namespace ulna::cpu {
 

@@ -1,4 +1,4 @@
-#include "backends/cpu/products/convolution.hpp"
+#include "backends/cpu/products/gemm_layer.hpp"
 
 #include <cmath>
 #include <cstring>
@@ -24,7 +24,7 @@ int64_t pick_step(const Slide& slide) {
 
 }  // namespace
 
-Convolution::Convolution(const Context& context, const LayerSpec& spec, const Target& target)
+GemmLayer::GemmLayer(const Context& context, const LayerSpec& spec, const Target& target)
     : Layer(spec),
       set_(*target.kernels),
       dots_(dots_for(spec, set_)),
@@ -46,19 +46,19 @@ Convolution::Convolution(const Context& context, const LayerSpec& spec, const Ta
   }
 }
 
-WeightStrides Convolution::weight_strides() const {
+WeightStrides GemmLayer::weight_strides() const {
   return spec_.filters_last ? WeightStrides{1, spec_.filters} : WeightStrides{spec_.depth(), 1};
 }
 
-void Convolution::pack(int64_t panel, const std::byte* weights, std::byte* to) const {
+void GemmLayer::pack(int64_t panel, const std::byte* weights, std::byte* to) const {
   panels_.pack(panel, spec_.weights.info, weights, weight_strides(), set_.moves, to);
 }
 
-std::string Convolution::name() const {
+std::string GemmLayer::name() const {
   return text("gemm {}x{}", std::string_view(dots_.name), dots_.lanes);
 }
 
-LayerCosts Convolution::costs() const {
+LayerCosts GemmLayer::costs() const {
   const int64_t input_bytes = pixel_bytes_ * rows_.stride * columns_.stride;
   const int64_t first_level_budget = this_processor().first_cache / 2;
   const int64_t second_level_budget = this_processor().second_cache / 4;
@@ -78,17 +78,17 @@ LayerCosts Convolution::costs() const {
           .column_grain = panels_.tile_rows()};
 }
 
-size_t Convolution::runs_bytes() const {
+size_t GemmLayer::runs_bytes() const {
   return whole_lines(run_count_ * sizeof(kernels::Run));
 }
 
-size_t Convolution::scratch_bytes(int64_t lines, int64_t columns) const {
+size_t GemmLayer::scratch_bytes(int64_t lines, int64_t columns) const {
   if (!staged_) return 0;
   const int64_t pixels = checked_mul(rows_.reach(lines), columns_.reach(columns));
   return runs_bytes() + whole_lines(checked_mul(pixels, pixel_bytes_) + kernels::unit_bytes);
 }
 
-void Convolution::list_runs(int64_t line_stride, kernels::Run* runs) const {
+void GemmLayer::list_runs(int64_t line_stride, kernels::Run* runs) const {
   const int64_t units = panels_.run_units();
   for (int64_t row = 0; row < rows_.size; ++row) {
     for (int64_t column = 0; column < (joins_taps_ ? 1 : columns_.size); ++column) {
@@ -98,7 +98,7 @@ void Convolution::list_runs(int64_t line_stride, kernels::Run* runs) const {
   }
 }
 
-void Convolution::stage(const Image& input, const Region& region, const Patch& patch) const {
+void GemmLayer::stage(const Image& input, const Region& region, const Patch& patch) const {
   const int padding = dots_.numbers_per_unit == 4 ? encoding_.zero_point : 0;
   const int64_t width = columns_.reach(region.columns.count);
   const int64_t left = columns_.origin(region.columns.first);
@@ -134,7 +134,7 @@ void Convolution::stage(const Image& input, const Region& region, const Patch& p
   }
 }
 
-bool Convolution::is_finite(const Region& region, const Patch& patch) const {
+bool GemmLayer::is_finite(const Region& region, const Patch& patch) const {
   kernels::FloatRows pixels{patch.data, spec_.channels, columns_.reach(region.columns.count),
                             patch.pixel_stride};
   if (pixels.stride == pixel_bytes_) pixels.columns *= std::exchange(pixels.count, 1);
@@ -145,8 +145,8 @@ bool Convolution::is_finite(const Region& region, const Patch& patch) const {
   return true;
 }
 
-void Convolution::multiply(const LayerOperands& operands, const Region& region, const Patch& patch,
-                           const kernels::Run* runs) const {
+void GemmLayer::multiply(const LayerOperands& operands, const Region& region, const Patch& patch,
+                         const kernels::Run* runs) const {
   const std::byte* weights = operands.weights ? operands.weights : weights_.bytes.data();
   const int64_t block_bytes = panels_.run_length() * kernels::unit_bytes / dots_.numbers_per_unit;
   kernels::Gemm gemm{.rows = region.lines.count * region.columns.count,
@@ -171,8 +171,8 @@ void Convolution::multiply(const LayerOperands& operands, const Region& region, 
   }
 }
 
-void Convolution::compute(const LayerOperands& operands, const Region& region,
-                          std::byte* scratch) const {
+void GemmLayer::compute(const LayerOperands& operands, const Region& region,
+                        std::byte* scratch) const {
   const Image& input = operands.input;
   if (!staged_) {
     const kernels::Run run{0, panels_.run_units()};

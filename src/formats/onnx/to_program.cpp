@@ -1,4 +1,4 @@
-#include "formats/onnx/flattener.hpp"
+#include "formats/onnx/to_program.hpp"
 
 #include <tuple>
 #include <unordered_set>
@@ -86,10 +86,10 @@ void check_signature(const Rule& entry, const NodeReader& reader) {
   }
 }
 
-class Flattener {
+class ProgramWriter {
  public:
-  Flattener(const ModelProto& model, const std::shared_ptr<const ModelFile>& file,
-            const LoadOptions& options, Refusals& refusals)
+  ProgramWriter(const ModelProto& model, const std::shared_ptr<const ModelFile>& file,
+                const LoadOptions& options, Refusals& refusals)
       : options_(options), refusals_(refusals), tensors_(file) {
     for (const FunctionProto& function : model.functions) {
       functions_[{function.domain, function.name, function.overload}] = &function;
@@ -421,9 +421,9 @@ std::vector<const ValueInfoProto*> free_inputs(const GraphProto& graph) {
   return inputs;
 }
 
-Program flatten(const ModelProto& model, const std::shared_ptr<const ModelFile>& file,
-                const LoadOptions& options, Refusals& refusals) {
-  return Flattener(model, file, options, refusals).run(model);
+Program to_program(const ModelProto& model, const std::shared_ptr<const ModelFile>& file,
+                   const LoadOptions& options, Refusals& refusals) {
+  return ProgramWriter(model, file, options, refusals).run(model);
 }
 
 }  // namespace ulna::onnx

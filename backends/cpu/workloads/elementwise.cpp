@@ -4,8 +4,8 @@
 #include <ulna/backend/formulas.hpp>
 
 #include "backends/cpu/kernels/isa.hpp"
-#include "backends/cpu/steps.hpp"
-#include "backends/cpu/steps/scalar_maps.hpp"
+#include "backends/cpu/rules.hpp"
+#include "backends/cpu/workloads/scalar_maps.hpp"
 #include "base/data_type.hpp"
 #include "base/enum_names.hpp"
 #include "base/tensor_info.hpp"
@@ -188,10 +188,10 @@ Mapping best_mapping(const Kind& op, const NodeView& node, const Kernels& kernel
 }
 
 template <class Kind>
-StepRule map_rule() {
+Rule map_rule() {
   return rule_for<Kind>(
       [](const Kind& op, const NodeView& node, const Target& target) {
-        return make_map_step(best_mapping(op, node, *target.kernels), node, target);
+        return make_map_workload(best_mapping(op, node, *target.kernels), node, target);
       },
       [](const Kind& op, const NodeView& node) {
         // Every instruction set has the same kernels, so any can say whether there is one.
@@ -202,7 +202,7 @@ StepRule map_rule() {
 
 }  // namespace
 
-StepRules elementwise_steps() {
+Rules elementwise_rules() {
   return {map_rule<op::Unary>(),      map_rule<op::Binary>(),  map_rule<op::Select>(),
           map_rule<op::Clamp>(),      map_rule<op::Cast>(),    map_rule<op::Quantize>(),
           map_rule<op::Dequantize>(), map_rule<op::Rescale>(), map_rule<op::Lookup>()};

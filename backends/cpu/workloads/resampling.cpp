@@ -3,7 +3,7 @@
 
 #include <ulna/backend/context.hpp>
 
-#include "backends/cpu/steps.hpp"
+#include "backends/cpu/rules.hpp"
 #include "ops/support/windows.hpp"
 
 namespace ulna::cpu {
@@ -20,7 +20,7 @@ std::vector<kernels::Sample> samples_of(const Context& context, const Sampling& 
   return samples;
 }
 
-class Resize : public Step {
+class Resize : public CpuWorkload {
  protected:
   Resize(const op::Resize& op, const NodeView& node, const Target& target)
       : kernels_(*target.kernels),
@@ -145,7 +145,7 @@ Support check(const op::Resize& op, const NodeView& node) {
   return op.kind == ResizeKind::nearest ? Support::yes() : if_floats_or_bytes(input);
 }
 
-StepPointer make(const op::Resize& op, const NodeView& node, const Target& target) {
+WorkloadPointer make(const op::Resize& op, const NodeView& node, const Target& target) {
   if (op.kind == ResizeKind::nearest) return std::make_unique<NearestResize>(op, node, target);
   if (is_8_bit(node.input_info().type) && op.rounding != Rounding::nearest_even)
     return make_plain(node);
@@ -154,7 +154,7 @@ StepPointer make(const op::Resize& op, const NodeView& node, const Target& targe
 
 }  // namespace
 
-StepRules resampling_steps() {
+Rules resampling_rules() {
   return {rule_for<op::Resize>(make, check)};
 }
 

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "backends/cpu/products/epilogue.hpp"
+#include "backends/cpu/products/epilogue_tables.hpp"
 #include "backends/cpu/products/schedule.hpp"
 
 namespace ulna::cpu {
@@ -32,14 +32,15 @@ Support check_product(const NodeView& node, int64_t depth);
 std::optional<LayerSpec> layer_of(const NodeView& node);
 
 /// The parts of a spec that every product takes from its node.
-LayerSpec operands_of(const NodeView& node, const Bounds& bounds, Rounding rounding);
+LayerSpec base_spec(const NodeView& node, const Bounds& bounds, Rounding rounding);
 
 /// Whether the kernels store a layer's int32 sums, and so can apply a
 /// `kernels::DynamicEpilogueParams`.
-bool gives_plain_sums(const LayerSpec& spec);
+bool gives_raw_sums(const LayerSpec& spec);
 
 /// The step for a node whose first input is the layer's, and whose second is its residual if it has
 /// one. The rest are its `DynamicOperands`, or constants.
-StepPointer make_layer_step(const LayerSpec& spec, const NodeView& node, const Target& target);
+WorkloadPointer make_layer_workload(const LayerSpec& spec, const NodeView& node,
+                                    const Target& target);
 
 }  // namespace ulna::cpu

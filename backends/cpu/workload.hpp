@@ -32,7 +32,7 @@ T* data_of(const TensorHandle* handle) {
   return handle ? reinterpret_cast<T*>(host_address(handle)) : nullptr;
 }
 
-class Step : public Workload {
+class CpuWorkload : public Workload {
  public:
   WorkloadTraits traits() const final { return traits_; }
   void run(const Operands& operands) const final;
@@ -55,7 +55,7 @@ class Step : public Workload {
   size_t share_bytes_ = 0;
 };
 
-using StepPointer = std::unique_ptr<Workload>;
+using WorkloadPointer = std::unique_ptr<Workload>;
 
 template <class T>
 std::byte* bytes_of(T* data) {

@@ -3,7 +3,7 @@
 #include <ulna/backend/context.hpp>
 #include <ulna/backend/formulas.hpp>
 
-#include "backends/cpu/steps.hpp"
+#include "backends/cpu/rules.hpp"
 #include "ops/fixed_point/fixed_point.hpp"
 #include "ops/support/windows.hpp"
 
@@ -104,7 +104,7 @@ Span span_at(const op::Pool& op, int axis, int64_t index, int64_t extent) {
   return {index, 1, input, taps.last - taps.first, counted.last - counted.first};
 }
 
-class Pool final : public Step {
+class Pool final : public CpuWorkload {
  public:
   Pool(const op::Pool& op, const NodeView& node, const Target& target)
       : op_(op),
@@ -178,7 +178,7 @@ class Pool final : public Step {
   Charge charge_;
 };
 
-class ReduceAcross final : public Step {
+class ReduceAcross final : public CpuWorkload {
  public:
   ReduceAcross(const op::Reduce& op, AxisSplit split, const NodeView& node, const Target& target)
       : pooler_(op.kind, {}, node, target),
@@ -219,7 +219,7 @@ class ReduceAcross final : public Step {
   std::optional<fixed_point::Reduction> exact_;
 };
 
-class ReduceAlong final : public Step {
+class ReduceAlong final : public CpuWorkload {
  public:
   ReduceAlong(ReduceKind kind, AxisSplit split, const Target& target)
       : split_(split), scale_(kind == ReduceKind::mean ? 1 / static_cast<float>(split.length) : 1) {
@@ -269,7 +269,7 @@ Support check(const op::Reduce& op, const NodeView& node) {
   return if_type(node.input_info().type == DataType::float32, node.input_info());
 }
 
-StepPointer make(const op::Reduce& op, const NodeView& node, const Target& target) {
+WorkloadPointer make(const op::Reduce& op, const NodeView& node, const Target& target) {
   const AxisSplit split = *AxisSplit::of(node.input_info().shape, op.axes);
   if (split.inner == 1 && node.input_info().type == DataType::float32) {
     return std::make_unique<ReduceAlong>(op.kind, split, target);
@@ -279,7 +279,7 @@ StepPointer make(const op::Reduce& op, const NodeView& node, const Target& targe
 
 }  // namespace
 
-StepRules pooling_steps() {
+Rules pooling_rules() {
   return {rule_for<op::Pool>(construct<Pool>, check), rule_for<op::Reduce>(make, check)};
 }
 

@@ -13,7 +13,7 @@ using Initialisers = std::vector<int64_t>;
 /// Checks the subgraph `entry` and all that it calls, and writes them as one list of instructions.
 /// Programs that share variables must agree on what has been run, so each but the first is given
 /// the first one's result as `shared`.
-Initialisers flatten(const std::shared_ptr<const Structure>& structure, int64_t entry,
-                     const LoadOptions& options, const Initialisers* shared, Program& program);
+Initialisers to_program(const std::shared_ptr<const Structure>& structure, int64_t entry,
+                        const LoadOptions& options, const Initialisers* shared, Program& program);
 
 }  // namespace ulna::tflite

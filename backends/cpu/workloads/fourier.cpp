@@ -2,7 +2,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "backends/cpu/steps.hpp"
+#include "backends/cpu/rules.hpp"
 
 namespace ulna::cpu {
 namespace {
@@ -26,7 +26,7 @@ Constant roots_of_unity(int64_t length, bool inverse) {
 }
 
 /// Gives each lane of a vector a signal of its own.
-class Fourier final : public Step {
+class Fourier final : public CpuWorkload {
  public:
   Fourier(const op::Fourier& op, const NodeView& node, const Target& target)
       : kernels_(*target.kernels),
@@ -73,7 +73,7 @@ Support check(const op::Fourier& /*op*/, const NodeView& node) {
 
 }  // namespace
 
-StepRules fourier_steps() {
+Rules fourier_rules() {
   return {rule_for<op::Fourier>(construct<Fourier>, check)};
 }
 

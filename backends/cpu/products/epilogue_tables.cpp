@@ -1,4 +1,4 @@
-#include "backends/cpu/products/epilogue.hpp"
+#include "backends/cpu/products/epilogue_tables.hpp"
 
 #include <cstring>
 
@@ -94,8 +94,12 @@ kernels::Rescaling rescaling_of(const LayerSpec& spec) {
 }
 
 kernels::Activation activation_of(const Epilogue& epilogue) {
-  if (epilogue.slopes) return kernels::Activation::prelu;
-  return epilogue.hard_swish ? kernels::Activation::hard_swish : kernels::Activation::none;
+  switch (epilogue.activation) {
+    case Epilogue::Activation::prelu: return kernels::Activation::prelu;
+    case Epilogue::Activation::hard_swish: return kernels::Activation::hard_swish;
+    case Epilogue::Activation::none: break;
+  }
+  return kernels::Activation::none;
 }
 
 Key key_or_none(const Constant& constant) {

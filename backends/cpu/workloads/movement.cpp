@@ -2,14 +2,14 @@
 #include <vector>
 
 #include "backends/cpu/loops.hpp"
-#include "backends/cpu/steps.hpp"
+#include "backends/cpu/rules.hpp"
 #include "base/tensor_info.hpp"
 #include "ops/support/indices.hpp"
 
 namespace ulna::cpu {
 namespace {
 
-class View final : public Step {
+class View final : public CpuWorkload {
  public:
   View(const StridedCopy& copy, int64_t offset) : copy_(copy), offset_(offset) {
     traits_.kernel = copy.transposes() ? "transpose" : "copy";
@@ -24,7 +24,7 @@ class View final : public Step {
   int64_t offset_;
 };
 
-class Concat final : public Step {
+class Concat final : public CpuWorkload {
  public:
   Concat(const op::Concat& op, const NodeView& node, const Target& target) {
     traits_.kernel = "copy";
@@ -55,7 +55,7 @@ class Concat final : public Step {
   std::vector<Piece> pieces_;
 };
 
-class Pad final : public Step {
+class Pad final : public CpuWorkload {
  public:
   Pad(const op::Pad& op, const NodeView& node, const Target& target)
       : element_bytes_(size_of(node.input_info().type)),
@@ -86,7 +86,7 @@ class Pad final : public Step {
   int64_t offset_ = 0;
 };
 
-class Gather final : public Step {
+class Gather final : public CpuWorkload {
  public:
   Gather(const op::Gather& op, const NodeView& node, const Target& /*target*/)
       : wide_(node.input_info(1).type == DataType::int64) {
@@ -129,7 +129,7 @@ class Gather final : public Step {
   int64_t count_;
 };
 
-StepPointer make(const op::View& op, const NodeView& node, const Target& target) {
+WorkloadPointer make(const op::View& op, const NodeView& node, const Target& target) {
   const auto size = static_cast<int64_t>(size_of(node.input_info().type));
   auto [offset, strides] = addressing_of(op, node.input_info().shape);
   for (int64_t& stride : strides) stride *= size;
@@ -137,14 +137,14 @@ StepPointer make(const op::View& op, const NodeView& node, const Target& target)
   return std::make_unique<View>(copy, offset * size);
 }
 
-StepPointer make(const op::Reshape& /*op*/, const NodeView& node, const Target& target) {
+WorkloadPointer make(const op::Reshape& /*op*/, const NodeView& node, const Target& target) {
   const Shape bytes{static_cast<int64_t>(node.input_info().bytes())};
   return std::make_unique<View>(StridedCopy(bytes, {1}, {1}, 1, target), 0);
 }
 
 }  // namespace
 
-StepRules movement_steps() {
+Rules movement_rules() {
   return {rule_for<op::View>(make), rule_for<op::Reshape>(make),
           rule_for<op::Concat>(construct<Concat>), rule_for<op::Pad>(construct<Pad>),
           rule_for<op::Gather>(construct<Gather>)};

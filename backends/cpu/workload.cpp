@@ -1,4 +1,4 @@
-#include "backends/cpu/step.hpp"
+#include "backends/cpu/workload.hpp"
 
 #include "base/text.hpp"
 #include "os/float_mode.hpp"
@@ -11,18 +11,18 @@ int Target::threads_for(double cycles) const {
   return static_cast<int>(std::clamp<double>(cycles / least_share, 1, threads));
 }
 
-void Step::run(const Operands& operands) const {
+void CpuWorkload::run(const Operands& operands) const {
   const FloatMode mode(Denormals::flush);
   compute(operands);
 }
 
-size_t Step::reserve_scratch(size_t bytes) {
+size_t CpuWorkload::reserve_scratch(size_t bytes) {
   const size_t offset = traits_.scratch_bytes;
   traits_.scratch_bytes = checked_add(offset, whole_lines(bytes));
   return offset;
 }
 
-void Step::reserve_shares(size_t bytes) {
+void CpuWorkload::reserve_shares(size_t bytes) {
   share_bytes_ = whole_lines(bytes);
   reserve_scratch(threads_ * share_bytes_);
 }

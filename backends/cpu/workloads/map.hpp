@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/cpu/step.hpp"
+#include "backends/cpu/workload.hpp"
 
 namespace ulna::cpu {
 
@@ -22,9 +22,10 @@ Mapping float_mapping(const kernels::Kernels& kernels, std::string_view name,
                       const kernels::MapConstants& constants = {});
 
 /// Broadcasts the node's inputs, and shares its elements between threads.
-StepPointer make_map_step(const Mapping& mapping, const NodeView& node, const Target& target);
+WorkloadPointer make_map_workload(const Mapping& mapping, const NodeView& node,
+                                  const Target& target);
 /// The same for a pass within another step, over some of its operands.
-StepPointer make_map_step(const Mapping& mapping, std::span<const TensorView> inputs,
-                          const NodeView& node, const Target& target);
+WorkloadPointer make_map_workload(const Mapping& mapping, std::span<const TensorView> inputs,
+                                  const NodeView& node, const Target& target);
 
 }  // namespace ulna::cpu

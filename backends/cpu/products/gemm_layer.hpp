@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/cpu/products/epilogue.hpp"
+#include "backends/cpu/products/epilogue_tables.hpp"
 #include "backends/cpu/products/panels.hpp"
 
 namespace ulna::cpu {
@@ -9,9 +9,9 @@ namespace ulna::cpu {
 ///
 /// Windows are never gathered into a matrix. If the input needs padding or converting, the patch
 /// under a region is staged once in scratch memory, and the kernel reads each window from there.
-class Convolution final : public Layer {
+class GemmLayer final : public Layer {
  public:
-  Convolution(const Context& context, const LayerSpec& spec, const Target& target);
+  GemmLayer(const Context& context, const LayerSpec& spec, const Target& target);
 
   std::string name() const override;
   LayerCosts costs() const override;

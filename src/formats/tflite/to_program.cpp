@@ -1,4 +1,4 @@
-#include "formats/tflite/flatten.hpp"
+#include "formats/tflite/to_program.hpp"
 
 #include <algorithm>
 #include <unordered_map>
@@ -53,10 +53,10 @@ int64_t bytes_to_expand(const Subgraph& subgraph) {
   return static_cast<int64_t>(bytes);
 }
 
-class Flattener {
+class ProgramWriter {
  public:
-  Flattener(std::shared_ptr<const Structure> structure, const LoadOptions& options,
-            Program& program)
+  ProgramWriter(std::shared_ptr<const Structure> structure, const LoadOptions& options,
+                Program& program)
       : structure_(std::move(structure)), options_(options), program_(program) {}
 
   Initialisers run(int64_t entry, const Initialisers* shared) && {
@@ -190,7 +190,7 @@ class Flattener {
   Operands builtin(const Operator& node, const Operands& inputs, const Rule& rule) {
     std::vector<Slot> states;
     for (const int index : state_inputs(node)) states.push_back(slot_of(inputs[index]));
-    auto lower = [structure = structure_, &node, &rule](Lowering& operands) {
+    auto lower = [structure = structure_, &node, &rule](TracedNode& operands) {
       const TfliteNode lowered(operands, node);
       if (const Term result = rule.lower(lowered)) lowered.set_output(0, result);
     };
@@ -357,13 +357,13 @@ std::vector<Rule> control_rules() {
   };
 }
 
-Initialisers flatten(const std::shared_ptr<const Structure>& structure, int64_t entry,
-                     const LoadOptions& options, const Initialisers* shared, Program& program) {
+Initialisers to_program(const std::shared_ptr<const Structure>& structure, int64_t entry,
+                        const LoadOptions& options, const Initialisers* shared, Program& program) {
   const Refusals refusals = survey(*structure, entry, options, program.operators);
   if (!options.allow_unsupported) refusals.throw_if_any();
   program.unsupported = refusals.lines();
   if (!refusals.empty()) return {};
-  return Flattener(structure, options, program).run(entry, shared);
+  return ProgramWriter(structure, options, program).run(entry, shared);
 }
 
 }  // namespace ulna::tflite

@@ -9,7 +9,7 @@
 namespace ulna {
 
 /// What one node of a file sees while it is turned into core operators, for concrete shapes.
-class Lowering {
+class TracedNode {
  public:
   virtual Builder& builder() = 0;
   /// Whether the user asked for the source's own rounding. Most lowerings just name their rule and
@@ -41,11 +41,11 @@ class Lowering {
   std::vector<double> known_reals(int index) { return builder().read_reals(known_input(index)); }
 
  protected:
-  ~Lowering() = default;
+  ~TracedNode() = default;
 };
 
 /// Lowers one node. An importer reads and checks the node's attributes once, at load, and captures
 /// them here. It may then be called many times, from any thread. Its errors needn't name the node.
-using LowerNode = std::function<void(Lowering&)>;
+using LowerNode = std::function<void(TracedNode&)>;
 
 }  // namespace ulna

@@ -1,7 +1,7 @@
-#include "backends/cpu/products/product_step.hpp"
+#include "backends/cpu/products/layer_workload.hpp"
 
-#include "backends/cpu/products/convolution.hpp"
-#include "backends/cpu/steps.hpp"
+#include "backends/cpu/products/gemm_layer.hpp"
+#include "backends/cpu/rules.hpp"
 
 namespace ulna::cpu {
 namespace {
@@ -46,7 +46,7 @@ LayerSpec spec_of(const op::Conv& op, const NodeView& node) {
                  .dilation = window.size[axis] > 1 ? window.dilation[axis] : 1,
                  .padding = window.pad_before[axis]};
   };
-  LayerSpec spec = operands_of(node, op.bounds, op.rounding);
+  LayerSpec spec = base_spec(node, op.bounds, op.rounding);
   spec.images = node.input_info().shape[0];
   spec.rows = slide(0);
   spec.columns = slide(1);
@@ -59,16 +59,16 @@ LayerSpec spec_of(const op::Conv& op, const NodeView& node) {
 }
 
 LayerSpec spec_of(const op::MatMul& op, const NodeView& node, int64_t rows) {
-  LayerSpec spec = operands_of(node, op.bounds, op.rounding);
+  LayerSpec spec = base_spec(node, op.bounds, op.rounding);
   spec.columns = {rows, rows};
   spec.filters_last = !op.transposed_b;
   spec.is_matrix_product = true;
   return spec;
 }
 
-class LayerStep final : public Step {
+class LayerWorkload final : public CpuWorkload {
  public:
-  LayerStep(const LayerSpec& spec, const NodeView& node, const Target& target)
+  LayerWorkload(const LayerSpec& spec, const NodeView& node, const Target& target)
       : runner_(node.context(), spec, target), has_residual_(spec.epilogue.residual_channels > 0) {
     traits_.kernel = runner_.layer().name();
     traits_.strided_output = true;
@@ -104,7 +104,7 @@ class LayerStep final : public Step {
 };
 
 /// Products by matrices that are computed, or are many, and so are packed for each run.
-class BatchedProduct final : public Step {
+class BatchedProduct final : public CpuWorkload {
  public:
   BatchedProduct(const LayerSpec& spec, const NodeView& node, const Target& target)
       : layer_(node.context(), spec, target),
@@ -148,7 +148,7 @@ class BatchedProduct final : public Step {
     schedule_.run(operands.context, operands_of, packed + schedule_offset_);
   }
 
-  Convolution layer_;
+  GemmLayer layer_;
   LayerSchedule schedule_;
   Shape batch_;
   Shape a_strides_;
@@ -165,7 +165,7 @@ bool has_one_constant_matrix(const NodeView& node) {
 /// Whether the kernels can add a bias that is not constant: only to a layer's plain sums.
 bool takes_dynamic_bias(const NodeView& node) {
   const std::optional<LayerSpec> spec = layer_of(node);
-  return spec && gives_plain_sums(*spec);
+  return spec && gives_raw_sums(*spec);
 }
 
 LayerSpec batched_spec(const op::MatMul& op, const NodeView& node) {
@@ -222,7 +222,7 @@ Support check_product(const NodeView& node, int64_t depth) {
                                    : Support::no("has no kernel for so long a 16-bit sum");
 }
 
-LayerSpec operands_of(const NodeView& node, const Bounds& bounds, Rounding rounding) {
+LayerSpec base_spec(const NodeView& node, const Bounds& bounds, Rounding rounding) {
   return {.channels = node.input_info().shape.back(),
           .filters = node.output_info().shape.back(),
           .input = node.input_info(),
@@ -234,7 +234,7 @@ LayerSpec operands_of(const NodeView& node, const Bounds& bounds, Rounding round
           .dynamic = {.bias = node.input_count() > 2 && !node.input(2).is_constant() ? 2 : 0}};
 }
 
-bool gives_plain_sums(const LayerSpec& spec) {
+bool gives_raw_sums(const LayerSpec& spec) {
   return is_8_bit(spec.input.type) && !spec.output.quantization && spec.epilogue.bounds.unbounded();
 }
 
@@ -249,8 +249,9 @@ std::optional<LayerSpec> layer_of(const NodeView& node) {
                  node.input_info().shape.elements() / node.input_info().shape.back());
 }
 
-StepPointer make_layer_step(const LayerSpec& spec, const NodeView& node, const Target& target) {
-  return std::make_unique<LayerStep>(spec, node, target);
+WorkloadPointer make_layer_workload(const LayerSpec& spec, const NodeView& node,
+                                    const Target& target) {
+  return std::make_unique<LayerWorkload>(spec, node, target);
 }
 
 namespace {
@@ -262,8 +263,8 @@ Support check(const op::Conv& op, const NodeView& node) {
   return check_product(node, node.input_info(1).shape.elements(1, 4));
 }
 
-StepPointer make(const op::Conv& op, const NodeView& node, const Target& target) {
-  return make_layer_step(spec_of(op, node), node, target);
+WorkloadPointer make(const op::Conv& op, const NodeView& node, const Target& target) {
+  return make_layer_workload(spec_of(op, node), node, target);
 }
 
 Support check(const op::MatMul& op, const NodeView& node) {
@@ -273,15 +274,15 @@ Support check(const op::MatMul& op, const NodeView& node) {
                  node.output_info());
 }
 
-StepPointer make(const op::MatMul& op, const NodeView& node, const Target& target) {
+WorkloadPointer make(const op::MatMul& op, const NodeView& node, const Target& target) {
   if (const std::optional<LayerSpec> spec = layer_of(node))
-    return make_layer_step(*spec, node, target);
+    return make_layer_workload(*spec, node, target);
   return std::make_unique<BatchedProduct>(batched_spec(op, node), node, target);
 }
 
 }  // namespace
 
-StepRules product_steps() {
+Rules product_rules() {
   return {rule_for<op::Conv>(make, check), rule_for<op::MatMul>(make, check)};
 }
 

@@ -1,4 +1,4 @@
-#include "backends/cpu/steps/scalar_maps.hpp"
+#include "backends/cpu/workloads/scalar_maps.hpp"
 
 #include <cmath>
 #include <functional>

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <functional>
 
-#include "backends/cpu/steps.hpp"
+#include "backends/cpu/rules.hpp"
 
 namespace ulna::cpu {
 namespace {
@@ -18,7 +18,7 @@ int32_t rank_of(int32_t value) {
   return value;
 }
 
-class TopK final : public Step {
+class TopK final : public CpuWorkload {
  public:
   TopK(const op::TopK& op, const NodeView& node, const Target& target)
       : type_(node.input_info().type),
@@ -94,7 +94,7 @@ Support check(const op::TopK& op, const NodeView& node) {
 
 }  // namespace
 
-StepRules top_k_steps() {
+Rules top_k_rules() {
   return {rule_for<op::TopK>(construct<TopK>, check)};
 }
 

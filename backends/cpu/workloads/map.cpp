@@ -1,14 +1,14 @@
-#include "backends/cpu/steps/map_step.hpp"
+#include "backends/cpu/workloads/map.hpp"
 
 #include "backends/cpu/loops.hpp"
 
 namespace ulna::cpu {
 namespace {
 
-class MapStep final : public Step {
+class MapWorkload final : public CpuWorkload {
  public:
-  MapStep(const Mapping& mapping, std::span<const TensorView> inputs, const NodeView& node,
-          const Target& target)
+  MapWorkload(const Mapping& mapping, std::span<const TensorView> inputs, const NodeView& node,
+              const Target& target)
       : kernel_(mapping.kernel),
         constants_(mapping.constants),
         inputs_(mapping.unary ? 1 : static_cast<int>(inputs.size())) {
@@ -166,15 +166,17 @@ Mapping float_mapping(const kernels::Kernels& kernels, std::string_view name,
   return {};
 }
 
-StepPointer make_map_step(const Mapping& mapping, const NodeView& node, const Target& target) {
+WorkloadPointer make_map_workload(const Mapping& mapping, const NodeView& node,
+                                  const Target& target) {
   std::vector<TensorView> inputs;
+  inputs.reserve(node.input_count());
   for (size_t i = 0; i < node.input_count(); ++i) inputs.push_back(node.input(i));
-  return make_map_step(mapping, inputs, node, target);
+  return make_map_workload(mapping, inputs, node, target);
 }
 
-StepPointer make_map_step(const Mapping& mapping, std::span<const TensorView> inputs,
-                          const NodeView& node, const Target& target) {
-  return std::make_unique<MapStep>(mapping, inputs, node, target);
+WorkloadPointer make_map_workload(const Mapping& mapping, std::span<const TensorView> inputs,
+                                  const NodeView& node, const Target& target) {
+  return std::make_unique<MapWorkload>(mapping, inputs, node, target);
 }
 
 }  // namespace ulna::cpu

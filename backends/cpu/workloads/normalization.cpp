@@ -2,8 +2,8 @@
 
 #include <ulna/backend/formulas.hpp>
 
-#include "backends/cpu/steps.hpp"
-#include "backends/cpu/steps/map_step.hpp"
+#include "backends/cpu/rules.hpp"
+#include "backends/cpu/workloads/map.hpp"
 
 // Softmax and normalisation, which rewrite each line of a tensor by itself.
 
@@ -34,7 +34,7 @@ int threads_for(const NodeView& node, const Target& target, double cycles) {
   return target.threads_for(cycles * static_cast<double>(node.input_info().shape.elements()));
 }
 
-class Softmax final : public Step {
+class Softmax final : public CpuWorkload {
  public:
   Softmax(const op::Softmax& op, AxisSplit split, const NodeView& node, const Target& target)
       : kernels_(*target.kernels), options_{op.beta, op.log}, split_(split) {
@@ -76,7 +76,7 @@ class Softmax final : public Step {
   AxisSplit split_;
 };
 
-class ByteSoftmax final : public Step {
+class ByteSoftmax final : public CpuWorkload {
  public:
   ByteSoftmax(const op::Softmax& op, AxisSplit split, const NodeView& node, const Target& target)
       : rescale_(target.kernels->byte_maps.rescale),
@@ -142,7 +142,7 @@ Parameter parameter_of(const Shape& parameter, const Shape& input, Axes axes, Ax
   return by_line ? Parameter::by_line : Parameter::other;
 }
 
-class Normalize final : public Step {
+class Normalize final : public CpuWorkload {
  public:
   Normalize(const op::Normalize& op, const NodeView& node, const Target& target)
       : reductions_(target.kernels->reductions),
@@ -159,8 +159,8 @@ class Normalize final : public Step {
 
     for (size_t i = 1; i < node.input_count(); ++i) {
       const std::array pair{node.output(), node.input(i)};
-      passes_.push_back(make_map_step(float_mapping(*target.kernels, i == 1 ? "multiply" : "add"),
-                                      pair, node, target));
+      passes_.push_back(make_map_workload(
+          float_mapping(*target.kernels, i == 1 ? "multiply" : "add"), pair, node, target));
       // An input that is also a parameter must outlast the first pass.
       if (node.input_info(i).shape.elements() == node.input_info().shape.elements())
         traits_.in_place = {};
@@ -189,7 +189,7 @@ class Normalize final : public Step {
   kernels::Normalization options_;
   AxisSplit split_;
   /// For a scale and bias that the kernels can't follow.
-  std::vector<StepPointer> passes_;
+  std::vector<WorkloadPointer> passes_;
 };
 
 Support check(const op::Softmax& /*op*/, const NodeView& node) {
@@ -197,7 +197,7 @@ Support check(const op::Softmax& /*op*/, const NodeView& node) {
   return if_type(input.type == DataType::float32 || input.quantization, input);
 }
 
-StepPointer make(const op::Softmax& op, const NodeView& node, const Target& target) {
+WorkloadPointer make(const op::Softmax& op, const NodeView& node, const Target& target) {
   const AxisSplit split = *AxisSplit::of(node.input_info().shape, Axes::only(op.axis));
   if (!node.input_info().quantization) return std::make_unique<Softmax>(op, split, node, target);
   if (op.rounding != Rounding::nearest_even || op.log || split.inner > 1 ||
@@ -215,7 +215,7 @@ Support check(const op::Normalize& op, const NodeView& node) {
 
 }  // namespace
 
-StepRules normalization_steps() {
+Rules normalization_rules() {
   return {rule_for<op::Softmax>(make, check), rule_for<op::Normalize>(construct<Normalize>, check)};
 }
 

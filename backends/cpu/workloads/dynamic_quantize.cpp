@@ -2,12 +2,12 @@
 
 #include <ulna/backend/formulas.hpp>
 
-#include "backends/cpu/steps.hpp"
+#include "backends/cpu/rules.hpp"
 
 namespace ulna::cpu {
 namespace {
 
-class DynamicQuantize final : public Step {
+class DynamicQuantize final : public CpuWorkload {
  public:
   DynamicQuantize(const op::DynamicQuantize& /*op*/, const NodeView& node, const Target& target)
       : kernels_(*target.kernels), count_(node.input_info().shape.elements()) {
@@ -70,7 +70,7 @@ class DynamicQuantize final : public Step {
 
 }  // namespace
 
-StepRules dynamic_quantize_steps() {
+Rules dynamic_quantize_rules() {
   return {rule_for<op::DynamicQuantize>(construct<DynamicQuantize>)};
 }
 

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <string_view>
+#include <vector>
+
+#include "backends/cpu/workload.hpp"
+
+// The operators that the back end has kernels for. Each file in products/ and workloads/ that runs
+// some ends with a table of them.
+
+namespace ulna::cpu {
+
+/// How one kind of operator becomes a workload. Neither function meets a node with an empty
+/// operand.
+struct Rule {
+  std::string_view kind;
+  std::function<Support(const NodeView&)> check;
+  /// Called only where `check` agreed.
+  std::function<WorkloadPointer(const NodeView&, const Target&)> make;
+};
+
+using Rules = std::vector<Rule>;
+
+/// Without a `check`, it takes every node of the kind.
+template <class Kind>
+Rule rule_for(WorkloadPointer (*make)(const Kind&, const NodeView&, const Target&),
+              Support (*check)(const Kind&, const NodeView&) = nullptr) {
+  return {
+      Kind::name,
+      [=](const NodeView& node) { return check ? check(*node.as<Kind>(), node) : Support::yes(); },
+      [=](const NodeView& node, const Target& target) {
+        return make(*node.as<Kind>(), node, target);
+      }};
+}
+
+/// The `make` of a kind that always becomes one class of step.
+template <class Built, class Kind>
+WorkloadPointer construct(const Kind& op, const NodeView& node, const Target& target) {
+  return std::make_unique<Built>(op, node, target);
+}
+
+Rules attention_rules();
+Rules dynamic_quantize_rules();
+Rules elementwise_rules();
+Rules fourier_rules();
+Rules lstm_rules();
+Rules movement_rules();
+Rules normalization_rules();
+Rules plain_rules();
+Rules pooling_rules();
+Rules product_rules();
+Rules resampling_rules();
+Rules top_k_rules();
+Rules transposed_conv_rules();
+
+inline constexpr std::array rule_tables{
+    attention_rules,      dynamic_quantize_rules, elementwise_rules,   fourier_rules,
+    lstm_rules,           movement_rules,         normalization_rules, plain_rules,
+    pooling_rules,        product_rules,          resampling_rules,    top_k_rules,
+    transposed_conv_rules};
+
+/// Runs the node as `reference` does: for rare operators, for the scalar integer recipes that
+/// only `exact` asks for, and for empty operands.
+inline WorkloadPointer make_plain(const NodeView& node) {
+  return make_plain_workload(node, "plain");
+}
+
+}  // namespace ulna::cpu

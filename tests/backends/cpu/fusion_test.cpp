@@ -1,0 +1,63 @@
+// Which nodes become one step. The operator table checks the values of such steps.
+
+#include <gtest/gtest.h>
+
+#include "backends/built_in.hpp"
+#include "base/text.hpp"
+#include "runtime/registry.hpp"
+#include "tests/support/graphs.hpp"
+
+namespace ulna::test {
+namespace {
+
+class Fusion : public testing::Test {
+ protected:
+  std::string steps(ValueIds outputs) const {
+    const Plan plan(Context(),
+                    make_runtime({.backends = {"cpu"}, .threads = 1}, built_in_backends()),
+                    Network(net).finish(std::move(outputs)));
+    std::vector<std::string> names;
+    for (const PlanReport::Step& step : plan.report().steps) names.push_back(step.op);
+    return join(names, " ");
+  }
+  ValueId sum(ValueId a, ValueId b) { return net.binary(BinaryKind::add, a, b); }
+
+  Network net;
+  ValueId image = net.floats({1, 4, 4, 8});
+};
+
+TEST_F(Fusion, TakesAResidualAClampAndAnActivation) {
+  const ValueId clamped = net.clamp(sum(net.conv(image, 8), image), {-1, 1});
+  EXPECT_EQ(steps({net.unary(UnaryKind::hard_swish, clamped)}), "conv+add+clamp+hard_swish");
+}
+
+TEST_F(Fusion, NeverMovesAResidualBeforeAClamp) {
+  EXPECT_EQ(steps({sum(net.clamp(net.conv(image, 8), {0, 1}), image)}), "conv+clamp add");
+}
+
+TEST_F(Fusion, LeavesAResultThatHasAnotherUse) {
+  const ValueId y = net.conv(image, 8);
+  EXPECT_EQ(steps({y, sum(y, image)}), "conv add");
+}
+
+TEST_F(Fusion, GivesASumOfTwoProductsToOneOfThem) {
+  const ValueId first = net.conv(image, 8);
+  EXPECT_EQ(steps({sum(first, net.conv(image, 8))}), "conv conv+add");
+}
+
+TEST_F(Fusion, AddsANarrowResidualInPlaceOfOneThatIsPaddedWithZeros) {
+  const auto padded_with = [&](double fill) {
+    const ValueId wide =
+        net.add(op::Pad{{0, 0, 0, 0}, {0, 0, 0, 8}}, {image, net.scalar_like(image, fill)});
+    return steps({sum(net.conv(image, 16), wide)});
+  };
+  EXPECT_EQ(padded_with(0), "conv+pad+add");
+  EXPECT_TRUE(padded_with(1).ends_with("pad conv+add"));
+}
+
+TEST_F(Fusion, RunsLargeLayersDepthFirst) {
+  EXPECT_EQ(steps({net.conv(net.conv(net.floats({1, 512, 128, 8}), 64), 8)}), "conv+conv");
+}
+
+}  // namespace
+}  // namespace ulna::test
