@@ -16,6 +16,20 @@
 namespace ulna {
 namespace {
 
+/// With values numbered as they appear, since compilers evaluate a formula's terms in any order.
+std::string listing_of(const Graph& graph) {
+  std::istringstream lines(to_string(graph));
+  std::map<int, size_t> numbers;
+  std::string listing;
+  for (char next = 0; lines.get(next);) {
+    listing += next;
+    if (int id = 0; (next == '%' || next == '#') && lines >> id) {
+      listing += std::to_string(numbers.try_emplace(id, numbers.size()).first->second);
+    }
+  }
+  return listing;
+}
+
 class Architecture : public testing::Test {
  protected:
   Graph traced() const {
@@ -37,11 +51,11 @@ class Architecture : public testing::Test {
 };
 
 TEST_F(Architecture, ShowsTheTracedGraph) {
-  expect_shown(to_string(traced()));
+  expect_shown(listing_of(traced()));
 }
 
 TEST_F(Architecture, ShowsTheSimplifiedGraph) {
-  expect_shown(to_string(simplify(Context(), traced(), {})));
+  expect_shown(listing_of(simplify(Context(), traced(), {})));
 }
 
 TEST_F(Architecture, ShowsTheSteps) {
