@@ -5,6 +5,7 @@
 #include "backends/cpu/products/depth_first.hpp"
 #include "backends/cpu/products/layer_workload.hpp"
 #include "base/hash_map.hpp"
+#include "base/text.hpp"
 
 namespace ulna::cpu {
 namespace {
@@ -47,10 +48,10 @@ bool extend(const Context& context, Fusion& fusion, const Fusion& next, const Ta
 }
 
 Substitution substitution_of(Fusion fusion) {
-  std::string name;
-  for (const NodeView& node : fusion.nodes) name += (name.empty() ? "" : "+") + node.name();
+  std::vector<std::string> names(fusion.nodes.size());
+  std::ranges::transform(fusion.nodes, names.begin(), &NodeView::name);
   return {std::move(fusion.nodes),
-          std::move(name),
+          join(names, "+"),
           std::move(fusion.inputs),
           {fusion.output},
           std::make_shared<std::vector<LayerSpec>>(std::move(fusion.layers))};

@@ -1,6 +1,7 @@
 #include "backends/cpu/workloads/map.hpp"
 
 #include "backends/cpu/loops.hpp"
+#include "base/small_vector.hpp"
 
 namespace ulna::cpu {
 namespace {
@@ -168,8 +169,7 @@ Mapping float_mapping(const kernels::Kernels& kernels, std::string_view name,
 
 WorkloadPointer make_map_workload(const Mapping& mapping, const NodeView& node,
                                   const Target& target) {
-  std::vector<TensorView> inputs;
-  inputs.reserve(node.input_count());
+  SmallVector<TensorView, kernels::Map::max_inputs> inputs;
   for (size_t i = 0; i < node.input_count(); ++i) inputs.push_back(node.input(i));
   return make_map_workload(mapping, inputs, node, target);
 }
