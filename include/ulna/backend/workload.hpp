@@ -50,6 +50,18 @@ struct WorkloadTraits {
   std::vector<int> strided_inputs{};
   /// The same for output 0.
   bool strided_output = false;
+
+  /// An output that is an input with some elements changed, as a key-value cache is.
+  struct Update {
+    int input;
+    int output;
+    bool operator==(const Update&) const = default;
+  };
+  /// The two may have the same address, and the workload then writes only what changes.
+  std::vector<Update> updates{};
+  /// Whether it reads from its handles each extent that moves, so that it serves every run of its
+  /// plan with the same scratch. Any other workload is made again when its extents change.
+  bool follows_extents = false;
 };
 
 /// One step of a plan. It holds nothing that a run changes, because threads that run a session at
