@@ -36,6 +36,11 @@ const Rule* rule_of(const NodeView& node) {
   return found == rules.end() ? nullptr : &found->second;
 }
 
+bool runs_plainly(const NodeView& node) {
+  const Rule* rule = rule_of(node);
+  return !(rule && rule->takes_empty_operands) && has_empty_operand(node);
+}
+
 class CpuBackend final : public Backend {
  public:
   CpuBackend(const Options& options, const BackendOptionValues& values)
@@ -46,7 +51,7 @@ class CpuBackend final : public Backend {
   std::vector<OperatorVersion> operators() const override { return all_operators(); }
 
   Support supports(const NodeView& node) const override {
-    if (has_empty_operand(node)) return Support::yes();
+    if (runs_plainly(node)) return Support::yes();
     const Rule* rule = rule_of(node);
     return rule ? rule->check(node) : Support::no("has no kernel for this operator");
   }
@@ -59,7 +64,7 @@ class CpuBackend final : public Backend {
 
   std::unique_ptr<Workload> make_workload(const NodeView& node) const override {
     if (node.as<op::Precompiled>()) return make_fused(node, target_);
-    return has_empty_operand(node) ? make_plain(node) : rule_of(node)->make(node, target_);
+    return runs_plainly(node) ? make_plain(node) : rule_of(node)->make(node, target_);
   }
 
  private:

@@ -12,13 +12,14 @@
 
 namespace ulna::cpu {
 
-/// How one kind of operator becomes a workload. Neither function meets a node with an empty
-/// operand.
+/// How one kind of operator becomes a workload.
 struct Rule {
   std::string_view kind;
   std::function<Support(const NodeView&)> check;
   /// Called only where `check` agreed.
   std::function<WorkloadPointer(const NodeView&, const Target&)> make;
+  /// Unless this is set, neither function meets a node with an empty operand.
+  bool takes_empty_operands = false;
 };
 
 using Rules = std::vector<Rule>;
@@ -42,6 +43,7 @@ WorkloadPointer construct(const Kind& op, const NodeView& node, const Target& ta
 }
 
 Rules attention_rules();
+Rules cached_attention_rules();
 Rules dynamic_quantize_rules();
 Rules elementwise_rules();
 Rules fourier_rules();
@@ -52,14 +54,25 @@ Rules plain_rules();
 Rules pooling_rules();
 Rules product_rules();
 Rules resampling_rules();
+Rules rotary_rules();
 Rules top_k_rules();
 Rules transposed_conv_rules();
 
-inline constexpr std::array rule_tables{
-    attention_rules,      dynamic_quantize_rules, elementwise_rules,   fourier_rules,
-    lstm_rules,           movement_rules,         normalization_rules, plain_rules,
-    pooling_rules,        product_rules,          resampling_rules,    top_k_rules,
-    transposed_conv_rules};
+inline constexpr std::array rule_tables{attention_rules,
+                                        cached_attention_rules,
+                                        dynamic_quantize_rules,
+                                        elementwise_rules,
+                                        fourier_rules,
+                                        lstm_rules,
+                                        movement_rules,
+                                        normalization_rules,
+                                        plain_rules,
+                                        pooling_rules,
+                                        product_rules,
+                                        resampling_rules,
+                                        rotary_rules,
+                                        top_k_rules,
+                                        transposed_conv_rules};
 
 /// Runs the node as `reference` does: for rare operators, for the scalar integer recipes that
 /// only `exact` asks for, and for empty operands.

@@ -24,6 +24,7 @@ constexpr auto all_operators = std::to_array<Operator>({
     {op::TransposedConv::name, check_product},
     {op::MatMul::name, check_product},
     {op::Attention::name, check_attention, make_attention, 2},
+    {op::Rotary::name, check_rotary, make_rotary},
     {op::Pool::name, check_pool, make_pool},
     {op::Resize::name, check_resize, make_resize},
     {op::Reduce::name, check_reduce, make_reduce},

@@ -143,6 +143,14 @@ struct MaskedSums {
   float masked_below;
 };
 
+struct Rotation {
+  /// Over the heads: where the angles of each start.
+  struct Loops heads;
+  int depth;
+  int pairs;
+  int adjacent;
+};
+
 struct ByteSoftmax {
   struct Lines lines;
   int input_type;

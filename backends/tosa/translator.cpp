@@ -23,14 +23,15 @@ constexpr Kind kind_of(bool passes_indices = false) {
 }
 
 constexpr std::array kinds{
-    kind_of<op::Attention>(),      kind_of<op::Binary>(),      kind_of<op::Cast>(true),
-    kind_of<op::Clamp>(),          kind_of<op::Concat>(true),  kind_of<op::Conv>(),
-    kind_of<op::Dequantize>(),     kind_of<op::Gather>(true),  kind_of<op::Lookup>(),
-    kind_of<op::MatMul>(),         kind_of<op::Normalize>(),   kind_of<op::Pad>(),
-    kind_of<op::Pool>(),           kind_of<op::Quantize>(),    kind_of<op::Reduce>(),
-    kind_of<op::Rescale>(),        kind_of<op::Reshape>(true), kind_of<op::Resize>(),
-    kind_of<op::Select>(),         kind_of<op::Softmax>(),     kind_of<op::TopK>(true),
-    kind_of<op::TransposedConv>(), kind_of<op::Unary>(),       kind_of<op::View>(true),
+    kind_of<op::Attention>(),  kind_of<op::Binary>(),         kind_of<op::Cast>(true),
+    kind_of<op::Clamp>(),      kind_of<op::Concat>(true),     kind_of<op::Conv>(),
+    kind_of<op::Dequantize>(), kind_of<op::Gather>(true),     kind_of<op::Lookup>(),
+    kind_of<op::MatMul>(),     kind_of<op::Normalize>(),      kind_of<op::Pad>(),
+    kind_of<op::Pool>(),       kind_of<op::Quantize>(),       kind_of<op::Reduce>(),
+    kind_of<op::Rescale>(),    kind_of<op::Reshape>(true),    kind_of<op::Resize>(),
+    kind_of<op::Rotary>(),     kind_of<op::Select>(),         kind_of<op::Softmax>(),
+    kind_of<op::TopK>(true),   kind_of<op::TransposedConv>(), kind_of<op::Unary>(),
+    kind_of<op::View>(true),
 };
 
 Type strict_type_of(const TensorView& tensor) {

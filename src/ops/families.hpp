@@ -14,6 +14,7 @@ Family pooling_family();
 Family resampling_family();
 Family normalization_family();
 Family attention_family();
+Family cached_attention_family();
 Family recurrent_family();
 Family elementwise_family();
 Family quantization_family();
@@ -27,9 +28,10 @@ Family random_family();
 Family opaque_family();
 
 inline constexpr std::array families{
-    products_family,   pooling_family,   resampling_family,  normalization_family,
-    attention_family,  recurrent_family, elementwise_family, quantization_family,
-    reductions_family, fourier_family,   movement_family,    indexing_family,
-    detection_family,  integer_family,   random_family,      opaque_family};
+    products_family,     pooling_family,          resampling_family, normalization_family,
+    attention_family,    cached_attention_family, recurrent_family,  elementwise_family,
+    quantization_family, reductions_family,       fourier_family,    movement_family,
+    indexing_family,     detection_family,        integer_family,    random_family,
+    opaque_family};
 
 }  // namespace ulna::op

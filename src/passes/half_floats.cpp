@@ -14,7 +14,7 @@ bool is_half(DataType type) {
 bool needs_stored_type(const Editor& editor, const Node& node) {
   if (node.as<op::Reshape>()) return editor.type(node.inputs[0]) != editor.type(node.outputs[0]);
   return node.as<op::Cast>() || node.as<op::Lookup>() || node.as<op::Custom>() ||
-         node.as<op::Precompiled>();
+         node.as<op::Precompiled>() || node.as<op::CachedAttention>();
 }
 
 bool only_moves(const Node& node) {

@@ -22,7 +22,8 @@ ULNA_DECLARE_KERNELS(bf16)
 #define ULNA_KERNELS(isa, integers, bytes, bfloat16s, narrower)                              \
   Kernels {                                                                                  \
     isa::float_dots, integers::short_dots, bytes, bfloat16s, isa::winograd, isa::float_maps, \
-        isa::byte_maps, isa::reductions, isa::moves, isa::largest_magnitude, narrower        \
+        isa::byte_maps, isa::reductions, isa::moves, isa::attention, isa::largest_magnitude, \
+        narrower                                                                             \
   }
 
 namespace ulna::kernels {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backends/cpu/kernels/attention.hpp"
 #include "backends/cpu/kernels/dots.hpp"
 #include "backends/cpu/kernels/magnitude.hpp"
 #include "backends/cpu/kernels/maps.hpp"
@@ -25,6 +26,7 @@ struct Kernels {
   const ByteMaps& byte_maps;
   const Reductions& reductions;
   const Moves& moves;
+  const AttentionKernels& attention;
   LargestMagnitude& largest_magnitude;
   /// A set with shorter vectors, for tensors with too few channels to fill these. May be null.
   const Kernels* narrower;
@@ -33,16 +35,17 @@ struct Kernels {
 }  // namespace ulna::kernels
 
 /// The tables that the files in generic/ define, in the namespace of each instruction set.
-#define ULNA_DECLARE_KERNELS(isa)        \
-  namespace ulna::kernels::isa {         \
-  extern const DotKernels float_dots;    \
-  extern const DotKernels short_dots;    \
-  extern const DotKernels byte_dots;     \
-  extern const DotKernels bfloat16_dots; \
-  extern const Winograd winograd;        \
-  extern const FloatMaps float_maps;     \
-  extern const ByteMaps byte_maps;       \
-  extern const Reductions reductions;    \
-  extern const Moves moves;              \
-  LargestMagnitude largest_magnitude;    \
+#define ULNA_DECLARE_KERNELS(isa)          \
+  namespace ulna::kernels::isa {           \
+  extern const DotKernels float_dots;      \
+  extern const DotKernels short_dots;      \
+  extern const DotKernels byte_dots;       \
+  extern const DotKernels bfloat16_dots;   \
+  extern const Winograd winograd;          \
+  extern const FloatMaps float_maps;       \
+  extern const ByteMaps byte_maps;         \
+  extern const Reductions reductions;      \
+  extern const Moves moves;                \
+  extern const AttentionKernels attention; \
+  LargestMagnitude largest_magnitude;      \
   }

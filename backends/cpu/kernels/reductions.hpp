@@ -44,12 +44,6 @@ struct Lines {
 struct Softmax {
   float beta = 1;
   bool log = false;
-  /// Added after `beta`, along lines only. May be null.
-  const float* mask = nullptr;
-  /// In elements.
-  int64_t mask_stride = 0;
-  /// An entry of the mask below this replaces its element.
-  float masked_below = -__builtin_inff();
 };
 
 struct Normalization {

@@ -131,12 +131,6 @@ void Panels::pack_shorts(int64_t index, FunctionRef<const int16_t*(int64_t filte
   pack_each<int16_t>(panel, {0, 1}, row, to + panel.offset);
 }
 
-void Panels::pack_floats(const float* weights, WeightStrides strides, const kernels::Moves& moves,
-                         std::byte* to) const {
-  const TensorInfo info{DataType::float32};
-  for (int64_t i = 0; i < count(); ++i) pack(i, info, bytes_of(weights), strides, moves, to);
-}
-
 void Panels::multiply(const std::byte* input, int64_t stride, int64_t rows, const std::byte* packed,
                       const kernels::Results& results) const {
   const kernels::Run run{0, run_units()};

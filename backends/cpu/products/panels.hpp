@@ -45,9 +45,6 @@ class Panels {
   /// The same for int16 weights, which `row` gives for each filter.
   void pack_shorts(int64_t index, FunctionRef<const int16_t*(int64_t filter)> row,
                    std::byte* to) const;
-  /// All of them, for float weights.
-  void pack_floats(const float* weights, WeightStrides strides, const kernels::Moves& moves,
-                   std::byte* to) const;
 
   /// Multiplies dense rows by all the panels, for a single run and group.
   void multiply(const std::byte* input, int64_t stride, int64_t rows, const std::byte* packed,

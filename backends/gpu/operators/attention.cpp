@@ -128,4 +128,22 @@ Recipe make_attention(const NodeView& node, const Target& target) {
   return AttentionPlanner(node, target).recipe();
 }
 
+void check_rotary(const NodeView& node) {
+  check_floats(node.input_info());
+}
+
+Recipe make_rotary(const NodeView& node, const Target& target) {
+  const Shape& shape = node.input_info().shape;
+  const Shape& angles = node.input_info(1).shape;
+  const Shape strides = broadcast_strides(angles, {shape[0], shape[1], shape[2], angles[3]});
+  const Rotation rotation{.heads = loops_over({shape[0], shape[1], shape[2]}, {{0, strides}}),
+                          .depth = to_int(shape[3]),
+                          .pairs = to_int(angles[3]),
+                          .adjacent = node.as<op::Rotary>()->adjacent_pairs};
+  const std::vector tensors{Argument::input(0), Argument::input(1), Argument::input(2),
+                            Argument::output()};
+  return {{.kernel = "rotary"},
+          {target.launch({"rotary"}, {shape.elements(), 1, 1}, rotation, tensors)}};
+}
+
 }  // namespace ulna::gpu

@@ -9,6 +9,9 @@ void check_product(const NodeView& node);
 void check_attention(const NodeView& node);
 Recipe make_attention(const NodeView& node, const Target& target);
 
+void check_rotary(const NodeView& node);
+Recipe make_rotary(const NodeView& node, const Target& target);
+
 void check_pool(const NodeView& node);
 Recipe make_pool(const NodeView& node, const Target& target);
 void check_resize(const NodeView& node);

@@ -95,4 +95,27 @@ Operand emit(const op::Attention& op, const Site& site) {
       op.interleaved_output);
 }
 
+Operand emit(const op::Rotary& op, const Site& site) {
+  Emitter& e = site.e;
+  const Operand x = site.input(0);
+  const int64_t pairs = site.input(1).shape[3];
+  // The two of each pair get an axis to themselves.
+  const int axis = op.adjacent_pairs ? 4 : 3;
+  const auto split = [&](const Operand& operand, int64_t count) {
+    Shape shape = operand.shape;
+    shape[3] = pairs;
+    shape.insert(axis, count);
+    return e.reshape(operand, shape);
+  };
+  const Operand leading = e.slice(x, 3, 0, 2 * pairs);
+  const Operand both = split(leading, 2);
+  const Operand crossed = e.concat(
+      {e.binary(Code::mul, e.slice(both, axis, 1, 1), -1), e.slice(both, axis, 0, 1)}, axis);
+  const Operand sum = e.binary(Code::add, e.binary(Code::mul, both, split(site.input(1), 1)),
+                               e.binary(Code::mul, crossed, split(site.input(2), 1)));
+  Operand turned = e.reshape(sum, leading.shape);
+  if (turned.shape == x.shape) return turned;
+  return e.concat({turned, e.slice(x, 3, 2 * pairs, x.shape[3] - 2 * pairs)}, 3);
+}
+
 }  // namespace ulna::tosa

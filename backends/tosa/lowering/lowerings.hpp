@@ -45,6 +45,7 @@ Operand float_softmax(Emitter& e, Operand x, int axis, double beta, bool log);
 // attention.cpp
 
 Operand emit(const op::Attention& op, const Site& site);
+Operand emit(const op::Rotary& op, const Site& site);
 
 // movement.cpp
 

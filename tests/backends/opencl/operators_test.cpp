@@ -66,7 +66,7 @@ TEST_P(Operators, AgreeWithTheReference) {
     ASSERT_TRUE(agrees(run_guarded(graph, inputs, options), expected, 2e-5));
   }
   // These have no kernels here. Of the others, only cases that round as `exact` does are declined.
-  const std::array declined{"wide_integers", "exact_pairs", "fourier", "top_k"};
+  const std::array declined{"wide_integers", "exact_pairs", "fourier", "top_k", "cached_attention"};
   if (std::ranges::count(declined, GetParam().name) == 0) {
     EXPECT_GE(taken, GetParam().instances / 3);
   }

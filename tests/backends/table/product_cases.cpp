@@ -267,6 +267,80 @@ ValueId masked_attention(Draw& draw) {
   return draw.add(op, {query, key, value, mask});
 }
 
+/// A causal mask that hides whole blocks, or enough keys for threads to share those of one head.
+ValueId long_attention(Draw& draw) {
+  const op::Attention op{.scale = 0.3F, .masked_below = op::Attention::additive_mask_limit};
+  const int64_t queries = draw.one_of<int64_t>({1, draw.between(2, 6), draw.between(7, 130)});
+  const int64_t keys = queries + draw.between(100, queries < 7 ? 2200 : 200);
+  const int64_t window = draw.one_of({keys, draw.between(1, 100)});
+  Values mask(queries * keys);
+  for (int64_t i = 0; i < queries * keys; ++i) {
+    const int64_t behind = keys - queries + i / keys - i % keys;
+    mask[i] = behind >= 0 && behind < window ? 0 : -HUGE_VAL;
+  }
+  const int64_t depth = draw.one_of({3, 8});
+  return draw.add(op, {draw.floats({1, draw.between(1, 2), queries, depth}),
+                       draw.floats({1, 1, keys, depth}), draw.floats({1, 1, keys, 5}),
+                       draw.constant(tensor({DataType::float32}, {queries, keys}, mask))});
+}
+
+/// Gives the result and the caches, end to end.
+ValueId cached_attention(Draw& draw) {
+  using enum op::CachedAttention::Source;
+  op::CachedAttention op{.groups = draw.between(1, 2),
+                         .depth = draw.one_of({6, 16, 36, 64}),
+                         .source = draw.one_of({separate, packed, packed, none}),
+                         .scale = 0.3F,
+                         .cap = draw.one_of({0.0F, 0.0F, 0.8F}),
+                         .window = draw.one_of<int64_t>({-1, -1, draw.between(1, 90)}),
+                         .rotates = draw.chance(0.7),
+                         .adjacent_pairs = draw.chance(),
+                         .has_bias = draw.chance(0.3)};
+  op.heads = op.groups * draw.between(1, 5);
+  op.slides = op.window > 0 && op.source != none && draw.chance();
+  const int64_t batch = draw.between(1, 2);
+  const int64_t queries = draw.one_of<int64_t>({1, draw.between(2, 30)});
+  const int64_t total = queries + draw.one_of<int64_t>({0, draw.between(1, 150)});
+  int64_t capacity = op.source == none || draw.chance() ? total + 3 : total - queries;
+  if (op.slides) capacity = op.window + draw.between(0, 9);
+  op.least_capacity = op.slides ? 0 : total;
+
+  const DataType type = draw.one_of({DataType::float32, DataType::float32, DataType::float16});
+  const auto cache = [&] {
+    return draw.cast(draw.floats({batch, op.groups, capacity, op.depth}), type);
+  };
+  const auto fresh = [&](int64_t heads) { return draw.floats({batch, queries, heads * op.depth}); };
+  Values lasts(batch);
+  for (double& last : lasts) last = draw.between(total > queries ? queries : 1, total) - 1;
+  ValueIds inputs{fresh(op.heads + (op.source == packed ? 2 * op.groups : 0)), cache(), cache(),
+                  draw.constant(tensor({DataType::int32}, {batch}, lasts))};
+  if (op.source == separate) inputs.insert(inputs.end(), {fresh(op.groups), fresh(op.groups)});
+  // Whole numbers make turning exact, so that a key rounds to the same float16 on every back end.
+  const Shape angles{total, draw.one_of({op.depth / 2, draw.between(1, op.depth / 2)})};
+  for (int i = 0; op.rotates && i < 2; ++i) {
+    Values table(angles.elements());
+    for (double& entry : table) entry = draw.between(-1, 1);
+    inputs.push_back(draw.constant(tensor({DataType::float32}, angles, table)));
+  }
+  if (op.has_bias)
+    inputs.push_back(draw.floats({1, draw.one_of<int64_t>({1, op.heads}), queries, total}));
+
+  ValueIds outputs = draw.add_all(op, inputs);
+  for (ValueId& id : outputs)
+    id = draw.reshape(draw.cast(id, DataType::float32), {draw.shape(id).elements()});
+  return draw.concat(outputs, 0);
+}
+
+ValueId rotary(Draw& draw) {
+  const Shape shape{draw.between(1, 2), draw.between(1, 5), draw.between(1, 9),
+                    draw.channels() + 1};
+  const auto or_one = [&](int axis) { return draw.chance() ? shape[axis] : 1; };
+  const Shape angles{or_one(0), or_one(1), or_one(2),
+                     draw.one_of({shape[3] / 2, draw.between(1, shape[3] / 2)})};
+  return draw.add(op::Rotary{draw.chance()},
+                  {draw.floats(shape), draw.floats(angles), draw.floats(angles)});
+}
+
 ValueId lstm(Draw& draw) {
   const int64_t batch = draw.between(1, 9);
   const int64_t units = draw.between(1, 40);
@@ -297,6 +371,9 @@ constexpr std::array cases{
     Case{"strided", 16, strided},
     Case{"attention", 24, attention},
     Case{"masked_attention", 40, masked_attention},
+    Case{"long_attention", 16, long_attention},
+    Case{"cached_attention", 60, cached_attention},
+    Case{"rotary", 20, rotary},
     Case{"lstm", 12, lstm},
 };
 

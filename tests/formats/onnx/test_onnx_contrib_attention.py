@@ -107,18 +107,32 @@ def test_packed_attention(seed):
     node.check(**PENALISED)
 
 
-def group_query(rng, lengths, queries, room=0, positions=None, bias=None, **attributes):
+def group_query(
+    rng,
+    lengths,
+    queries,
+    room=0,
+    positions=None,
+    bias=None,
+    cache=None,
+    dtype=np.float32,
+    **attributes,
+):
     """`lengths` include the queries. The cache has `room` for more, or else only just enough."""
     batch, total = len(lengths), max(*lengths, queries)
     capacity = total + room if room else total - queries
-    parts = [floats(rng, batch, queries, width) for width in (2 * WIDTH, WIDTH, WIDTH)]
-    angles = floats(rng, 20, DEPTH // 2) * 3
+    parts = [
+        floats(rng, batch, queries, width).astype(dtype) for width in (2 * WIDTH, WIDTH, WIDTH)
+    ]
+    angles = floats(rng, max(total, 20), DEPTH // 2).astype(dtype) * 3
+    if cache is None:
+        cache = floats(rng, 2, batch, HEADS, capacity, DEPTH).astype(dtype)
     return Node(
         "com.microsoft:GroupQueryAttention",
         *pick(rng, parts, [np.concatenate(parts, -1), None, None]),
-        *floats(rng, 2, batch, HEADS, capacity, DEPTH),
+        *cache,
         np.int32(lengths) - 1,
-        np.array(total, np.int32),
+        Fixed(np.array(total, np.int32)),
         Fixed(np.cos(angles)),
         Fixed(np.sin(angles)),
         positions,
@@ -176,13 +190,101 @@ def test_a_window_of_no_keys_gives_zeros(queries):
     assert not node.run()[0].any()
 
 
-def test_a_layer_may_attend_to_the_cache_of_another():
+@pytest.mark.parametrize(("queries", "length", "capacity"), [(2, 5, 5), (5, 5, 5), (1, 5, 8)])
+@pytest.mark.parametrize("window", [-1, 3])
+def test_a_layer_may_attend_to_the_cache_of_another(queries, length, capacity, window):
     rng = np.random.default_rng(0)
-    nothing = floats(rng, 1, 0, WIDTH)
-    operands = floats(rng, 1, 2, WIDTH), nothing, nothing, *floats(rng, 2, 1, HEADS, 5, DEPTH)
-    lengths = np.int32([4]), np.array(5, np.int32)
-    heads = {"num_heads": HEADS, "kv_num_heads": HEADS}
-    Node("com.microsoft:GroupQueryAttention", *operands, *lengths, outputs=3, **heads).check()
+    nothing, angles = floats(rng, 1, 0, WIDTH), floats(rng, 9, DEPTH // 2)
+    node = Node(
+        "com.microsoft:GroupQueryAttention",
+        *(floats(rng, 1, queries, 2 * WIDTH), nothing, nothing),
+        *floats(rng, 2, 1, HEADS, capacity, DEPTH),
+        *(np.int32([length - 1]), np.array(length, np.int32), np.cos(angles), np.sin(angles)),
+        outputs=3,
+        num_heads=2 * HEADS,
+        kv_num_heads=HEADS,
+        do_rotary=1,
+        local_window_size=window,
+    )
+    check_within(node, [length])
+
+
+@pytest.mark.parametrize(("length", "queries"), [(150, 150), (300, 70), (700, 1), (700, 3)])
+@pytest.mark.parametrize("window", [-1, 100])
+def test_group_query_attention_over_many_blocks_of_keys(length, queries, window):
+    rng = np.random.default_rng(0)
+    node = group_query(rng, [length], queries, room=5, do_rotary=1, local_window_size=window)
+    check_within(node, [length])
+
+
+@pytest.mark.parametrize("queries", [1, 20])
+def test_group_query_attention_is_one_step_that_ignores_spare_rows(queries):
+    node = group_query(np.random.default_rng(0), [140], queries, room=70, do_rotary=1)
+    expected = run_peer(node.model, node.feed)[0]
+    for name in ("x3", "x4"):
+        node.feed[name][:, :, 140 - queries :] = np.nan
+    session = node.load(backends="cpu")
+    np.testing.assert_allclose(session.run(node.feed)["y0"], expected, atol=2e-5)
+    assert [step.op for step in session.report().steps] == ["cached_attention"]
+
+
+@pytest.mark.parametrize(("length", "queries"), [(20, 20), (90, 1)])
+def test_group_query_attention_in_float16(length, queries):
+    rng = np.random.default_rng(0)
+    group_query(rng, [length], queries, dtype=np.float16, do_rotary=1).check(atol=4e-3)
+
+
+@pytest.mark.parametrize("slack", [0, 1, 4])
+@pytest.mark.parametrize("biased", [False, True])
+def test_a_sliding_cache_evicts_as_onnx_runtime_does(slack, biased):
+    rng = np.random.default_rng(0)
+    window, total = 4, 0
+    cache = np.zeros((2, 1, HEADS, window + slack, DEPTH), np.float32)
+    for queries in (3, 1, 1, 13, 1, 1, 2, 1, 1, 1):
+        total += queries
+        bias = floats(rng, 1, 1, queries, total) if biased else None
+        attributes = {"local_window_size": window, "sliding_window_cache": 1, "do_rotary": 1}
+        node = group_query(rng, [total], queries, cache=cache, bias=bias, **attributes)
+        expected, *cache = run_peer(node.model, node.feed)
+        evicted = -(-max(total - window - slack, 0) // (slack + 1)) * (slack + 1)
+        resident = np.s_[..., : total - evicted, :]
+        for backends in ("reference", "cpu"):
+            actual, *present = node.load(backends=backends).run(node.feed).values()
+            np.testing.assert_allclose(actual, expected, atol=2e-5)
+            np.testing.assert_allclose(
+                np.stack(present)[resident], np.stack(cache)[resident], atol=2e-5
+            )
+
+
+@pytest.mark.parametrize("backends", ["reference", "cpu"])
+@pytest.mark.parametrize("length", [0, -5, 8, 2**31 - 1])
+def test_a_length_that_the_cache_cannot_hold_is_an_error(backends, length):
+    node = group_query(np.random.default_rng(0), [5], 1, room=2)
+    node.feed["x5"] = np.int32([length - 1])
+    with pytest.raises(ulna.Error, match=f"length of {length} is out of range"):
+        node.load(backends=backends).run(node.feed)
+
+
+@pytest.mark.parametrize("name", ["Attention", "MultiHeadAttention"])
+def test_a_mask_of_lengths_and_offsets(name):
+    rng = np.random.default_rng(0)
+    operands = floats(rng, 3, 2, 5, WIDTH), None
+    if name == "Attention":
+        operands = (floats(rng, 2, 5, 6), floats(rng, 6, 3 * WIDTH)), floats(rng, 3 * WIDTH)
+    mask = np.int32([4, 2, 0, 5, 10, 0, 5, 10])
+    Node(f"com.microsoft:{name}", *operands[0], operands[1], mask, num_heads=HEADS).check()
+
+
+@pytest.mark.parametrize("backend", ["cpu", "opencl", "tosa"])
+@pytest.mark.parametrize("interleaved", [0, 1])
+@pytest.mark.parametrize("pairs", [3, DEPTH // 2])
+def test_rotary_embedding_needs_no_other_back_end(backend, interleaved, pairs):
+    rng = np.random.default_rng(0)
+    operands = floats(rng, 2, 3, WIDTH), *floats(rng, 2, 2, 3, pairs)
+    attributes = {"interleaved": interleaved, "rotary_embedding_dim": 2 * pairs}
+    node = Node("RotaryEmbedding", *operands, opset=23, num_heads=HEADS, **attributes)
+    (actual,) = node.load(backends=backend).run(node.feed).values()
+    np.testing.assert_allclose(actual, run_peer(node.model, node.feed)[0], atol=1e-6)
 
 
 @pytest.mark.parametrize(("lengths", "position"), [([1], 0), ([5], -1), ([5], 20)])

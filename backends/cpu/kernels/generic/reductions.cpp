@@ -194,11 +194,7 @@ ULNA_INLINE void finish_log_softmax(Loop loop, float* line, Floats largest) {
 template <class Loop>
 ULNA_INLINE void softmax(Loop loop, const float* from, float* to, Softmax options) {
   const Floats largest = loop.template fold<Shift>([&](int64_t i, auto extent) {
-    Floats x = load(from + i, extent) * options.beta;
-    if (options.mask) {
-      const Floats mask = load(options.mask + i, extent);
-      x = mask < options.masked_below ? mask : x + mask;
-    }
+    const Floats x = load(from + i, extent) * options.beta;
     store(to + i, x, extent);
     return x;
   });
@@ -235,19 +231,17 @@ ULNA_INLINE void normalize(Loop loop, const float* from, float* to, Normalizatio
   });
 }
 
-[[gnu::flatten]] void softmax_along(const Lines& lines, const Softmax& shared) {
-  Softmax options = shared;
+[[gnu::flatten]] void softmax_along(const Lines& lines, const Softmax& options) {
   for (int64_t line = 0; line < lines.count; ++line) {
     const int64_t first = line * lines.length;
     softmax(Along{lines.length}, lines.input + first, lines.output + first, options);
-    if (options.mask) options.mask += options.mask_stride;
   }
 }
 
 [[gnu::flatten]] void softmax_across(const Lines& lines, const Softmax& options) {
   for_each_vector(lines.count, [&]<class Extent>(int64_t first, Extent extent) {
     softmax(Across<Extent>{lines.length, lines.stride, first, extent}, lines.input + first,
-            lines.output + first, {options.beta, options.log});
+            lines.output + first, options);
   });
 }
 

@@ -160,7 +160,7 @@ Lower rotary_embedding(NodeReader& reader) {
       const Term cache = node.input(index).slice(-1, 0, pairs);
       return node.has_input(3) ? cache.gather(0, node.input(3)) : cache;
     };
-    return rotate(heads, table(1), table(2), adjacent).values.reshape(node.input(0).shape());
+    return rotate(heads, table(1), table(2), adjacent).reshape(node.input(0).shape());
   };
 }
 
@@ -250,23 +250,12 @@ Term mask_unless(Term allowed, Term bias, const Attending& attending) {
   return allowed ? allowed.select(bias ? bias : like.scalar(0), like.scalar(-HUGE_VAL)) : bias;
 }
 
-SplitHeads rotate(const SplitHeads& heads, Term cos, Term sin, bool adjacent_pairs) {
-  const Term x = heads.values;
-  const int64_t pairs = cos.extent(-1);
+Term rotate(const SplitHeads& heads, Term cos, Term sin, bool adjacent_pairs) {
   for (Term* table : {&cos, &sin}) {
     lower::require_rank(table->shape(), 3, "the angles for its positions");
     *table = table->unsqueeze(heads.interleaved ? 2 : 1);
   }
-  const int64_t step = adjacent_pairs ? 2 : 1;
-  const Term first = x.slice(3, 0, pairs, step);
-  const Term second = x.slice(3, adjacent_pairs ? 1 : pairs, pairs, step);
-  std::vector<Term> parts{first * cos - second * sin, first * sin + second * cos};
-  if (adjacent_pairs) {
-    const Term woven = concat({parts[0].unsqueeze(4), parts[1].unsqueeze(4)}, 4);
-    parts = {woven.reshape({x.extent(0), x.extent(1), x.extent(2), 2 * pairs})};
-  }
-  if (2 * pairs < x.extent(3)) parts.push_back(x.slice(3, 2 * pairs, x.extent(3) - 2 * pairs));
-  return {concat(parts, 3), heads.interleaved};
+  return heads.values.apply(op::Rotary{adjacent_pairs}, {cos, sin});
 }
 
 std::vector<Rule> attention_rules() {

@@ -53,6 +53,6 @@ Term attend(const Attending& attending, Scores* scores = nullptr);
 Term mask_unless(Term allowed, Term bias, const Attending& attending);
 
 /// Turns pairs of the first elements of each head. `cos` and `sin` are [B or 1, L, pairs].
-SplitHeads rotate(const SplitHeads& heads, Term cos, Term sin, bool adjacent_pairs);
+Term rotate(const SplitHeads& heads, Term cos, Term sin, bool adjacent_pairs);
 
 }  // namespace ulna::onnx

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/arithmetic.hpp"
 #include "base/fail.hpp"
 #include "formats/onnx/operators/attention.hpp"
 #include "formats/onnx/operators/products.hpp"
@@ -154,47 +155,43 @@ Lower multi_head_attention(NodeReader& reader) {
 class GroupQueryAttention {
  public:
   explicit GroupQueryAttention(NodeReader& reader)
-      : query_heads_(reader.positive("num_heads")),
-        shared_heads_(reader.positive("kv_num_heads")),
-        window_(reader.integer("local_window_size", -1)),
-        scale_(reader.real("scale", 0)),
-        cap_(reader.real("softcap", 0)),
-        rotary_(reader.flag("do_rotary")),
-        adjacent_pairs_(reader.flag("rotary_interleaved")) {
+      : op_{.heads = reader.positive("num_heads"),
+            .groups = reader.positive("kv_num_heads"),
+            .scale = reader.real("scale", 0),
+            .cap = std::max(reader.real("softcap", 0), 0.0F),
+            .window = std::max<int64_t>(reader.integer("local_window_size", -1), -1),
+            .slides = reader.flag("sliding_window_cache"),
+            .rotates = reader.flag("do_rotary"),
+            .adjacent_pairs = reader.flag("rotary_interleaved"),
+            .has_positions = reader.flag("do_rotary") && reader.has_input(9),
+            .has_bias = reader.has_input(10)} {
+    check_supported(!op_.slides || op_.window > 0, "sliding_window_cache = 1 without a window");
     refuse_extensions(reader);
   }
 
   Term operator()(const OnnxNode& node) const {
-    Attending a = split_heads(node);
-    const int64_t queries = a.query.length();
-    const int64_t total = node.known_integer(6);
-    const Term last = node.input(5).cast(DataType::int64).reshape({a.query.values.extent(0), 1});
-    // A first prompt starts at 0, whatever padding follows it.
-    const bool is_prompt = total == queries;
-    const Term start = is_prompt ? last.filled(last.shape(), 0) : last - (queries - 1);
-    const Term key = node.iota(total);
-    // The look-up fails for a length that doesn't suit the total.
-    const Term positions = key.look_up(start + node.iota(queries));
-    // A layer that shares another's cache brings no keys of its own.
-    const bool appends = a.key.length() > 0;
-    check_model(!appends || a.key.length() == queries, "it has {} new keys for {} queries",
-                a.key.length(), queries);
-
-    if (rotary_) {
-      const Term turns = node.has_input(9) ? stated_positions(node, queries, is_prompt) : positions;
-      const Term cos = node.input(7).look_up(turns);
-      const Term sin = node.input(8).look_up(turns);
-      a.query = rotate(a.query, cos, sin, adjacent_pairs_);
-      if (appends) a.key = rotate(a.key, cos, sin, adjacent_pairs_);
+    const op::CachedAttention op = describe(node);
+    const Term query = node.input(0);
+    const auto past = [&](int index) {
+      const Term cache = node.has_input(index)
+                             ? node.input(index)
+                             : query.filled({query.extent(0), op.groups, 0, op.depth}, 0);
+      return cache.type() == DataType::float16 ? cache : cache.widen();
+    };
+    const auto wide = [&](int index, bool wanted) {
+      return wanted ? node.input(index).widen() : Term();
+    };
+    const bool is_separate = op.source == op::CachedAttention::Source::separate;
+    const Term last = node.input(5).cast(DataType::int32).reshape({query.extent(0)});
+    const std::vector<Term> results = query.widen().apply_all(
+        op, {past(3), past(4), last, wide(1, is_separate), wide(2, is_separate),
+             wide(7, op.rotates), wide(8, op.rotates),
+             op.has_positions ? stated_positions(node) : Term(), wide(10, op.has_bias)});
+    for (int i = 1; i <= 2; ++i) {
+      if (node.has_output(i))
+        node.set_output(i, (results.size() > 1 ? results[i] : past(2 + i)).cast(query.type()));
     }
-    const Term places = positions.unsqueeze(1).unsqueeze(3);
-    a.key = store(node, 1, a.key, places, total);
-    a.value = store(node, 2, a.value, places, total);
-
-    Term allowed = key <= places.apply(BinaryKind::minimum, last.along(0, 4));
-    if (window_ >= 0) allowed = allowed & (places - key < node.integer(window_));
-    a.mask = mask_unless(allowed, node.optional(10), a);
-    return attend(a);
+    return results[0].cast(query.type());
   }
 
  private:
@@ -207,8 +204,7 @@ class GroupQueryAttention {
     }
     reader.refuse_output(3, "output_qk");
     reader.expect("causal", 1);
-    for (const std::string_view name : {"kv_cache_bit_width", "qk_output", "sliding_window_cache"})
-      reader.expect(name, 0);
+    for (const std::string_view name : {"kv_cache_bit_width", "qk_output"}) reader.expect(name, 0);
     for (const std::string_view name : {"k_quant_type", "v_quant_type"}) {
       if (const std::string_view type = reader.string(name, "NONE"); type != "NONE")
         reader.refuse_value(name, type);
@@ -219,60 +215,36 @@ class GroupQueryAttention {
       reader.ignore(name);
   }
 
+  /// The operator, with the attributes that depend on the inputs.
+  op::CachedAttention describe(const OnnxNode& node) const {
+    using enum op::CachedAttention::Source;
+    lower::require_rank(node.input(0).shape(), 3, "the query");
+    op::CachedAttention op = op_;
+    // A layer that shares another's cache brings empty keys.
+    op.source = !node.has_input(1) ? packed : node.input(1).extent(1) == 0 ? none : separate;
+    const int64_t heads =
+        op.source == packed ? checked_add(op.heads, checked_add(op.groups, op.groups)) : op.heads;
+    op.depth = node.input(0).extent(2) / heads;
+    if (op.scale == 0) op.scale = 1 / std::sqrt(static_cast<float>(op.depth));
+    if (!op.slides) op.least_capacity = node.known_integer(6);
+    return op;
+  }
+
   /// In a first prompt, every sequence counts up from the very first of the position_ids.
-  static Term stated_positions(const OnnxNode& node, int64_t queries, bool is_prompt) {
-    const Term stated = node.input(9);
+  static Term stated_positions(const OnnxNode& node) {
+    const Term stated = node.input(9).cast(DataType::int64);
+    const Shape shape{node.input(0).extent(0), node.input(0).extent(1)};
+    const int64_t queries = shape[1];
     lower::require_rank(stated.shape(), 2, "position_ids");
-    if (is_prompt) return stated.slice(0, 0, 1).slice(1, 0, 1) + node.iota(queries);
+    if (node.known_integer(6) == queries)
+      return (stated.slice(0, 0, 1).slice(1, 0, 1) + node.iota(queries)).broadcast(shape);
     check_supported(stated.extent(0) == 1 || stated.extent(1) == queries,
                     "position_ids of shape {} for {} queries is not implemented", stated.shape(),
                     queries);
-    return stated.slice(1, 0, queries);
+    return stated.slice(1, 0, queries).broadcast(shape);
   }
 
-  Attending split_heads(const OnnxNode& node) const {
-    lower::require_rank(node.input(0).shape(), 3, "the query");
-    if (node.has_input(1)) {
-      return {SplitHeads::of(node.input(0), query_heads_),
-              SplitHeads::of(node.input(1), shared_heads_),
-              SplitHeads::of(node.input(2), shared_heads_),
-              {},
-              scale_,
-              cap_};
-    }
-    const Term all = SplitHeads::of(node.input(0), query_heads_ + 2 * shared_heads_).values;
-    const auto part = [&](int64_t first, int64_t count) {
-      return SplitHeads{all.slice(2, first, count), true};
-    };
-    return {part(0, query_heads_),
-            part(query_heads_, shared_heads_),
-            part(query_heads_ + shared_heads_, shared_heads_),
-            {},
-            scale_,
-            cap_};
-  }
-
-  /// Writes new keys or values into their cache, which is `output`, and gives its first `total`.
-  static SplitHeads store(const OnnxNode& node, int output, const SplitHeads& fresh, Term places,
-                          int64_t total) {
-    const Term update = fresh.planar();
-    Term cache = node.has_input(output + 2) ? node.input(output + 2) : update.slice(2, 0, 0);
-    cache = cache.pad(2, 0, std::max<int64_t>(total - cache.extent(2), 0));
-    if (fresh.length() > 0) {
-      cache =
-          cache.apply(op::ScatterElements{.axis = 2}, {places.broadcast(update.shape()), update});
-    }
-    node.set_output(output, cache);
-    return {cache.slice(2, 0, total)};
-  }
-
-  int64_t query_heads_;
-  int64_t shared_heads_;
-  int64_t window_;
-  float scale_;
-  float cap_;
-  bool rotary_;
-  bool adjacent_pairs_;
+  op::CachedAttention op_;
 };
 
 Lower contrib_rotary_embedding(NodeReader& reader) {
@@ -294,7 +266,7 @@ Lower contrib_rotary_embedding(NodeReader& reader) {
     const auto table = [&](int index) {
       return node.input(index).slice(1, 0, pairs).look_up(positions);
     };
-    return rotate(heads, table(2), table(3), adjacent).values.reshape(x.shape());
+    return rotate(heads, table(2), table(3), adjacent).reshape(x.shape());
   };
 }
 
@@ -306,7 +278,7 @@ std::vector<Rule> contrib_attention_rules() {
           "No do_rotary or shared buffer"),
       Rule{"com.microsoft:GroupQueryAttention", 1, takes(1, 17).gives(4),
            construct<GroupQueryAttention>}
-          .except("Causal; no head sink, norms, output of scores, or sliding or quantised cache"),
+          .except("Causal; no head sink, norms, output of scores, or quantised cache"),
       Rule{"com.microsoft:MultiHeadAttention", 1, takes(1, 10).gives(4), multi_head_attention}
           .except("No packed inputs, shared buffer or output of scores"),
       Rule{"com.microsoft:QAttention", 1, takes(5, 9).gives(2), q_attention}.except(
