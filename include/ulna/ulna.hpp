@@ -5,6 +5,7 @@
 #include <ulna/backend/memory.hpp>
 #include <ulna/compare.hpp>
 #include <ulna/error.hpp>
+#include <ulna/generator.hpp>
 #include <ulna/graph_builder.hpp>
 #include <ulna/model.hpp>
 #include <ulna/options.hpp>

@@ -118,6 +118,7 @@ Model::Model(std::shared_ptr<const State> state) : state_(std::move(state)) {}
 
 Model Model::load(const std::filesystem::path& path, const LoadOptions& options) try {
   const CacheFolder cache = open_cache(options);
+  refuse_language_folder(path);
   InputFile file(path);
   std::vector<std::byte> head(std::min<uint64_t>(file.stamp().size, head_bytes));
   if (!file.read(0, head)) head.clear();

@@ -118,4 +118,12 @@ Session load_session(nb::handle request) {
   return without_gil([&] { return Session(Model::load(path, load), std::move(options)); });
 }
 
+Generator load_generator(nb::handle request) {
+  const auto keywords = nb::cast<nb::dict>(request.attr("keywords"));
+  const LoadOptions load = to_load_options(keywords, nb::cast<nb::dict>(request.attr("adapters")));
+  Options options = to_options(keywords);
+  const auto folder = nb::cast<std::filesystem::path>(request.attr("model"));
+  return without_gil([&] { return Generator(folder, std::move(options), load); });
+}
+
 }  // namespace ulna::python

@@ -6,6 +6,7 @@
 
 #include "arrays.hpp"
 #include "base/limits.hpp"
+#include "generator.hpp"
 #include "loading.hpp"
 #include "records.hpp"
 #include "runner.hpp"
@@ -120,6 +121,7 @@ void define_module(nb::module_& module) {
   module.attr("LATEST_ONNX_OPSET") = limits::onnx_opset;
   module.attr("MAX_RANK") = Shape::max_rank;
   define_runner(module);
+  define_generator(module);
   module.def("backends", [](const std::vector<std::filesystem::path>& paths) {
     return to_records(list_backends(paths));
   });

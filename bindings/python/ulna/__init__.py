@@ -17,6 +17,7 @@ from ulna._errors import (
     OutOfMemoryError,
     UnsupportedError,
 )
+from ulna._generator import Generator
 from ulna._session import Session, backends, delegate_path, difference, instruction_sets, load
 from ulna._types import (
     BackendStatus,
@@ -56,6 +57,7 @@ __all__ = [
     "Difference",
     "Error",
     "FileError",
+    "Generator",
     "InternalError",
     "InvalidArgumentError",
     "InvalidModelError",

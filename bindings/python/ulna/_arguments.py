@@ -1,10 +1,13 @@
 """Checks of callers' arguments. Each gives the one form that the native module reads."""
 
 import os
+import sys
 from collections.abc import Iterable, Mapping
 from numbers import Real
 from operator import index
 from typing import Any, Literal, get_args
+
+import numpy as np
 
 from ulna._errors import InvalidArgumentError
 
@@ -88,3 +91,18 @@ def as_tolerance(value: object) -> float | None:
     if not isinstance(value, Real) or not float(value) >= 0:
         raise _wrong("tolerance", "a number that isn't negative", value)
     return float(value)
+
+
+def as_real(value: object, name: str) -> float:
+    if not isinstance(value, Real) or (isinstance(value, int) and abs(value) > sys.float_info.max):
+        raise _wrong(name, "a number", value)
+    return float(value)
+
+
+def as_tokens(values: object, name: str) -> list[int]:
+    if isinstance(values, str | bytes):
+        raise _wrong(name, "tokens, which the model's tokenizer makes from text", values)
+    items = values.tolist() if isinstance(values, np.ndarray) else values
+    if not isinstance(items, Iterable):
+        raise _wrong(name, "a list of tokens", values)
+    return [as_count(item, f"each of {name}") for item in items]

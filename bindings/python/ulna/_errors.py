@@ -30,7 +30,7 @@ class OutOfMemoryError(Error, MemoryError):
 
 
 class CancelledError(Error):
-    """`Session.cancel` ended the run."""
+    """`Session.cancel` or `Generator.cancel` ended the work."""
 
 
 class InternalError(Error):

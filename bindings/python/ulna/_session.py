@@ -46,6 +46,34 @@ class Request:
     adapters: dict[str, Adapter]
     """For each of the custom operators."""
 
+    @staticmethod
+    def of(model: str | bytes, given: Mapping[str, Any]) -> "Request":
+        """Checks the keywords of `load` among `given`."""
+
+        def optional(name: str, convert: Callable[..., object], *limits: int) -> object:
+            return None if given[name] is None else convert(given[name], name, *limits)
+
+        operators = as_mapping(given["custom_operators"], "custom_operators")
+        shapes = as_mapping(given.get("shapes"), "shapes")
+        keywords = {
+            "signature": as_text(given.get("signature") or "", "signature"),
+            "cache_dir": optional("cache_dir", as_path),
+            "cache_limit": optional("cache_limit", as_count, 63),
+            "custom_operators": operators,
+            "backends": None if given["backends"] is None else as_backend_names(given["backends"]),
+            "threads": optional("threads", as_count),
+            "exact": bool(given["exact"]),
+            "fast_math": bool(given["fast_math"]),
+            "isa": as_text(given["isa"] or "", "isa"),
+            "shapes": {name: as_shape(name, extents) for name, extents in shapes.items()},
+            "backend_paths": as_paths(given["backend_paths"]),
+            "backend_options": as_backend_options(given["backend_options"]),
+            "memory_strategy": as_memory_strategy(given["memory_strategy"]),
+            "memory_limit": optional("memory_limit", as_count, 63) or 0,
+        }
+        adapters = {name: Adapter(name, operator) for name, operator in operators.items()}
+        return Request(model, keywords, adapters)
+
 
 class Session(_native.Runner):
     """Runs a model. Make one with `ulna.load`.
@@ -212,27 +240,9 @@ def load(
         memory_strategy: How tensors whose lifetimes don't overlap share memory.
         memory_limit: The bytes that the session may hold. By default, all that the process can.
     """
+    arguments = locals()
     content = bytes(model) if isinstance(model, bytes | bytearray | memoryview) else None
-    source = as_path(model, "model") if content is None else content
-    operators = as_mapping(custom_operators, "custom_operators")
-    keywords = {
-        "signature": as_text(signature or "", "signature"),
-        "cache_dir": None if cache_dir is None else as_path(cache_dir, "cache_dir"),
-        "cache_limit": None if cache_limit is None else as_count(cache_limit, "cache_limit", 63),
-        "custom_operators": operators,
-        "backends": None if backends is None else as_backend_names(backends),
-        "threads": None if threads is None else as_count(threads, "threads"),
-        "exact": bool(exact),
-        "fast_math": bool(fast_math),
-        "isa": as_text(isa or "", "isa"),
-        "shapes": {key: as_shape(key, item) for key, item in as_mapping(shapes, "shapes").items()},
-        "backend_paths": as_paths(backend_paths),
-        "backend_options": as_backend_options(backend_options),
-        "memory_strategy": as_memory_strategy(memory_strategy),
-        "memory_limit": 0 if memory_limit is None else as_count(memory_limit, "memory_limit", 63),
-    }
-    adapters = {name: Adapter(name, operator) for name, operator in operators.items()}
-    return Session(Request(source, keywords, adapters))
+    return Session(Request.of(as_path(model, "model") if content is None else content, arguments))
 
 
 # Users' pickles name these two functions, so they keep their places and their arguments for good.
