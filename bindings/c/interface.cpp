@@ -1,14 +1,13 @@
-// <ulna/ulna.h>, over the public C++ interface.
+// The sessions of <ulna/ulna.h>, over the public C++ interface.
 
 #include <algorithm>
-#include <array>
 
 #include <ulna/session.hpp>
 #include <ulna/ulna.h>
 
 #include "base/fail.hpp"
 #include "base/function_ref.hpp"
-#include "base/parse.hpp"
+#include "bindings/c/boundary.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming): the header names these.
 struct ulna_session {
@@ -28,86 +27,11 @@ namespace {
 static_assert(ULNA_BOOL == static_cast<int>(DataType::boolean) && ULNA_MAX_RANK == Shape::max_rank);
 static_assert(ULNA_CANCELLED == static_cast<int>(ErrorKind::cancelled) + 1);
 
-/// Of a fixed size, so that reporting a lack of memory needs none.
-thread_local std::array<char, 2048> last_error;
-
-ulna_status report(ulna_status status, std::string_view message) noexcept {
-  last_error[message.copy(last_error.data(), last_error.size() - 1)] = '\0';
-  return status;
-}
-
-template <class Work>
-ulna_status guarded(const Work& work) noexcept {
-  try {
-    work();
-    return ULNA_OK;
-  } catch (const Error& error) {
-    return report(static_cast<ulna_status>(static_cast<int>(error.kind()) + 1), error.what());
-  } catch (const std::bad_alloc&) {
-    return report(ULNA_OUT_OF_MEMORY, "out of memory; use smaller inputs or free some");
-  } catch (const std::exception& error) {
-    return report(ULNA_INTERNAL, error.what());
-  } catch (...) {
-    return report(ULNA_INTERNAL, "an exception of an unknown type");
-  }
-}
-
-template <class T>
-T& required(T* pointer, std::string_view name) {
-  check_argument(pointer != nullptr, "`{}` is null", name);
-  return *pointer;
-}
-
-struct SessionArguments {
-  LoadOptions load;
-  Options run;
-};
-
-void read_setting(std::string_view setting, SessionArguments& settings) {
-  const size_t equals = setting.find('=');
-  check_argument(equals != std::string_view::npos, "option {} must be name=value", quote(setting));
-  const std::string name(setting.substr(0, equals));
-  const std::string value(setting.substr(equals + 1));
-  const auto read_number = [&]<class Number>(Number& number) {
-    const std::optional parsed = parse_number<Number>(value);
-    check_argument(parsed.has_value(), "{} must be a whole number, not {}", name, quote(value));
-    number = parsed.value_or(0);
-  };
-  Options& run = settings.run;
-  if (const size_t dot = name.find('.'); dot != std::string::npos) {
-    run.backend_options[name.substr(0, dot)][name.substr(dot + 1)] = value;
-  } else if (name == "backends") {
-    run.backends = split(value);
-  } else if (name == "threads") {
-    read_number(run.threads);
-  } else if (name == "memory_limit") {
-    read_number(run.memory_limit);
-  } else if (name == "exact") {
-    run.exact = parse_flag(name, value);
-  } else if (name == "fast_math") {
-    run.fast_math = parse_flag(name, value);
-  } else if (name == "isa") {
-    run.isa = value;
-  } else if (name == "backend_path") {
-    run.backend_paths.emplace_back(value);
-  } else if (name == "signature") {
-    settings.load.signature = value;
-  } else if (name == "cache_dir") {
-    settings.load.cache_dir = value;
-  } else if (name == "cache_limit") {
-    read_number(settings.load.cache_limit);
-  } else {
-    fail(ErrorKind::invalid_argument, "there is no option {}; <ulna/ulna.h> lists them",
-         quote(name));
-  }
-}
-
 ulna_status load(const char* const* options, ulna_session** session,
                  FunctionRef<Model(const LoadOptions&)> read) {
   return guarded([&] {
     required(session, "session") = nullptr;
-    SessionArguments settings;
-    for (; options != nullptr && *options != nullptr; ++options) read_setting(*options, settings);
+    SessionArguments settings = read_session_options(options);
     *session = new ulna_session{Session(read(settings.load), std::move(settings.run))};
   });
 }
@@ -136,25 +60,6 @@ ulna_tensor describe(std::span<const TensorSpec> specs, size_t index) {
   return tensor;
 }
 
-Tensor borrow(const ulna_tensor& tensor, size_t index) {
-  try {
-    check_argument(tensor.type >= ULNA_FLOAT32 && tensor.type <= ULNA_BOOL, "there is no type {}",
-                   tensor.type);
-    check_argument(tensor.rank >= 0 && tensor.rank <= ULNA_MAX_RANK, "its rank can't be {}",
-                   tensor.rank);
-    check_argument(tensor.data != nullptr || tensor.bytes == 0, "its data is null");
-    check_argument(std::ranges::all_of(tensor.reserved, std::logical_not()),
-                   "its reserved words must be 0; clear the whole struct first");
-    const Shape shape(std::span(tensor.shape, tensor.rank));
-    check_argument(std::ranges::all_of(shape, [](int64_t extent) { return extent >= 0; }),
-                   "its shape is {}; give every extent", shape);
-    return Tensor::borrow({static_cast<DataType>(tensor.type), shape},
-                          std::span(static_cast<const std::byte*>(tensor.data), tensor.bytes));
-  } catch (const Error& error) {
-    rethrow_at(text("input {}", index), error);
-  }
-}
-
 }  // namespace
 }  // namespace ulna
 
@@ -168,10 +73,6 @@ const char* ulna_version() {
 
 size_t ulna_type_size(int32_t type) {
   return type < ULNA_FLOAT32 || type > ULNA_BOOL ? 0 : size_of(static_cast<ulna::DataType>(type));
-}
-
-const char* ulna_last_error() {
-  return ulna::last_error.data();
 }
 
 ulna_status ulna_load(const char* path, const char* const* options, ulna_session** session) {
@@ -223,7 +124,7 @@ ulna_status ulna_run(ulna_session* session, const ulna_tensor* inputs, size_t co
                          ulna::counted(runner.model().inputs().size(), "input"), count);
     std::vector<ulna::Tensor> tensors(count);
     for (size_t i = 0; i < count; ++i) {
-      tensors[i] = ulna::borrow((&required(inputs, "inputs"))[i], i);
+      tensors[i] = ulna::borrow_input((&required(inputs, "inputs"))[i], i);
     }
     tensors = runner.run(tensors);
     *results = new ulna_results{runner.model(), std::move(tensors)};

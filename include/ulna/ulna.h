@@ -111,6 +111,53 @@ void ulna_cancel(ulna_session* session);
 /* Returns the model's state to its initial values. */
 ulna_status ulna_reset(ulna_session* session);
 
+/* Runs a language model token by token, as <ulna/generator.hpp> describes. Threads take turns with
+   it. */
+typedef struct ulna_generator ulna_generator;
+/* The tokens of one call to ulna_generate. They may outlive their generator. */
+typedef struct ulna_generation ulna_generation;
+
+enum { ULNA_NO_TOKEN = -1 };
+
+/* Takes a folder from ONNX Runtime GenAI's builder or from Optimum, and the options of ulna_load.
+ */
+ulna_status ulna_load_generator(const char* folder, const char* const* options,
+                                ulna_generator** generator);
+/* Takes null too. */
+void ulna_free_generator(ulna_generator* generator);
+
+size_t ulna_context_length(const ulna_generator* generator);
+size_t ulna_vocabulary_size(const ulna_generator* generator);
+/* These two copy at most `capacity` tokens, and set `count` to how many there are. */
+ulna_status ulna_end_tokens(const ulna_generator* generator, int32_t* tokens, size_t capacity,
+                            size_t* count);
+ulna_status ulna_history(const ulna_generator* generator, int32_t* tokens, size_t capacity,
+                         size_t* count);
+
+/* Adds the prompt to the history. `options` is null, or a list of "name=value" that ends in null.
+   The names are max_tokens, stop (as in "stop=2,7", or "stop=" for none), temperature, top_k,
+   top_p, repetition_penalty and seed. */
+ulna_status ulna_generate(ulna_generator* generator, const int32_t* prompt, size_t count,
+                          const char* const* options, ulna_generation** generation);
+/* Gives ULNA_NO_TOKEN after the last. */
+ulna_status ulna_next_token(ulna_generation* generation, int32_t* token);
+/* Takes null too. */
+void ulna_free_generation(ulna_generation* generation);
+
+/* Adds tokens to the history and reads them, but generates nothing. */
+ulna_status ulna_append(ulna_generator* generator, const int32_t* tokens, size_t count);
+/* The score of each token as the next one. `count` must be the size of the vocabulary. */
+ulna_status ulna_logits(ulna_generator* generator, float* logits, size_t count);
+/* For an encoder-decoder model: runs the encoder on its input, and empties the history. */
+ulna_status ulna_encode(ulna_generator* generator, const ulna_tensor* input);
+/* Forgets the history after its first `length` tokens. */
+ulna_status ulna_rewind(ulna_generator* generator, size_t length);
+/* Forgets the whole history, and what was encoded. */
+ulna_status ulna_reset_generator(ulna_generator* generator);
+/* Makes the calls that are under way, and the next step of an unfinished generation, fail with
+   ULNA_CANCELLED. Any thread or signal handler may call it. Takes null too. */
+void ulna_cancel_generator(ulna_generator* generator);
+
 #pragma GCC visibility pop
 
 /* NOLINTEND(modernize-*, performance-enum-size, readability-identifier-naming) */
