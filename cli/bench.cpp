@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "language.hpp"
 #include "os/process.hpp"
 #include "repeat.hpp"
 #include "results.hpp"
@@ -59,9 +60,56 @@ Benchmark benchmark_model(const Model& model, const ModelArguments& arguments,
   return benchmark;
 }
 
+void print_speeds(const std::string& path, const LanguageBenchmark& benchmark) {
+  print_line(text("{} on {}", path, to_text(benchmark.setup)));
+  Table table("lrl");
+  table.add({"load", milliseconds(benchmark.load)});
+  table.add({"first run", milliseconds(benchmark.first_run)});
+  const auto add = [&](const char* name, const LanguageBenchmark::Speed& speed) {
+    table.add({name, text("{:.1f} tokens/s", speed.tokens_per_second()),
+               text("{} in {}, the median of {}", counted(speed.tokens, "token"),
+                    milliseconds(speed.median), counted(benchmark.runs, "run"))});
+  };
+  add("prompt", benchmark.prompt);
+  add("decode", benchmark.decode);
+  table.add({"peak memory", bytes_text(benchmark.peak_memory_bytes)});
+  table.print();
+}
+
+void bench_language_model(const ModelArguments& arguments, std::optional<int> runs) {
+  // Each takes seconds.
+  constexpr int default_generations = 3;
+  LanguageBenchmark benchmark;
+  const double start = now();
+  Rehearsal rehearsal(arguments);
+  benchmark.load = now() - start;
+
+  const auto read_prompt = [&] { rehearsal.read_prompt(); };
+  const auto decode = [&] { rehearsal.decode(); };
+  benchmark.first_run = seconds_for(read_prompt);
+  benchmark.first_run += seconds_for(decode);
+  std::vector<double> prompts;
+  std::vector<double> decodes;
+  benchmark.runs = repeat(runs.value_or(default_generations), [&] {
+    prompts.push_back(seconds_for(read_prompt));
+    decodes.push_back(seconds_for(decode));
+  });
+  benchmark.prompt = {rehearsal.prompt_tokens(), percentile(prompts, 0), percentile(prompts, 0.5)};
+  benchmark.decode = {rehearsal.decoded_tokens(), percentile(decodes, 0), percentile(decodes, 0.5)};
+  benchmark.peak_memory_bytes = peak_memory_bytes();
+
+  Generator& generator = rehearsal.generator();
+  generator.rewind(generator.tokens().size() - 1);
+  const Session step = generator.session_for(1);
+  benchmark.setup = setup_of(step, step.report());
+  if (arguments.json) return print(to_json(benchmark));
+  print_speeds(arguments.path, benchmark);
+}
+
 }  // namespace
 
 void bench_command(const ModelArguments& arguments, std::optional<int> runs) {
+  if (is_language_model(arguments)) return bench_language_model(arguments, runs);
   const double start = now();
   const Model model = load_model(arguments);
   const double reading = now() - start;

@@ -20,6 +20,13 @@ struct UsageError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// How much of a generation to look at.
+struct LanguageArguments {
+  std::optional<int> prompt_tokens;
+  std::optional<int> tokens;
+  std::optional<std::string> phase;
+};
+
 /// What every command that takes a model is given.
 struct ModelArguments {
   std::string path;
@@ -29,6 +36,7 @@ struct ModelArguments {
   /// Each is `FILE` or `NAME=FILE`.
   std::vector<std::string> inputs;
   ImageOptions image;
+  LanguageArguments language;
   bool json = false;
 };
 

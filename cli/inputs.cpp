@@ -68,8 +68,8 @@ void check_image_options(const ImageOptions& options, const std::vector<Input>& 
   if (options.scaling) check_scaling(*options.scaling);
 }
 
-/// The `tosa` back end writes these itself, as it plans, and can't know what else the command
-/// reads.
+}  // namespace
+
 void claim_dumps(const Options& options, Destinations& destinations) {
   const auto tosa = options.backend_options.find("tosa");
   if (tosa == options.backend_options.end()) return;
@@ -80,16 +80,16 @@ void claim_dumps(const Options& options, Destinations& destinations) {
   }
 }
 
-}  // namespace
+void warn_of_broken_plugins(const Options& options) {
+  // Listing back ends starts their drivers, which most runs don't need.
+  if (options.backend_paths.empty() && environment_variable("ULNA_BACKEND_PATH").empty()) return;
+  for (const BackendStatus& status : list_backends(options.backend_paths)) {
+    if (status.id.empty()) complain("warning: " + status.unavailable_because);
+  }
+}
 
 Model load_model(const ModelArguments& arguments, bool allow_unsupported) {
-  // Listing back ends starts their drivers, which most runs don't need.
-  if (!arguments.options.backend_paths.empty() ||
-      !environment_variable("ULNA_BACKEND_PATH").empty()) {
-    for (const BackendStatus& status : list_backends(arguments.options.backend_paths)) {
-      if (status.id.empty()) complain("warning: " + status.unavailable_because);
-    }
-  }
+  warn_of_broken_plugins(arguments.options);
   LoadOptions options = arguments.load;
   options.allow_unsupported = allow_unsupported;
   Model model = Model::load(arguments.path, options);

@@ -27,8 +27,15 @@ struct Input {
 
 enum class MissingInputs { ask, randomise };
 
-/// Also warns of each plug-in that can't be loaded, which the library passes over in silence.
+/// The library passes over a plug-in that can't be loaded in silence.
+void warn_of_broken_plugins(const Options& options);
+
+/// Gives that warning too.
 Model load_model(const ModelArguments& arguments, bool allow_unsupported = false);
+
+/// The `tosa` back end writes these itself, as it plans, and can't know what else the command
+/// reads.
+void claim_dumps(const Options& options, Destinations& destinations);
 
 /// For a command that reads the model, its inputs, its plug-ins, and `other_files`.
 Destinations destinations_of(const Model& model, const ModelArguments& arguments,

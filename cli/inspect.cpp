@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.hpp"
+#include "language.hpp"
 #include "results.hpp"
 #include "terminal.hpp"
 
@@ -49,9 +50,8 @@ void print_model(const std::string& path, const Model& model, const Metadata& me
   table.print();
 }
 
-void print_steps(const Inspection& inspection) {
-  const PlanReport& plan = inspection.plan;
-  print_heading("Steps on " + to_text(inspection.setup));
+void print_steps(const Setup& setup, const PlanReport& plan) {
+  print_heading("Steps on " + to_text(setup));
   Table table("rllllll");
   table.add({"#", "operator", "back end", "kernel", "output", "from"});
   for (size_t i = 0; i < plan.steps.size(); ++i) {
@@ -92,6 +92,12 @@ void print_memory(const PlanReport::Memory& memory) {
   table.print();
 }
 
+void print_plan(const Setup& setup, const PlanReport& plan) {
+  print_steps(setup, plan);
+  print_edges(plan);
+  print_memory(plan.memory);
+}
+
 void print_inspection(const std::string& path, const Inspection& inspection) {
   print_model(path, inspection.model, inspection.metadata);
   if (!inspection.problems.empty()) {
@@ -100,9 +106,7 @@ void print_inspection(const std::string& path, const Inspection& inspection) {
     return;
   }
   if (inspection.needs_shapes) return print_heading("No plan: " + *inspection.needs_shapes);
-  print_steps(inspection);
-  print_edges(inspection.plan);
-  print_memory(inspection.plan.memory);
+  print_plan(inspection.setup, inspection.plan);
 }
 
 /// A model that can't be run is still worth describing, so a refusal becomes part of the result.
@@ -128,6 +132,33 @@ Inspection inspect(const ModelArguments& arguments) {
     if (!inspection.needs_shapes) inspection.problems.emplace_back(error.what());
   }
   return inspection;
+}
+
+void print_language_model(const std::string& path, const LanguageInspection& inspection) {
+  const Generator& generator = inspection.generator;
+  print_model(path, generator.model(), generator.model().metadata());
+  print_heading("Generation");
+  Table table("ll");
+  table.add({"context length", counted(generator.context_length(), "token")});
+  table.add({"vocabulary", counted(generator.vocabulary_size(), "token")});
+  table.add({"end tokens", generator.end_tokens().empty() ? "none" : join(generator.end_tokens())});
+  table.print();
+  for (const auto& [name, work, planned] : inspection.phases) {
+    print_heading(text("== {}: {} ==", name, work));
+    print_plan(planned.setup, planned.plan);
+  }
+}
+
+void inspect_language_model(const ModelArguments& arguments, bool dot) {
+  Rehearsal rehearsal(arguments);
+  LanguageInspection inspection{rehearsal.generator()};
+  rehearsal.for_each_phase([&](const Phase& phase) {
+    const PlanReport plan = phase.session.report();
+    inspection.phases.push_back({phase.name, phase.work, {setup_of(phase.session, plan), plan}});
+  });
+  if (arguments.json) return print(to_json(inspection));
+  if (dot) return print(to_dot(inspection.phases.back().result.plan));
+  print_language_model(arguments.path, inspection);
 }
 
 }  // namespace
@@ -170,6 +201,7 @@ std::string to_text(const std::vector<SourceNode>& sources) {
 }
 
 void inspect_command(const ModelArguments& arguments, bool dot) {
+  if (is_language_model(arguments)) return inspect_language_model(arguments, dot);
   const Inspection inspection = inspect(arguments);
   if (arguments.json) {
     print(to_json(inspection));

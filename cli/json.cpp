@@ -62,6 +62,15 @@ Json specs_json(std::span<const TensorSpec> specs, const std::vector<TensorMetad
   return list;
 }
 
+Json model_json(const Model& model, const Metadata& metadata) {
+  return {{"format", model.format()},
+          {"signatures", array_of(model.signatures())},
+          {"inputs", specs_json(model.inputs(), metadata.inputs)},
+          {"outputs", specs_json(model.outputs(), metadata.outputs)},
+          {"operators", model.operators()},
+          {"tensor_names", model.tensor_names()}};
+}
+
 Json source_json(const SourceNode& node) {
   return {{"op", node.op}, {"name", node.name}};
 }
@@ -171,6 +180,16 @@ Json profiled_node_json(const Profile::Node& node) {
   return json;
 }
 
+Json timings_json(const Timings& timings) {
+  Json json = setup_json(timings.setup);
+  json["runs"] = timings.runs;
+  json["total_ms"] = timings.total * milliseconds;
+  json["steps"] =
+      array_of(timings.steps, [&](auto& step) { return profiled_step_json(step, timings); });
+  json["nodes"] = array_of(timings.nodes, profiled_node_json);
+  return json;
+}
+
 /// JSON has no infinity, so that becomes null.
 Json difference_json(const Difference& difference) {
   return {{"relative", difference.relative},
@@ -211,19 +230,25 @@ std::string to_json(const RunResult& result) {
 }
 
 std::string to_json(const Inspection& inspection) {
-  const Model& model = inspection.model;
-  Json json{{"format", model.format()},
-            {"signatures", array_of(model.signatures())},
-            {"inputs", specs_json(model.inputs(), inspection.metadata.inputs)},
-            {"outputs", specs_json(model.outputs(), inspection.metadata.outputs)},
-            {"operators", model.operators()},
-            {"tensor_names", model.tensor_names()},
-            {"unsupported", inspection.problems}};
+  Json json = model_json(inspection.model, inspection.metadata);
+  json["unsupported"] = inspection.problems;
   if (inspection.needs_shapes) {
     json["needs_shapes"] = *inspection.needs_shapes;
   } else if (inspection.problems.empty()) {
     json.update(setup_json(inspection.setup));
     json.update(plan_json(inspection.plan));
+  }
+  return dump(json);
+}
+
+std::string to_json(const LanguageInspection& inspection) {
+  const Generator& generator = inspection.generator;
+  Json json = model_json(generator.model(), generator.model().metadata());
+  json["context_length"] = generator.context_length();
+  json["vocabulary_size"] = generator.vocabulary_size();
+  json["end_tokens"] = array_of(generator.end_tokens());
+  for (const auto& phase : inspection.phases) {
+    (json[phase.name] = setup_json(phase.result.setup)).update(plan_json(phase.result.plan));
   }
   return dump(json);
 }
@@ -264,13 +289,30 @@ std::string to_json(const Benchmark& benchmark) {
   return dump(json);
 }
 
+std::string to_json(const LanguageBenchmark& benchmark) {
+  const auto speed = [](const LanguageBenchmark::Speed& phase) -> Json {
+    return {{"tokens", phase.tokens},
+            {"min_ms", phase.min * milliseconds},
+            {"median_ms", phase.median * milliseconds},
+            {"tokens_per_second", phase.tokens_per_second()}};
+  };
+  Json json = setup_json(benchmark.setup);
+  json["runs"] = benchmark.runs;
+  json["load_ms"] = benchmark.load * milliseconds;
+  json["first_run_ms"] = benchmark.first_run * milliseconds;
+  json["prompt"] = speed(benchmark.prompt);
+  json["decode"] = speed(benchmark.decode);
+  json["peak_memory_bytes"] = benchmark.peak_memory_bytes;
+  return dump(json);
+}
+
 std::string to_json(const Timings& timings) {
-  Json json = setup_json(timings.setup);
-  json["runs"] = timings.runs;
-  json["total_ms"] = timings.total * milliseconds;
-  json["steps"] =
-      array_of(timings.steps, [&](auto& step) { return profiled_step_json(step, timings); });
-  json["nodes"] = array_of(timings.nodes, profiled_node_json);
+  return dump(timings_json(timings));
+}
+
+std::string to_json(const std::vector<InPhase<Timings>>& phases) {
+  Json json = Json::object();
+  for (const auto& phase : phases) json[phase.name] = timings_json(phase.result);
   return dump(json);
 }
 

@@ -134,6 +134,8 @@ class CommandLine {
     define_profile();
     define_compare();
     define_convert();
+    name_text_command("chat", "Talk with a language model");
+    name_text_command("transcribe", "Write down the speech in a recording");
 #if defined(ULNA_HAS_COMPAT)
     define_execute_network(app_);
 #endif
@@ -224,6 +226,34 @@ class CommandLine {
     command.add_flag("--crop", image.crop, "Take an image's centre instead of stretching it");
   }
 
+  void add_lengths(CLI::App& command) {
+    LanguageArguments& language = arguments_.language;
+    command.get_option("MODEL")->description(
+        "A TFLite, ONNX, TOSA or .ulna file, or a language model's folder");
+    add(command, "--prompt-tokens", "N", "The length of a language model's prompt (default: 256)",
+        count_into(language.prompt_tokens, "--prompt-tokens", 1));
+    add(command, "--tokens", "N", "How many steps it then decodes (default: 64)",
+        count_into(language.tokens, "--tokens", 1));
+  }
+
+  void add_phase(CLI::App& command) {
+    add(command, "--phase", "NAME", "Show only this part of a language model's work",
+        [this](auto& name) { arguments_.language.phase = name; })
+        ->check(CLI::IsMember({"encoder", "prompt", "decode"}));
+  }
+
+  /// Text needs a tokenizer, so the Python package answers these before it starts this program.
+  void name_text_command(const std::string& name, const std::string& help) {
+    CLI::App& command = *app_.add_subcommand(name, help + " (comes with the Python package)");
+    command.prefix_command()->set_help_flag();
+    command.callback([name] {
+      throw Error(ErrorKind::unsupported,
+                  text("`ulna {0}` comes with the Python package; get it with `pip install "
+                       "'ulna[text]'`, and run `python -m ulna {0}`",
+                       name));
+    });
+  }
+
   void define_run() {
     CLI::App& command = add_model_command("run", "Run a model on files");
     add_inputs(command);
@@ -241,6 +271,8 @@ class CommandLine {
 
   void define_inspect() {
     CLI::App& command = add_model_command("inspect", "Show the signature, the plan and its memory");
+    add_lengths(command);
+    add_phase(command);
     command.add_flag("--dot", dot_, "Print the plan as a Graphviz graph")->excludes("--json");
     command.callback([this] { inspect_command(arguments_, dot_); });
   }
@@ -257,6 +289,7 @@ class CommandLine {
   CLI::App& add_timing_command(const char* name, const char* help) {
     CLI::App& command = add_model_command(name, help);
     add_inputs(command);
+    add_lengths(command);
     add(command, "--runs", "N", "How many runs to time (default: a second's worth)",
         count_into(runs_, "--runs", 1));
     return command;
@@ -264,6 +297,7 @@ class CommandLine {
 
   void define_profile() {
     CLI::App& command = add_timing_command("profile", "Time each step and each node");
+    add_phase(command);
     command.add_flag("--nodes", profile_.by_node, "List the file's nodes instead of the steps");
     add(command, "--trace", "FILE", "Write a run as trace JSON, for Perfetto",
         [this](auto& file) { profile_.trace = file; });

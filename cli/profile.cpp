@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "files/file.hpp"
+#include "language.hpp"
 #include "repeat.hpp"
 #include "results.hpp"
 #include "terminal.hpp"
@@ -90,14 +91,26 @@ void print_totals(const Timings& timings) {
   table.print();
 }
 
-Timings measure(const Model& model, const ModelArguments& arguments, std::optional<int> runs,
-                const ProfileArguments& wanted) {
-  const std::vector<Input> inputs = read_inputs(model, arguments, MissingInputs::randomise);
-  const Session session = make_session(model, arguments, inputs);
-  const std::vector<Tensor> tensors = tensors_of(inputs);
-  session.run(tensors);
+void print_timings(const std::string& subject, const Timings& timings, bool by_node) {
+  print_line(text("{} on {}", subject, to_text(timings.setup)));
+  by_node ? print_nodes(timings) : print_steps(timings);
+  print_totals(timings);
+  print_line();
+  print_line(text("Total {}: the sum of each step's median over {}", milliseconds(timings.total),
+                  counted(timings.runs, "run")));
+}
+
+void claim_files(const ProfileArguments& wanted, Destinations destinations) {
+  if (wanted.trace) destinations.claim(*wanted.trace, FileKind::trace);
+  if (wanted.html) destinations.claim(*wanted.html, FileKind::page);
+}
+
+/// Calls `run` once to warm up, and writes the files that are wanted.
+Timings measure(const Session& session, FunctionRef<std::vector<ProfileEvent>()> run,
+                std::optional<int> runs, const ProfileArguments& wanted) {
+  run();
   Profile profile;
-  repeat(runs, [&] { profile.add(session.profile(tensors)); });
+  repeat(runs, [&] { profile.add(run()); });
 
   FileBatch files;
   if (wanted.trace) files.add(*wanted.trace, profile.to_trace());
@@ -111,6 +124,25 @@ Timings measure(const Model& model, const ModelArguments& arguments, std::option
   timings.setup = setup_of(session, timings.plan);
   for (const Profile::Step& step : timings.steps) timings.total += step.time;
   return timings;
+}
+
+void profile_language_model(const ModelArguments& arguments, std::optional<int> runs,
+                            const ProfileArguments& wanted) {
+  Rehearsal rehearsal(arguments);
+  claim_files(wanted, rehearsal.destinations());
+  std::vector<InPhase<Timings>> phases;
+  rehearsal.for_each_phase([&](const Phase& phase) {
+    const bool has_files = phase.name == arguments.language.phase.value_or("decode");
+    phases.push_back(
+        {phase.name, phase.work,
+         measure(phase.session, phase.profile, runs, has_files ? wanted : ProfileArguments())});
+  });
+  if (arguments.json) return print(to_json(phases));
+  for (const auto& [name, work, timings] : phases) {
+    if (name != phases.front().name) print_line();
+    print_line(text("== {}: {} ==", name, work));
+    print_timings(arguments.path, timings, wanted.by_node);
+  }
 }
 
 }  // namespace
@@ -129,19 +161,18 @@ std::vector<TensorInfo> Timings::inputs_of(const Profile::Step& step) const {
 
 void profile_command(const ModelArguments& arguments, std::optional<int> runs,
                      const ProfileArguments& profile) {
+  if (is_language_model(arguments)) return profile_language_model(arguments, runs, profile);
   const Model model = load_model(arguments);
-  Destinations destinations = destinations_of(model, arguments);
-  if (profile.trace) destinations.claim(*profile.trace, FileKind::trace);
-  if (profile.html) destinations.claim(*profile.html, FileKind::page);
+  claim_files(profile, destinations_of(model, arguments));
   Timings timings;
-  with_shape_advice(model, arguments, [&] { timings = measure(model, arguments, runs, profile); });
+  with_shape_advice(model, arguments, [&] {
+    const std::vector<Input> inputs = read_inputs(model, arguments, MissingInputs::randomise);
+    const Session session = make_session(model, arguments, inputs);
+    const std::vector<Tensor> tensors = tensors_of(inputs);
+    timings = measure(session, [&] { return session.profile(tensors); }, runs, profile);
+  });
   if (arguments.json) return print(to_json(timings));
-  print_line(text("{} on {}", arguments.path, to_text(timings.setup)));
-  profile.by_node ? print_nodes(timings) : print_steps(timings);
-  print_totals(timings);
-  print_line();
-  print_line(text("Total {}: the sum of each step's median over {}", milliseconds(timings.total),
-                  counted(timings.runs, "run")));
+  print_timings(arguments.path, timings, profile.by_node);
 }
 
 }  // namespace ulna::cli

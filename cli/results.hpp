@@ -9,6 +9,7 @@
 #include <vector>
 
 #include <ulna/compare.hpp>
+#include <ulna/generator.hpp>
 #include <ulna/profile.hpp>
 #include <ulna/session.hpp>
 
@@ -68,6 +69,25 @@ struct Inspection {
   PlanReport plan;
 };
 
+/// What was found in one phase of a language model's generation.
+template <class Result>
+struct InPhase {
+  std::string name;
+  /// Such as "256 tokens".
+  std::string work;
+  Result result;
+};
+
+struct LanguageInspection {
+  struct Planned {
+    Setup setup;
+    PlanReport plan;
+  };
+
+  const Generator& generator;
+  std::vector<InPhase<Planned>> phases{};
+};
+
 struct Conversion {
   std::string file;
   size_t bytes = 0;
@@ -84,6 +104,25 @@ struct Benchmark {
   double min = 0;
   double median = 0;
   double p99 = 0;
+  size_t peak_memory_bytes = 0;
+};
+
+struct LanguageBenchmark {
+  struct Speed {
+    int64_t tokens = 0;
+    /// For all of those tokens.
+    double min = 0;
+    double median = 0;
+
+    double tokens_per_second() const { return static_cast<double>(tokens) / median; }
+  };
+
+  Setup setup;
+  int runs = 0;
+  double load = 0;
+  double first_run = 0;
+  Speed prompt;
+  Speed decode;
   size_t peak_memory_bytes = 0;
 };
 
@@ -129,11 +168,14 @@ std::string to_text(const std::vector<SourceNode>& sources);
 
 std::string to_json(const RunResult& result);
 std::string to_json(const Inspection& inspection);
+std::string to_json(const LanguageInspection& inspection);
 std::string to_json(const Conversion& conversion);
 /// The same with only the file's name.
 std::string file_json(const std::string& file);
 std::string to_json(const Benchmark& benchmark);
+std::string to_json(const LanguageBenchmark& benchmark);
 std::string to_json(const Timings& timings);
+std::string to_json(const std::vector<InPhase<Timings>>& phases);
 std::string to_json(const Findings& findings);
 std::string to_json(const std::vector<BackendStatus>& backends);
 
