@@ -1,4 +1,8 @@
-"""`ulna` and `python -m ulna` both hand over to the command that is packaged beside the library."""
+"""`ulna` and `python -m ulna`.
+
+The commands that read or write text are in Python. For the others, this hands over to the command
+that is packaged beside the library.
+"""
 
 import os
 import signal
@@ -6,12 +10,16 @@ import sys
 from pathlib import Path
 
 from ulna import _native
+from ulna._text import commands
 
 
 def main() -> None:
-    # Python ignores SIGPIPE, and the command would inherit that and complain at `ulna ... | head`.
+    # Python ignores SIGPIPE, and a command would then complain at `ulna ... | head`.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    os.execv(Path(_native.__file__).parent / "bin" / "ulna", ["ulna", *sys.argv[1:]])
+    arguments = sys.argv[1:]
+    if arguments and arguments[0] in commands.NAMES:
+        sys.exit(commands.main(arguments))
+    os.execv(Path(_native.__file__).parent / "bin" / "ulna", ["ulna", *arguments])
 
 
 if __name__ == "__main__":

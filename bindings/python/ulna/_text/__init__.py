@@ -1,0 +1,1 @@
+"""`ulna chat` and `ulna transcribe`, which need the extra `ulna[text]`."""

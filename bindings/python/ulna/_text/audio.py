@@ -1,0 +1,70 @@
+"""A recording as one channel at Whisper's rate, read a little at a time."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import soundfile
+import soxr
+
+from ulna._errors import FileError, InvalidArgumentError
+from ulna._text.features import SAMPLE_RATE, Floats
+
+BLOCK_SAMPLES = 2**18
+
+
+class Recording:
+    def __init__(self, file: soundfile.SoundFile, path: Path) -> None:
+        # A stream's header is written before its length is known.
+        self.seconds: float | None = file.frames / file.samplerate if file.seekable() else None
+        self.position = 0
+        """How many samples have been passed over."""
+        self._blocks = _blocks(file, path)
+        self._ahead: Floats = np.zeros(0, np.float32)
+
+    def peek(self, count: int) -> Floats:
+        """The next `count` samples, or as many as are left."""
+        parts, size = [self._ahead], self._ahead.size
+        while size < count and (block := next(self._blocks, None)) is not None:
+            parts.append(block)
+            size += block.size
+        self._ahead = np.concatenate(parts)
+        return self._ahead[:count]
+
+    def advance(self, count: int) -> None:
+        """Passes over some of the samples that `peek` gave."""
+        self._ahead = self._ahead[count:]
+        self.position += count
+
+
+@contextmanager
+def open_recording(path: Path) -> Iterator[Recording]:
+    try:
+        stream = path.open("rb", buffering=0)
+    except OSError as error:
+        raise FileError(f"{path}: {error.strerror}") from None
+    try:
+        # Given a descriptor, libsndfile goes by the content and not the name, and can read a pipe.
+        with stream, soundfile.SoundFile(os.dup(stream.fileno())) as file:
+            yield Recording(file, path)
+    except soundfile.LibsndfileError as error:
+        raise InvalidArgumentError(
+            f"{path}: this can't be read as audio ({error.error_string.rstrip('.')}); "
+            "convert it to WAV, FLAC, Ogg or MP3"
+        ) from None
+
+
+def _blocks(file: soundfile.SoundFile, path: Path) -> Iterator[Floats]:
+    resampler = soxr.ResampleStream(file.samplerate, SAMPLE_RATE, 1)
+    # A block is small both before and after resampling.
+    frames = min(BLOCK_SAMPLES // file.channels, file.samplerate)
+    while True:
+        block = file.read(frames, "float32", always_2d=True).mean(axis=1)
+        if not np.isfinite(block).all():
+            raise InvalidArgumentError(f"{path}: some samples aren't numbers; the file is damaged")
+        is_last = block.size == 0
+        yield block if file.samplerate == SAMPLE_RATE else resampler.resample_chunk(block, is_last)
+        if is_last:
+            return
