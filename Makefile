@@ -8,6 +8,7 @@ FORMATS ?= onnx tflite tosa ulna npy
 
 TOOLS := $(abspath $(VENV))/bin
 FRAMEWORKS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ulna/frameworks
+LANGUAGE_CACHE := $(dir $(FRAMEWORKS))language
 IN_BUILD := PYTHONPATH="$(CURDIR)/build/test/python" "$(TOOLS)/python"
 SOURCES = git ls-files -z --cached --others --exclude-standard '*.cpp' '*.hpp' '*.c' '*.h'
 
@@ -25,7 +26,7 @@ endif
         test test-asan test-tsan test-aarch64 test-arm-kernels test-old-x86 test-oclgrind test-slow test-all \
         test-clang test-damaged test-damaged-models fuzz \
         bench bench-kernels bench-options bench-cache bench-delegate bench-dynamic bench-opencl bench-tosa bench-models \
-        bench-scale frameworks demo-model
+        bench-scale bench-language language-tools frameworks demo-model
 
 release-configure: build-deps
 	cmake --preset release --log-level=WARNING
@@ -179,6 +180,15 @@ bench-scale: dev
 
 bench-tosa: dev
 	$(IN_BUILD) bench/tosa.py $(ARGS)
+
+# llama.cpp is compiled here, for this processor.
+language-tools: deps
+	@CMAKE_ARGS="-DLLAVA_BUILD=OFF -DGGML_NATIVE=ON" scripts/venv.sh "$(LANGUAGE_CACHE)/tools" requirements/language.txt
+	@scripts/venv.sh "$(LANGUAGE_CACHE)/optimum" requirements/optimum.txt --no-deps --upgrade \
+	  --target "$(LANGUAGE_CACHE)/optimum/packages"
+
+bench-language: dev language-tools
+	PYTHONPATH="$(CURDIR)/build/test/python" "$(LANGUAGE_CACHE)/tools/bin/python" bench/language.py $(ARGS)
 
 frameworks: deps
 	@scripts/venv.sh "$(FRAMEWORKS)" requirements/frameworks.txt

@@ -10,7 +10,8 @@ import numpy as np
 
 import ulna
 from engines import LITERT, ONNXRUNTIME, OPENVINO, REFERENCES, ULNA, Array, Engine, Job
-from worker import EngineError, Worker
+from remote import EngineError
+from worker import Worker
 
 FLOAT_TOLERANCE = 1e-4
 COARSE_TOLERANCE = 0.05

@@ -30,13 +30,13 @@ class Row:
         return min(times.values()) / own if own and times else None
 
 
-def machine() -> dict[str, str]:
+def machine(peers: Sequence[str] = PEER_PACKAGES) -> dict[str, str]:
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
     return {
         "processor": next(names, platform.machine()),
         "ulna": ulna.__version__,
-        **{package: version(package) for package in PEER_PACKAGES},
+        **{package: version(package) for package in peers},
     }
 
 

@@ -1,28 +1,17 @@
-"""An engine in a process of its own, which is stopped whenever it isn't being timed.
+"""An engine that runs one job in a process of its own, and the time and memory that it takes."""
 
-Idle engines spin, and would take cores from the one whose turn it is.
-"""
-
-import multiprocessing
-import os
-import signal
 import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from engines import Array, Engine, Job, Run
+from engines import Array, Engine, Job
+from remote import Remote
 
 LEAST_RUNS = 3
-
-
-class EngineError(Exception):
-    """The engine refused the model, or died."""
 
 
 @dataclass(frozen=True)
@@ -34,65 +23,34 @@ class FirstRun:
     """How far that raised the peak of resident memory."""
 
 
-class Worker:
+class Worker(Remote):
     def __init__(self, engine: Engine, job: Job) -> None:
-        context = multiprocessing.get_context("spawn")
-        self._pipe, far_end = context.Pipe()
-        self._process = context.Process(target=_serve, args=(far_end, engine, job), daemon=True)
-        self._process.start()
-        far_end.close()
+        super().__init__(_Loaded, engine, job)
 
     def first_run(self) -> FirstRun:
-        result: FirstRun = self._answer()
+        result: FirstRun = self.call("first_run")
         return result
 
     def round_median(self, seconds: float) -> float:
-        self._signal(signal.SIGCONT)
-        self._pipe.send(seconds)
-        return float(self._answer())
-
-    def close(self) -> None:
-        self._process.kill()
-        self._process.join()
-        self._pipe.close()
-
-    def _answer(self) -> Any:
-        try:
-            answer = self._pipe.recv()
-        except EOFError:
-            self._process.join()
-            raise EngineError(f"died with status {self._process.exitcode}") from None
-        if isinstance(answer, EngineError):
-            raise answer
-        self._signal(signal.SIGSTOP)
-        return answer
-
-    def _signal(self, number: signal.Signals) -> None:
-        assert self._process.pid is not None
-        os.kill(self._process.pid, number)
+        return float(self.call("round_median", seconds))
 
 
-def _serve(pipe: Connection, engine: Engine, job: Job) -> None:
-    # Engines log to stderr as they please. Their failures come back through the pipe.
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-    try:
-        run, first = _load(engine, job)
-        pipe.send(first)
-        while True:
-            pipe.send(median_seconds(run, pipe.recv()))
-    except Exception as error:
-        pipe.send(EngineError(" ".join(str(error).split())))
+class _Loaded:
+    def __init__(self, engine: Engine, job: Job) -> None:
+        engine.library()
+        before = reset_peak()
+        start = time.perf_counter()
+        self._run = engine.load(job)
+        outputs = self._run()
+        seconds = time.perf_counter() - start
+        added_bytes = peak_bytes() - before
+        self._first = FirstRun([np.array(output) for output in outputs], seconds, added_bytes)
 
+    def first_run(self) -> FirstRun:
+        return self._first
 
-def _load(engine: Engine, job: Job) -> tuple[Run, FirstRun]:
-    engine.library()
-    before = reset_peak()
-    start = time.perf_counter()
-    run = engine.load(job)
-    outputs = run()
-    seconds = time.perf_counter() - start
-    added_bytes = peak_bytes() - before
-    return run, FirstRun([np.array(output) for output in outputs], seconds, added_bytes)
+    def round_median(self, seconds: float) -> float:
+        return median_seconds(self._run, seconds)
 
 
 def reset_peak() -> int:

@@ -1,6 +1,6 @@
 """Makes families.tar.xz: a tiny model of each family, from ONNX Runtime GenAI's builder.
 
-Run it with the packages of requirements/language.txt. The archive has a folder such as
+Run it in the environment that `make language-tools` makes. The archive has a folder such as
 `llama/int4` for each family and precision. The weight matrices are stored as zeros, which keeps it
 small, and tests/support/families.py draws new ones.
 """
