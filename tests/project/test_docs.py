@@ -1,7 +1,8 @@
 """The manual's examples run, and its links and paths lead somewhere.
 
 A page's Python blocks run as one script, and its C++ blocks as one `main`. Shell blocks that only
-use `ulna` run too. Those that build or install are left to test_packaging.py.
+use `ulna` run too. Those that build or install are left to test_packaging.py. Tiny models stand in
+for the language and speech models that a reader would have made.
 """
 
 import os
@@ -10,8 +11,11 @@ import shutil
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+import soundfile
 
+import tiny_text
 import ulna
 from helpers import ROOT, run
 
@@ -33,16 +37,29 @@ def pages(having=lambda page: True):
     return pytest.mark.parametrize("page", [*filter(having, MANUAL)], ids=lambda page: page.stem)
 
 
+@pytest.fixture(scope="module")
+def stand_ins(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stand_ins")
+    tiny_text.chat_folder(folder / "smollm2", [*tiny_text.spelt("Paris."), tiny_text.END])
+    tiny_text.whisper_folder(folder / "whisper")
+    soundfile.write(folder / "speech.wav", np.sin(np.arange(16000)) / 2, 16000)
+    return folder
+
+
 @pytest.fixture
-def as_a_reader(cli_path, tmp_path):
+def as_a_reader(stand_ins, tmp_path):
     """Runs a command in what looks like a checkout, with `ulna` installed."""
     for folder in ("examples", "tests/support"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
+    shutil.copytree(stand_ins, tmp_path, dirs_exist_ok=True)
+    (command := tmp_path / "bin/ulna").parent.mkdir()
+    command.write_text('#!/bin/sh\nexec python -m ulna "$@"\n')
+    command.chmod(0o755)
     environment = os.environ | {
-        "PATH": f"{cli_path.parent}:{Path(sys.executable).parent}:{os.environ['PATH']}",
+        "PATH": f"{command.parent}:{Path(sys.executable).parent}:{os.environ['PATH']}",
         "PYTHONPATH": str(Path(ulna.__file__).absolute().parents[1]),
     }
-    return lambda *command: run(*command, cwd=tmp_path, env=environment)
+    return lambda *command: run(*command, cwd=tmp_path, env=environment, input="")
 
 
 @pages()
