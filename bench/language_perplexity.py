@@ -17,7 +17,7 @@ from language_table import Table, announce
 from plain_loop import OWN, PEER, Loop, Session
 from remote import Remote
 
-TOPICS = ("objects", "execmodel", "types", "specialnamestypes", "specialnames")
+TOPICS = ("objects", "execmodel", "types", "specialnames")
 PASSAGE_TOKENS = 512
 TOLERANCE = 0.01
 
