@@ -105,6 +105,13 @@ def test_any_recording_becomes_one_channel_at_16_khz(tmp_path, name, subtype, ra
     assert_allclose(heard[500:39000] * channels, tone(2.5)[500:39000], atol=0.02)
 
 
+def test_an_mp3_is_the_same_in_blocks_as_whole(tmp_path):
+    noise = np.random.default_rng(0).uniform(-0.2, 0.2, 3 * RATE)
+    path = saved(tmp_path, tone(3) + noise, name="speech.mp3")
+    with open_recording(path) as recording:
+        assert_allclose(recording.peek(10**6), soundfile.read(path)[0], atol=1e-5)
+
+
 def test_sound_above_8_khz_does_not_fold_down(tmp_path):
     with open_recording(saved(tmp_path, tone(1, 48000, 12000), 48000)) as recording:
         assert np.abs(recording.peek(RATE)[500:-500]).max() < 1e-3
@@ -248,7 +255,9 @@ def test_a_bad_recording_is_named(tmp_path):
     (tmp_path / "empty.wav").touch()
     (tmp_path / "text.wav").write_text("no sound " * 100)
     saved(tmp_path, np.full(10, np.nan), name="nan.wav", subtype="FLOAT")
-    for name in ("empty.wav", "text.wav", "nan.wav", "missing.wav", ""):
+    whole = saved(tmp_path, tone(1)).read_bytes()
+    (tmp_path / "unfinished.wav").write_bytes(whole[:40] + bytes(4) + whole[44:])
+    for name in ("empty.wav", "text.wav", "unfinished.wav", "nan.wav", "missing.wav", ""):
         with pytest.raises(ulna.Error, match=re.escape(f"{tmp_path / name}: ")):
             transcript(None, tmp_path / name)
 

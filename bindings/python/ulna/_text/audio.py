@@ -13,12 +13,20 @@ from ulna._errors import FileError, InvalidArgumentError
 from ulna._text.features import SAMPLE_RATE, Floats
 
 BLOCK_SAMPLES = 2**18
+LONGEST_HEADER = 8192
+
+
+class _Forward(soundfile.SoundFile):  # type: ignore[misc]
+    """soundfile seeks after each read if it can, and a seek damages an MP3's next frames."""
+
+    def seekable(self) -> bool:
+        return False
 
 
 class Recording:
     def __init__(self, file: soundfile.SoundFile, path: Path) -> None:
         # A stream's header is written before its length is known.
-        self.seconds: float | None = file.frames / file.samplerate if file.seekable() else None
+        self.seconds: float | None = file.frames / file.samplerate if path.is_file() else None
         self.position = 0
         """How many samples have been passed over."""
         self._blocks = _blocks(file, path)
@@ -47,7 +55,12 @@ def open_recording(path: Path) -> Iterator[Recording]:
         raise FileError(f"{path}: {error.strerror}") from None
     try:
         # Given a descriptor, libsndfile goes by the content and not the name, and can read a pipe.
-        with stream, soundfile.SoundFile(os.dup(stream.fileno())) as file:
+        with stream, _Forward(os.dup(stream.fileno())) as file:
+            if file.frames == 0 and os.fstat(stream.fileno()).st_size > LONGEST_HEADER:
+                raise InvalidArgumentError(
+                    f"{path}: its header says that it is empty, as when a recorder is cut off; "
+                    "mend it with `ffmpeg -i FILE mended.wav`"
+                )
             yield Recording(file, path)
     except soundfile.LibsndfileError as error:
         raise InvalidArgumentError(

@@ -12,6 +12,8 @@ from ulna._text.whisper import Reading, Segment, Whisper
 STEP = SAMPLE_RATE // 100
 """How finely loudness is measured."""
 PAUSE = SAMPLE_RATE // 5
+BREATH = 10 * SAMPLE_RATE
+"""Few speakers go on for longer without a pause."""
 SILENCE = 1e-4
 """The loudness of a few steps of a 16-bit sample. Whisper makes words up for less."""
 REPEAT = re.compile(r"(.{16,})\1")
@@ -37,12 +39,12 @@ def transcribe(whisper: Whisper, recording: Recording) -> Iterator[list[Segment]
             yield []
             continue
 
-        window = (
-            ahead[: _pause(ahead, longest * 2 // 3, longest)] if ahead.size > longest else ahead
-        )
+        window = ahead
+        if ahead.size > longest:
+            window = ahead[: _pause(ahead, max(longest - BREATH, longest // 4), longest)]
         reading = whisper.read(window, timestamps)
         if _is_doubtful(reading) and window.size > SHORT_WINDOW:
-            longest = window.size * 2 // 3
+            longest = max(window.size * 2 // 3, SHORT_WINDOW)
             continue
         longest = min(longest * 9 // 8, WINDOW_SAMPLES)
         used = _heard(reading, window)
