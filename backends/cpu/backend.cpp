@@ -49,6 +49,7 @@ class CpuBackend final : public Backend {
                 options.fast_math, parse_flag("the option cpu.winograd", values.at("winograd"))} {}
 
   std::vector<OperatorVersion> operators() const override { return all_operators(); }
+  bool takes_moving_extents() const override { return true; }
 
   Support supports(const NodeView& node) const override {
     if (runs_plainly(node)) return Support::yes();

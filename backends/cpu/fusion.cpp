@@ -47,6 +47,15 @@ bool extend(const Context& context, Fusion& fusion, const Fusion& next, const Ta
   return true;
 }
 
+/// A matrix product's rows may have moved since it was fused.
+LayerSpec with_rows_of(const NodeView& node, LayerSpec spec) {
+  spec.input.shape = node.input_info().shape;
+  spec.output.shape = node.output_info().shape;
+  const int64_t rows = spec.input.shape.elements() / spec.channels;
+  spec.columns = {rows, rows};
+  return spec;
+}
+
 Substitution substitution_of(Fusion fusion) {
   std::vector<std::string> names(fusion.nodes.size());
   std::ranges::transform(fusion.nodes, names.begin(), &NodeView::name);
@@ -90,7 +99,8 @@ std::vector<Substitution> fuse(const SubgraphView& subgraph, const Target& targe
 WorkloadPointer make_fused(const NodeView& node, const Target& target) {
   const auto& layers = *static_cast<const std::vector<LayerSpec>*>(node.blob().get());
   if (layers.size() > 1) return make_depth_first_workload(node.context(), layers, target);
-  return make_layer_workload(layers[0], node, target);
+  if (!layers[0].is_matrix_product) return make_layer_workload(layers[0], node, target);
+  return make_layer_workload(with_rows_of(node, layers[0]), node, target);
 }
 
 }  // namespace ulna::cpu

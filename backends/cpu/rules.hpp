@@ -44,6 +44,7 @@ WorkloadPointer construct(const Kind& op, const NodeView& node, const Target& ta
 
 Rules attention_rules();
 Rules cached_attention_rules();
+Rules counting_rules();
 Rules dynamic_quantize_rules();
 Rules elementwise_rules();
 Rules fourier_rules();
@@ -58,21 +59,14 @@ Rules rotary_rules();
 Rules top_k_rules();
 Rules transposed_conv_rules();
 
-inline constexpr std::array rule_tables{attention_rules,
-                                        cached_attention_rules,
-                                        dynamic_quantize_rules,
-                                        elementwise_rules,
-                                        fourier_rules,
-                                        lstm_rules,
-                                        movement_rules,
-                                        normalization_rules,
-                                        plain_rules,
-                                        pooling_rules,
-                                        product_rules,
-                                        resampling_rules,
-                                        rotary_rules,
-                                        top_k_rules,
-                                        transposed_conv_rules};
+inline constexpr std::array rule_tables{attention_rules,     cached_attention_rules,
+                                        counting_rules,      dynamic_quantize_rules,
+                                        elementwise_rules,   fourier_rules,
+                                        lstm_rules,          movement_rules,
+                                        normalization_rules, plain_rules,
+                                        pooling_rules,       product_rules,
+                                        resampling_rules,    rotary_rules,
+                                        top_k_rules,         transposed_conv_rules};
 
 /// Runs the node as `reference` does: for rare operators, for the scalar integer recipes that
 /// only `exact` asks for, and for empty operands.

@@ -6,6 +6,7 @@ namespace {
 class ReferenceBackend final : public Backend {
  public:
   std::vector<OperatorVersion> operators() const override { return all_operators(); }
+  bool takes_moving_extents() const override { return true; }
   Support supports(const NodeView& /*node*/) const override { return Support::yes(); }
 
   std::unique_ptr<Workload> make_workload(const NodeView& node) const override {

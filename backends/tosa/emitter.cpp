@@ -21,7 +21,7 @@ Operand operand_of(Type type, const Value& value) {
   return {.type = type, .shape = value.info.shape, .data = value.constant};
 }
 
-Operand folded(const Context& context, const Operand& x, const op::View& view) {
+Operand folded(const Context& context, const Operand& x, const Op& view) {
   Builder b(context);
   return operand_of(x.type, b[b.add(view, {b.constant({storage_of(x.type), x.shape}, x.data)})]);
 }
@@ -179,7 +179,7 @@ Operand Emitter::reshape(const Operand& x, const Shape& shape) {
 }
 
 Operand Emitter::transpose(const Operand& x, const Shape& order) {
-  const op::View view = transposition(x.shape, order);
+  const MovingView view = transposition(x.shape, order);
   if (keeps_order(view, x.shape)) return reshape(x, view.shape);
   return x.data ? folded(context_, x, view)
                 : add(Code::transpose, {x}, x.type, view.shape, {.order = order});

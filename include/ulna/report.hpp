@@ -95,7 +95,9 @@ ULNA_API std::string to_dot(const PlanReport& report);
 
 /// A span of time within a profiled run.
 struct ProfileEvent {
-  enum class Kind { step, copy, buffer_sync, backend };
+  /// A run that has to make a plan starts with `planning`. Its `origin` then says what, if
+  /// anything, kept a free extent from moving.
+  enum class Kind { step, copy, buffer_sync, backend, planning };
 
   Kind kind = Kind::step;
   std::string name;

@@ -18,6 +18,13 @@ T checked_add(T a, std::type_identity_t<T> b) {
 }
 
 template <std::integral T>
+T checked_sub(T a, std::type_identity_t<T> b) {
+  T difference{};
+  if (__builtin_sub_overflow(a, b, &difference)) fail_overflow();
+  return difference;
+}
+
+template <std::integral T>
 T checked_mul(T a, std::type_identity_t<T> b) {
   T product{};
   if (__builtin_mul_overflow(a, b, &product)) fail_overflow();

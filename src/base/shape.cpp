@@ -1,25 +1,23 @@
 #include <ulna/shape.hpp>
 
 #include "base/arithmetic.hpp"
+#include "base/extent.hpp"
 #include "base/fail.hpp"
 
 namespace ulna {
-namespace {
 
-void check_rank(size_t rank) {
+void check_rank_limit(size_t rank) {
   check_supported(rank <= Shape::max_rank, "a tensor has {} axes, and Ulna allows at most {}", rank,
                   Shape::max_rank);
 }
 
-}  // namespace
-
 Shape::Shape(std::span<const int64_t> extents) : rank_(static_cast<int>(extents.size())) {
-  check_rank(extents.size());
+  check_rank_limit(extents.size());
   std::copy(extents.begin(), extents.end(), extents_.begin());
 }
 
 Shape Shape::filled(int rank, int64_t extent) {
-  check_rank(rank);
+  check_rank_limit(rank);
   Shape shape;
   shape.rank_ = rank;
   shape.extents_.fill(extent);
@@ -27,7 +25,7 @@ Shape Shape::filled(int rank, int64_t extent) {
 }
 
 void Shape::insert(int axis, int64_t extent) {
-  check_rank(rank_ + 1);
+  check_rank_limit(rank_ + 1);
   check_argument(axis >= 0 && axis <= rank_, "{} has no place for an axis {}", *this, axis);
   std::copy_backward(begin() + axis, end(), end() + 1);
   extents_[axis] = extent;

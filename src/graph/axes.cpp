@@ -18,19 +18,19 @@ Axes checked_axes(std::span<const int64_t> axes, int rank) {
   return set;
 }
 
-void require_rank(const Shape& shape, int rank, std::string_view role) {
+void require_rank(const Extents& shape, int rank, std::string_view role) {
   check_model(shape.rank() == rank, "{} must have {} axes, but has shape {}", role, rank, shape);
 }
 
-Shape without_axes(const Shape& shape, Axes axes) {
-  Shape kept;
+Extents without_axes(const Extents& shape, Axes axes) {
+  Extents kept;
   for (int axis = 0; axis < shape.rank(); ++axis) {
     if (!axes.contains(axis)) kept.push_back(shape[axis]);
   }
   return kept;
 }
 
-Shape squeezed(const Shape& shape, std::span<const int64_t> listed) {
+Extents squeezed(const Extents& shape, std::span<const int64_t> listed) {
   Axes axes = checked_axes(listed, shape.rank());
   for (int axis = 0; axis < shape.rank(); ++axis) {
     if (listed.empty() && shape[axis] == 1) axes.insert(axis);
@@ -40,17 +40,17 @@ Shape squeezed(const Shape& shape, std::span<const int64_t> listed) {
   return without_axes(shape, axes);
 }
 
-Shape along_axis(int rank, int axis, int64_t extent) {
-  Shape shape = Shape::filled(rank, 1);
+Extents along_axis(int rank, int axis, Extent extent) {
+  Extents shape = Extents::filled(rank, 1);
   shape[checked_axis(axis, rank)] = extent;
   return shape;
 }
 
-Shape complete_shape(Shape shape, int64_t elements) {
-  const Shape stated = shape;
-  int64_t* const open = std::ranges::find(shape, -1);
+Extents complete_shape(Extents shape, Extent elements) {
+  const Extents stated = shape;
+  Extent* const open = std::find(shape.begin(), shape.end(), -1);
   if (open != shape.end()) *open = 1;
-  check_model(std::ranges::all_of(shape, [](int64_t extent) { return extent >= 0; }),
+  check_model(std::ranges::all_of(shape, [](Extent extent) { return extent >= 0; }),
               "shape {} may have one extent of -1, and no other negative one", stated);
   if (open != shape.end() && shape.elements() > 0) *open = elements / shape.elements();
   check_model(shape.elements() == elements, "{} elements can't take the shape {}", elements,
@@ -75,21 +75,22 @@ void pad_to_same(Window& window, const Shape& input, OddPadding odd) {
   }
 }
 
-Stretch python_slice(int64_t extent, std::optional<int64_t> begin, std::optional<int64_t> end,
+Stretch python_slice(Extent extent, std::optional<Extent> begin, std::optional<Extent> end,
                      int64_t step) {
   check_model(step != 0, "a slice's step can't be 0");
   // Any longer step also selects one element, and this keeps addresses from overflowing.
-  step = std::clamp(step, -extent - 1, extent + 1);
-  const int64_t lowest = step > 0 ? 0 : -1;
-  const int64_t highest = lowest + extent;
-  const auto place = [&](int64_t index) {
+  if (step > extent + 1) step = extent + 1;
+  if (step < -extent - 1) step = -extent - 1;
+  const Extent lowest = step > 0 ? 0 : -1;
+  const Extent highest = lowest + extent;
+  const auto place = [&](Extent index) {
     return std::clamp(index < 0 ? index + extent : index, lowest, highest);
   };
-  const int64_t first = place(begin.value_or(step > 0 ? 0 : extent));
-  const int64_t stop = place(end.value_or(step > 0 ? extent : -extent - 1));
-  const int64_t distance = step > 0 ? stop - first : first - stop;
+  const Extent first = place(begin.value_or(step > 0 ? lowest : extent));
+  const Extent stop = place(end.value_or(step > 0 ? extent : -extent - 1));
+  const Extent distance = step > 0 ? stop - first : first - stop;
   if (distance <= 0) return {};
-  const int64_t count = ceil_div(distance, std::abs(step));
+  const Extent count = ceil_div(distance, std::abs(step));
   return {first, count, count == 1 ? 1 : step};
 }
 

@@ -7,6 +7,7 @@
 
 #include "base/data_type.hpp"
 #include "base/fail.hpp"
+#include "base/symbols.hpp"
 #include "base/tensor_info.hpp"
 #include "graph/constant_cache.hpp"
 #include "memory/allocation.hpp"
@@ -67,10 +68,18 @@ struct Fold {
   }
 };
 
-op::View whole_view(const Shape& shape) {
-  Shape axes = shape;
+MovingView whole_view(const Extents& shape) {
+  Shape axes = Shape::filled(shape.rank(), 0);
   std::iota(axes.begin(), axes.end(), 0);
   return transposition(shape, axes);
+}
+
+/// Guards that each extent stays too large to be empty or broadcast, or else stays as it is.
+void fix_small_extents(Extents& shape) {
+  for (Extent& extent : shape) {
+    if (extent.moves() && extent < Symbols::least_value && extent == extent.sample())
+      extent = extent.sample();
+  }
 }
 
 }  // namespace
@@ -85,34 +94,41 @@ Builder::Builder(const Context& context, Graph& graph)
       inputs_(std::move(graph.inputs)),
       names_(std::move(graph.names)),
       context_(context) {
+  for (size_t index = 0; index < values_.size(); ++index) {
+    const Value& value = values_[index];
+    infos_.push_back(value.moving ? ValueInfo(value.info).with(*value.moving)
+                                  : ValueInfo(value.info));
+  }
   for (int32_t index = 0; index < std::ssize(nodes_); ++index) {
     for (const ValueId id : nodes_[index].outputs) histories_[index_of(id)].producer = index;
   }
 }
 
-ValueId Builder::add_value(Value value, int32_t producer, int32_t folds) {
+ValueId Builder::add_value(ValueInfo info, Constant constant, int32_t producer, int32_t folds) {
   context_.check_cancelled();
-  const TensorInfo& info = value.info;
   footprint_ += bytes_per_value + 2 * info.quantization.scales().size_bytes();
   context_.require_room(footprint_);
   check_tensor(info);
-  const size_t bytes = info.bytes();
+  Value value{info.sample(), std::move(constant)};
+  if (info.shape.moves()) value.moving = std::make_shared<const Extents>(info.shape);
   if (value.constant) {
+    const size_t bytes = value.info.bytes();
     check_model(value.constant.size() == bytes, "a constant {} takes {} bytes, but has {}", info,
                 bytes, value.constant.size());
   }
   values_.push_back(std::move(value));
+  infos_.push_back(std::move(info));
   histories_.push_back({producer, folds});
   return static_cast<ValueId>(values_.size() - 1);
 }
 
-ValueId Builder::input(TensorInfo info) {
-  inputs_.push_back(add_value({std::move(info)}));
+ValueId Builder::input(const ValueInfo& info) {
+  inputs_.push_back(add_value(info));
   return inputs_.back();
 }
 
-ValueId Builder::constant(TensorInfo info, Constant constant) {
-  return add_value({std::move(info), std::move(constant)});
+ValueId Builder::constant(const TensorInfo& info, Constant constant) {
+  return add_value(info, std::move(constant));
 }
 
 ValueId Builder::constant(const Tensor& tensor) {
@@ -132,34 +148,73 @@ ValueId Builder::scalar(const Encoding& encoding, double value) {
   return reals({encoding.type, {}, encoding.quantization}, {&value, 1});
 }
 
+ValueId Builder::list(std::span<const Extent> elements) {
+  if (std::ranges::none_of(elements, &Extent::moves))
+    return integers({DataType::int64, {std::ssize(elements)}},
+                    std::vector<int64_t>(elements.begin(), elements.end()));
+  ValueIds parts;
+  for (const Extent element : elements) parts.push_back(range(element, 1));
+  return concat(std::move(parts), 0);
+}
+
+ValueId Builder::range(Extent start, Extent count) {
+  return add(Op(op::Range{}).with_extent("start", start).with_extent("count", count), {});
+}
+
 ValueId Builder::add(Op op, ValueIds inputs, const std::optional<Encoding>& encoding) {
   return add_all(std::move(op), std::move(inputs), encoding).front();
 }
 
 ValueIds Builder::add_all(Op op, ValueIds inputs, const std::optional<Encoding>& encoding) {
-  SmallVector<const TensorInfo*, 4> operands(inputs.size());
+  SmallVector<const ValueInfo*, 4> operands(inputs.size());
   std::ranges::transform(inputs, operands.begin(), [&](ValueId id) { return &info(id); });
-  std::vector<TensorInfo> results = op.infer(operands, encoding);
+  std::vector<ValueInfo> results = op.infer(operands, encoding);
+  for (ValueInfo& result : results) fix_small_extents(result.shape);
 
   const bool known = std::ranges::all_of(inputs, [&](ValueId id) { return is_constant(id); });
-  const bool empty = std::ranges::all_of(results, [](auto& info) { return info.bytes() == 0; });
-  if (known && op.is_pure()) return fold(std::move(op), inputs, std::move(results));
+  if (known && op.is_pure() && !op.moves())
+    return fold(std::move(op), inputs, {results.begin(), results.end()});
 
   ValueIds outputs;
-  for (TensorInfo& result : results) {
-    outputs.push_back(empty ? constant(std::move(result), Constant::copy_of({}))
-                            : add_value({std::move(result)}, static_cast<int32_t>(nodes_.size())));
+  // An empty result that moves keeps its node, which then has no work.
+  const auto is_empty = [](const ValueInfo& info) {
+    return !info.shape.moves() && info.bytes() == 0;
+  };
+  if (std::ranges::all_of(results, is_empty)) {
+    for (const ValueInfo& result : results)
+      outputs.push_back(constant(result, Constant::copy_of({})));
+    return outputs;
   }
-  if (!empty) nodes_.push_back({std::move(op), std::move(inputs), outputs, sources_});
+
+  std::optional<ExtentList> elements =
+      results.size() == 1 ? follow_extents(op, inputs, results[0]) : std::nullopt;
+  if (elements && std::ranges::none_of(*elements, &Extent::moves))
+    return {integers(results[0], std::vector<int64_t>(elements->begin(), elements->end()))};
+
+  for (ValueInfo& result : results)
+    outputs.push_back(add_value(std::move(result), {}, static_cast<int32_t>(nodes_.size())));
+  if (elements) moving_elements_[outputs[0]] = std::move(*elements);
+  nodes_.push_back({std::move(op), std::move(inputs), outputs, sources_});
   return outputs;
+}
+
+std::optional<ExtentList> Builder::follow_extents(const Op& op, std::span<const ValueId> inputs,
+                                                  const ValueInfo& result) const {
+  const auto is_list = [&](ValueId id) { return is_known(id) && could_hold_extents(info(id)); };
+  if (!std::ranges::all_of(inputs, is_list) || !op.is_pure() || !could_hold_extents(result))
+    return std::nullopt;
+  std::vector<ListOperand> operands;
+  operands.reserve(inputs.size());
+  for (const ValueId id : inputs) operands.push_back({shape(id), read_extents(id)});
+  return evaluate_on_extents(context_, op, operands, result);
 }
 
 ValueIds Builder::fold(Op op, std::span<const ValueId> inputs, std::vector<TensorInfo> outputs) {
   int32_t folds = 1;
   for (const ValueId id : inputs) folds += histories_[index_of(id)].folds;
-  const auto* view = op.as<op::View>();
-  if (view ? keeps_order(*view, shape(inputs[0])) : op.as<op::Reshape>() != nullptr) {
-    return {add_value({std::move(outputs[0]), (*this)[inputs[0]].constant}, -1, folds - 1)};
+  if (op.is<op::View>() ? keeps_order(MovingView::of(op), shape(inputs[0]))
+                        : op.is<op::Reshape>()) {
+    return {add_value(outputs[0], (*this)[inputs[0]].constant, -1, folds - 1)};
   }
 
   std::vector<Value> operands;
@@ -186,7 +241,7 @@ ValueIds Builder::fold(Op op, std::span<const ValueId> inputs, std::vector<Tenso
     ConstantCache* cache = context_.constant_cache();
     const Constant result = cache != nullptr ? cache->recall_result(key, derive) : derive();
     ids.push_back(folds > max_pending_folds ? constant(output, result.pinned(context_))
-                                            : add_value({output, result}, -1, folds));
+                                            : add_value(output, result, -1, folds));
   }
   return ids;
 }
@@ -202,37 +257,37 @@ ValueId Builder::cast(ValueId x, DataType type) {
 
 ValueId Builder::relabel(ValueId x, const Quantization& quantization) {
   if (info(x).quantization == quantization) return x;
-  return add(op::Reshape{shape(x)}, {x}, Encoding{type(x), quantization});
+  return add(reshape_to(shape(x)), {x}, Encoding{type(x), quantization});
 }
 
-ValueId Builder::reshape(ValueId x, const Shape& shape) {
-  return shape == this->shape(x) ? x : add(op::Reshape{shape}, {x});
+ValueId Builder::reshape(ValueId x, const Extents& shape) {
+  return shape == this->shape(x) ? x : add(reshape_to(shape), {x});
 }
 
 ValueId Builder::transpose(ValueId x, const Shape& axes) {
-  const op::View view = transposition(shape(x), axes);
+  const MovingView view = transposition(shape(x), axes);
   return std::ranges::is_sorted(axes) ? x : add(view, {x});
 }
 
-ValueId Builder::slice(ValueId x, int axis, int64_t start, int64_t count, int64_t step) {
+ValueId Builder::slice(ValueId x, int axis, Extent start, Extent count, int64_t step) {
   check_model(axis >= 0 && axis < rank(x), "{} has no axis {}", shape(x), axis);
-  if (start == 0 && count == shape(x)[axis] && step == 1) return x;
-  op::View view = whole_view(shape(x));
+  if (step == 1 && start == 0 && count == shape(x)[axis]) return x;
+  MovingView view = whole_view(shape(x));
   view.shape[axis] = count;
   view.starts[axis] = start;
   view.steps[axis] = step;
   return add(view, {x});
 }
 
-ValueId Builder::broadcast(ValueId x, const Shape& shape) {
+ValueId Builder::broadcast(ValueId x, const Extents& shape) {
   check_model(broadcast_shapes(this->shape(x), shape) == shape, "{} can't be broadcast to {}",
               this->shape(x), shape);
-  Shape aligned = this->shape(x);
+  Extents aligned = this->shape(x);
   while (aligned.rank() < shape.rank()) aligned.insert(0, 1);
   x = reshape(x, aligned);
   if (aligned == shape) return x;
 
-  op::View view = whole_view(shape);
+  MovingView view = whole_view(shape);
   for (int axis = 0; axis < shape.rank(); ++axis) {
     if (aligned[axis] != shape[axis]) view.steps[axis] = 0;
   }
@@ -241,6 +296,12 @@ ValueId Builder::broadcast(ValueId x, const Shape& shape) {
 
 ValueId Builder::concat(ValueIds parts, int axis) {
   return parts.size() == 1 ? parts.front() : add(op::Concat{axis}, std::move(parts));
+}
+
+const Value& Builder::operator[](ValueId id) const {
+  const Value& value = values_[index_of(id)];
+  if (value.moving) throw MustBeFixed{};
+  return value;
 }
 
 const Node* Builder::producer(ValueId id) const {
@@ -254,6 +315,13 @@ std::vector<double> Builder::read_reals(ValueId id) const {
 
 std::vector<int64_t> Builder::read_integers(ValueId id) const {
   return read_constant<int64_t>(context_, (*this)[id]);
+}
+
+ExtentList Builder::read_extents(ValueId id) const {
+  if (const auto found = moving_elements_.find(id); found != moving_elements_.end())
+    return found->second;
+  const std::vector<int64_t> numbers = read_integers(id);
+  return {numbers.begin(), numbers.end()};
 }
 
 void Builder::name(ValueId id, int32_t source) {

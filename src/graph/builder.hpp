@@ -2,9 +2,11 @@
 
 #include <optional>
 #include <span>
+#include <unordered_map>
 #include <vector>
 
 #include "graph/graph.hpp"
+#include "graph/moving_elements.hpp"
 #include "graph/stable_vector.hpp"
 
 namespace ulna {
@@ -18,8 +20,8 @@ class Builder {
 
   const Context& context() const { return context_; }
 
-  ValueId input(TensorInfo info);
-  ValueId constant(TensorInfo info, Constant constant);
+  ValueId input(const ValueInfo& info);
+  ValueId constant(const TensorInfo& info, Constant constant);
   /// Copies the tensor's elements.
   ValueId constant(const Tensor& tensor);
   /// A constant of any type from stored values, converted as `store_elements` does.
@@ -28,6 +30,11 @@ class Builder {
   /// A constant of rank 0 that stores `value`.
   ValueId scalar(const Encoding& encoding, double value);
   ValueId scalar_like(ValueId like, double value) { return scalar(encoding(like), value); }
+
+  /// An int64 list, which is a constant unless an element moves.
+  ValueId list(std::span<const Extent> elements);
+  /// The int64 list `start, start + 1, ...`.
+  ValueId range(Extent start, Extent count);
 
   /// Adds a node, and gives its first output. `encoding` is as for `Op::infer`.
   ValueId add(Op op, ValueIds inputs, const std::optional<Encoding>& encoding = {});
@@ -46,21 +53,22 @@ class Builder {
   ValueId cast(ValueId x, DataType type);
   /// The same stored values under another quantisation, or none.
   ValueId relabel(ValueId x, const Quantization& quantization);
-  ValueId reshape(ValueId x, const Shape& shape);
+  ValueId reshape(ValueId x, const Extents& shape);
   /// Output axis `i` is input axis `axes[i]`.
   ValueId transpose(ValueId x, const Shape& axes);
   /// `count` indices along `axis`, from `start` in steps of `step`.
-  ValueId slice(ValueId x, int axis, int64_t start, int64_t count, int64_t step = 1);
-  ValueId broadcast(ValueId x, const Shape& shape);
+  ValueId slice(ValueId x, int axis, Extent start, Extent count, int64_t step = 1);
+  ValueId broadcast(ValueId x, const Extents& shape);
   ValueId concat(ValueIds parts, int axis);
 
-  const Value& operator[](ValueId id) const { return values_[index_of(id)]; }
-  const TensorInfo& info(ValueId id) const { return (*this)[id].info; }
-  const Shape& shape(ValueId id) const { return info(id).shape; }
+  /// For a constant.
+  const Value& operator[](ValueId id) const;
+  const ValueInfo& info(ValueId id) const { return infos_[index_of(id)]; }
+  const Extents& shape(ValueId id) const { return info(id).shape; }
   int rank(ValueId id) const { return shape(id).rank(); }
   DataType type(ValueId id) const { return info(id).type; }
-  Encoding encoding(ValueId id) const { return Encoding::of(info(id)); }
-  bool is_constant(ValueId id) const { return static_cast<bool>((*this)[id].constant); }
+  Encoding encoding(ValueId id) const { return info(id).encoding(); }
+  bool is_constant(ValueId id) const { return static_cast<bool>(values_[index_of(id)].constant); }
   /// The node that computes a value, or null for an input or a constant.
   const Node* producer(ValueId id) const;
 
@@ -68,6 +76,10 @@ class Builder {
   Tensor read(ValueId id) const { return (*this)[id].tensor(context_); }
   std::vector<double> read_reals(ValueId id) const;
   std::vector<int64_t> read_integers(ValueId id) const;
+  /// Whether a value is a constant, or a list that is computed from extents and constants alone.
+  bool is_known(ValueId id) const { return is_constant(id) || moving_elements_.contains(id); }
+  /// The elements of such a value.
+  ExtentList read_extents(ValueId id) const;
 
   /// Nodes added from now on come from these nodes of the file.
   void set_sources(Sources sources) { sources_ = std::move(sources); }
@@ -87,17 +99,23 @@ class Builder {
   };
 
   StableVector<Value> values_;
+  StableVector<ValueInfo> infos_;
   std::vector<History> histories_;
   StableVector<Node> nodes_;
   ValueIds inputs_;
   std::shared_ptr<const SourceNames> names_;
 
  private:
-  ValueId add_value(Value value, int32_t producer = -1, int32_t folds = 0);
+  ValueId add_value(ValueInfo info, Constant constant = {}, int32_t producer = -1,
+                    int32_t folds = 0);
   ValueIds fold(Op op, std::span<const ValueId> inputs, std::vector<TensorInfo> outputs);
+  /// The elements of the node's result, if they follow from extents and constants.
+  std::optional<ExtentList> follow_extents(const Op& op, std::span<const ValueId> inputs,
+                                           const ValueInfo& result) const;
 
   Context context_;
   Sources sources_;
+  std::unordered_map<ValueId, ExtentList> moving_elements_;
   /// An estimate of what the values so far will take to plan, without their elements.
   size_t footprint_ = 0;
 };

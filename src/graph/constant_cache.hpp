@@ -17,10 +17,16 @@ namespace ulna {
 /// A plan holds only finished constants. With their operands held too, the next plan can slice a
 /// table of positions, say, without first reading and converting the whole table again.
 struct FoldMemory {
-  std::unordered_map<Key, Constant, Key::Hash> facts;
-  std::unordered_map<Key, Constant, Key::Hash> results;
-  std::vector<Tensor> operands;
+  std::unordered_map<Key, Constant, Key::Hash> facts{};
+  std::unordered_map<Key, Constant, Key::Hash> results{};
+  std::vector<Tensor> operands{};
   size_t operand_bytes = 0;
+};
+
+/// What lets a later cache find all that an earlier one did.
+struct ConstantPrecedent {
+  FoldMemory folds;
+  CacheFolder weights;
 };
 
 /// Spares the planning of one stage from making a constant twice. It travels in the `Context`.
@@ -42,6 +48,9 @@ class ConstantCache {
   /// The constant that had this key last time, or else what `make` gives.
   Constant recall_result(const Key& key, FunctionRef<Constant()> make);
   Constant recall_fact(const Key& key, FunctionRef<Constant()> make);
+
+  /// With only the facts, which are small.
+  ConstantPrecedent precedent() const { return {{.facts = memory_.facts}, weights_}; }
 
   /// The same bytes as `packed.get(context)`, mapped from the folder if that pays.
   Buffer map_weights(const Context& context, const Constant& packed);

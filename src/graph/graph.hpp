@@ -32,11 +32,14 @@ struct SourceNames {
 };
 
 struct Value {
+  /// With the samples of any extents that move.
   TensorInfo info;
   /// Set for constants, which no node produces.
   Constant constant{};
   /// The index in `SourceNames::tensors` of the tensor that this is, or -1.
   int32_t source = -1;
+  /// Null unless some extent moves.
+  std::shared_ptr<const Extents> moving{};
 
   /// The elements of a constant.
   Tensor tensor(const Context& context) const;
@@ -49,6 +52,10 @@ struct Node {
   /// The nodes of the file that this came from.
   Sources sources{};
 
+  template <class Kind>
+  bool is() const {
+    return op.is<Kind>();
+  }
   /// The operator, or null if it is of another kind.
   template <class Kind>
   const Kind* as() const {
@@ -56,14 +63,14 @@ struct Node {
   }
 };
 
-/// Core operators over tensors of concrete shapes. Each node comes after those that it reads.
+/// Core operators over tensors of known shapes. Each node comes after those that it reads.
 /// An output may be an input, a constant, or the same value as another output.
 struct Graph {
-  std::vector<Value> values;
-  std::vector<Node> nodes;
-  ValueIds inputs;
-  ValueIds outputs;
-  std::shared_ptr<const SourceNames> names;
+  std::vector<Value> values{};
+  std::vector<Node> nodes{};
+  ValueIds inputs{};
+  ValueIds outputs{};
+  std::shared_ptr<const SourceNames> names{};
 
   const Value& operator[](ValueId id) const { return values[index_of(id)]; }
   Value& operator[](ValueId id) { return values[index_of(id)]; }

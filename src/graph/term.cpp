@@ -5,12 +5,18 @@
 
 #include "base/arithmetic.hpp"
 #include "base/fail.hpp"
+#include "ops/shapes.hpp"
 
 namespace ulna {
 
 double Term::number() const {
   check_model(elements() == 1, "{} should hold one number", info());
   return read_reals().front();
+}
+
+Term Term::scalar_of(Extent number) const {
+  if (!number.moves()) return scalar(number.sample());
+  return with(builder_->range(number, 1)).reshape({}).cast(type()).relabel(quantization());
 }
 
 Term Term::constant(const Shape& shape, std::span<const double> values) const {
@@ -55,18 +61,18 @@ Term Term::widen() const {
 Term Term::relabel(const Quantization& quantization) const {
   // Between two integer operators, a label comes off and goes back on. Leave no node for that.
   const Node* const source = producer();
-  if (source != nullptr && source->as<op::Reshape>() != nullptr) {
+  if (source != nullptr && source->is<op::Reshape>()) {
     const Term before = with(source->inputs.front());
-    if (before.info() == TensorInfo{type(), shape(), quantization}) return before;
+    if (before.info() == ValueInfo{type(), shape(), quantization}) return before;
   }
   return with(builder_->relabel(id_, quantization));
 }
 
 Term Term::reinterpret(const Encoding& encoding) const {
-  return encoding == this->encoding() ? *this : apply(op::Reshape{shape()}, {}, encoding);
+  return encoding == this->encoding() ? *this : apply(reshape_to(shape()), {}, encoding);
 }
 
-Term Term::reshape(const Shape& shape) const {
+Term Term::reshape(const Extents& shape) const {
   return with(builder_->reshape(id_, lower::complete_shape(shape, elements())));
 }
 
@@ -75,7 +81,7 @@ Term Term::along(int axis, int rank) const {
 }
 
 Term Term::unsqueeze(int64_t axis) const {
-  Shape wider = shape();
+  Extents wider = shape();
   wider.insert(lower::checked_axis(axis, rank() + 1), 1);
   return reshape(wider);
 }
@@ -88,7 +94,7 @@ Term Term::transpose(const Shape& axes) const {
 }
 
 Term Term::move_axis(int64_t from, int64_t to) const {
-  Shape axes = shape();
+  Shape axes = Shape::filled(rank(), 0);
   std::iota(axes.begin(), axes.end(), 0);
   axes.erase(axis(from));
   axes.insert(axis(to), axis(from));
@@ -96,18 +102,18 @@ Term Term::move_axis(int64_t from, int64_t to) const {
 }
 
 Term Term::reverse(int64_t axis) const {
-  const int64_t count = extent(axis);
+  const Extent count = extent(axis);
   return count <= 1 ? *this : slice(axis, count - 1, count, -1);
 }
 
-Term Term::slice(int64_t axis, int64_t start, int64_t count, int64_t step) const {
+Term Term::slice(int64_t axis, Extent start, Extent count, int64_t step) const {
   return with(builder_->slice(id_, this->axis(axis), start, count, step));
 }
 
 Term Term::slice(std::span<const lower::Stretch> stretches) const {
   check_model(std::ssize(stretches) == rank(), "a slice of {} can't have {} axes", shape(),
               stretches.size());
-  op::View view;
+  MovingView view;
   bool whole = true;
   for (const auto& [start, count, step] : stretches) {
     view.axes.push_back(view.shape.rank());
@@ -124,7 +130,7 @@ Term Term::gather(int64_t axis, Term indices) const {
 }
 
 Term Term::look_up(Term rows) const {
-  return gather(0, (rows < 0).select(rows - extent(0), rows));
+  return gather(0, (rows < 0).select(rows - rows.scalar_of(extent(0)), rows));
 }
 
 Term Term::crop(const Shape& before, const Shape& after) const {
@@ -134,7 +140,7 @@ Term Term::crop(const Shape& before, const Shape& after) const {
   std::vector<lower::Stretch> kept;
   for (int axis = 0; axis < rank(); ++axis) {
     const int64_t head = std::min<int64_t>(before[axis], 0);
-    const int64_t count = checked_add(extent(axis) + head, std::min<int64_t>(after[axis], 0));
+    const Extent count = extent(axis) + head + std::min<int64_t>(after[axis], 0);
     check_model(count >= 0, "padding {} and {} removes more than all of {}", before, after,
                 shape());
     kept.push_back({-head, count});

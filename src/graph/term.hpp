@@ -34,16 +34,16 @@ class Term {
   /// Another value of the same builder.
   Term with(ValueId id) const { return {*builder_, id}; }
 
-  const TensorInfo& info() const { return builder_->info(id_); }
-  const Shape& shape() const { return info().shape; }
+  const ValueInfo& info() const { return builder_->info(id_); }
+  const Extents& shape() const { return info().shape; }
   int rank() const { return shape().rank(); }
-  int64_t elements() const { return shape().elements(); }
+  Extent elements() const { return shape().elements(); }
   DataType type() const { return info().type; }
   const Quantization& quantization() const { return info().quantization; }
-  Encoding encoding() const { return Encoding::of(info()); }
+  Encoding encoding() const { return info().encoding(); }
   /// The same axis, counted from 0.
   int axis(int64_t axis) const { return lower::checked_axis(axis, rank()); }
-  int64_t extent(int64_t axis) const { return shape()[this->axis(axis)]; }
+  Extent extent(int64_t axis) const { return shape()[this->axis(axis)]; }
   /// Null for an input or a constant.
   const Node* producer() const { return builder_->producer(id_); }
 
@@ -51,12 +51,17 @@ class Term {
   /// The stored elements of a constant.
   std::vector<int64_t> read_integers() const { return builder_->read_integers(id_); }
   std::vector<double> read_reals() const { return builder_->read_reals(id_); }
+  /// Also true of a list that is computed from extents, whose elements may move.
+  bool is_known() const { return builder_->is_known(id_); }
+  ExtentList read_extents() const { return builder_->read_extents(id_); }
   /// The only element of a constant.
   double number() const;
 
   // Constants of this term's type.
   Term scalar(Number number) const { return with(builder_->scalar_like(id_, number.value)); }
-  Term filled(const Shape& shape, double value) const { return scalar(value).broadcast(shape); }
+  /// For an integer type. It is no constant if `number` moves.
+  Term scalar_of(Extent number) const;
+  Term filled(const Extents& shape, double value) const { return scalar(value).broadcast(shape); }
   Term constant(const Shape& shape, std::span<const double> values) const;
   // Constants of any type, in this term's builder.
   Term constant(const TensorInfo& info, const Constant& elements) const;
@@ -89,22 +94,22 @@ class Term {
   Term reinterpret(const Encoding& encoding) const;
 
   /// One extent may be -1.
-  Term reshape(const Shape& shape) const;
+  Term reshape(const Extents& shape) const;
   Term flatten() const { return reshape({elements()}); }
   /// All the elements along `axis` of a tensor of `rank` axes.
   Term along(int axis, int rank) const;
   Term unsqueeze(int64_t axis) const;
   Term squeeze(int64_t axis) const { return reshape(lower::squeezed(shape(), {&axis, 1})); }
-  Term broadcast(const Shape& shape) const { return with(builder_->broadcast(id_, shape)); }
+  Term broadcast(const Extents& shape) const { return with(builder_->broadcast(id_, shape)); }
   /// Per-channel quantisation follows its axis.
   Term transpose(const Shape& axes) const;
   Term move_axis(int64_t from, int64_t to) const;
   Term reverse(int64_t axis) const;
-  Term slice(int64_t axis, int64_t start, int64_t count, int64_t step = 1) const;
+  Term slice(int64_t axis, Extent start, Extent count, int64_t step = 1) const;
   /// One stretch for each axis.
   Term slice(std::span<const lower::Stretch> stretches) const;
   /// One index along `axis`, without that axis.
-  Term at(int64_t axis, int64_t index) const { return slice(axis, index, 1).squeeze(axis); }
+  Term at(int64_t axis, Extent index) const { return slice(axis, index, 1).squeeze(axis); }
   Term gather(int64_t axis, Term indices) const;
   /// `gather(0, rows)`, for which a negative row is out of range too.
   Term look_up(Term rows) const;

@@ -13,7 +13,7 @@ namespace ulna::op {
 namespace {
 
 /// As [batch, heads, length, depth].
-Shape by_heads(Shape shape, bool interleaved) {
+Extents by_heads(Extents shape, bool interleaved) {
   if (interleaved) std::swap(shape[1], shape[2]);
   return shape;
 }
@@ -24,9 +24,9 @@ Results infer(const Attention& op, const Inputs& in) {
   in.expect(3, 4);
   check_floats(in);
   for (size_t i = 0; i < 3; ++i) check_rank(in[i], 4);
-  const Shape query = by_heads(in[0].shape, op.interleaved_query);
-  const Shape key = by_heads(in[1].shape, op.interleaved_key_value);
-  const Shape value = by_heads(in[2].shape, op.interleaved_key_value);
+  const Extents query = by_heads(in[0].shape, op.interleaved_query);
+  const Extents key = by_heads(in[1].shape, op.interleaved_key_value);
+  const Extents value = by_heads(in[2].shape, op.interleaved_key_value);
   check_model(key[0] == query[0] && key[1] > 0 && query[1] % key[1] == 0 && key[3] == query[3],
               "key {} doesn't suit query {}", in[1], in[0]);
   check_model(std::equal(key.begin(), key.end() - 1, value.begin()), "value {} doesn't suit key {}",
@@ -82,7 +82,7 @@ void evaluate(const Context& context, const Attention& op, Tensors in, Tensors o
 
 int64_t multiply_adds(const Attention& op, const Inputs& in, const Shape& output) {
   const int64_t keys = HeadLayout(in[1].shape, op.interleaved_key_value).length();
-  return checked_mul(checked_add(in[0].shape.elements(), output.elements()), keys);
+  return (in[0].shape.elements() + output.elements()) * keys;
 }
 
 Family attention_family() {

@@ -27,7 +27,7 @@ void turn_pairs(double* head, const double* cos, const double* sin, int64_t pair
   }
 }
 
-void check_angles(const TensorInfo& cos, const TensorInfo& sin, int rank, int64_t depth) {
+void check_angles(const ValueInfo& cos, const ValueInfo& sin, int rank, int64_t depth) {
   check_rank(cos, rank);
   check_shape(sin, cos.shape);
   check_model(cos.shape.back() <= depth / 2, "angles {} don't suit heads of {}", cos, depth);
@@ -36,8 +36,8 @@ void check_angles(const TensorInfo& cos, const TensorInfo& sin, int rank, int64_
 /// Checks the inputs that only some nodes have.
 void check_options(const CachedAttention& op, const Inputs& in) {
   const CachedAttention::Places at = op.places();
-  const int64_t batch = in[0].shape[0];
-  const int64_t queries = in[0].shape[1];
+  const Extent batch = in[0].shape[0];
+  const Extent queries = in[0].shape[1];
   if (op.source == CachedAttention::Source::separate) {
     check_shape(in[at.key], {batch, queries, op.groups * op.depth});
     check_shape(in[at.key + 1], in[at.key].shape);
@@ -212,8 +212,8 @@ Results infer(const CachedAttention& op, const Inputs& in) {
   const int64_t packed_width = checked_add(width, checked_mul(op.groups * op.depth, int64_t{2}));
   check_type(in[0], in[0].type == DataType::float32);
   check_rank(in[0], 3);
-  const int64_t batch = in[0].shape[0];
-  const int64_t queries = in[0].shape[1];
+  const Extent batch = in[0].shape[0];
+  const Extent queries = in[0].shape[1];
   check_shape(in[0], {batch, queries, op.source == packed ? packed_width : width});
 
   check_type(in[1], in[1].type == DataType::float32 || in[1].type == DataType::float16);
@@ -225,10 +225,10 @@ Results infer(const CachedAttention& op, const Inputs& in) {
   check_shape(in[3], {batch});
   check_options(op, in);
 
-  const TensorInfo result{DataType::float32, {batch, queries, width}};
+  const ValueInfo result{DataType::float32, {batch, queries, width}};
   if (op.source == none) return {result};
-  TensorInfo cache = in[1];
-  cache.shape[2] = std::max(cache.shape[2], op.least_capacity);
+  ValueInfo cache = in[1];
+  cache.shape[2] = std::max(cache.shape[2], in.attribute("least_capacity", op.least_capacity));
   return {result, cache, cache};
 }
 
@@ -237,7 +237,7 @@ void evaluate(const Context& context, const CachedAttention& op, Tensors in, Ten
 }
 
 int64_t multiply_adds(const CachedAttention& op, const Inputs& in, const Shape& output) {
-  const int64_t keys = op.least_capacity > 0 ? op.least_capacity : in[1].shape[2];
+  const int64_t keys = op.least_capacity > 0 ? Extent(op.least_capacity) : in[1].shape[2];
   return checked_mul(checked_mul(output.elements(), int64_t{2}),
                      op.window < 0 ? keys : std::min(keys, op.window));
 }
@@ -246,7 +246,7 @@ Results infer(const Rotary& /*op*/, const Inputs& in) {
   in.expect(3);
   check_floats(in);
   check_rank(in[0], 4);
-  const Shape& shape = in[0].shape;
+  const Extents& shape = in[0].shape;
   check_angles(in[1], in[2], 4, shape[3]);
   check_broadcasts(in[1], {shape[0], shape[1], shape[2], in[1].shape[3]});
   return {in[0]};

@@ -17,7 +17,8 @@
 // How a family's file defines its operators. For each struct `Kind`, it has these in `ulna::op`:
 //
 //   Results infer(const Kind&, const Inputs&)
-//       Refuses whatever a back end mustn't meet, and describes the results.
+//       Refuses whatever a back end mustn't meet, and describes the results. Extents may move
+//       here: one that is kept as an `Extent` can, and one that becomes an integer is fixed.
 //   void evaluate(const Context&, const Kind&, Tensors in, Tensors out)
 //       Computes them in the plainest way. `bounds` are applied afterwards, so it ignores those.
 //
@@ -39,7 +40,7 @@
 
 namespace ulna::op {
 
-using Results = std::vector<TensorInfo>;
+using Results = std::vector<ValueInfo>;
 using Tensors = std::span<const Tensor>;
 
 /// Where an operator keeps one attribute.

@@ -217,7 +217,7 @@ Results infer(const Detect& op, const Inputs& in) {
   check_shape(in[4], {1, boxes, 1});
   check_model(op.limit >= 0 && op.classes_per_box > 0, "can't give {} boxes of {} classes each",
               op.limit, op.classes_per_box);
-  const TensorInfo list{DataType::float32, {1, checked_mul(op.limit, op.classes_per_box)}};
+  const ValueInfo list{DataType::float32, {1, checked_mul(op.limit, op.classes_per_box)}};
   return {{DataType::float32, {1, list.shape[1], 4}}, list, list, {DataType::float32, {1}}};
 }
 

@@ -26,15 +26,15 @@ bool takes(BinaryKind kind, DataType type) {
   return is_comparison(kind) || is_integer(type);
 }
 
-TensorInfo quantized_binary(BinaryKind kind, const Inputs& in, const Shape& shape) {
+ValueInfo quantized_binary(BinaryKind kind, const Inputs& in, const Extents& shape) {
   if (kind == BinaryKind::minimum || kind == BinaryKind::maximum) {
     check_same_encoding(in[0], in[1]);
     check_not_per_channel(in[0]);
-    return with_shape(in[0], shape);
+    return in[0].with(shape);
   }
   check_supported(kind <= BinaryKind::multiply, "is not implemented for quantised {}", in[0].type);
   check_activation(in[1]);
-  TensorInfo result = requantized(in, shape);
+  ValueInfo result = requantized(in, shape);
   const double a = in[0].quantization.scale();
   const double b = in[1].quantization.scale();
   // A sum's terms must be finite too, or two infinities could cancel.
@@ -154,8 +154,8 @@ Results infer(const Binary& op, const Inputs& in) {
   in.expect(2);
   check_same_type(in[0], in[1]);
   check_type(in[0], takes(op.kind, in[0].type));
-  TensorInfo result{is_comparison(op.kind) ? DataType::boolean : in[0].type,
-                    broadcast_shapes(in[0].shape, in[1].shape)};
+  ValueInfo result{is_comparison(op.kind) ? DataType::boolean : in[0].type,
+                   broadcast_shapes(in[0].shape, in[1].shape)};
   if (in[0].quantization || in[1].quantization)
     result = quantized_binary(op.kind, in, result.shape);
   check_bounds(op.bounds, result.type);
@@ -187,8 +187,8 @@ Results infer(const Select& /*op*/, const Inputs& in) {
   check_model(in[0].type == DataType::boolean, "condition {} should be boolean", in[0]);
   check_same_encoding(in[1], in[2]);
   check_not_per_channel(in[1]);
-  const Shape shape = broadcast_shapes(in[0].shape, broadcast_shapes(in[1].shape, in[2].shape));
-  return {with_shape(in[1], shape)};
+  const Extents shape = broadcast_shapes(in[0].shape, broadcast_shapes(in[1].shape, in[2].shape));
+  return {in[1].with(shape)};
 }
 
 void evaluate(const Context& /*context*/, const Select& /*op*/, Tensors in, Tensors out) {
@@ -221,7 +221,7 @@ void evaluate(const Context& context, const Clamp& op, Tensors in, Tensors out) 
 
 Results infer(const Cast& /*op*/, const Inputs& in) {
   in.expect(1);
-  const TensorInfo result = in.encoded(in[0].shape, {in[0].type});
+  const ValueInfo result = in.encoded(in[0].shape, {in[0].type});
   check_not_quantized(result);
   return {result};
 }

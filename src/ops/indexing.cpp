@@ -17,24 +17,24 @@ namespace ulna::op {
 namespace {
 
 /// Appends the extents of `from`, from axis `first` up to, but not including, `last`.
-void append(Shape& to, const Shape& from, int first, int last) {
+void append(Extents& to, const Extents& from, int first, int last) {
   for (int axis = first; axis < last; ++axis) to.push_back(from[axis]);
 }
 
 /// Checks the first two operands of a gather or scatter.
 void check_indexing(const Inputs& in, int batch_axes) {
   check_not_per_channel(in[0]);
-  const TensorInfo& indices = in[1];
+  const ValueInfo& indices = in[1];
   check_model(indices.type == DataType::int32 || indices.type == DataType::int64,
               "indices {} should be int32 or int64", indices);
-  const Shape& data = in[0].shape;
+  const Extents& data = in[0].shape;
   check_model(batch_axes >= 0 && batch_axes <= std::min(data.rank(), indices.shape.rank()) &&
                   std::equal(data.begin(), data.begin() + batch_axes, indices.shape.begin()),
               "{} and indices {} don't share {} batch axes", in[0], indices, batch_axes);
 }
 
 /// The shape of the elements that the indices select.
-Shape indexed_elements(const Inputs& in, int axis) {
+Extents indexed_elements(const Inputs& in, int axis) {
   check_indexing(in, 0);
   check_axis(in[0], axis);
   check_rank(in[1], in[0].shape.rank());
@@ -46,19 +46,19 @@ Shape indexed_elements(const Inputs& in, int axis) {
 }
 
 /// The shape of the slices that tuples of indices select.
-Shape indexed_slices(const Inputs& in, int batch_axes) {
+Extents indexed_slices(const Inputs& in, int batch_axes) {
   check_indexing(in, batch_axes);
-  const Shape& data = in[0].shape;
-  const Shape& indices = in[1].shape;
+  const Extents& data = in[0].shape;
+  const Extents& indices = in[1].shape;
   check_model(indices.rank() > batch_axes && indices.back() <= data.rank() - batch_axes,
               "indices {} don't end in tuples that suit {}", in[1], in[0]);
-  Shape shape;
+  Extents shape;
   append(shape, indices, 0, indices.rank() - 1);
   append(shape, data, batch_axes + static_cast<int>(indices.back()), data.rank());
   return shape;
 }
 
-void check_updates(ScatterKind kind, const Inputs& in, const Shape& shape) {
+void check_updates(ScatterKind kind, const Inputs& in, const Extents& shape) {
   check_same_encoding(in[0], in[2]);
   check_shape(in[2], shape);
   if (kind == ScatterKind::add || kind == ScatterKind::multiply) check_not_quantized(in[0]);
@@ -169,11 +169,11 @@ Results infer(const Gather& op, const Inputs& in) {
   check_axis(in[0], op.axis);
   check_model(op.batch_axes <= op.axis, "axis {} is one of its {} batch axes", op.axis,
               op.batch_axes);
-  Shape shape;
+  Extents shape;
   append(shape, in[0].shape, 0, op.axis);
   append(shape, in[1].shape, op.batch_axes, in[1].shape.rank());
   append(shape, in[0].shape, op.axis + 1, in[0].shape.rank());
-  return {with_shape(in[0], shape)};
+  return {in[0].with(shape)};
 }
 
 void evaluate(const Context& context, const Gather& op, Tensors in, Tensors out) {
@@ -196,7 +196,7 @@ void evaluate(const Context& context, const Gather& op, Tensors in, Tensors out)
 
 Results infer(const GatherElements& op, const Inputs& in) {
   in.expect(2);
-  return {with_shape(in[0], indexed_elements(in, op.axis))};
+  return {in[0].with(indexed_elements(in, op.axis))};
 }
 
 void evaluate(const Context& context, const GatherElements& op, Tensors in, Tensors out) {
@@ -205,7 +205,7 @@ void evaluate(const Context& context, const GatherElements& op, Tensors in, Tens
 
 Results infer(const GatherSlices& op, const Inputs& in) {
   in.expect(2);
-  return {with_shape(in[0], indexed_slices(in, op.batch_axes))};
+  return {in[0].with(indexed_slices(in, op.batch_axes))};
 }
 
 void evaluate(const Context& context, const GatherSlices& op, Tensors in, Tensors out) {
@@ -254,7 +254,7 @@ Results infer(const Unique& /*op*/, const Inputs& in) {
   in.expect(1);
   check_rank(in[0], 2);
   check_not_per_channel(in[0]);
-  const TensorInfo list{DataType::int64, {in[0].shape[0]}};
+  const ValueInfo list{DataType::int64, {in[0].shape[0]}};
   return {list, list, list, {DataType::int64, {1}}};
 }
 

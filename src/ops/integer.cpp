@@ -21,9 +21,9 @@ std::vector<int64_t> load_centered(const Context& context, const Tensor& tensor)
 }
 
 /// The result of an operator on stored integers, all of which an int64 holds.
-TensorInfo integer_result(const Inputs& in) {
-  const TensorInfo result = in.encoded(in[0].shape);
-  for (const TensorInfo& info : {in[0], result}) {
+ValueInfo integer_result(const Inputs& in) {
+  const ValueInfo result = in.encoded(in[0].shape);
+  for (const ValueInfo& info : {in[0], result}) {
     check_type(info, is_integer(info.type) && info.type != DataType::uint64);
   }
   return result;

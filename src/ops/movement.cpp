@@ -11,15 +11,15 @@
 namespace ulna::op {
 namespace {
 
-void check_list(std::string_view name, const Shape& list, const TensorInfo& input) {
+void check_list(std::string_view name, const Extents& list, const ValueInfo& input) {
   check_model(list.rank() == input.shape.rank(), "{} {} should have an entry for each axis of {}",
               name, list, input);
 }
 
 /// The quantisation of `input` when its elements take another shape.
-Quantization reshaped_channels(const TensorInfo& input, const Shape& shape) {
+Quantization reshaped_channels(const ValueInfo& input, const Extents& shape) {
   const int axis = input.quantization.axis();
-  const int64_t outer = input.shape.elements(0, axis);
+  const Extent outer = input.shape.elements(0, axis);
   for (int place = 0; place < shape.rank(); ++place) {
     if (shape[place] == input.shape[axis] && shape.elements(0, place) == outer) {
       return input.quantization.on_axis(place);
@@ -30,14 +30,14 @@ Quantization reshaped_channels(const TensorInfo& input, const Shape& shape) {
 }
 
 /// The quantisation of the channels that a view selects.
-Quantization viewed_channels(const TensorInfo& input, const View& view) {
+Quantization viewed_channels(const ValueInfo& input, const MovingView& view) {
   const Quantization& all = input.quantization;
   const auto axis = static_cast<int>(std::ranges::find(view.axes, all.axis()) - view.axes.begin());
   if (view.shape.elements() == 0) return {all.scale(), all.zero_point()};
   if (view.steps[axis] == 1 && view.shape[axis] == input.shape[all.axis()]) {
     return all.on_axis(axis);
   }
-  const int64_t count = view.steps[axis] == 0 ? 1 : view.shape[axis];
+  const int64_t count = view.steps[axis] == 0 ? Extent(1) : view.shape[axis];
   std::vector<float> scales(count);
   std::vector<int32_t> zero_points(count);
   for (int64_t i = 0; i < count; ++i) {
@@ -56,15 +56,16 @@ ViewAddressing dense(const Shape& shape) {
 
 Results infer(const Reshape& op, const Inputs& in) {
   in.expect(1);
-  const bool valid = std::ranges::all_of(op.shape, [](int64_t extent) { return extent >= 0; });
-  check_model(valid && op.shape.elements() == in[0].shape.elements(), "{} can't take shape {}",
-              in[0], op.shape);
-  TensorInfo result = in.encoded(op.shape);
+  const Extents shape = in.attribute("shape", op.shape);
+  const bool valid = std::ranges::all_of(shape, [](Extent extent) { return extent >= 0; });
+  check_model(valid && shape.elements() == in[0].shape.elements(), "{} can't take shape {}", in[0],
+              op.shape);
+  ValueInfo result = in.encoded(shape);
   check_model(size_of(result.type) == size_of(in[0].type) &&
                   (result.type != DataType::boolean || in[0].type == DataType::boolean),
               "can't relabel {} as {}", in[0].type, result.type);
   if (!in.has_encoding() && in[0].quantization.per_channel()) {
-    result.quantization = reshaped_channels(in[0], op.shape);
+    result.quantization = reshaped_channels(in[0], shape);
   }
   return {result};
 }
@@ -79,18 +80,21 @@ Results infer(const View& op, const Inputs& in) {
   check_list("starts", op.starts, in[0]);
   check_list("steps", op.steps, in[0]);
   check_permutation(op.axes, in[0].shape);
+  const MovingView view{in.attribute("shape", op.shape), op.axes, in.attribute("starts", op.starts),
+                        op.steps};
   for (int axis = 0; axis < op.shape.rank(); ++axis) {
-    const int64_t count = op.shape[axis];
+    const Extent count = view.shape[axis];
     check_model(count >= 0, "{} can't take shape {}", in[0], op.shape);
-    if (count == 0) continue;
-    const int64_t extent = in[0].shape[static_cast<int>(op.axes[axis])];
-    const int64_t first = op.starts[axis];
-    const int64_t last = checked_add(first, checked_mul(count - 1, op.steps[axis]));
+    const Extent extent = in[0].shape[static_cast<int>(op.axes[axis])];
+    const Extent first = view.starts[axis];
+    // Asking makes a guard, so back ends may rely on which axes are taken whole.
+    if (count == 0 || (op.steps[axis] == 1 && first == 0 && count == extent)) continue;
+    const Extent last = first + (count - 1) * op.steps[axis];
     check_model(std::min(first, last) >= 0 && std::max(first, last) < extent,
                 "indices {} to {} are outside axis {} of {}", first, last, op.axes[axis], in[0]);
   }
-  TensorInfo result = with_shape(in[0], op.shape);
-  if (result.quantization.per_channel()) result.quantization = viewed_channels(in[0], op);
+  ValueInfo result = in[0].with(view.shape);
+  if (result.quantization.per_channel()) result.quantization = viewed_channels(in[0], view);
   return {result};
 }
 
@@ -102,15 +106,15 @@ Results infer(const Concat& op, const Inputs& in) {
   in.expect(1, SIZE_MAX);
   check_axis(in[0], op.axis);
   check_not_per_channel(in[0]);
-  TensorInfo result = in[0];
+  ValueInfo result = in[0];
   for (size_t i = 1; i < in.size(); ++i) {
     check_same_encoding(in[0], in[i]);
     check_rank(in[i], in[0].shape.rank());
-    Shape expected = in[0].shape;
+    Extents expected = in[0].shape;
     expected[op.axis] = in[i].shape[op.axis];
     check_model(in[i].shape == expected, "can't join {} and {} along axis {}", in[0], in[i],
                 op.axis);
-    result.shape[op.axis] = checked_add(result.shape[op.axis], expected[op.axis]);
+    result.shape[op.axis] += expected[op.axis];
   }
   return {result};
 }
@@ -130,12 +134,11 @@ Results infer(const Pad& op, const Inputs& in) {
   check_not_per_channel(in[0]);
   check_same_encoding(in[0], in[1]);
   check_model(in[1].shape.elements() == 1, "fill value {} should have one element", in[1]);
-  TensorInfo result = in[0];
+  ValueInfo result = in[0];
   for (int axis = 0; axis < result.shape.rank(); ++axis) {
     check_model(op.before[axis] >= 0 && op.after[axis] >= 0, "padding along axis {} is negative",
                 axis);
-    result.shape[axis] =
-        checked_add(result.shape[axis], checked_add(op.before[axis], op.after[axis]));
+    result.shape[axis] += checked_add(op.before[axis], op.after[axis]);
   }
   return {result};
 }
@@ -152,7 +155,7 @@ void evaluate(const Context& /*context*/, const Pad& op, Tensors in, Tensors out
 
 Results infer(const Bitcast& /*op*/, const Inputs& in) {
   in.expect(1);
-  TensorInfo result = in.encoded(in[0].shape);
+  ValueInfo result = in.encoded(in[0].shape);
   // Passes widen 16-bit floats, and a boolean can't hold every byte.
   check_type(in[0], !is_float(in[0].type) || size_of(in[0].type) > 2);
   check_type(result, result.type != DataType::boolean);
@@ -172,8 +175,22 @@ void evaluate(const Context& /*context*/, const Bitcast& /*op*/, Tensors in, Ten
   std::ranges::copy(in[0].bytes(), out[0].mutable_bytes().begin());
 }
 
+Results infer(const Range& op, const Inputs& in) {
+  in.expect(0);
+  const Extent count = in.attribute("count", op.count);
+  check_model(count >= 0, "an axis can't have {} elements", count);
+  // This throws if the last one would overflow.
+  static_cast<void>(in.attribute("start", op.start) + (count - 1));
+  return {{DataType::int64, {count}}};
+}
+
+void evaluate(const Context& /*context*/, const Range& op, Tensors /*in*/, Tensors out) {
+  const std::span<int64_t> numbers = out[0].mutable_values<int64_t>();
+  for (int64_t i = 0; i < op.count; ++i) numbers[i] = op.start + i;
+}
+
 Family movement_family() {
-  return family_of<Reshape, View, Concat, Pad, Bitcast>();
+  return family_of<Reshape, View, Concat, Pad, Bitcast, Range>();
 }
 
 }  // namespace ulna::op

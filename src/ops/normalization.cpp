@@ -97,7 +97,7 @@ Results infer(const Softmax& op, const Inputs& in) {
     check_floats(in);
     return {in[0]};
   }
-  const TensorInfo result = in.encoded(in[0].shape);
+  const ValueInfo result = in.encoded(in[0].shape);
   check_activation(in[0]);
   check_activation(result);
   check_multiplier(1, result);

@@ -59,11 +59,11 @@ std::vector<Op> Op::all() {
 }
 
 std::string Op::title() const {
-  return definition_->title != nullptr ? definition_->title(data()) : std::string(kind_);
+  return definition_->title != nullptr ? definition_->title(data_.get()) : std::string(kind_);
 }
 
 int Op::version(size_t inputs) const {
-  return definition_->version != nullptr ? definition_->version(data(), inputs) : 1;
+  return definition_->version != nullptr ? definition_->version(data_.get(), inputs) : 1;
 }
 
 int Op::newest_version() const {
@@ -86,12 +86,16 @@ Key Op::key() const {
   Key key = Key{}.with(kind_);
   for_each_field(*definition_, data_.get(), [&](const op::Field& field) {
     std::visit([&](const auto& value) { key = key.with(value); }, op::read(field));
+    if (const Extents* moving = find_moving(field.name)) {
+      for (const Extent extent : *moving) key = key.with(extent.formula_index());
+    }
   });
   return is_opaque() ? key.with(std::bit_cast<uintptr_t>(definition_->implementation(data())))
                      : key;
 }
 
 std::vector<Attribute> Op::attributes() const {
+  if (moves()) fix_attributes();
   std::vector<Attribute> attributes;
   for_each_field(*definition_, data_.get(), [&](const op::Field& field) {
     attributes.push_back({field.name, op::read(field)});
@@ -100,6 +104,7 @@ std::vector<Attribute> Op::attributes() const {
 }
 
 std::optional<Attribute::Value> Op::attribute(std::string_view name) const {
+  if (const Extents* moving = find_moving(name)) return Shape(*moving);
   std::optional<Attribute::Value> value;
   for_each_field(*definition_, data_.get(), [&](const op::Field& field) {
     if (field.name == name) value = op::read(field);
@@ -117,7 +122,61 @@ void Op::assign(const Attribute& attribute) {
   check_supported(known, "attribute {} of {} is unknown", quote(attribute.name), kind_);
 }
 
+Op Op::copy() const {
+  Op copied = sample();
+  copied.moving_ = moving_;
+  return copied;
+}
+
+const Extents* Op::find_moving(std::string_view name) const {
+  if (!moves()) return nullptr;
+  const auto found = std::ranges::find(*moving_, name, &MovingAttribute::name);
+  return found == moving_->end() ? nullptr : &found->extents;
+}
+
+void Op::fix_attributes() const {
+  for (const MovingAttribute& attribute : *moving_) static_cast<void>(Shape(attribute.extents));
+}
+
+std::string_view Op::assign_numbers(std::string_view name, const Shape& numbers) {
+  std::string_view kept;
+  for_each_field(*definition_, data_.get(), [&](const op::Field& field) {
+    if (field.name != name) return;
+    const bool is_list = std::holds_alternative<Shape*>(field.member);
+    op::write(field, is_list ? Attribute::Value(numbers) : numbers[0]);
+    kept = field.name;
+  });
+  if (kept.empty()) fail(ErrorKind::internal, "{} has no attribute {}", kind_, name);
+  return kept;
+}
+
+Op Op::with_extents(std::string_view name, const Extents& list) const {
+  Op changed = sample();
+  name = changed.assign_numbers(name, list.samples());
+  std::vector<MovingAttribute> moving = moves() ? *moving_ : std::vector<MovingAttribute>();
+  std::erase_if(moving, [&](const MovingAttribute& attribute) { return attribute.name == name; });
+  if (list.moves()) moving.push_back({name, list});
+  if (!moving.empty())
+    changed.moving_ = std::make_shared<std::vector<MovingAttribute>>(std::move(moving));
+  return changed;
+}
+
+Extents Op::extents(std::string_view name) const {
+  if (const Extents* moving = find_moving(name)) return *moving;
+  const Attribute::Value value = attribute(name).value();
+  const auto* list = std::get_if<Shape>(&value);
+  return list != nullptr ? Extents(*list) : Extents{std::get<int64_t>(value)};
+}
+
+Op Op::at(FormulaValues values) const {
+  if (!moves()) return *this;
+  Op fixed = sample();
+  for (const auto& [name, extents] : *moving_) fixed.assign_numbers(name, extents.at(values));
+  return fixed;
+}
+
 Op Op::with(const Attribute& attribute) const {
+  if (find_moving(attribute.name) != nullptr) fix_attributes();
   Op changed = copy();
   changed.assign(attribute);
   return changed;
@@ -134,27 +193,31 @@ Op Op::with(const Bounds& bounds) const {
   return changed;
 }
 
-void check_tensor(const TensorInfo& info) {
+// Each run checks the size of a tensor that moves, so the sample will do here.
+void check_tensor(const ValueInfo& info) {
   // An empty tensor counts too, so that its strides can't overflow.
   auto bytes = static_cast<int64_t>(size_of(info.type));
-  for (const int64_t extent : info.shape) {
+  for (const Extent extent : info.shape) {
     check_model(extent >= 0, "{} has a negative extent", info);
-    bytes = checked_mul(bytes, std::max<int64_t>(extent, 1));
+    bytes = checked_mul(bytes, std::max<int64_t>(extent.sample(), 1));
   }
   check_supported(bytes <= limits::tensor_bytes,
                   "{} is larger than the 1 TiB that Ulna allows a tensor", info);
   if (!info.quantization) return;
   check_model(is_integer(info.type), "{} can't be quantised", info);
-  check_model(quantization_fits(info), "{} can't have {} scales along axis {}", info,
-              info.quantization.scales().size(), info.quantization.axis());
+  if (!info.quantization.per_channel()) return;
+  const int axis = info.quantization.axis();
+  const size_t count = info.quantization.scales().size();
+  check_model(axis >= 0 && axis < info.shape.rank() && info.shape[axis] == count,
+              "{} can't have {} scales along axis {}", info, count, axis);
 }
 
-std::vector<TensorInfo> Op::infer(std::span<const TensorInfo* const> inputs,
-                                  const std::optional<Encoding>& encoding) const {
+std::vector<ValueInfo> Op::infer(std::span<const ValueInfo* const> inputs,
+                                 const std::optional<Encoding>& encoding) const {
   try {
-    for (const TensorInfo* input : inputs) check_tensor(*input);
-    std::vector<TensorInfo> results = definition_->infer(data(), {inputs, encoding});
-    for (const TensorInfo& result : results) check_tensor(result);
+    for (const ValueInfo* input : inputs) check_tensor(*input);
+    std::vector<ValueInfo> results = definition_->infer(data_.get(), {*this, inputs, encoding});
+    for (const ValueInfo& result : results) check_tensor(result);
     if (encoding && !results.empty()) {
       check_supported(encoding->type == results[0].type, "gives {}, not {}", results[0].type,
                       encoding->type);
@@ -165,6 +228,17 @@ std::vector<TensorInfo> Op::infer(std::span<const TensorInfo* const> inputs,
   } catch (const Error& error) {
     rethrow_at(title(), error);
   }
+}
+
+std::vector<TensorInfo> Op::infer_tensors(std::span<const TensorInfo* const> inputs,
+                                          const std::optional<Encoding>& encoding) const {
+  std::vector<ValueInfo> operands;
+  operands.reserve(inputs.size());
+  std::vector<const ValueInfo*> addresses;
+  addresses.reserve(inputs.size());
+  for (const TensorInfo* input : inputs) addresses.push_back(&operands.emplace_back(*input));
+  const std::vector<ValueInfo> results = infer(addresses, encoding);
+  return {results.begin(), results.end()};
 }
 
 void Op::evaluate(const Context& context, std::span<const Tensor> inputs,
@@ -179,9 +253,9 @@ void Op::evaluate(const Context& context, std::span<const Tensor> inputs,
   }
 }
 
-int64_t Op::multiply_adds(std::span<const TensorInfo* const> inputs, const Shape& output) const {
+int64_t Op::multiply_adds(std::span<const ValueInfo* const> inputs, const Shape& output) const {
   if (definition_->multiply_adds == nullptr) return 0;
-  return definition_->multiply_adds(data(), {inputs, std::nullopt}, output);
+  return definition_->multiply_adds(data(), {*this, inputs, std::nullopt}, output);
 }
 
 }  // namespace ulna

@@ -11,6 +11,8 @@
 #include <ulna/backend/key.hpp>
 #include <ulna/backend/ops.hpp>
 
+#include "ops/value_info.hpp"
+
 namespace ulna {
 
 namespace op {
@@ -39,12 +41,19 @@ class Op {
   /// One of each kind, as it is by default.
   static std::vector<Op> all();
 
-  /// Null if it is of another kind.
+  template <class Kind>
+  bool is() const {
+    return kind_ == Kind::name;
+  }
+  /// Null if it is of another kind. No attribute may move.
   template <class Kind>
   const Kind* as() const {
-    return kind_ == Kind::name ? static_cast<const Kind*>(data()) : nullptr;
+    return is<Kind>() ? static_cast<const Kind*>(data()) : nullptr;
   }
-  const void* data() const { return data_.get(); }
+  const void* data() const {
+    if (moves()) fix_attributes();
+    return data_.get();
+  }
 
   /// Its struct's `name`, such as "transposed_conv".
   std::string_view kind() const { return kind_; }
@@ -66,6 +75,18 @@ class Op {
   /// Throws if it has no such attribute, or that can't take the value.
   Op with(const Attribute& attribute) const;
 
+  // A list or an int64 may move, if the kind's shape rule reads it through `Inputs::attribute`.
+  Op with_extents(std::string_view name, const Extents& list) const;
+  Op with_extent(std::string_view name, Extent number) const {
+    return with_extents(name, {number});
+  }
+  Extents extents(std::string_view name) const;
+  Extent extent(std::string_view name) const { return extents(name)[0]; }
+  bool moves() const { return moving_ != nullptr; }
+  /// With every attribute fixed: as in one run, or as in the run that was traced.
+  Op at(FormulaValues values) const;
+  Op sample() const { return {*definition_, data_.get()}; }
+
   /// Null if the kind has no fused clamp.
   const Bounds* bounds() const;
   Op with(const Bounds& bounds) const;
@@ -73,8 +94,11 @@ class Op {
   /// Checks the inputs and attributes, and gives the results. `encoding` is that of the first
   /// result, if it differs from the operator's usual one. Throws `invalid_model`, or `unsupported`
   /// for types that the operator doesn't take. Back ends may rely on these checks.
-  std::vector<TensorInfo> infer(std::span<const TensorInfo* const> inputs,
-                                const std::optional<Encoding>& encoding = {}) const;
+  std::vector<ValueInfo> infer(std::span<const ValueInfo* const> inputs,
+                               const std::optional<Encoding>& encoding = {}) const;
+  /// The same for tensors.
+  std::vector<TensorInfo> infer_tensors(std::span<const TensorInfo* const> inputs,
+                                        const std::optional<Encoding>& encoding = {}) const;
 
   /// Computes it in the plainest way. This defines what each operator means: constant folding and
   /// the `reference` back end call it, and other back ends are tested against it. The tensors must
@@ -84,20 +108,32 @@ class Op {
                 std::span<const Tensor> outputs) const;
 
   /// The arithmetic in a product or attention, and 0 for other operators.
-  int64_t multiply_adds(std::span<const TensorInfo* const> inputs, const Shape& output) const;
+  int64_t multiply_adds(std::span<const ValueInfo* const> inputs, const Shape& output) const;
 
  private:
+  struct MovingAttribute {
+    std::string_view name;
+    Extents extents;
+  };
+
   Op(std::string_view kind, const void* op);
   Op(const op::Definition& definition, const void* op);
-  Op copy() const { return {*definition_, data()}; }
+  Op copy() const;
+  /// Null if it is fixed.
+  const Extents* find_moving(std::string_view name) const;
+  void fix_attributes() const;
+  /// Sets a list, or an int64 from a list of one, and gives the name as the operator keeps it.
+  std::string_view assign_numbers(std::string_view name, const Shape& numbers);
   void assign(const Attribute& attribute);
 
   const op::Definition* definition_;
   std::string_view kind_;
+  /// Has the samples of any attributes that move.
   std::shared_ptr<void> data_;
+  std::shared_ptr<const std::vector<MovingAttribute>> moving_;
 };
 
 /// Throws unless it is fit to be an operand or a result.
-void check_tensor(const TensorInfo& info);
+void check_tensor(const ValueInfo& info);
 
 }  // namespace ulna

@@ -5,7 +5,7 @@
 namespace ulna::op {
 
 Results infer(const Custom& op, const Inputs& /*in*/) {
-  return op.outputs;
+  return {op.outputs.begin(), op.outputs.end()};
 }
 
 void evaluate(const Context& context, const Custom& op, Tensors in, Tensors out) {
@@ -21,7 +21,7 @@ const void* implementation(const Custom& op) {
 }
 
 Results infer(const Precompiled& op, const Inputs& /*in*/) {
-  return op.outputs;
+  return {op.outputs.begin(), op.outputs.end()};
 }
 
 void evaluate(const Context& /*context*/, const Precompiled& op, Tensors /*in*/, Tensors /*out*/) {

@@ -213,7 +213,7 @@ Results infer(const Pool& op, const Inputs& in) {
   check_type(in[0], in[0].type != DataType::boolean);
   check_not_per_channel(in[0]);
 
-  TensorInfo result = with_shape(in[0], shape);
+  ValueInfo result = in[0].with(shape);
   if (op.kind == PoolKind::arg_maximum) {
     check_model(op.bounds.unbounded(), "positions can't be limited to a range");
     result = {DataType::int64, shape};

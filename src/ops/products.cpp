@@ -22,7 +22,7 @@ int64_t check_filters(const Window& window, int64_t groups, const Inputs& in) {
   check_model(groups >= 1 && channels % groups == 0 && filters % groups == 0,
               "{} input and {} output channels can't be split into {} groups", channels, filters,
               groups);
-  Shape expected = window.size;
+  Extents expected = window.size;
   expected.insert(0, filters);
   expected.push_back(channels / groups);
   check_shape(in[1], expected);
@@ -34,7 +34,7 @@ bool is_narrow_product(DataType input, DataType weights) {
          (input == DataType::int16 && weights == DataType::int8);
 }
 
-void check_weight_scales(const TensorInfo& weights, int channel_axis) {
+void check_weight_scales(const ValueInfo& weights, int channel_axis) {
   const Quantization& quantization = weights.quantization;
   check_supported(!quantization.per_channel() || quantization.axis() == channel_axis,
                   "weights {} are quantised along axis {}, and not along their output channels",
@@ -46,11 +46,11 @@ void check_weight_scales(const TensorInfo& weights, int channel_axis) {
 }
 
 /// The result of a product of 8- or 16-bit integers.
-TensorInfo narrow_result(const Inputs& in, const Shape& shape, int channel_axis,
-                         DataType accumulator) {
+ValueInfo narrow_result(const Inputs& in, const Extents& shape, int channel_axis,
+                        DataType accumulator) {
   if (in[0].quantization) check_activation(in[0]);
   check_weight_scales(in[1], channel_axis);
-  TensorInfo result = in[0].quantization ? in.encoded(shape) : in.encoded(shape, {accumulator});
+  ValueInfo result = in[0].quantization ? in.encoded(shape) : in.encoded(shape, {accumulator});
   if (!result.quantization) {
     check_supported(result.type == accumulator, "can't give {} from {}; it accumulates in {}",
                     result.type, in[0].type, accumulator);
@@ -65,9 +65,9 @@ TensorInfo narrow_result(const Inputs& in, const Shape& shape, int channel_axis,
 
 /// Checks the types of a product's operands. `channel_axis` is where its weights hold the output
 /// channels.
-TensorInfo product_result(const Inputs& in, const Shape& shape, int channel_axis,
-                          const Bounds& bounds) {
-  TensorInfo result{in[0].type, shape};
+ValueInfo product_result(const Inputs& in, const Extents& shape, int channel_axis,
+                         const Bounds& bounds) {
+  ValueInfo result{in[0].type, shape};
   DataType accumulator = in[0].type;
   if (is_narrow_product(in[0].type, in[1].type)) {
     accumulator = is_8_bit(in[0].type) ? DataType::int32 : DataType::int64;
@@ -276,9 +276,9 @@ double determinant(const Context& context, std::span<double> matrix, int64_t siz
 
 Results infer(const Conv& op, const Inputs& in) {
   in.expect(2, 4);
-  Shape shape = slide(op.window, in[0]);
+  Extents shape = slide(op.window, in[0]);
   shape[shape.rank() - 1] = check_filters(op.window, op.groups, in);
-  const TensorInfo result = product_result(in, shape, 0, op.bounds);
+  const ValueInfo result = product_result(in, shape, 0, op.bounds);
   if (in.size() > 3) {
     check_type(in[0], is_8_bit(in[0].type) && result.quantization);
     check_type(in[3], in[3].type == DataType::int32);
@@ -299,10 +299,10 @@ Results infer(const TransposedConv& op, const Inputs& in) {
   in.expect(2, 3);
   const Window& window = op.window;
   check_window(window, in[0], -max_measure);
-  Shape shape = in[0].shape;
+  Extents shape = Shape(in[0].shape);
   for (int axis = 0; axis < window.rank(); ++axis) {
     const int64_t margin = window.reach(axis) - window.pad_before[axis] - window.pad_after[axis];
-    shape[axis + 1] = checked_add(checked_mul(shape[axis + 1] - 1, window.stride[axis]), margin);
+    shape[axis + 1] = (shape[axis + 1] - 1) * window.stride[axis] + margin;
     check_model(shape[axis + 1] >= 0, "padding {} and {} crops more than there is of {}",
                 window.pad_before, window.pad_after, in[0]);
   }
@@ -315,19 +315,19 @@ void evaluate(const Context& context, const TransposedConv& op, Tensors in, Tens
 }
 
 int64_t multiply_adds(const TransposedConv& /*op*/, const Inputs& in, const Shape& output) {
-  return checked_mul(in[0].shape.elements(0, output.rank() - 1), in[1].shape.elements());
+  return in[0].shape.elements(0, output.rank() - 1) * in[1].shape.elements();
 }
 
 Results infer(const MatMul& op, const Inputs& in) {
   in.expect(2, 3);
-  const Shape& a = in[0].shape;
-  const Shape& b = in[1].shape;
+  const Extents& a = in[0].shape;
+  const Extents& b = in[1].shape;
   check_model(a.rank() >= 2 && b.rank() >= 2, "{} and {} should have at least 2 axes", a, b);
   const int depth_axis = b.rank() - (op.transposed_b ? 1 : 2);
   const int column_axis = b.rank() - (op.transposed_b ? 2 : 1);
   check_model(a.back() == b[depth_axis], "can't multiply {} by {}{}", a, b,
               std::string_view(op.transposed_b ? " transposed" : ""));
-  Shape shape = broadcast_shapes(batch_of(a), batch_of(b));
+  Extents shape = broadcast_shapes(batch_of(a), batch_of(b));
   shape.push_back(a[a.rank() - 2]);
   shape.push_back(b[column_axis]);
   return {product_result(in, shape, column_axis, op.bounds)};
@@ -345,7 +345,7 @@ int64_t multiply_adds(const MatMul& /*op*/, const Inputs& in, const Shape& outpu
 Results infer(const Determinant& /*op*/, const Inputs& in) {
   in.expect(1);
   check_floats(in);
-  const Shape& shape = in[0].shape;
+  const Extents& shape = in[0].shape;
   check_model(shape.rank() >= 2 && shape[shape.rank() - 2] == shape.back(),
               "{} should end in square matrices", shape);
   return {{in[0].type, batch_of(shape)}};

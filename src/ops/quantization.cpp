@@ -46,7 +46,7 @@ class Channels {
 Results infer(const Quantize& /*op*/, const Inputs& in) {
   in.expect(1);
   check_type(in[0], in[0].type == DataType::float32);
-  const TensorInfo result = in.encoded(in[0].shape);
+  const ValueInfo result = in.encoded(in[0].shape);
   check_model(static_cast<bool>(result.quantization), "its result {} should be quantised", result);
   check_type(result, is_integer(result.type) && size_of(result.type) <= 4);
   for (const float scale : result.quantization.scales()) {
@@ -102,7 +102,7 @@ void evaluate(const Context& context, const DynamicQuantize& /*op*/, Tensors in,
 
 Results infer(const Rescale& op, const Inputs& in) {
   in.expect(1);
-  const TensorInfo result = in.encoded(in[0].shape);
+  const ValueInfo result = in.encoded(in[0].shape);
   check_quantized(in[0]);
   check_quantized(result);
   check_multiplier(in[0].quantization.scale(), result);
@@ -136,7 +136,7 @@ Results infer(const Lookup& /*op*/, const Inputs& in) {
   check_type(in[0], is_integer(in[0].type) && size_of(in[0].type) <= 2);
   check_shape(in[1], {is_8_bit(in[0].type) ? 256 : 65536});
   check_not_per_channel(in[1]);
-  return {with_shape(in[1], in[0].shape)};
+  return {in[1].with(in[0].shape)};
 }
 
 void evaluate(const Context& context, const Lookup& /*op*/, Tensors in, Tensors out) {
@@ -151,7 +151,7 @@ Results infer(const LookupPair& /*op*/, const Inputs& in) {
   check_shape(in[1], in[0].shape);
   check_shape(in[2], {256, 256});
   check_not_per_channel(in[2]);
-  return {with_shape(in[2], in[0].shape)};
+  return {in[2].with(in[0].shape)};
 }
 
 void evaluate(const Context& /*context*/, const LookupPair& /*op*/, Tensors in, Tensors out) {

@@ -80,7 +80,7 @@ struct GateRescales {
 };
 
 /// The power of two that the cell's scale is, or else 0.
-int cell_exponent(const TensorInfo& cell) {
+int cell_exponent(const ValueInfo& cell) {
   return near_power_of_two(cell.quantization.scale()).value_or(0);
 }
 
@@ -207,7 +207,7 @@ class LstmRun {
 namespace ulna::op {
 namespace {
 
-void check_stored(const TensorInfo& info, DataType type, const Shape& shape) {
+void check_stored(const ValueInfo& info, DataType type, const Shape& shape) {
   check_type(info, info.type == type);
   check_shape(info, shape);
 }
@@ -299,7 +299,7 @@ Results infer(const QuantizedLstm& op, const Inputs& in) {
   check_model(op.cell_clip >= 0 && op.projection_clip >= 0, "a clip is negative");
   check_model(op.inner_zero_point >= -128 && op.inner_zero_point <= 128,
               "int8 can't have zero point {}", op.inner_zero_point);
-  const TensorInfo outputs = in.encoded({in[0].shape[0], batch, width}, Encoding::of(in[1]));
+  const ValueInfo outputs = in.encoded({in[0].shape[0], batch, width}, in[1].encoding());
   check_same_type(outputs, in[1]);
   return {outputs, in[1], in[2]};
 }
@@ -329,9 +329,9 @@ Results infer(const QuantizedSvdf& /*op*/, const Inputs& in) {
   check_stored(in[0], DataType::int16, history);
   check_stored(in[1], DataType::int16, {history[1], history[2]});
   check_stored(in[2], DataType::int32, {history[1]});
-  const TensorInfo result = in.encoded({history[0], history[1]});
+  const ValueInfo result = in.encoded({history[0], history[1]});
   check_type(result, result.type == DataType::int8);
-  for (const TensorInfo& info : {in[0], in[1], result}) check_quantized(info);
+  for (const ValueInfo& info : {in[0], in[1], result}) check_quantized(info);
   return {result};
 }
 

@@ -104,14 +104,14 @@ Results infer(const Reduce& op, const Inputs& in) {
   in.expect(1);
   check_axes(in[0], op.axes);
   check_not_per_channel(in[0]);
-  const Shape shape = reduced_shape(in[0].shape, op.axes);
+  const Extents shape = reduced_shape(in[0].shape, op.axes);
   if (op.kind == ReduceKind::minimum || op.kind == ReduceKind::maximum) {
-    return {with_shape(in[0], shape)};
+    return {in[0].with(shape)};
   }
   check_type(in[0], in[0].type != DataType::boolean);
   if (op.kind == ReduceKind::product) check_not_quantized(in[0]);
   if (!in[0].quantization) return {{in[0].type, shape}};
-  const TensorInfo result = requantized(in, shape);
+  const ValueInfo result = requantized(in, shape);
   check_multiplier(in[0].quantization.scale(), result);
   return {result};
 }
@@ -163,11 +163,11 @@ Results infer(const TopK& op, const Inputs& in) {
   in.expect(1);
   check_axis(in[0], op.axis);
   check_not_per_channel(in[0]);
-  Shape shape = in[0].shape;
+  Extents shape = in[0].shape;
   check_model(op.count >= 0 && op.count <= shape[op.axis],
               "can't take {} elements along axis {} of {}", op.count, op.axis, in[0]);
   shape[op.axis] = op.count;
-  return {with_shape(in[0], shape), {DataType::int64, shape}};
+  return {in[0].with(shape), {DataType::int64, shape}};
 }
 
 void evaluate(const Context& context, const TopK& op, Tensors in, Tensors out) {

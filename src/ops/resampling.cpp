@@ -110,7 +110,7 @@ Results infer(const Resize& op, const Inputs& in) {
   check_sampling(op.rows, shape[1]);
   check_sampling(op.columns, shape[2]);
   if (!is_float(type)) check_blend(op, shape);
-  return {with_shape(in[0], {shape[0], op.rows.size, op.columns.size, shape[3]})};
+  return {in[0].with({shape[0], op.rows.size, op.columns.size, shape[3]})};
 }
 
 void evaluate(const Context& context, const Resize& op, Tensors in, Tensors out) {

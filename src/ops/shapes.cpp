@@ -5,14 +5,36 @@
 
 namespace ulna {
 
-Shape broadcast_shapes(const Shape& a, const Shape& b) {
-  Shape result = a.rank() >= b.rank() ? a : b;
-  const Shape& shorter = a.rank() >= b.rank() ? b : a;
+MovingView MovingView::of(const Op& op) {
+  const Op fixed = op.moves() ? op.sample() : op;
+  const op::View& view = *fixed.as<op::View>();
+  if (!op.moves()) return {view.shape, view.axes, view.starts, view.steps};
+  return {op.extents("shape"), view.axes, op.extents("starts"), view.steps};
+}
+
+MovingView::operator Op() const {
+  const Op op = op::View{shape.samples(), axes, starts.samples(), steps};
+  if (!shape.moves() && !starts.moves()) return op;
+  return op.with_extents("shape", shape).with_extents("starts", starts);
+}
+
+Op reshape_to(const Extents& shape) {
+  const Op op = op::Reshape{shape.samples()};
+  return shape.moves() ? op.with_extents("shape", shape) : op;
+}
+
+Extents batch_of(const Extents& matrices) {
+  return Extents(std::span(matrices.begin(), matrices.end() - 2));
+}
+
+Extents broadcast_shapes(const Extents& a, const Extents& b) {
+  Extents result = a.rank() >= b.rank() ? a : b;
+  const Extents& shorter = a.rank() >= b.rank() ? b : a;
   const int skipped = result.rank() - shorter.rank();
   for (int axis = 0; axis < shorter.rank(); ++axis) {
-    int64_t& extent = result[skipped + axis];
+    Extent& extent = result[skipped + axis];
     if (extent == 1) extent = shorter[axis];
-    check_model(shorter[axis] == extent || shorter[axis] == 1,
+    check_model(shorter[axis] == 1 || shorter[axis] == extent,
                 "shapes {} and {} can't be broadcast together", a, b);
   }
   return result;
@@ -28,7 +50,7 @@ Shape broadcast_strides(const Shape& shape, const Shape& target) {
   return strides;
 }
 
-Shape reduced_shape(Shape shape, Axes axes) {
+Extents reduced_shape(Extents shape, Axes axes) {
   for (int axis = 0; axis < shape.rank(); ++axis) {
     if (axes.contains(axis)) shape[axis] = 1;
   }
@@ -39,23 +61,23 @@ Shape batch_of(const Shape& matrices) {
   return Shape(std::span(matrices.begin(), matrices.end() - 2));
 }
 
-op::View transposition(const Shape& input, const Shape& axes) {
+MovingView transposition(const Extents& input, const Shape& axes) {
   op::check_permutation(axes, input);
   const int rank = input.rank();
-  op::View view{input, axes, Shape::filled(rank, 0), Shape::filled(rank, 1)};
+  MovingView view{input, axes, Shape::filled(rank, 0), Shape::filled(rank, 1)};
   for (int axis = 0; axis < rank; ++axis) view.shape[axis] = input[static_cast<int>(axes[axis])];
   return view;
 }
 
-bool is_transposition(const op::View& view, const Shape& input) {
+bool is_transposition(const MovingView& view, const Extents& input) {
   for (int axis = 0; axis < input.rank(); ++axis) {
-    const int64_t extent = input[static_cast<int>(view.axes[axis])];
+    const Extent extent = input[static_cast<int>(view.axes[axis])];
     if (view.shape[axis] != extent || (extent > 1 && view.steps[axis] != 1)) return false;
   }
   return true;
 }
 
-bool keeps_order(const op::View& view, const Shape& input) {
+bool keeps_order(const MovingView& view, const Extents& input) {
   int64_t previous = -1;
   for (int axis = 0; axis < input.rank(); ++axis) {
     if (view.shape[axis] == 1) continue;

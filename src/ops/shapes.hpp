@@ -3,21 +3,41 @@
 #include <ulna/backend/addressing.hpp>
 #include <ulna/backend/ops/movement.hpp>
 
+#include "ops/op.hpp"
+
 namespace ulna {
 
+/// An `op::View` whose extents and starts may move.
+struct MovingView {
+  /// `op` must be a view.
+  static MovingView of(const Op& op);
+  operator Op() const;  // NOLINT(google-explicit-constructor)
+
+  Extents shape;
+  Shape axes;
+  Extents starts;
+  Shape steps;
+};
+
+/// An `op::Reshape`, which may move.
+Op reshape_to(const Extents& shape);
+
+/// All but the last two axes.
+Extents batch_of(const Extents& matrices);
+
 /// The shape that `a` and `b` broadcast to. Throws `invalid_model` if there is none.
-Shape broadcast_shapes(const Shape& a, const Shape& b);
+Extents broadcast_shapes(const Extents& a, const Extents& b);
 
 /// `shape`, with an extent of 1 along each of `axes`.
-Shape reduced_shape(Shape shape, Axes axes);
+Extents reduced_shape(Extents shape, Axes axes);
 
 /// The view that reorders the axes of `input`, so that output axis `i` is input axis `axes[i]`.
-op::View transposition(const Shape& input, const Shape& axes);
+MovingView transposition(const Extents& input, const Shape& axes);
 
 /// Whether `view` only reorders the axes of `input`.
-bool is_transposition(const op::View& view, const Shape& input);
+bool is_transposition(const MovingView& view, const Extents& input);
 
 /// Whether `view` gives all the elements of `input` in their order, as a `Reshape` would.
-bool keeps_order(const op::View& view, const Shape& input);
+bool keeps_order(const MovingView& view, const Extents& input);
 
 }  // namespace ulna

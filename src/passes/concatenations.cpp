@@ -28,18 +28,18 @@ Replacement merge_concatenations(Editor& editor, const Node& node) {
 }
 
 Replacement slice_one_part(Editor& editor, const Node& node) {
-  const auto* view = node.as<op::View>();
+  const Match<op::View> view{&node};
   if (!view) return {};
   const auto concat = match<op::Concat>(editor, node.inputs[0]);
   if (!concat || concat.node().inputs.size() > max_parts) return {};
   const auto axis =
       static_cast<int>(std::ranges::find(view->axes, concat->axis) - view->axes.begin());
-  op::View part_view = *view;
-  int64_t& first = part_view.starts[axis];
+  MovingView part_view = *view;
+  Extent& first = part_view.starts[axis];
   for (const ValueId part : concat.node().inputs) {
-    const int64_t extent = editor.shape(part)[concat->axis];
+    const Extent extent = editor.shape(part)[concat->axis];
     if (first < extent) {
-      const int64_t last = first + (view->shape[axis] - 1) * view->steps[axis];
+      const Extent last = first + (view->shape[axis] - 1) * view->steps[axis];
       return last >= 0 && last < extent ? Replacement(editor.add(part_view, {part})) : std::nullopt;
     }
     first -= extent;

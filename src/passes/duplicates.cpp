@@ -8,17 +8,18 @@ namespace {
 uint64_t hash_inputs(const Editor& editor, const Node& node) {
   uint64_t hash = std::hash<std::string_view>()(node.op.kind());
   for (const ValueId id : node.inputs) {
-    const Constant& constant = editor[id].constant;
-    hash = hash * 0x9E3779B97F4A7C15 + (constant ? constant.key().low : index_of(id));
+    const uint64_t name = editor.is_constant(id) ? editor[id].constant.key().low : index_of(id);
+    hash = hash * 0x9E3779B97F4A7C15 + name;
   }
   return hash;
 }
 
 Key content_of(const Editor& editor, const Node& node) {
-  Key key = node.op.key().with(editor.info(node.outputs[0]));
+  const Encoding encoding = editor.encoding(node.outputs[0]);
+  Key key = node.op.key().with(encoding.type, encoding.quantization);
   for (const ValueId id : node.inputs) {
-    const Value& value = editor[id];
-    key = value.constant ? key.with(value.constant.key(), value.info) : key.with(id);
+    key = editor.is_constant(id) ? key.with(editor[id].constant.key(), editor[id].info)
+                                 : key.with(id);
   }
   return key;
 }

@@ -12,7 +12,7 @@ namespace {
 constexpr size_t max_sources = 64;
 
 bool does_no_arithmetic(const Node& node) {
-  return node.as<op::View>() || node.as<op::Reshape>() || node.as<op::Cast>();
+  return node.is<op::View>() || node.is<op::Reshape>() || node.as<op::Cast>();
 }
 
 void add_sources(Node& node, const Node& from) {
@@ -43,7 +43,7 @@ void Editor::sweep(FunctionRef<Replacement(const Node&)> rewrite) {
 
     const size_t first_new = nodes_.size();
     removed_.clear();
-    const Replacement replacement = rewrite(node);
+    const Replacement replacement = offer(rewrite, node);
     if (!replacement) {
       order_.push_back(index);
       continue;
@@ -55,6 +55,14 @@ void Editor::sweep(FunctionRef<Replacement(const Node&)> rewrite) {
     }
   }
   for (ValueId& id : outputs_) id = current(id);
+}
+
+Replacement Editor::offer(FunctionRef<Replacement(const Node&)> rewrite, const Node& node) const
+    try {
+  return rewrite(node);
+} catch (MustBeFixed& need) {
+  need.cause = text("rewriting {}", origin_of(Graph{.names = names_}, node));
+  throw;
 }
 
 ValueId Editor::replace_all(const Node& node, std::span<const ValueId> replacements) {
@@ -70,7 +78,7 @@ int Editor::uses(ValueId id) const {
 }
 
 std::optional<double> Editor::scalar_of(ValueId id) {
-  const Value& value = (*this)[id];
+  const Value& value = values_[index_of(id)];
   if (!value.constant || value.constant.size() != size_of(value.info.type)) return {};
   std::optional<double>& scalar = usage(id).scalar;
   if (!scalar) {
@@ -155,7 +163,7 @@ void Editor::replace(ValueId old, ValueId replacement) {
   change_uses(replacement, count);
   change_uses(old, -count);
   usage(old).replacement = replacement;
-  name(replacement, (*this)[old].source);
+  name(replacement, values_[index_of(old)].source);
 }
 
 // The new node that does the work takes over from all the removed ones, starting with any of its

@@ -50,6 +50,7 @@ class Editor : public Builder {
     std::optional<double> scalar{};
   };
 
+  Replacement offer(FunctionRef<Replacement(const Node&)> rewrite, const Node& node) const;
   Usage& usage(ValueId id);
   ValueId current(ValueId id);
   bool is_live(const Node& node) const;

@@ -12,13 +12,13 @@ bool is_half(DataType type) {
 
 /// Whether the node's meaning depends on the stored type.
 bool needs_stored_type(const Editor& editor, const Node& node) {
-  if (node.as<op::Reshape>()) return editor.type(node.inputs[0]) != editor.type(node.outputs[0]);
+  if (node.is<op::Reshape>()) return editor.type(node.inputs[0]) != editor.type(node.outputs[0]);
   return node.as<op::Cast>() || node.as<op::Lookup>() || node.as<op::Custom>() ||
-         node.as<op::Precompiled>() || node.as<op::CachedAttention>();
+         node.as<op::Precompiled>() || node.is<op::CachedAttention>();
 }
 
 bool only_moves(const Node& node) {
-  return node.as<op::Reshape>() || node.as<op::View>() || node.as<op::Concat>() ||
+  return node.is<op::Reshape>() || node.is<op::View>() || node.as<op::Concat>() ||
          node.as<op::Pad>() || node.as<op::Select>() || node.as<op::Gather>() ||
          node.as<op::GatherElements>() || node.as<op::GatherSlices>();
 }

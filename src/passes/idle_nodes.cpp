@@ -17,9 +17,9 @@ bool samples_in_place(const Sampling& sampling, ResizeKind kind) {
   return sampling.step == sampling.denominator && sampling.offset >= 0 && sampling.offset < slack;
 }
 
-/// For a node whose result is described as its first input is.
-bool changes_nothing(const Node& node, const TensorInfo& info) {
-  if (const auto* view = node.as<op::View>()) return keeps_order(*view, info.shape);
+/// Whether the node gives its first input back, if its result is described as that is.
+bool changes_nothing(const Node& node, const ValueInfo& info) {
+  if (const Match<op::View> view{&node}) return keeps_order(*view, info.shape);
   if (const auto* clamp = node.as<op::Clamp>()) return limits_nothing(clamp->bounds, info.type);
   if (const auto* rescale = node.as<op::Rescale>()) {
     return limits_nothing(rescale->bounds, info.type);
@@ -29,7 +29,7 @@ bool changes_nothing(const Node& node, const TensorInfo& info) {
            samples_in_place(resize->rows, resize->kind) &&
            samples_in_place(resize->columns, resize->kind);
   }
-  return node.as<op::Reshape>() || node.as<op::Cast>() || node.as<op::Pad>() ||
+  return node.is<op::Reshape>() || node.as<op::Cast>() || node.as<op::Pad>() ||
          (node.as<op::Reduce>() && !info.quantization);
 }
 
@@ -49,7 +49,7 @@ Replacement drop_identity(Editor& editor, BinaryKind kind, ValueId result) {
 std::optional<ValueId> match_broadcast(const Editor& editor, ValueId id) {
   const auto view = match<op::View>(editor, id);
   if (!view || !std::ranges::is_sorted(view->axes)) return {};
-  const Shape& input = editor.shape(view[0]);
+  const Extents& input = editor.shape(view[0]);
   for (int axis = 0; axis < input.rank(); ++axis) {
     const bool whole = view->shape[axis] == input[axis] && view->steps[axis] == 1;
     if (!whole && input[axis] != 1) return {};
@@ -63,7 +63,7 @@ Replacement drop_broadcast(Editor& editor, const Node& node) {
     if (!original) continue;
     ValueIds inputs = node.inputs;
     inputs[i] = *original;
-    Shape shape;
+    Extents shape;
     for (const ValueId id : inputs) shape = broadcast_shapes(shape, editor.shape(id));
     if (shape == editor.shape(node.outputs[0])) return editor.repeat(node, std::move(inputs));
   }
@@ -76,12 +76,14 @@ Replacement drop_idle_node(Editor& editor, const Node& node) {
   if (!node.op.is_pure()) return {};
   const ValueId result = node.outputs[0];
   if (std::ranges::all_of(node.inputs, [&](ValueId id) { return editor.is_constant(id); })) {
+    if (node.op.moves()) return {};
     return editor.replace_all(node, editor.add_all(node.op, node.inputs, editor.encoding(result)));
   }
   if (const auto* binary = node.as<op::Binary>())
     return drop_identity(editor, binary->kind, result);
-  const TensorInfo& info = editor.info(result);
-  if (editor.info(node.inputs[0]) == info && changes_nothing(node, info)) return node.inputs[0];
+  const ValueInfo& info = editor.info(result);
+  if (changes_nothing(node, editor.info(node.inputs[0])) && editor.info(node.inputs[0]) == info)
+    return node.inputs[0];
   return {};
 }
 

@@ -3,6 +3,7 @@
 #include <optional>
 #include <utility>
 
+#include "ops/shapes.hpp"
 #include "passes/editor.hpp"
 
 // What rewrites use to recognise the nodes behind a value.
@@ -14,17 +15,36 @@ template <class Kind>
 class Match {
  public:
   Match() = default;
-  explicit Match(const Node* node) : node_(node), op_(node ? node->as<Kind>() : nullptr) {}
+  explicit Match(const Node* node) : node_(node && node->is<Kind>() ? node : nullptr) {}
 
-  explicit operator bool() const { return op_ != nullptr; }
-  const Kind& operator*() const { return *op_; }
-  const Kind* operator->() const { return op_; }
+  explicit operator bool() const { return node_ != nullptr; }
+  const Kind& operator*() const { return *node_->as<Kind>(); }
+  const Kind* operator->() const { return node_->as<Kind>(); }
   ValueId operator[](size_t index) const { return node_->inputs[index]; }
   const Node& node() const { return *node_; }
 
  private:
   const Node* node_ = nullptr;
-  const Kind* op_ = nullptr;
+};
+
+/// The same for a view, whose attributes may move.
+template <>
+class Match<op::View> {
+ public:
+  Match() = default;
+  explicit Match(const Node* node) : node_(node) {
+    if (node && node->is<op::View>()) view_ = MovingView::of(node->op);
+  }
+
+  explicit operator bool() const { return view_.has_value(); }
+  const MovingView& operator*() const { return view_.value(); }
+  const MovingView* operator->() const { return &view_.value(); }
+  ValueId operator[](size_t index) const { return node_->inputs[index]; }
+  const Node& node() const { return *node_; }
+
+ private:
+  const Node* node_ = nullptr;
+  std::optional<MovingView> view_;
 };
 
 /// The node that computes `id`, if it is of this kind.

@@ -22,7 +22,7 @@ std::optional<ValueId> match_one_hot(const Editor& editor, ValueId id) {
   const auto equal = match_binary(editor, cast[0], BinaryKind::equal);
   if (!equal) return {};
   const auto [chosen, classes] = constant_last(editor, equal.node());
-  const TensorInfo& indices = editor.info(chosen);
+  const ValueInfo& indices = editor.info(chosen);
   if (indices.type != DataType::int32 && indices.type != DataType::int64) return {};
   if (indices.shape.back() != 1 || !counts_up(editor, classes)) return {};
   return chosen;

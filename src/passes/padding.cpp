@@ -51,11 +51,11 @@ std::optional<op::Pool> padded_pool(const Editor& editor, op::Pool pool, ValueId
 }
 
 /// For a reshape that only adds or drops axes of extent 1, as a 1-D convolution needs.
-Replacement pad_after_reshape(Editor& editor, const Match<op::Pad>& pad, const TensorInfo& result) {
-  const Shape& input = editor.shape(pad[0]);
-  if (editor.encoding(pad[0]) != Encoding::of(result) || input.elements() == 0) return {};
-  const Shape& padded = editor.shape(pad.node().outputs[0]);
-  Shape shape = result.shape;
+Replacement pad_after_reshape(Editor& editor, const Match<op::Pad>& pad, const ValueInfo& result) {
+  const Extents& input = editor.shape(pad[0]);
+  if (editor.encoding(pad[0]) != result.encoding() || input.elements() == 0) return {};
+  const Extents& padded = editor.shape(pad.node().outputs[0]);
+  Extents shape = result.shape;
   op::Pad moved{Shape::filled(shape.rank(), 0), Shape::filled(shape.rank(), 0)};
   int from = 0;
   for (int axis = 0; axis < shape.rank(); ++axis) {
@@ -97,7 +97,7 @@ Replacement fold_padding(Editor& editor, const Node& node) {
 }
 
 Replacement fold_cropping(Editor& editor, const Node& node) {
-  const auto* view = node.as<op::View>();
+  const Match<op::View> view{&node};
   if (!view || !std::ranges::is_sorted(view->axes)) return {};
   const auto conv = match_sole<op::TransposedConv>(editor, node.inputs[0]);
   if (!conv || view->steps != Shape::filled(view->steps.rank(), 1)) return {};
@@ -114,8 +114,8 @@ Replacement fold_cropping(Editor& editor, const Node& node) {
 }
 
 Replacement sink_padding(Editor& editor, const Node& node) {
-  const auto* view = node.as<op::View>();
-  if (!view && !node.as<op::Reshape>()) return {};
+  const Match<op::View> view{&node};
+  if (!view && !node.is<op::Reshape>()) return {};
   const auto pad = match_sole<op::Pad>(editor, node.inputs[0]);
   if (!pad) return {};
   if (!view) return pad_after_reshape(editor, pad, editor.info(node.outputs[0]));

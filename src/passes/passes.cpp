@@ -68,7 +68,7 @@ Graph simplify(const Context& context, Graph graph, const PassOptions& options) 
         tabulate, DropDuplicates());
   // Spare products needless work, now that they hold their bias and bounds.
   sweep(editor, one_hot_to_gather, convolve_before_upsampling, convolve_repeated_pixel_once,
-        merge_reshapes);
+        hoist_row_slice, merge_reshapes);
   return std::move(editor).finish();
 }
 

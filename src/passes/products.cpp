@@ -18,8 +18,8 @@ const Node* match_open_product(const Editor& editor, ValueId id) {
 }
 
 /// Whether `id` is a constant with one value for each channel of `shape`, or one for all.
-bool is_channel_constant(const Editor& editor, ValueId id, const Shape& shape) {
-  const Shape& own = editor.shape(id);
+bool is_channel_constant(const Editor& editor, ValueId id, const Extents& shape) {
+  const Extents& own = editor.shape(id);
   return editor.is_constant(id) && own.elements() == own.back() && own.rank() <= shape.rank() &&
          (own.back() == 1 || own.back() == shape.back());
 }

@@ -17,18 +17,19 @@ bool could_fuse(const Editor& editor, const Node& node, ValueId id) {
 }
 
 /// The shape that an operand of a result of shape `from` takes, when that result is reshaped.
-std::optional<Shape> reshaped_operand(const Shape& operand, const Shape& from, const Shape& to) {
+std::optional<Extents> reshaped_operand(const Extents& operand, const Extents& from,
+                                        const Extents& to) {
   if (operand == from) return to;
-  if (operand.elements() == 1) return Shape{};
+  if (operand.elements() == 1) return Extents{};
   const bool is_row = operand.elements() == operand.back() && operand.back() == to.back();
-  return is_row ? std::optional(Shape{to.back()}) : std::nullopt;
+  return is_row ? std::optional(Extents{to.back()}) : std::nullopt;
 }
 
-Replacement repeat_reshaped(Editor& editor, const Node& node, const Shape& shape) {
-  const TensorInfo& result = editor.info(node.outputs[0]);
+Replacement repeat_reshaped(Editor& editor, const Node& node, const Extents& shape) {
+  const ValueInfo& result = editor.info(node.outputs[0]);
   ValueIds inputs;
   for (const ValueId id : node.inputs) {
-    const std::optional<Shape> reshaped = reshaped_operand(editor.shape(id), result.shape, shape);
+    const std::optional<Extents> reshaped = reshaped_operand(editor.shape(id), result.shape, shape);
     // An operand that could already fuse keeps its place, or two would take turns for ever.
     if (!reshaped || is_product_for_one(editor, id)) return {};
     if (editor.info(id).quantization.per_channel()) return {};
@@ -40,7 +41,7 @@ Replacement repeat_reshaped(Editor& editor, const Node& node, const Shape& shape
 }  // namespace
 
 Replacement merge_reshapes(Editor& editor, const Node& node) {
-  if (!node.as<op::Reshape>()) return {};
+  if (!node.is<op::Reshape>()) return {};
   const auto inner = match<op::Reshape>(editor, node.inputs[0]);
   if (!inner) return {};
   if (editor.info(inner[0]) == editor.info(node.outputs[0])) return inner[0];
@@ -51,7 +52,7 @@ Replacement sink_reshape(Editor& editor, const Node& node) {
   if (!node.as<op::Unary>() && !node.as<op::Clamp>() && !node.as<op::Binary>()) return {};
   for (const ValueId id : node.inputs) {
     const auto reshape = match_sole<op::Reshape>(editor, id);
-    if (reshape && reshape->shape == editor.shape(node.outputs[0]) &&
+    if (reshape && editor.shape(id) == editor.shape(node.outputs[0]) &&
         could_fuse(editor, node, reshape[0]) &&
         editor.encoding(reshape[0]) == editor.encoding(id)) {
       return repeat_reshaped(editor, node, editor.shape(reshape[0]));

@@ -54,6 +54,12 @@ Replacement view_to_reshape(Editor& editor, const Node& node);
 /// A gather of evenly spaced constant indices is a slice.
 Replacement gather_to_view(Editor& editor, const Node& node);
 
+// slices.cpp
+
+/// Takes a few rows before the work on them instead of after it. A prompt then computes the logits
+/// of just its last token.
+Replacement hoist_row_slice(Editor& editor, const Node& node);
+
 // transpositions.cpp
 
 /// Moves transpositions towards the outputs, until they meet their inverse or stop paying.

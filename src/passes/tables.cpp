@@ -11,7 +11,7 @@ namespace {
 /// Bounds the search behind each node.
 constexpr size_t max_nodes = 24;
 
-bool is_narrow(const TensorInfo& info) {
+bool is_narrow(const ValueInfo& info) {
   return is_integer(info.type) && size_of(info.type) <= 2;
 }
 
@@ -73,7 +73,7 @@ class TableSource {
 
  private:
   bool collect_operand(ValueId id) {
-    const TensorInfo& info = editor_.info(id);
+    const ValueInfo& info = editor_.info(id);
     if (editor_.is_constant(id)) return info.shape.elements() == 1;
     const Node* producer = editor_.producer(id);
     const bool extends_table = producer && producer->as<op::Lookup>() && is_8_bit(info.type) &&
@@ -107,7 +107,7 @@ class TableSource {
 }  // namespace
 
 Replacement tabulate(Editor& editor, const Node& node) {
-  const TensorInfo& result = editor.info(node.outputs[0]);
+  const ValueInfo& result = editor.info(node.outputs[0]);
   if (!is_narrow(result)) return {};
   TableSource source(editor);
   if (!source.collect(node) || !source.pays()) return {};

@@ -14,8 +14,9 @@ namespace ulna::passes {
 namespace {
 
 /// Rearranges a list with one entry for each transposed axis, to suit the axes of `x`.
-Shape untransposed(const Shape& list, const Shape& order) {
-  Shape result = list;
+template <class List>
+List untransposed_list(const List& list, const Shape& order) {
+  List result = list;
   for (int axis = 0; axis < order.rank(); ++axis)
     result[static_cast<int>(order[axis])] = list[axis];
   return result;
@@ -29,12 +30,13 @@ Shape inverse_of(const Shape& order) {
 
 /// The operator that does to `x` what `op` does to its transposition.
 Op untransposed(const Op& op, const Shape& order) {
-  if (const auto* view = op.as<op::View>()) {
-    return op::View{untransposed(view->shape, order), view->axes, untransposed(view->starts, order),
-                    untransposed(view->steps, order)};
+  if (op.is<op::View>()) {
+    const MovingView view = MovingView::of(op);
+    return MovingView{untransposed_list(view.shape, order), view.axes,
+                      untransposed_list(view.starts, order), untransposed_list(view.steps, order)};
   }
   if (const auto* pad = op.as<op::Pad>()) {
-    return op::Pad{untransposed(pad->before, order), untransposed(pad->after, order)};
+    return op::Pad{untransposed_list(pad->before, order), untransposed_list(pad->after, order)};
   }
   const auto moved = [&](int64_t axis) { return order[static_cast<int>(axis)]; };
   if (const auto axis = op.attribute("axis"))
@@ -53,7 +55,7 @@ bool takes_any_order(const Editor& editor, const Node& node) {
   if (const auto* softmax = node.as<op::Softmax>()) return softmax->axis != last;
   if (const auto* normalize = node.as<op::Normalize>()) return normalize->axes != Axes::only(last);
 
-  if (const auto* view = node.as<op::View>()) {
+  if (const Match<op::View> view{&node}) {
     return std::ranges::is_sorted(view->axes) &&
            !editor.info(node.inputs[0]).quantization.per_channel();
   }
@@ -71,12 +73,12 @@ std::span<const ValueId> aligned_inputs(const Node& node) {
 }
 
 /// What it costs to transpose a tensor: its bytes, unless its elements stay in order.
-int64_t cost_of(const TensorInfo& info, const Shape& order) {
+int64_t cost_of(const ValueInfo& info, const Shape& order) {
   const bool free = keeps_order(transposition(info.shape, order), info.shape);
-  return free ? 0 : static_cast<int64_t>(info.bytes());
+  return free ? 0 : info.bytes().sample();
 }
 
-Shape with_rank(Shape shape, int rank) {
+Extents with_rank(Extents shape, int rank) {
   while (shape.rank() < rank) shape.insert(0, 1);
   return shape;
 }
@@ -90,7 +92,7 @@ int64_t added_cost(const Editor& editor, ValueId id, const Shape& inverse) {
   }
   Shape both = inverse;
   for (int64_t& axis : both) axis = view->axes[static_cast<int>(axis)];
-  const TensorInfo& source = editor.info(view[0]);
+  const ValueInfo& source = editor.info(view[0]);
   return cost_of(source, both) - (editor.uses(id) == 1 ? cost_of(source, view->axes) : 0);
 }
 
@@ -147,10 +149,10 @@ struct AxisGroup {
 };
 
 /// The smallest groups, in the order that they have in `x`. Axes of extent 1 are in none.
-std::vector<AxisGroup> group_axes(const op::View& transposed, const Shape& reshaped) {
+std::vector<AxisGroup> group_axes(const MovingView& transposed, const Extents& reshaped) {
   std::vector<AxisGroup> groups;
-  int64_t before = 1;
-  int64_t after = 1;
+  Extent before = 1;
+  Extent after = 1;
   int next = 0;
   for (int axis = 0; axis < reshaped.rank(); ++axis) {
     if (reshaped[axis] == 1) continue;
@@ -166,8 +168,8 @@ std::vector<AxisGroup> group_axes(const op::View& transposed, const Shape& resha
 }
 
 /// Puts `axes`, in turn, at the places where `shape` has an extent above 1.
-Shape order_of(const Shape& axes, const Shape& shape) {
-  Shape order = shape;
+Shape order_of(const Shape& axes, const Extents& shape) {
+  Shape order = Shape::filled(shape.rank(), 0);
   const int64_t* next = axes.begin();
   for (int axis = 0; axis < shape.rank(); ++axis) order[axis] = shape[axis] > 1 ? *next++ : axis;
   return order;
@@ -177,7 +179,7 @@ Shape order_of(const Shape& axes, const Shape& shape) {
 /// in another order, as a channel shuffle does, that part of the transposition stays behind.
 Replacement sink_through_reshape(Editor& editor, const Node& node, bool meets_another) {
   const ValueId input = node.inputs[0];
-  const TensorInfo& result = editor.info(node.outputs[0]);
+  const ValueInfo& result = editor.info(node.outputs[0]);
   const auto view = match_transposition(editor, input);
   if (!view || (editor.uses(input) > 1 && !meets_another)) return {};
   if (result.quantization.per_channel() || editor.info(input).quantization.per_channel()) return {};
@@ -195,8 +197,8 @@ Replacement sink_through_reshape(Editor& editor, const Node& node, bool meets_an
   if (stays_behind && (!meets_another || std::ranges::is_sorted(after))) return {};
 
   const ValueId shuffled = editor.transpose(view[0], order_of(before, editor.shape(view[0])));
-  const op::View moved = transposition(result.shape, order_of(after, result.shape));
-  const ValueId reshaped = editor.add(op::Reshape{moved.shape}, {shuffled}, Encoding::of(result));
+  const MovingView moved = transposition(result.shape, order_of(after, result.shape));
+  const ValueId reshaped = editor.add(reshape_to(moved.shape), {shuffled}, result.encoding());
   return editor.transpose(reshaped, inverse_of(moved.axes));
 }
 
@@ -209,7 +211,7 @@ SinkTranspositions::SinkTranspositions(const Editor& editor)
   for (const Node* node : nodes) {
     const ValueId result = node->outputs[0];
     const bool passes_on = leads_to_transposition_[index_of(result)] &&
-                           (node->as<op::Reshape>() || takes_any_order(editor, *node));
+                           (node->is<op::Reshape>() || takes_any_order(editor, *node));
     if (!passes_on && !match_transposition(editor, result)) continue;
     for (const ValueId id : aligned_inputs(*node)) leads_to_transposition_[index_of(id)] = true;
   }
@@ -220,7 +222,7 @@ Replacement SinkTranspositions::operator()(Editor& editor, const Node& node) con
   // A node that this sweep made is already where it belongs.
   if (result >= leads_to_transposition_.size()) return {};
   const bool meets_another = leads_to_transposition_[result];
-  if (node.as<op::Reshape>()) return sink_through_reshape(editor, node, meets_another);
+  if (node.is<op::Reshape>()) return sink_through_reshape(editor, node, meets_another);
   if (!takes_any_order(editor, node)) return {};
   const auto leader = leading_transposition(editor, node);
   if (!leader || !(meets_another || pays(editor, node, inverse_of(leader->axes)))) return {};

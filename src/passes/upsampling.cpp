@@ -26,8 +26,8 @@ int64_t pixels_of(const Shape& image) {
 /// The one-pixel image that `id` repeats.
 std::optional<ValueId> match_repeated_pixel(const Editor& editor, ValueId id) {
   const Node* producer = editor.producer(id);
-  if (!producer || !(producer->as<op::Resize>() || producer->as<op::View>())) return {};
-  const auto* view = producer->as<op::View>();
+  if (!producer || !(producer->as<op::Resize>() || producer->is<op::View>())) return {};
+  const Match<op::View> view{producer};
   if (view && !(std::ranges::is_sorted(view->axes) && view->steps[0] == 1 && view->steps[3] == 1)) {
     return {};
   }
@@ -44,8 +44,8 @@ Replacement convolve_before_upsampling(Editor& editor, const Node& node) {
   if (!conv) return {};
   const auto resize = match_sole<op::Resize>(editor, node.inputs[0]);
   if (!resize) return {};
-  const TensorInfo& small = editor.info(resize[0]);
-  const TensorInfo& result = editor.info(node.outputs[0]);
+  const ValueInfo& small = editor.info(resize[0]);
+  const ValueInfo& result = editor.info(node.outputs[0]);
   if (2 * pixels_of(small.shape) > pixels_of(result.shape)) return {};
 
   ValueIds inputs = node.inputs;

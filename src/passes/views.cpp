@@ -9,8 +9,8 @@ namespace {
 
 /// Longer lists of indices are not worth reading for each new shape.
 constexpr int64_t max_sliced_indices = 16;
-op::View compose(const op::View& inner, const op::View& outer) {
-  op::View view = outer;
+MovingView compose(const MovingView& inner, const MovingView& outer) {
+  MovingView view = outer;
   for (int axis = 0; axis < view.shape.rank(); ++axis) {
     const auto middle = static_cast<int>(outer.axes[axis]);
     // A step that is never taken may be anything.
@@ -23,14 +23,13 @@ op::View compose(const op::View& inner, const op::View& outer) {
 }
 
 /// The first index and the step, if the indices are in range and evenly spaced.
-std::optional<std::pair<int64_t, int64_t>> spacing_of(std::vector<int64_t> indices,
-                                                      int64_t extent) {
-  for (int64_t& index : indices) {
+std::optional<std::pair<Extent, int64_t>> spacing_of(ExtentList indices, Extent extent) {
+  for (Extent& index : indices) {
     if (index < -extent || index >= extent) return {};
     if (index < 0) index += extent;
   }
-  const int64_t step = indices.size() > 1 ? indices[1] - indices[0] : 1;
-  const auto is_uneven = [&](int64_t a, int64_t b) { return b - a != step; };
+  const int64_t step = indices.size() > 1 ? indices[1] - indices[0] : Extent(1);
+  const auto is_uneven = [&](Extent a, Extent b) { return b - a != step; };
   if (std::ranges::adjacent_find(indices, is_uneven) != indices.end()) return {};
   return std::pair{indices[0], step};
 }
@@ -38,23 +37,23 @@ std::optional<std::pair<int64_t, int64_t>> spacing_of(std::vector<int64_t> indic
 }  // namespace
 
 Replacement merge_transpositions(Editor& editor, const Node& node) {
-  if (!node.as<op::View>() || !match_transposition(editor, node.inputs[0])) return {};
+  if (!node.is<op::View>() || !match_transposition(editor, node.inputs[0])) return {};
   return match_transposition(editor, node.outputs[0]) ? merge_views(editor, node) : std::nullopt;
 }
 
 Replacement merge_views(Editor& editor, const Node& node) {
-  const auto* outer = node.as<op::View>();
+  const Match<op::View> outer{&node};
   if (!outer) return {};
   const auto inner = match<op::View>(editor, node.inputs[0]);
   if (!inner || editor.info(inner[0]).quantization.per_channel()) return {};
-  const op::View view = compose(*inner, *outer);
-  const Shape& input = editor.shape(inner[0]);
+  const MovingView view = compose(*inner, *outer);
+  const Extents& input = editor.shape(inner[0]);
   if (view.shape == input && keeps_order(view, input)) return inner[0];
   return editor.add(view, {inner[0]});
 }
 
 Replacement view_to_reshape(Editor& editor, const Node& node) {
-  const auto* view = node.as<op::View>();
+  const Match<op::View> view{&node};
   if (!view || !keeps_order(*view, editor.shape(node.inputs[0]))) return {};
   return editor.reshape(node.inputs[0], view->shape);
 }
@@ -66,7 +65,7 @@ Replacement gather_to_view(Editor& editor, const Node& node) {
   if (count > max_sliced_indices) return {};
   const ValueId data = node.inputs[0];
   const auto spacing =
-      spacing_of(editor.read_integers(node.inputs[1]), editor.shape(data)[gather->axis]);
+      spacing_of(editor.read_extents(node.inputs[1]), editor.shape(data)[gather->axis]);
   if (!spacing) return {};
   const ValueId slice = editor.slice(data, gather->axis, spacing->first, count, spacing->second);
   return editor.reshape(slice, editor.shape(node.outputs[0]));

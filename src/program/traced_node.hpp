@@ -8,7 +8,7 @@
 
 namespace ulna {
 
-/// What one node of a file sees while it is turned into core operators, for concrete shapes.
+/// What one node of a file sees while it is turned into core operators, once shapes are known.
 class TracedNode {
  public:
   virtual Builder& builder() = 0;
@@ -26,7 +26,8 @@ class TracedNode {
   virtual ValueId input(int index) = 0;
   /// The input as a constant, for when a shape depends on its elements. If they are known only at
   /// run time, this ends the stage (by an exception that is not an `Error`), and the node is
-  /// lowered again for each value that turns up. So ask for nothing else this way.
+  /// lowered again for each value that turns up. So ask for nothing else this way. A list that
+  /// is computed from extents is fixed by this, and is better read by `Builder::read_extents`.
   virtual ValueId known_input(int index) = 0;
 
   /// Does nothing if the output is omitted.

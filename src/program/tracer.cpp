@@ -34,13 +34,20 @@ struct PendingTrim {
 class Tracer final : TracedNode {
  public:
   Tracer(const Context& context, const Traceable& code, size_t start,
-         const Environment& environment, bool exact)
+         const Environment& environment, bool exact, const MovingAxes& moving)
       : code_(code),
         environment_(environment),
         exact_(exact),
         start_(start),
         place_(start),
-        builder_(context, code.names) {}
+        builder_(context, code.names) {
+    if (moving.empty()) return;
+    std::vector<int64_t> samples;
+    read_symbols(moving, std::ranges::max(moving, {}, &MovingAxis::symbol).symbol + 1, environment,
+                 samples);
+    symbols_ = std::make_shared<Symbols>(samples);
+    for (const MovingAxis& axis : moving) moving_axes_[axis.slot].push_back(axis);
+  }
 
   Trace trace_stage() && {
     const std::vector<Instruction>& instructions = code_.program.instructions;
@@ -53,6 +60,9 @@ class Tracer final : TracedNode {
       }
       if (code_.flow.carried_by_loop(place_) != nullptr) ended_ = true;
     }
+    // What a later stage is given has no formulas.
+    if (!stage_.moving_axes.empty() && (place_ < instructions.size() || !trims_.empty()))
+      throw MustBeFixed{.cause = "a loop, or a branch or shape that the run decides"};
     return finish();
   }
 
@@ -70,6 +80,9 @@ class Tracer final : TracedNode {
     } catch (const ElementsUnknown&) {
       trims_.clear();
       ended_ = true;
+    } catch (MustBeFixed& need) {
+      need.cause = code_.describe_node(node.source);
+      throw;
     } catch (const Error& error) {
       rethrow_at(code_.describe_node(node.source), error);
     }
@@ -138,6 +151,11 @@ class Tracer final : TracedNode {
   ValueId known_input(int index) override {
     const ValueId value = input(index);
     if (builder_.is_constant(value)) return value;
+    if (builder_.is_known(value)) {
+      const ExtentList elements = builder_.read_extents(value);
+      return builder_.integers(builder_.info(value),
+                               std::vector<int64_t>(elements.begin(), elements.end()));
+    }
     // In a loop the elements may differ in every pass. The node is then a stage of its own, so that
     // the rest of the body is planned again only if a shape changes.
     const bool alone = code_.flow.is_in_loop(place_);
@@ -199,13 +217,28 @@ class Tracer final : TracedNode {
       id = builder_.constant(constant->info, constant->constant);
       stage_.guards.push_back({slot, constant->info, constant->constant.key()});
     } else {
-      id = builder_.input(environment_[slot].info());
-      guard_of_input_[id] = stage_.guards.size();
-      stage_.guards.push_back({slot, builder_.info(id)});
-      stage_.inputs.push_back(slot);
+      id = add_input(slot);
     }
     builder_.name(id, static_cast<int32_t>(slot));
     return entered.emplace(id);
+  }
+
+  ValueId add_input(Slot slot) {
+    Guard guard{slot, environment_[slot].info()};
+    ValueInfo info = guard.info;
+    if (const auto found = moving_axes_.find(slot); found != moving_axes_.end()) {
+      for (const MovingAxis& axis : found->second) {
+        info.shape[axis.axis] = (*symbols_)[axis.symbol];
+        guard.moving.insert(axis.axis);
+        stage_.moving_axes.push_back(axis);
+      }
+      stage_.symbols = symbols_;
+    }
+    const ValueId id = builder_.input(info);
+    guard_of_input_[id] = stage_.guards.size();
+    stage_.guards.push_back(std::move(guard));
+    stage_.inputs.push_back(slot);
+    return id;
   }
 
   /// The value as a constant, if its elements exist before the stage runs.
@@ -219,7 +252,8 @@ class Tracer final : TracedNode {
       stage_.cut_short = true;
       return std::nullopt;
     }
-    const ValueId known = builder_.constant(*tensor);
+    // Its elements are guarded, so its extents can't move.
+    const ValueId known = builder_.constant(Tensor::borrow(builder_.info(value), tensor->bytes()));
     guard.elements = builder_[known].constant.get(builder_.context());
     return known;
   }
@@ -284,6 +318,8 @@ class Tracer final : TracedNode {
   const size_t start_;
   size_t place_;
   bool ended_ = false;
+  std::shared_ptr<Symbols> symbols_;
+  std::unordered_map<Slot, MovingAxes> moving_axes_;
   Builder builder_;
   Stage stage_;
 
@@ -305,12 +341,27 @@ class Tracer final : TracedNode {
 
 bool Guard::holds(const Environment& environment) const {
   const Binding* binding = environment.find(slot);
-  if (binding == nullptr || binding->info() != info) return false;
+  if (binding == nullptr) return false;
+  const TensorInfo& given = binding->info();
+  if (given.type != info.type || given.shape.rank() != info.shape.rank() ||
+      given.quantization != info.quantization)
+    return false;
+  for (int axis = 0; axis < info.shape.rank(); ++axis) {
+    if (given.shape[axis] != info.shape[axis] && !moving.contains(axis)) return false;
+  }
   if (const Value* constant = binding->constant()) return key == constant->constant.key();
   if (key) return false;
   if (!elements) return true;
   const Tensor* tensor = binding->tensor();
   return tensor != nullptr && std::ranges::equal(tensor->bytes(), elements->bytes);
+}
+
+bool Stage::serves(const Environment& environment, std::vector<int64_t>& values) const {
+  values.clear();
+  if (!std::ranges::all_of(guards, [&](const Guard& guard) { return guard.holds(environment); }))
+    return false;
+  return !symbols || (read_symbols(moving_axes, symbols->count(), environment, values) &&
+                      symbols->evaluate(values));
 }
 
 Traceable::Traceable(Program source)
@@ -323,8 +374,8 @@ std::string Traceable::describe_node(int32_t source) const {
 }
 
 Trace trace(const Context& context, const Traceable& code, size_t start,
-            const Environment& environment, bool exact) {
-  return Tracer(context, code, start, environment, exact).trace_stage();
+            const Environment& environment, bool exact, const MovingAxes& moving) {
+  return Tracer(context, code, start, environment, exact, moving).trace_stage();
 }
 
 }  // namespace ulna

@@ -6,8 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "base/symbols.hpp"
 #include "program/environment.hpp"
 #include "program/flow.hpp"
+#include "program/moving_axes.hpp"
 
 namespace ulna {
 
@@ -19,6 +21,8 @@ struct Guard {
   std::optional<Key> key{};
   /// Set if a shape or a branch depended on the elements of a run-time tensor.
   std::optional<Buffer> elements{};
+  /// The axes whose extents are symbols, and so may differ from `info`.
+  Axes moving{};
 
   bool holds(const Environment& environment) const;
 };
@@ -49,7 +53,13 @@ struct Stage {
     Value value;
   };
 
+  /// Whether its guards hold. If so, `values` is left with that of each of its formulas.
+  bool serves(const Environment& environment, std::vector<int64_t>& values) const;
+
   std::vector<Guard> guards;
+  /// Null, and empty, unless extents move. The symbols have guards of their own.
+  std::shared_ptr<const Symbols> symbols;
+  MovingAxes moving_axes;
   /// One for each input of the graph.
   std::vector<Slot> inputs;
   std::vector<Result> results;
@@ -86,7 +96,10 @@ struct Traceable {
 /// Evaluates the program from `start` as far as that can be done without running anything. It stops
 /// before a loop's start, an `Append` or `Watch`, or a branch or shape that depends on what the
 /// stage itself computes, and after a node with a trimmed output. Errors name the source node.
+///
+/// The extents of `moving` axes become symbols. If the trace needs the number for one, or stops
+/// before the program's end, it throws `MustBeFixed`.
 Trace trace(const Context& context, const Traceable& code, size_t start,
-            const Environment& environment, bool exact);
+            const Environment& environment, bool exact, const MovingAxes& moving = {});
 
 }  // namespace ulna

@@ -1,16 +1,29 @@
 #include "runtime/execution.hpp"
 
+#include <algorithm>
+
 #include "base/fail.hpp"
 #include "runtime/report.hpp"
 
 namespace ulna {
 
-Execution::Execution(const Schedule& schedule) : schedule_(schedule), memory_(schedule) {
+Execution::Execution(const Schedule& schedule)
+    : schedule_(schedule),
+      values_(schedule.samples),
+      moving_steps_(schedule),
+      capacities_(schedule) {
   for (const BackendEntry& entry : schedule.runtime.backends()) {
     streams_.push_back(entry.backend->make_stream());
   }
-  operands_.reserve(schedule.operands.size());
-  for (const int tensor : schedule.operands) operands_.push_back(memory_.handle(tensor));
+  operands_.resize(schedule.operands.size());
+  adopt(std::make_unique<WorkingMemory>(schedule));
+}
+
+void Execution::adopt(std::unique_ptr<WorkingMemory> memory) {
+  memory_ = std::move(memory);
+  std::ranges::transform(schedule_.operands, operands_.begin(),
+                         [&](int tensor) { return memory_->handle(tensor); });
+  steps_.clear();
   bind_steps();
 }
 
@@ -32,24 +45,54 @@ void Execution::bind_steps() {
         .scratch = step.has_scratch ? own[step.input_count + step.output_count] : nullptr,
         .stream = step.is_transfer() ? nullptr : streams_[step.backend].get()};
     const Workload* workload = step.workload.get();
-    if (step.kind == Step::Kind::hand_back) workload = memory_.add_loan(*own[0], *own[1]);
+    if (step.kind == Step::Kind::hand_back) workload = memory_->add_loan(*own[0], *own[1]);
     wait_unless_on(operands.stream);
     steps_.push_back({workload, operands, index});
   }
   wait_unless_on(nullptr);
 }
 
+void Execution::move_to(const Context& context, FormulaValues values) {
+  values_.clear();
+  capacities_.measure_tensors(context, values);
+  const std::span<const MovingSteps::Remade> remade = moving_steps_.workloads_at(context, values);
+  const std::vector<int>& indices = moving_steps_.steps();
+  for (size_t i = 0; i < remade.size(); ++i)
+    capacities_.need(schedule_.scratch_of(schedule_.steps[indices[i]]), remade[i].scratch_bytes);
+
+  capacities_.suit_needs() ? memory_->resize(values) : plan_memory_again(context, values);
+  auto bound = steps_.begin();
+  for (size_t i = 0; i < remade.size(); ++i) {
+    bound = std::ranges::find(bound, steps_.end(), indices[i], &BoundStep::step);
+    bound->workload = remade[i].workload.get();
+  }
+  values_.assign(values.begin(), values.end());
+}
+
+void Execution::plan_memory_again(const Context& context, FormulaValues values) {
+  auto memory = std::make_unique<WorkingMemory>(schedule_, values, capacities_.grow());
+  // Room to grow is not worth failing for.
+  if (memory->arena_bytes() > context.room_left())
+    memory = std::make_unique<WorkingMemory>(schedule_, values, capacities_.fit());
+  context.require_within_limit(memory->arena_bytes());
+  adopt(std::move(memory));
+}
+
 void Execution::launch(const Context& context, std::span<const Tensor> inputs,
-                       std::span<const Tensor> outputs, Profiler* profiler) {
+                       std::span<const Tensor> outputs, Profiler* profiler, FormulaValues values) {
   try {
-    memory_.acquire(context, inputs, outputs);
+    if (!std::ranges::equal(values, values_)) move_to(context, values);
+    memory_->acquire(context, inputs, outputs);
     launch_steps(context, profiler);
   } catch (...) {
+    // The arena may have been too large, and must not stay so for a smaller run.
+    values_.clear();
+    capacities_.forget();
     drain_streams();
-    memory_.release();
+    memory_->release();
     throw;
   }
-  memory_.release();
+  memory_->release();
 }
 
 void Execution::launch_steps(const Context& context, Profiler* profiler) {
@@ -65,11 +108,12 @@ void Execution::launch_steps(const Context& context, Profiler* profiler) {
       }
       return;
     }
+    const Graph& graph = values_.empty() ? schedule_.graph() : moving_steps_.graph_at(values_);
     const int first_step = profiler->step();
     for (; bound != end; ++bound) {
       profiler->set_step(first_step + bound->step);
       bound->operands.context = context;
-      launch_profiled(*bound, *profiler);
+      launch_profiled(*bound, graph, *profiler);
       context.check_cancelled();
     }
     profiler->set_step(first_step + static_cast<int>(schedule_.steps.size()));
@@ -84,7 +128,8 @@ void Execution::launch_steps(const Context& context, Profiler* profiler) {
   }
 }
 
-void Execution::launch_profiled(const BoundStep& bound, Profiler& profiler) const {
+void Execution::launch_profiled(const BoundStep& bound, const Graph& graph,
+                                Profiler& profiler) const {
   Operands operands = bound.operands;
   operands.profiler = &profiler;
   const double start = profiler.now();
@@ -93,7 +138,8 @@ void Execution::launch_profiled(const BoundStep& bound, Profiler& profiler) cons
 
   ProfileEvent event = bound.workload == &wait_
                            ? ProfileEvent{.kind = ProfileEvent::Kind::buffer_sync, .name = "wait"}
-                           : describe_event(bound.step, schedule_);
+                           : describe_event(bound.step, schedule_, graph);
+  if (schedule_.steps[bound.step].is_remade) event.kernel = bound.workload->traits().kernel;
   event.step = profiler.step();
   event.start = start;
   event.duration = end - start;

@@ -78,7 +78,7 @@ void NodeView::evaluate(std::span<const Tensor> inputs, std::span<const Tensor> 
   std::vector<const TensorInfo*> infos(inputs.size());
   std::ranges::transform(inputs, infos.begin(), [](const Tensor& input) { return &input.info(); });
   const Op& op = node_of(*this).op;
-  const std::vector<TensorInfo> results = op.infer(infos, Encoding::of(output_info()));
+  const std::vector<TensorInfo> results = op.infer_tensors(infos, Encoding::of(output_info()));
   check_argument(std::ranges::equal(outputs, results, {}, &Tensor::info), "these inputs give {}",
                  join(results));
   op.evaluate(*context_, inputs, outputs);

@@ -32,7 +32,9 @@ struct Partition {
   /// One for each node.
   std::vector<Assignment> assignments;
 
-  int64_t multiply_adds(int node) const;
+  int64_t multiply_adds(int node) const { return multiply_adds(node, graph); }
+  /// `moved` is `graph` with other extents.
+  int64_t multiply_adds(int node, const Graph& moved) const;
 };
 
 /// Offers each back end in turn the nodes that are left. Throws `unsupported`, listing those that

@@ -36,9 +36,6 @@ class ExecutionPool {
     return add(schedule);
   }
 
-  /// All have the same memory plan.
-  const WorkingMemory& any_memory() const { return newest_.load()->execution.memory(); }
-
  private:
   Lease add(const Schedule& schedule) {
     Lease entry;
@@ -72,20 +69,28 @@ void require_tensors_within_limit(const Context& context, const Graph& graph) {
 
 struct Plan::State {
   /// The whole of planning, in order.
-  State(const Context& context, const Runtime& runtime, Graph graph)
+  State(const Context& context, const Runtime& runtime, Graph graph, FormulaValues samples,
+        std::vector<std::pair<ValueId, Op>> moving)
       : schedule(runtime, partition(context, std::move(graph), runtime)) {
+    schedule.samples.assign(samples.begin(), samples.end());
+    find_moving_operators(std::move(moving), schedule);
     require_tensors_within_limit(context, schedule.graph());
     add_steps(context, schedule);
+    if (!samples.empty() && context.constant_cache() != nullptr)
+      schedule.precedent = context.constant_cache()->precedent();
     share_memory(schedule);
     // Making the first execution plans the memory.
-    context.require_within_limit(executions.lease(schedule)->execution.memory().arena_bytes());
+    arena_bytes = executions.lease(schedule)->execution.arena_bytes();
+    context.require_within_limit(arena_bytes);
   }
 
   Schedule schedule;
   ExecutionPool executions;
+  size_t arena_bytes;
 };
 
-Plan::Plan(const Context& context, std::shared_ptr<const Runtime> runtime, Graph graph)
+Plan::Plan(const Context& context, std::shared_ptr<const Runtime> runtime, Graph graph,
+           FormulaValues samples)
     : runtime_(std::move(runtime)), id_(++plans_made) {
   const std::span<const BackendEntry> backends = runtime_->backends();
   size_t told = 0;
@@ -98,7 +103,9 @@ Plan::Plan(const Context& context, std::shared_ptr<const Runtime> runtime, Graph
       ++told;
       on_behalf_of(entry, [&] { entry.context->before_load(id_); });
     }
-    state_ = std::make_unique<State>(context, *runtime_, std::move(graph));
+    auto moving = take_moving_operators(graph);
+    state_ =
+        std::make_unique<State>(context, *runtime_, std::move(graph), samples, std::move(moving));
   } catch (...) {
     end_load();
     throw;
@@ -113,8 +120,10 @@ Plan::~Plan() {
 }
 
 void Plan::execute(const Context& context, std::span<const Tensor> inputs,
-                   std::span<const Tensor> outputs, Profiler* profiler) const {
-  state_->executions.lease(state_->schedule)->execution.launch(context, inputs, outputs, profiler);
+                   std::span<const Tensor> outputs, Profiler* profiler,
+                   FormulaValues values) const {
+  state_->executions.lease(state_->schedule)
+      ->execution.launch(context, inputs, outputs, profiler, values);
 }
 
 const Graph& Plan::graph() const {
@@ -122,11 +131,11 @@ const Graph& Plan::graph() const {
 }
 
 PlanReport Plan::report() const {
-  return make_report(state_->schedule, state_->executions.any_memory());
+  return make_report(state_->schedule, WorkingMemory(state_->schedule));
 }
 
 size_t Plan::arena_bytes() const {
-  return state_->executions.any_memory().arena_bytes();
+  return state_->arena_bytes;
 }
 
 }  // namespace ulna

@@ -18,25 +18,31 @@ class Runtime;
 /// (working_memory.cpp). `execute` launches an `Execution`. It holds no arena between runs.
 class Plan {
  public:
-  /// Throws `unsupported`, listing every source node that no back end takes.
-  Plan(const Context& context, std::shared_ptr<const Runtime> runtime, Graph graph);
+  /// Throws `unsupported`, listing every source node that no back end takes. If the graph has
+  /// extents that move, `samples` is the value of their formulas, whose symbols must outlive it.
+  Plan(const Context& context, std::shared_ptr<const Runtime> runtime, Graph graph,
+       FormulaValues samples = {});
   Plan(const Plan&) = delete;
   Plan& operator=(const Plan&) = delete;
   ~Plan();
 
   /// The tensors must have the types and shapes of the graph's inputs and outputs. An output may
-  /// overlap an input, at the cost of a copy, but not another output. Any number of threads may
+  /// overlap an input, at the cost of a copy unless a step updates it in place, but not another
+  /// output. Any number of threads may
   /// call this at once, and a step may run another plan.
   ///
   /// Steps are numbered as in `report()`, from `profiler->step()`, which is left at the next free
   /// number.
+  ///
+  /// `values` gives any extents that move. For some it throws `MustBeFixed`, before any work.
   void execute(const Context& context, std::span<const Tensor> inputs,
-               std::span<const Tensor> outputs, Profiler* profiler = nullptr) const;
+               std::span<const Tensor> outputs, Profiler* profiler = nullptr,
+               FormulaValues values = {}) const;
 
   /// The graph as the back ends rewrote it. Its inputs and outputs are the original's.
   const Graph& graph() const;
   PlanReport report() const;
-  /// What each run takes from the pools.
+  /// What a run at the samples takes from the pools.
   size_t arena_bytes() const;
 
  private:

@@ -106,8 +106,7 @@ PlanReport make_report(const Schedule& schedule, const WorkingMemory& memory) {
   return Reporter(schedule).report(memory);
 }
 
-ProfileEvent describe_event(int index, const Schedule& schedule) {
-  const Graph& graph = schedule.graph();
+ProfileEvent describe_event(int index, const Schedule& schedule, const Graph& graph) {
   const Step& step = schedule.steps[index];
   ProfileEvent event{
       .kind = step.is_transfer() ? ProfileEvent::Kind::copy : ProfileEvent::Kind::step,
@@ -115,10 +114,10 @@ ProfileEvent describe_event(int index, const Schedule& schedule) {
       .backend = std::string(schedule.runtime.id_of(step.backend)),
       .kernel = kernel_of(step)};
   for (const int output : schedule.outputs_of(step))
-    event.bytes += schedule.tensors[output].info->bytes();
+    event.bytes += graph.info(ValueId{schedule.tensors[output].value}).bytes();
   if (step.output_count > 0) {
     const PlannedTensor& first = schedule.tensors[schedule.outputs_of(step)[0]];
-    event.shape = first.info->shape;
+    event.shape = graph.shape(ValueId{first.value});
     event.tensor = name_of(graph, ValueId{first.value});
   }
   if (step.is_transfer()) {
@@ -129,7 +128,7 @@ ProfileEvent describe_event(int index, const Schedule& schedule) {
   for (const ValueId input : node.inputs) event.bytes += graph.info(input).bytes();
   event.origin = origin_of(graph, node);
   event.sources = sources_of(graph, node);
-  event.multiply_adds = schedule.partition.multiply_adds(step.node);
+  event.multiply_adds = schedule.partition.multiply_adds(step.node, graph);
   return event;
 }
 

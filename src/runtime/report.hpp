@@ -9,6 +9,6 @@ namespace ulna {
 PlanReport make_report(const Schedule& schedule, const WorkingMemory& memory);
 
 /// A step's event, but for its number and times.
-ProfileEvent describe_event(int step, const Schedule& schedule);
+ProfileEvent describe_event(int step, const Schedule& schedule, const Graph& graph);
 
 }  // namespace ulna

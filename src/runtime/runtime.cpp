@@ -132,6 +132,8 @@ void Runtime::find_preferences(BackendEntry& entry) {
       fail(ErrorKind::backend, "none of its handle factories [{}] is registered", join(ids));
     }
   });
+  if (entry.preferences != std::vector{host} || !entry.backend->takes_moving_extents())
+    takes_moving_extents_ = false;
 }
 
 int Runtime::index_of_factory(const TensorHandleFactory* factory) const {

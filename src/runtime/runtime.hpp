@@ -68,6 +68,9 @@ class Runtime {
   const std::vector<FactoryEntry>& factories() const { return factories_; }
   const std::vector<MemoryManager>& memories() const { return memories_; }
 
+  /// Whether one plan may serve many input shapes.
+  bool takes_moving_extents() const { return takes_moving_extents_; }
+
   /// Stands among the back ends for whoever gives the inputs and takes the outputs.
   int caller() const { return static_cast<int>(backends_.size()); }
   std::string_view id_of(int backend) const;
@@ -97,6 +100,7 @@ class Runtime {
   std::vector<FactoryEntry> factories_;
   std::vector<std::vector<std::optional<Route>>> routes_;
 
+  bool takes_moving_extents_ = true;
   mutable WeakTable<TensorHandle> uploads_;
 };
 

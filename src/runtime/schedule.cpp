@@ -131,6 +131,14 @@ class Scheduler {
            });
   }
 
+  bool moves(int index) const {
+    const auto value_moves = [&](ValueId id) { return graph_[id].moving != nullptr; };
+    const Node& node = graph_.nodes[index];
+    return std::ranges::any_of(node.inputs, value_moves) ||
+           std::ranges::any_of(node.outputs, value_moves) ||
+           schedule_.moving_operators.contains(index);
+  }
+
   void make_workload(Step& step) const {
     const Backend& backend = *runtime_.backends()[step.backend].backend;
     step.workload = backend.make_workload(node_view(context_, graph_, step.node));
@@ -144,6 +152,13 @@ class Scheduler {
              step.input_count);
       }
     }
+    for (const auto [input, output] : step.traits.updates) {
+      if (input >= 0 && input < step.input_count && output >= 0 && output < step.output_count)
+        continue;
+      fail(ErrorKind::backend, "its traits update input {} as output {}, which the node lacks",
+           input, output);
+    }
+    step.is_remade = !step.traits.follows_extents && moves(step.node);
   }
 
   void add_operands(const Node& node, Step& step) {
@@ -163,7 +178,7 @@ class Scheduler {
     operands.insert(operands.end(), inputs_.begin(), inputs_.end());
     for (const ValueId output : node.outputs) operands.push_back(add_result(output, step.backend));
 
-    if (step.traits.scratch_bytes == 0) return;
+    if (step.traits.scratch_bytes == 0 && !step.is_remade) return;
     const TensorInfo& info = schedule_.scratch_infos.emplace_back(
         TensorInfo{DataType::uint8, {static_cast<int64_t>(step.traits.scratch_bytes)}});
     operands.push_back(add_tensor({&info, none, preferences_of(step.backend).front()}));

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <memory>
 #include <span>
 #include <utility>
 #include <vector>
 
+#include "graph/constant_cache.hpp"
 #include "runtime/partition.hpp"
 #include "runtime/runtime.hpp"
 
@@ -62,6 +64,8 @@ struct Step {
   int input_count = 0;
   int output_count = 0;
   bool has_scratch = false;
+  /// Whether each set of extents needs a workload of its own. That of the samples is kept here.
+  bool is_remade = false;
   std::unique_ptr<Workload> workload{};
   WorkloadTraits traits{};
 
@@ -93,8 +97,24 @@ struct Schedule {
   std::vector<Edge> edges;
   std::vector<std::shared_ptr<TensorHandle>> constants;
   std::deque<TensorInfo> scratch_infos;
+  /// For each of `inputs`, the index of the output that may be the same buffer, or `none`.
+  std::vector<int> updated_outputs;
+
+  // These are empty unless extents move. All above is then for the run that was traced.
+  std::vector<int64_t> samples;
+  /// By node. The graph has them at their samples.
+  std::map<int, Op> moving_operators;
+  ConstantPrecedent precedent;
 
   const Graph& graph() const { return partition.graph; }
+  /// Null if the tensor's shape is fixed.
+  const Extents* moving_shape(int tensor) const {
+    const int value = tensors[tensor].value;
+    return value == none ? nullptr : graph().values[value].moving.get();
+  }
+  int scratch_of(const Step& step) const {
+    return operands[step.first_operand + step.input_count + step.output_count];
+  }
   std::span<const int> inputs_of(const Step& step) const {
     return std::span(operands).subspan(step.first_operand, step.input_count);
   }

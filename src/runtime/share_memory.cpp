@@ -1,11 +1,13 @@
 #include <algorithm>
+#include <ranges>
 
 #include "ops/shapes.hpp"
 #include "runtime/schedule.hpp"
 
 // Tensors with the same bytes form a family: a reshape's two sides, or those of a step that runs in
 // place. A family may lie within another: a slice in its source, or a part in its concatenation.
-// Steps are taken in order, and each decision holds whatever is decided later.
+// Steps are taken in order, and each decision holds whatever is decided later. Offsets and row
+// strides must also hold whatever extents move.
 
 namespace ulna {
 namespace {
@@ -67,6 +69,7 @@ class MemorySharer {
     for (int time = 0; time < std::ssize(schedule_.steps); ++time) note_uses(time);
     for (int time = 0; time < std::ssize(schedule_.steps); ++time) share(time);
     for (int tensor = 0; tensor < std::ssize(tensors_); ++tensor) place(tensor);
+    find_updated_inputs();
   }
 
  private:
@@ -74,6 +77,12 @@ class MemorySharer {
   const TensorInfo& info(int tensor) const { return *tensors_[tensor].info; }
   const FactoryEntry& factory(int tensor) const {
     return schedule_.runtime.factories()[tensors_[tensor].factory];
+  }
+
+  /// Whether the length of a tensor's rows moves.
+  bool rows_move(int tensor) const {
+    const Extents* shape = schedule_.moving_shape(tensor);
+    return shape != nullptr && shape->back().moves();
   }
 
   /// Spares a search of the list for each input, of which a concatenation may have thousands.
@@ -149,7 +158,12 @@ class MemorySharer {
     if (!is_movable(output) || !is_aligned(offset, output) || !is_worth_slicing(input, output)) {
       return false;
     }
-    if (dense && family(input).row_stride == 0) {
+    const auto moving = schedule_.moving_operators.find(step.node);
+    if (moving != schedule_.moving_operators.end() && moving->second.extents("starts").moves())
+      return false;
+    const bool moves = schedule_.moving_shape(input) != nullptr;
+
+    if (dense && family(input).row_stride == 0 && (offset == 0 || !moves)) {
       ++family(input).dense_needs;
       nest(output, input, offset, 0);
       return true;
@@ -160,6 +174,8 @@ class MemorySharer {
         start + view.shape.back() <= source.back();
     const int own_needs = step.traits.strided_output ? 0 : 1;
     if (!columns || family(output).dense_needs > own_needs) return false;
+    if (rows_move(input) || rows_move(output) || (moves && !std::ranges::is_sorted(view.axes)))
+      return false;
     if (!contains(step.traits.strided_inputs, 0)) --family(input).dense_needs;
     nest(output, input, offset, row_bytes(info(input)));
     return true;
@@ -183,6 +199,8 @@ class MemorySharer {
     size_t offset = 0;
     for (size_t i = 0; i < parts.size(); ++i) {
       const size_t bytes = info(parts[i]).bytes();
+      if (rows > 1 ? rows_move(parts[i]) : schedule_.moving_shape(parts[i]) && i + 1 < parts.size())
+        return false;
       if (bytes == 0) continue;
       Family& part = family(parts[i]);
       if (!is_movable(parts[i]) || std::exchange(part.seen_at, time) == time ||
@@ -234,6 +252,32 @@ class MemorySharer {
       if (inputs[i] != input || !contains(step.traits.in_place, i)) return false;
     }
     return true;
+  }
+
+  // ---- The caller's buffers ----
+
+  /// The port of which a tensor is the whole, or `none`.
+  int port_of(int tensor, Home home) const {
+    const PlannedTensor& owner = tensors_[tensors_[tensor].owner];
+    return owner.home == home && owner.info->bytes() == info(tensor).bytes() ? owner.port : none;
+  }
+
+  /// An input may be updated where it lies by the last step that reads it.
+  void find_updated_inputs() {
+    schedule_.updated_outputs.assign(schedule_.inputs.size(), none);
+    std::vector<int> reads(tensors_.size());
+    for (const Step& step : std::views::reverse(schedule_.steps)) {
+      if (!step.runs()) continue;
+      const std::span<const int> inputs = schedule_.inputs_of(step);
+      for (const int input : inputs) {
+        if (input != none) ++reads[tensors_[input].backing];
+      }
+      for (const auto [input, output] : step.traits.updates) {
+        const int port = inputs[input] == none ? none : port_of(inputs[input], Home::input);
+        if (port == none || reads[tensors_[inputs[input]].backing] > 1) continue;
+        schedule_.updated_outputs[port] = port_of(schedule_.outputs_of(step)[output], Home::output);
+      }
+    }
   }
 
   // ---- Families ----

@@ -16,13 +16,13 @@ std::span<const int> tensors_used_by(const Step& step, const Schedule& schedule)
   return step.kind == Step::Kind::empty ? operands.subspan(step.input_count) : operands;
 }
 
-Shape strides_of(const PlannedTensor& tensor) {
-  Shape strides = dense_byte_strides(*tensor.info);
+Shape strides_of(const PlannedTensor& tensor, const Shape& shape) {
+  Shape strides = dense_byte_strides({tensor.info->type, shape});
   if (tensor.row_stride == 0) return strides;
   int64_t stride = tensor.row_stride;
   for (int axis = strides.rank() - 2; axis >= 0; --axis) {
     strides[axis] = stride;
-    stride *= tensor.info->shape[axis];
+    stride *= shape[axis];
   }
   return strides;
 }
@@ -31,8 +31,12 @@ Shape strides_of(const PlannedTensor& tensor) {
 
 // ---- Once ----
 
-WorkingMemory::WorkingMemory(const Schedule& schedule)
-    : schedule_(schedule), handles_(schedule.tensors.size()) {
+WorkingMemory::WorkingMemory(const Schedule& schedule, FormulaValues values,
+                             std::span<const size_t> capacities)
+    : schedule_(schedule),
+      values_(values),
+      capacities_(capacities),
+      handles_(schedule.tensors.size()) {
   for (const MemoryManager& manager : schedule.runtime.memories()) {
     groups_.push_back(std::make_unique<Group>(manager));
   }
@@ -47,6 +51,9 @@ WorkingMemory::WorkingMemory(const Schedule& schedule)
   for (const int input : schedule.inputs) inputs_.push_back(port_of(input));
   for (const int output : schedule.outputs) outputs_.push_back(port_of(output));
   output_ranges_.reserve(outputs_.size());
+  for (int tensor = 0; tensor < std::ssize(handles_); ++tensor) {
+    if (handles_[tensor] && schedule.moving_shape(tensor)) moving_tensors_.push_back(tensor);
+  }
 }
 
 WorkingMemory::~WorkingMemory() {
@@ -84,7 +91,7 @@ void WorkingMemory::walk_steps() {
 TensorHandle& WorkingMemory::find_or_make(int index) {
   const PlannedTensor& tensor = schedule_.tensors[index];
   TensorHandle*& handle = handles_[index];
-  if (!handle) handle = tensor.owner == index ? &make_owner(index) : &make_alias(tensor);
+  if (!handle) handle = tensor.owner == index ? &make_owner(index) : &make_alias(index);
   return *handle;
 }
 
@@ -92,24 +99,43 @@ TensorHandle& WorkingMemory::make_owner(int index) {
   const PlannedTensor& tensor = schedule_.tensors[index];
   if (tensor.home == Home::constant) return *schedule_.constants[tensor.port];
   if (tensor.home == Home::input || tensor.home == Home::output) {
-    return *owned_.emplace_back(std::make_unique<PassthroughTensorHandle>(*tensor.info));
+    return *owned_.emplace_back(std::make_unique<PassthroughTensorHandle>(info_of(index)));
   }
   const Runtime& runtime = schedule_.runtime;
-  TensorHandle& handle = *owned_.emplace_back(runtime.make_handle(tensor.factory, *tensor.info));
+  TensorHandle& handle = *owned_.emplace_back(runtime.make_handle(tensor.factory, info_of(index)));
   if (tensor.home != Home::arena) return *imports_.emplace_back(&handle);
 
   Group& group = *groups_[runtime.factories()[tensor.factory].memory];
-  handle.manage(group);
+  if (capacities_.empty() || capacities_[index] == 0) {
+    handle.manage(group);
+  } else {
+    // The group takes the size that a handle has when it is managed.
+    auto& host_handle = static_cast<HostTensorHandle&>(handle);
+    const auto element = static_cast<int64_t>(size_of(tensor.info->type));
+    const Shape shape = handle.shape();
+    host_handle.resize({ceil_div(static_cast<int64_t>(capacities_[index]), element)}, {element});
+    handle.manage(group);
+    host_handle.resize(shape, strides_of(tensor, shape));
+  }
   group.tensors.push_back(index);
   if (tensor.factory == host) in_host_arena_ = &handle;
   return handle;
 }
 
-TensorHandle& WorkingMemory::make_alias(const PlannedTensor& tensor) {
+TensorInfo WorkingMemory::info_of(int tensor) const {
+  const TensorInfo& info = *schedule_.tensors[tensor].info;
+  const Extents* moving = schedule_.moving_shape(tensor);
+  return moving ? with_shape(info, moving->at(values_)) : info;
+}
+
+TensorHandle& WorkingMemory::make_alias(int index) {
+  const PlannedTensor& tensor = schedule_.tensors[index];
   TensorHandle& owner = find_or_make(tensor.owner);
-  if (*tensor.info == *schedule_.tensors[tensor.owner].info) return owner;
+  const bool moves = schedule_.moving_shape(index) || schedule_.moving_shape(tensor.owner);
+  if (!moves && *tensor.info == *schedule_.tensors[tensor.owner].info) return owner;
   const TensorHandleFactory& factory = *schedule_.runtime.factories()[tensor.factory].factory;
-  auto part = factory.make_sub_tensor(owner, *tensor.info, tensor.offset, strides_of(tensor));
+  const TensorInfo info = info_of(index);
+  auto part = factory.make_sub_tensor(owner, info, tensor.offset, strides_of(tensor, info.shape));
   if (!part) fail(ErrorKind::backend, "handle factory {} made no sub-tensor", quote(factory.id()));
   return *owned_.emplace_back(std::move(part));
 }
@@ -124,6 +150,19 @@ size_t WorkingMemory::arena_bytes() const {
   return total;
 }
 
+// ---- Each set of extents ----
+
+void WorkingMemory::resize(FormulaValues values) {
+  for (const int tensor : moving_tensors_) {
+    const Shape shape = schedule_.moving_shape(tensor)->at(values);
+    auto& handle = static_cast<HostTensorHandle&>(*handles_[tensor]);
+    if (shape != handle.shape()) handle.resize(shape, strides_of(schedule_.tensors[tensor], shape));
+  }
+  for (auto* ports : {&inputs_, &outputs_}) {
+    for (Port& port : *ports) port.bytes = port.handle->info().bytes();
+  }
+}
+
 // ---- Each run ----
 
 void WorkingMemory::acquire(const Context& context, std::span<const Tensor> inputs,
@@ -132,7 +171,7 @@ void WorkingMemory::acquire(const Context& context, std::span<const Tensor> inpu
                  "the plan has {} inputs and {} outputs, but got {} and {}", inputs_.size(),
                  outputs_.size(), inputs.size(), outputs.size());
   wrap_outputs(outputs);
-  wrap_inputs(context, inputs);
+  wrap_inputs(context, inputs, outputs);
   try {
     for (const auto& group : groups_) group->acquire(context);
     for (const auto& loan : loans_) loan->begin(context);
@@ -163,7 +202,8 @@ void WorkingMemory::wrap_outputs(std::span<const Tensor> outputs) {
   }
 }
 
-void WorkingMemory::wrap_inputs(const Context& context, std::span<const Tensor> inputs) {
+void WorkingMemory::wrap_inputs(const Context& context, std::span<const Tensor> inputs,
+                                std::span<const Tensor> outputs) {
   for (size_t i = 0; i < inputs.size(); ++i) {
     Port& port = inputs_[i];
     const std::span<const std::byte> bytes = inputs[i].bytes();
@@ -172,10 +212,14 @@ void WorkingMemory::wrap_inputs(const Context& context, std::span<const Tensor> 
     const std::byte* data = bytes.data();
     const auto begin = reinterpret_cast<uintptr_t>(data);
     const auto output = std::ranges::upper_bound(output_ranges_, begin, {}, &AddressRange::end);
-    if (output != output_ranges_.end() && output->begin < begin + bytes.size()) {
-      if (!port.spare) {
+    const int updated = schedule_.updated_outputs[i];
+    const bool in_place = updated != none && outputs[updated].bytes().data() == data &&
+                          outputs[updated].shape() == inputs[i].shape();
+    if (!in_place && output != output_ranges_.end() && output->begin < begin + bytes.size()) {
+      if (!port.spare || port.spare_bytes < port.bytes) {
         context.require_room(port.bytes);
         port.spare = allocate_bytes(port.bytes);
+        port.spare_bytes = port.bytes;
       }
       std::ranges::copy(bytes, port.spare.get());
       data = port.spare.get();

@@ -22,7 +22,10 @@ class WorkingMemory {
   };
 
   /// Makes the handles, and plans their memory. It takes none until `acquire`.
-  explicit WorkingMemory(const Schedule& schedule);
+  explicit WorkingMemory(const Schedule& schedule)
+      : WorkingMemory(schedule, schedule.samples, {}) {}
+  /// The same for other extents. The arena has at least `capacities[tensor]` bytes for each tensor.
+  WorkingMemory(const Schedule& schedule, FormulaValues values, std::span<const size_t> capacities);
   ~WorkingMemory();
 
   /// Null for `none`.
@@ -30,6 +33,9 @@ class WorkingMemory {
   /// One for each of the runtime's memories. Runs don't change their plans.
   const std::vector<std::unique_ptr<Group>>& groups() const { return groups_; }
   size_t arena_bytes() const;
+  /// Gives each tensor that moves its shape. Its capacity must hold that.
+  void resize(FormulaValues values);
+
   /// Has every run lend `output` to `borrower`, and gives the workload that ends the loan.
   const Workload* add_loan(TensorHandle& borrower, TensorHandle& output);
 
@@ -46,6 +52,7 @@ class WorkingMemory {
     size_t bytes;
     /// Holds an input while the run overwrites the caller's. Made when first needed.
     std::shared_ptr<std::byte> spare{};
+    size_t spare_bytes = 0;
   };
 
   struct AddressRange {
@@ -56,16 +63,22 @@ class WorkingMemory {
   void walk_steps();
   TensorHandle& find_or_make(int tensor);
   TensorHandle& make_owner(int tensor);
-  TensorHandle& make_alias(const PlannedTensor& tensor);
+  TensorHandle& make_alias(int tensor);
+  TensorInfo info_of(int tensor) const;
   void wrap_outputs(std::span<const Tensor> outputs);
-  void wrap_inputs(const Context& context, std::span<const Tensor> inputs);
+  void wrap_inputs(const Context& context, std::span<const Tensor> inputs,
+                   std::span<const Tensor> outputs);
 
   const Schedule& schedule_;
+  /// Both serve only while the handles are made.
+  FormulaValues values_;
+  std::span<const size_t> capacities_;
   std::vector<std::unique_ptr<Group>> groups_;
   /// Sub-tensors come after their parents.
   std::vector<std::unique_ptr<TensorHandle>> owned_;
   /// One for each tensor of the schedule.
   std::vector<TensorHandle*> handles_;
+  std::vector<int> moving_tensors_;
   std::vector<TensorHandle*> imports_;
   std::vector<std::unique_ptr<Loan>> loans_;
   std::vector<Port> inputs_;

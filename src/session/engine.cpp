@@ -1,5 +1,6 @@
 #include "session/engine.hpp"
 
+#include <algorithm>
 #include <mutex>
 #include <utility>
 
@@ -42,7 +43,11 @@ std::vector<Tensor> Engine::interpret(const Context& context, const RunRequest& 
   const auto turn = variables.take_turn_if_any(context);
   // One that fails still holds tensors of its run, and is not used again.
   std::unique_ptr<Interpreter> interpreter = take_interpreter();
-  std::vector<Tensor> outputs = interpreter->interpret(context, request, variables);
+  // Shapes that the user has named have a plan of their own.
+  const bool named =
+      shapes_.known && std::ranges::equal(request.inputs, shapes_.shapes, {}, &Tensor::shape);
+  std::vector<Tensor> outputs = interpreter->interpret(context, request, variables,
+                                                       named ? Planning::exact : Planning::moving);
   const std::scoped_lock lock(mutex_);
   idle_.push_back(std::move(interpreter));
   return outputs;

@@ -131,7 +131,7 @@ class GraphBuilder::State {
   State() { program_.format = "GraphBuilder"; }
 
   const Program& program() const { return program_; }
-  const TensorInfo& info(Value value) const { return checker_.info(ids_[index_of(slot(value))]); }
+  TensorInfo info(Value value) const { return checker_.info(ids_[index_of(slot(value))]); }
 
   Value add_input(std::string name, const TensorInfo& info) {
     const ValueId id = checker_.input(info);

@@ -22,7 +22,8 @@ Interpreter::Interpreter(const Traceable& code, StageCache& stages)
     : code_(code), stages_(stages), environment_(code.program.slots.size()) {}
 
 std::vector<Tensor> Interpreter::interpret(const Context& context, const RunRequest& request,
-                                           Variables& variables) {
+                                           Variables& variables, Planning planning) {
+  planning_ = planning;
   bind_initial_values(variables);
   bind_inputs(context, request);
   for (size_t place = 0; place < code_.program.instructions.size();) {
@@ -44,7 +45,7 @@ std::shared_ptr<const PlannedStage> Interpreter::first_stage(const Context& cont
     environment_.bind(code_.program.inputs[i], Binding(described));
   }
   enter_loop(context, 0);
-  return stages_.get(context, 0, environment_);
+  return stages_.get(context, {0, environment_, Planning::exact}, values_);
 }
 
 void Interpreter::bind_initial_values(const Variables& variables) {
@@ -59,11 +60,19 @@ void Interpreter::bind_inputs(const Context& context, const RunRequest& request)
     const Tensor& given = request.inputs[i];
     const TensorInfo& declared = code_.program.input_specs[i].info;
     Tensor input = Tensor::borrow(with_shape(declared, given.shape()), given.bytes());
-    // An input may be passed on to an output or a variable after the last plan has run.
-    const auto overwrites = [&](const Tensor& output) { return overlap(output, input); };
-    if (std::ranges::any_of(request.outputs, overwrites)) input = copy_of(context, input);
     environment_.bind(code_.program.inputs[i], Binding(std::move(input)));
   }
+  for (const Slot slot : code_.program.outputs) detach(context, slot, request.outputs);
+  for (const Slot slot : code_.flow.variables()) detach(context, slot, request.outputs);
+}
+
+// A plan guards its own inputs. This is for one that is passed on, to be read after the last plan.
+void Interpreter::detach(const Context& context, Slot slot, std::span<const Tensor> buffers) {
+  const Binding* binding = environment_.find(slot);
+  const Tensor* tensor = binding != nullptr ? binding->tensor() : nullptr;
+  const auto overwrites = [&](const Tensor& buffer) { return overlap(buffer, *tensor); };
+  if (tensor != nullptr && std::ranges::any_of(buffers, overwrites))
+    environment_.bind(slot, Binding(copy_of(context, *tensor)));
 }
 
 size_t Interpreter::advance(const Context& context, size_t place, const RunRequest& request,
@@ -80,7 +89,23 @@ size_t Interpreter::advance(const Context& context, size_t place, const RunReque
     if (!code_.flow.is_live(slot, place + 1)) environment_.release(slot);
     return place + 1;
   }
-  const std::shared_ptr<const PlannedStage> planned = stages_.get(context, place, environment_);
+  try {
+    return run_stage(context, {place, environment_, planning_, request.profiler}, request,
+                     variables);
+  } catch (const MustBeFixed&) {
+    plan_inputs_.clear();
+    plan_outputs_.clear();
+    results_.clear();
+  }
+  return run_stage(context, {place, environment_, Planning::exact, request.profiler}, request,
+                   variables);
+}
+
+size_t Interpreter::run_stage(const Context& context, const StageCache::Wanted& wanted,
+                              const RunRequest& request, Variables& variables) {
+  const std::shared_ptr<const PlannedStage> planned = stages_.get(context, wanted, values_);
+  for (const Stage::Forward& forward : planned->stage.forwards)
+    detach(context, forward.from, request.outputs);
   if (planned->plan) execute_plan(context, *planned, request, variables);
   update_slots(context, planned->stage);
   return planned->stage.next;
@@ -117,21 +142,22 @@ void Interpreter::execute_plan(const Context& context, const PlannedStage& plann
     plan_outputs_.push_back(results_.back().elements(context));
   }
   if (request.before_plan) request.before_plan(planned, plan_inputs_);
-  planned.plan->execute(context, plan_inputs_, plan_outputs_, request.profiler);
+  planned.plan->execute(context, plan_inputs_, plan_outputs_, request.profiler, values_);
   plan_inputs_.clear();
   plan_outputs_.clear();
 }
 
 Binding Interpreter::destination(const Context& context, const PlannedStage::Output& output,
                                  const RunRequest& request, Variables& variables) const {
+  const TensorInfo info =
+      output.moving ? with_shape(output.info, output.moving->at(values_)) : output.info;
   if (output.model_output && !request.outputs.empty()) {
     const Tensor& buffer = request.outputs[*output.model_output];
-    check_output_buffer(code_.program.output_specs[*output.model_output], buffer, output.info);
-    return Binding(Tensor::borrow(output.info, buffer.mutable_bytes()));
+    check_output_buffer(code_.program.output_specs[*output.model_output], buffer, info);
+    return Binding(Tensor::borrow(info, buffer.mutable_bytes()));
   }
-  if (output.variable)
-    return Binding(variables.next_buffer(context, *output.variable, output.info));
-  return Binding::allocate(context, output.info);
+  if (output.variable) return Binding(variables.next_buffer(context, *output.variable, info));
+  return Binding::allocate(context, info);
 }
 
 void Interpreter::update_slots(const Context& context, const Stage& stage) {

@@ -35,7 +35,7 @@ class Interpreter {
   Interpreter(const Traceable& code, StageCache& stages);
 
   std::vector<Tensor> interpret(const Context& context, const RunRequest& request,
-                                Variables& variables);
+                                Variables& variables, Planning planning = Planning::exact);
 
   /// The first stage for inputs of these shapes, whatever their elements.
   std::shared_ptr<const PlannedStage> first_stage(const Context& context,
@@ -48,6 +48,11 @@ class Interpreter {
   /// Does the instruction or the stage at `place`, and gives the place after it.
   size_t advance(const Context& context, size_t place, const RunRequest& request,
                  Variables& variables);
+  /// Gives the place after the stage.
+  size_t run_stage(const Context& context, const StageCache::Wanted& wanted,
+                   const RunRequest& request, Variables& variables);
+  /// Copies what a slot holds, if the caller's buffers are about to overwrite it.
+  void detach(const Context& context, Slot slot, std::span<const Tensor> buffers);
   void enter_loop(const Context& context, size_t place);
   void append(const Context& context, const instruction::Append& append);
   void execute_plan(const Context& context, const PlannedStage& planned, const RunRequest& request,
@@ -62,6 +67,9 @@ class Interpreter {
   const Traceable& code_;
   StageCache& stages_;
   Environment environment_;
+  Planning planning_ = Planning::exact;
+  /// Of the present stage's formulas.
+  std::vector<int64_t> values_;
   std::vector<Tensor> plan_inputs_;
   std::vector<Tensor> plan_outputs_;
   std::vector<Binding> results_;

@@ -4,14 +4,18 @@
 #include <mutex>
 
 #include "backends/built_in.hpp"
+#include "base/fail.hpp"
 #include "passes/passes.hpp"
 #include "runtime/registry.hpp"
+#include "runtime/runtime.hpp"
 
 namespace ulna {
 namespace {
 
 /// What a planned node holds with its step and its handles, as measured, and a fifth more.
 constexpr size_t held_per_node = 2560;
+/// Inputs have few patterns of extents that are equal, 0 or 1, unless there are many free ones.
+constexpr size_t max_remembered_axes = 256;
 
 void find_destinations(const Traceable& code, PlannedStage& planned) {
   std::unordered_map<Slot, PlannedStage::Output*> output_for;
@@ -34,25 +38,36 @@ StageCache::StageCache(const Traceable& code, const Options& options, CacheFolde
       weights_(std::move(weights)),
       runtime_(make_runtime(options, built_in_backends())) {}
 
-std::shared_ptr<const PlannedStage> StageCache::get(const Context& context, size_t place,
-                                                    const Environment& environment) {
-  if (auto cached = find(place, environment)) return cached;
+std::shared_ptr<const PlannedStage> StageCache::get(const Context& context, const Wanted& wanted,
+                                                    std::vector<int64_t>& values) {
+  if (auto cached = find(wanted, values)) return cached;
   const auto lock = planning_.lock(context);
-  if (auto cached = find(place, environment)) return cached;
-  auto planned =
-      std::make_shared<const PlannedStage>(plan_in_any_room(context, place, environment));
+  if (auto cached = find(wanted, values)) return cached;
+  const double start = wanted.profiler != nullptr ? wanted.profiler->now() : 0;
+  auto planned = std::make_shared<const PlannedStage>(plan_in_any_room(context, wanted));
+  if (Profiler* profiler = wanted.profiler) {
+    profiler->add({.kind = ProfileEvent::Kind::planning,
+                   .name = "plan",
+                   .step = profiler->step(),
+                   .start = start,
+                   .duration = profiler->now() - start,
+                   .origin = join(planned->fixed_by)});
+  }
   // A real run has the elements that such a stage lacked, and gets further.
-  if (!planned->stage.cut_short) insert(place, planned);
+  if (!planned->stage.cut_short) insert(wanted.place, planned);
+  values.clear();
+  if (planned->stage.symbols) planned->stage.serves(wanted.environment, values);
   leave_room(context);
   return planned;
 }
 
-std::shared_ptr<const PlannedStage> StageCache::find(size_t place, const Environment& environment) {
+std::shared_ptr<const PlannedStage> StageCache::find(const Wanted& wanted,
+                                                     std::vector<int64_t>& values) {
   const std::scoped_lock lock(mutex_);
-  Stages& stages = stages_[place];
+  Stages& stages = stages_[wanted.place];
   const auto found = std::ranges::find_if(stages, [&](const auto& planned) {
-    return std::ranges::all_of(planned->stage.guards,
-                               [&](const Guard& guard) { return guard.holds(environment); });
+    return (wanted.planning == Planning::moving || !planned->stage.symbols) &&
+           planned->stage.serves(wanted.environment, values);
   });
   if (found == stages.end()) return nullptr;
   older_weight_ += stages.front()->weight - (*found)->weight;
@@ -102,20 +117,19 @@ std::shared_ptr<const PlannedStage> StageCache::keep_only_latest(size_t place) {
   return stages_[place].empty() ? nullptr : stages_[place].front();
 }
 
-PlannedStage StageCache::plan_in_any_room(const Context& context, size_t place,
-                                          const Environment& environment) {
+PlannedStage StageCache::plan_in_any_room(const Context& context, const Wanted& wanted) {
   std::shared_ptr<const PlannedStage> latest;
   try {
-    return plan_with_precedent(context, place, environment);
+    return plan_with_precedent(context, wanted);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::out_of_memory) throw;
-    latest = keep_only_latest(place);
+    latest = keep_only_latest(wanted.place);
     if (!latest) throw;
   }
   // The new stage may take the room of the latest, which must still run if there is no new one.
   latest->charge = {};
   try {
-    PlannedStage planned = plan_with_precedent(context, place, environment);
+    PlannedStage planned = plan_with_precedent(context, wanted);
     latest->charge = context.charge(latest->node_bytes);
     return planned;
   } catch (...) {
@@ -124,17 +138,16 @@ PlannedStage StageCache::plan_in_any_room(const Context& context, size_t place,
   }
 }
 
-PlannedStage StageCache::plan_with_precedent(const Context& context, size_t place,
-                                             const Environment& environment) {
+PlannedStage StageCache::plan_with_precedent(const Context& context, const Wanted& wanted) {
   Precedent precedent;
   // It is out of the map meanwhile, so that a fork leaves none half changed.
   const auto swap_with_map = [&] {
     const std::scoped_lock lock(mutex_);
-    std::swap(precedent, precedents_[place]);
+    std::swap(precedent, precedents_[wanted.place]);
   };
   swap_with_map();
   try {
-    PlannedStage planned = plan(context, place, environment, precedent);
+    PlannedStage planned = plan_all_that_can_move(context, wanted, precedent);
     precedent.exists = true;
     swap_with_map();
     return planned;
@@ -145,11 +158,43 @@ PlannedStage StageCache::plan_with_precedent(const Context& context, size_t plac
   }
 }
 
-PlannedStage StageCache::plan(const Context& call, size_t place, const Environment& environment,
-                              Precedent& precedent) {
+PlannedStage StageCache::plan_all_that_can_move(const Context& call, const Wanted& wanted,
+                                                Precedent& precedent) {
   ConstantCache cache(precedent.folds, precedent.exists, weights_);
   const Context context = call.with_constant_cache(&cache);
-  auto [stage, graph] = trace(context, code_, place, environment, exact_);
+  const bool may_move =
+      wanted.planning == Planning::moving && wanted.place == 0 && runtime_->takes_moving_extents();
+  const MovingAxes free =
+      may_move ? find_moving_axes(code_.program, wanted.environment) : MovingAxes();
+  if (free.empty()) return plan(context, wanted, {}, precedent);
+
+  if (precedent.fixed_symbols.size() > max_remembered_axes) precedent.fixed_symbols.clear();
+  FixedSymbols& always = precedent.fixed_symbols[free];
+  for (FixedSymbols fixed = always;;) {
+    const MovingAxes moving = without_symbols(free, fixed.bits);
+    try {
+      PlannedStage planned = plan(context, wanted, moving, precedent);
+      planned.fixed_by = std::move(fixed.causes);
+      return planned;
+    } catch (const MustBeFixed& need) {
+      if (need.always) always.add(need);
+      fixed.add(need);
+    } catch (const Error& error) {
+      // With every extent known, more is folded, and fewer operators are left to refuse.
+      if (moving.empty() || !is_about_the_model(error)) throw;
+      fixed.add({.cause = error.what()});
+    }
+  }
+}
+
+void StageCache::FixedSymbols::add(const MustBeFixed& need) {
+  bits |= need.symbols;
+  causes.push_back(need.cause.empty() ? "a back end" : need.cause);
+}
+
+PlannedStage StageCache::plan(const Context& context, const Wanted& wanted,
+                              const MovingAxes& moving, Precedent& precedent) {
+  auto [stage, graph] = trace(context, code_, wanted.place, wanted.environment, exact_, moving);
   graph = simplify(context, std::move(graph), {.exact = exact_});
   PlannedStage planned{.stage = std::move(stage), .weight = stage_overhead + graph.nodes.size()};
   planned.node_bytes = graph.nodes.size() * held_per_node;
@@ -164,11 +209,16 @@ PlannedStage StageCache::plan(const Context& call, size_t place, const Environme
   }
   precedent.large_constants = std::move(constants);
 
-  for (const ValueId output : graph.outputs) planned.outputs.push_back({graph.info(output)});
+  for (const ValueId output : graph.outputs)
+    planned.outputs.push_back({graph.info(output), graph[output].moving});
   if (planned.stage.next == code_.program.instructions.size()) find_destinations(code_, planned);
   if (keeps_graphs_) planned.graph = std::make_shared<const Graph>(graph);
-  if (!graph.outputs.empty())
-    planned.plan = std::make_unique<Plan>(context, runtime_, std::move(graph));
+  if (graph.outputs.empty()) return planned;
+  std::vector<int64_t> samples;
+  // The samples fail only if a formula overflows on the way to its value.
+  if (planned.stage.symbols && !planned.stage.serves(wanted.environment, samples))
+    throw MustBeFixed{};
+  planned.plan = std::make_unique<Plan>(context, runtime_, std::move(graph), samples);
   return planned;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <unordered_map>
@@ -22,6 +23,8 @@ struct PlannedStage {
   /// wanted: the model's output or the variable with this index.
   struct Output {
     TensorInfo info;
+    /// Null unless some extent moves.
+    std::shared_ptr<const Extents> moving{};
     std::optional<size_t> model_output{};
     std::optional<size_t> variable{};
   };
@@ -32,6 +35,8 @@ struct PlannedStage {
   std::vector<Output> outputs{};
   /// As it was before back ends rewrote it. Null unless it was asked for.
   std::shared_ptr<const Graph> graph{};
+  /// What kept free extents from moving, if anything did.
+  std::vector<std::string> fixed_by{};
   /// A measure of the memory that it holds.
   size_t weight = 0;
   /// For its nodes, steps and handles. Its constants have charges of their own.
@@ -39,6 +44,9 @@ struct PlannedStage {
   /// Only a thread that is planning changes it.
   mutable Charge charge{};
 };
+
+/// Whether a stage may serve other input shapes too, through extents that move.
+enum class Planning : uint8_t { exact, moving };
 
 /// Plans stages on demand, and keeps the most recently used ones that start at each place. Under
 /// a memory limit, all but the latest at each place give way. Thread-safe.
@@ -53,6 +61,14 @@ class StageCache {
   /// Constants that depend on shapes, such as masks, count as a node for this many bytes.
   static constexpr size_t bytes_per_node = size_t{4} << 10;
 
+  struct Wanted {
+    size_t place;
+    const Environment& environment;
+    Planning planning;
+    /// Is told of any planning.
+    Profiler* profiler = nullptr;
+  };
+
   /// `code` must outlive the cache. Packed weights are kept in `weights`.
   StageCache(const Traceable& code, const Options& options, CacheFolder weights = CacheFolder());
 
@@ -60,13 +76,22 @@ class StageCache {
   void keep_graphs() { keeps_graphs_ = true; }
 
   /// A stage that starts at `place`, and whose guards hold. Allocates nothing if it is cached.
-  std::shared_ptr<const PlannedStage> get(const Context& context, size_t place,
-                                          const Environment& environment);
+  /// `values` is left with that of each of its formulas.
+  std::shared_ptr<const PlannedStage> get(const Context& context, const Wanted& wanted,
+                                          std::vector<int64_t>& values);
 
  private:
   /// The most recently used comes first.
   using Stages = std::vector<std::shared_ptr<const PlannedStage>>;
   using ConstantSizes = std::unordered_map<Key, size_t, Key::Hash>;
+
+  /// Symbols that can't move, with a bit for each, and why.
+  struct FixedSymbols {
+    uint64_t bits = 0;
+    std::vector<std::string> causes;
+
+    void add(const MustBeFixed& need);
+  };
 
   /// What the latest planning at a place leaves for the next.
   struct Precedent {
@@ -74,9 +99,11 @@ class StageCache {
     bool exists = false;
     ConstantSizes large_constants;
     FoldMemory folds;
+    /// For each pattern of free axes.
+    std::map<MovingAxes, FixedSymbols> fixed_symbols;
   };
 
-  std::shared_ptr<const PlannedStage> find(size_t place, const Environment& environment);
+  std::shared_ptr<const PlannedStage> find(const Wanted& wanted, std::vector<int64_t>& values);
   void insert(size_t place, const std::shared_ptr<const PlannedStage>& stage);
   /// Forgets the older stages, until they take no more than half of the memory that runs can spare.
   void leave_room(const Context& context);
@@ -86,11 +113,11 @@ class StageCache {
   void evict(Stages& stages, Stages& evicted);
 
   // Each of these wraps the next. The last traces, simplifies and makes the `Plan`.
-  PlannedStage plan_in_any_room(const Context& context, size_t place,
-                                const Environment& environment);
-  PlannedStage plan_with_precedent(const Context& context, size_t place,
-                                   const Environment& environment);
-  PlannedStage plan(const Context& context, size_t place, const Environment& environment,
+  PlannedStage plan_in_any_room(const Context& context, const Wanted& wanted);
+  PlannedStage plan_with_precedent(const Context& context, const Wanted& wanted);
+  PlannedStage plan_all_that_can_move(const Context& context, const Wanted& wanted,
+                                      Precedent& precedent);
+  PlannedStage plan(const Context& context, const Wanted& wanted, const MovingAxes& moving,
                     Precedent& precedent);
   static ConstantSizes large_constants(const Stage& stage, const Graph& graph);
 

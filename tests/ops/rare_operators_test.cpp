@@ -71,7 +71,8 @@ bool accepts_and_runs(const RareCase& given, std::byte fill) {
   }
   std::vector<Tensor> outputs;
   try {
-    for (const TensorInfo& info : given.op.infer(infos, given.encoding)) outputs.emplace_back(info);
+    for (const TensorInfo& info : given.op.infer_tensors(infos, given.encoding))
+      outputs.emplace_back(info);
   } catch (const Error& error) {
     EXPECT_THAT(error.kind(), testing::AnyOf(ErrorKind::invalid_model, ErrorKind::unsupported));
     return false;

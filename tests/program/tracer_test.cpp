@@ -30,7 +30,12 @@ TEST_F(Programs, AShapeIsTracedOnce) {
 
 TEST_F(Programs, TheLeastRecentlyUsedStageIsDropped) {
   const Slot x = input(any_vector);
-  const Session session = finish({binary(BinaryKind::multiply, x, x)});
+  const Session session = finish({node("multiply", {x}, [](TracedNode& n) {
+    // This needs the length as a number, so each has a stage of its own.
+    const int64_t length = n.builder().shape(n.input(0))[0];
+    n.set_output(0,
+                 n.builder().binary(BinaryKind::multiply, n.input(0), static_cast<double>(length)));
+  })});
   const auto run = [&](int length) { session.run({Tensor(DataType::float32, {length})}); };
   const int lengths = StageCache::node_budget / StageCache::stage_overhead + 2;
   for (int length = 2; length <= lengths; ++length) {

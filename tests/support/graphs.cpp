@@ -47,7 +47,7 @@ std::vector<Tensor> apply(const Op& op, const std::vector<Tensor>& inputs,
   std::vector<const TensorInfo*> infos(inputs.size());
   std::ranges::transform(inputs, infos.begin(), [](const Tensor& input) { return &input.info(); });
   std::vector<Tensor> outputs;
-  for (const TensorInfo& info : op.infer(infos, encoding)) outputs.emplace_back(info);
+  for (const TensorInfo& info : op.infer_tensors(infos, encoding)) outputs.emplace_back(info);
   op.evaluate(Context(), inputs, outputs);
   return outputs;
 }

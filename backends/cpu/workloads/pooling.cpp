@@ -4,6 +4,7 @@
 #include <ulna/backend/formulas.hpp>
 
 #include "backends/cpu/rules.hpp"
+#include "backends/cpu/workloads/counting.hpp"
 #include "ops/fixed_point/fixed_point.hpp"
 #include "ops/support/windows.hpp"
 
@@ -263,6 +264,7 @@ Support check(const op::Pool& op, const NodeView& node) {
 Support check(const op::Reduce& op, const NodeView& node) {
   const std::optional<AxisSplit> split = AxisSplit::of(node.input_info().shape, op.axes);
   if (!split) return Support::no("has no kernel for axes that are not neighbours");
+  if (is_integer_sum(op, node.input_info())) return Support::yes();
   if (op.kind == ReduceKind::product) return Support::no("has no kernel for products");
   if (op.kind == ReduceKind::maximum) return if_floats_or_bytes(node.input_info());
   if (op.kind != ReduceKind::minimum) return check_sum(node, split->length);
@@ -270,6 +272,7 @@ Support check(const op::Reduce& op, const NodeView& node) {
 }
 
 WorkloadPointer make(const op::Reduce& op, const NodeView& node, const Target& target) {
+  if (is_integer_sum(op, node.input_info())) return make_integer_sum(op, node.input_info());
   const AxisSplit split = *AxisSplit::of(node.input_info().shape, op.axes);
   if (split.inner == 1 && node.input_info().type == DataType::float32) {
     return std::make_unique<ReduceAlong>(op.kind, split, target);

@@ -173,7 +173,7 @@ Operand per_channel(const TensorInfo& info, FunctionRef<double(int64_t)> of) {
   const Shape shape =
       quantization.per_channel()
           ? lower::along_axis(info.shape.rank(), quantization.axis(), std::ssize(values))
-          : Shape();
+          : Extents();
   return Emitter::reals(Type::float32, shape, values);
 }
 

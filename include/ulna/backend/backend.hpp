@@ -40,8 +40,8 @@ ULNA_API std::vector<OperatorVersion> all_operators();
 /// Computes any node on dense host handles, as `reference` does. `kernel` is its name in reports.
 ULNA_API std::unique_ptr<Workload> make_plain_workload(const NodeView& node, std::string kernel);
 
-/// Hears of each plan of a session that lists its back end. A session has a plan for each set of
-/// input shapes. `after_load` comes even if loading fails, and then no unload follows.
+/// Hears of each plan of a session that lists its back end. A session may have a plan for each
+/// set of input shapes. `after_load` comes even if loading fails, and then no unload follows.
 class ULNA_API BackendContext {
  public:
   virtual ~BackendContext() = default;
@@ -71,6 +71,14 @@ class ULNA_API Backend {
   virtual std::unique_ptr<Stream> make_stream() const { return nullptr; }
 
   // The rest are called once, when the session is made.
+
+  /// Lets one plan serve many input shapes, if every back end of the session agrees and works in
+  /// the host's handles. Views still show concrete shapes: those of the first run while it is
+  /// planned, and then those of each run for which `supports` and `make_workload` are called again.
+  /// Extents of 0 and 1 never move, and those that an operator needs equal stay equal. A
+  /// substitution is made only once, so its blob must hold no extent that its operands could
+  /// change.
+  virtual bool takes_moving_extents() const { return false; }
 
   virtual void register_factories(HandleFactoryRegistry& /*registry*/) {}
   /// The ids of the factories whose handles its workloads take, best first. By default, the host's.

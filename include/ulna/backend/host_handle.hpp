@@ -27,6 +27,12 @@ class ULNA_API HostTensorHandle : public TensorHandle {
   void unmap() override;
   std::optional<ExternalMemory> export_as(MemorySource source) override;
 
+  /// Describes the same memory as another shape. The caller sees to it that this fits.
+  void resize(const Shape& shape, const Shape& strides) {
+    info_.shape = shape;
+    strides_ = strides;
+  }
+
   /// The first element, or null if the handle has no memory. Only a dma-buf needs `map` first.
   std::byte* address() const noexcept { return root_->data_ ? root_->data_ + offset_ : nullptr; }
 

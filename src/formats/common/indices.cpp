@@ -28,15 +28,8 @@ int64_t real_steps(Term start, Term limit, Term delta) {
 
 }  // namespace
 
-Term iota(Builder& b, DataType type, int64_t count) {
-  check_model(count >= 0, "an axis can't have {} elements", count);
-  const TensorInfo info{type, {count}};
-  const auto fill = [type, count](const Context& /*context*/, std::span<std::byte> memory) {
-    for (int64_t i = 0; i < count; ++i) {
-      store_elements(type, std::span<const int64_t>(&i, 1), &memory[i * size_of(type)]);
-    }
-  };
-  return {b, b.constant(info, Constant::derived(Key{}.with("iota", info), info.bytes(), fill))};
+Term iota(Builder& b, DataType type, Extent count) {
+  return Term(b, b.range(0, count)).cast(type);
 }
 
 Term forbid_negative(Term indices) {
@@ -53,6 +46,15 @@ Term range(Term start, Term limit, Term delta) {
               "a range's start, limit and step must have one type, but are {}, {} and {}", type,
               limit.type(), delta.type());
   check_model(delta.number() != 0, "a range's step can't be 0");
+  if (!start.is_constant() || !limit.is_constant()) {
+    const int64_t step = delta.read_integers()[0];
+    const Extent first = start.read_extents()[0];
+    const Extent distance = (limit.read_extents()[0] - first) * (step > 0 ? 1 : -1);
+    const Extent count =
+        distance > 0 ? ceil_div(distance, step > 0 ? Extent(step) : -Extent(step)) : Extent(0);
+    if (step == 1) return start.with(start.builder().range(first, count)).cast(type);
+    return iota(start.builder(), type, count) * delta + start;
+  }
   const int64_t count = is_float(type)
                             ? real_steps(start, limit, delta)
                             : integer_steps(start.read_integers()[0], limit.read_integers()[0],
@@ -72,7 +74,7 @@ Term arg_extremum(Term x, int64_t axis, const ArgExtremum& options) {
   const int place = x.axis(axis);
   if (options.last) x = x.reverse(place);
   Term position = x.relabel({}).apply_all(op::TopK{place, 1, options.greatest})[1];
-  if (options.last) position = x.extent(place) - 1 - position;
+  if (options.last) position = position.scalar_of(x.extent(place) - 1) - position;
   return options.keep_axis ? position : position.squeeze(place);
 }
 

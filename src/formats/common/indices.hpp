@@ -8,13 +8,14 @@
 
 namespace ulna::lower {
 
-/// The constant `0, 1, ..., count - 1`.
-Term iota(Builder& b, DataType type, int64_t count);
+/// `0, 1, ..., count - 1`, which is a constant unless `count` moves.
+Term iota(Builder& b, DataType type, Extent count);
 
 /// The core counts a negative index from the end. For a format that doesn't, this makes it fail.
 Term forbid_negative(Term indices);
 
 /// From `start` up to `limit` in steps of `delta`, which are one-element constants of one type.
+/// Integer ends need only be known.
 Term range(Term start, Term limit, Term delta);
 
 /// Inserts an axis of `depth`, which holds `on` at each index and `off` elsewhere. An index that

@@ -63,16 +63,16 @@ Term pad(Term x, const Shape& before, const Shape& after, Border border) {
   return x;
 }
 
-Term tile(Term x, const Shape& repeats) {
-  Shape shape = x.shape();
+Term tile(Term x, const Extents& repeats) {
+  Extents shape = x.shape();
   check_model(repeats.rank() == shape.rank(), "{} can't be repeated {} times", shape, repeats);
   for (int axis = shape.rank() - 1; axis >= 0; --axis) {
     check_model(repeats[axis] >= 0, "an axis can't be repeated {} times", repeats[axis]);
     if (repeats[axis] == 1) continue;
-    const int64_t outer = shape.elements(0, axis);
-    const int64_t inner = shape.elements(axis, shape.rank());
+    const Extent outer = shape.elements(0, axis);
+    const Extent inner = shape.elements(axis, shape.rank());
     x = x.reshape({outer, 1, inner}).broadcast({outer, repeats[axis], inner});
-    shape[axis] = checked_mul(shape[axis], repeats[axis]);
+    shape[axis] *= repeats[axis];
   }
   return x.reshape(shape);
 }

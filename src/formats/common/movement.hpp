@@ -25,7 +25,7 @@ enum class Border : uint8_t {
 /// Negative amounts crop, which happens first.
 Term pad(Term x, const Shape& before, const Shape& after, Border border);
 
-Term tile(Term x, const Shape& repeats);
+Term tile(Term x, const Extents& repeats);
 
 /// How the channels of the deep tensor are ordered.
 enum class DepthOrder : uint8_t {

@@ -12,7 +12,7 @@ constexpr int64_t most_plane_reads = int64_t{1} << 20;
 Shape result_shape(const Op& op, const Shape& x, const Shape& weights) {
   const TensorInfo input{DataType::float32, x};
   const TensorInfo filter{DataType::float32, weights};
-  return op.infer(std::array{&input, &filter}).front().shape;
+  return op.infer_tensors(std::array{&input, &filter}).front().shape;
 }
 
 /// [planes, taps]: the input plane that each tap reads for each plane of the result, or the depth.

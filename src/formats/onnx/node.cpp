@@ -82,16 +82,21 @@ Term OnnxNode::known(int index) const {
   return inputs_ ? input(index) : real(term(lowering_.known_input(index)));
 }
 
-int64_t OnnxNode::known_integer(int index) const {
-  const std::vector<int64_t> values = known_integers(index);
+ExtentList OnnxNode::known_extents(int index) const {
+  const Term x = input(index);
+  return (x.is_known() ? x : known(index)).read_extents();
+}
+
+Extent OnnxNode::known_extent(int index) const {
+  const ExtentList values = known_extents(index);
   check_model(values.size() == 1, "input {} must hold one number, but has {}", index,
               values.size());
   return values.front();
 }
 
-Shape OnnxNode::known_shape(int index) const {
-  const Shape shape(known_integers(index));
-  for (const int64_t extent : shape) {
+Extents OnnxNode::known_shape(int index) const {
+  const Extents shape(known_extents(index));
+  for (const Extent extent : shape) {
     check_model(extent >= 0, "input {} has the negative extent {}", index, extent);
   }
   return shape;
@@ -110,11 +115,11 @@ Term OnnxNode::integers(std::span<const int64_t> values) const {
   return term(builder().integers({DataType::int64, {std::ssize(values)}}, values));
 }
 
-Term OnnxNode::integer(int64_t value) const {
-  return term(builder().integers({DataType::int64}, {&value, 1}));
+Term OnnxNode::integer(Extent value) const {
+  return term(builder().list({&value, 1})).reshape({});
 }
 
-Term OnnxNode::iota(int64_t count, DataType type) const {
+Term OnnxNode::iota(Extent count, DataType type) const {
   return lower::iota(builder(), type, count);
 }
 

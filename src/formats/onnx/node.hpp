@@ -61,16 +61,19 @@ class OnnxNode {
   Term known(int index) const;
   std::vector<int64_t> known_integers(int index) const { return known(index).read_integers(); }
   std::vector<double> known_reals(int index) const { return known(index).read_reals(); }
-  int64_t known_integer(int index) const;
-  Shape known_shape(int index) const;
+  int64_t known_integer(int index) const { return known_extent(index); }
+  /// These keep what is computed from extents free to move.
+  ExtentList known_extents(int index) const;
+  Extent known_extent(int index) const;
+  Extents known_shape(int index) const;
 
   void set_output(int index, Term value) const;
   void set_trimmed_output(int index, Term padded, int axis, Term count) const;
 
-  /// int64 constants.
+  /// int64 values, which are constants unless they move.
   Term integers(std::span<const int64_t> values) const;
-  Term integer(int64_t value) const;
-  Term iota(int64_t count, DataType type = DataType::int64) const;
+  Term integer(Extent value) const;
+  Term iota(Extent count, DataType type = DataType::int64) const;
   Term scalar(DataType type, double value) const { return term(builder().scalar({type}, value)); }
 
  private:

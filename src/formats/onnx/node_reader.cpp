@@ -8,6 +8,12 @@ std::optional<std::vector<int64_t>> ListArgument::read(const OnnxNode& node) con
   return input >= 0 && node.has_input(input) ? node.known_integers(input) : attribute;
 }
 
+std::optional<ExtentList> ListArgument::read_extents(const OnnxNode& node) const {
+  if (input >= 0 && node.has_input(input)) return node.known_extents(input);
+  if (!attribute) return std::nullopt;
+  return ExtentList(attribute->begin(), attribute->end());
+}
+
 NodeReader::NodeReader(const NodeProto& node, Attributes attributes, int64_t version,
                        std::vector<Operand> operands, TensorReader& tensors)
     : node_(node),

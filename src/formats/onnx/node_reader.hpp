@@ -22,6 +22,8 @@ struct ListArgument {
   int input = -1;
 
   std::optional<std::vector<int64_t>> read(const OnnxNode& node) const;
+  /// The same for a list whose entries may move.
+  std::optional<ExtentList> read_extents(const OnnxNode& node) const;
 };
 
 /// What is known at load about one input.

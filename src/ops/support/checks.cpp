@@ -13,24 +13,24 @@ void Inputs::expect(size_t least, size_t most) const {
   check_model(size() <= most, "has {} inputs, but takes at most {}", size(), most);
 }
 
-TensorInfo Inputs::encoded(const Shape& shape, const Encoding& usual) const {
+ValueInfo Inputs::encoded(const Extents& shape, const Encoding& usual) const {
   const Encoding& encoding = encoding_ ? *encoding_ : usual;
   return {encoding.type, shape, encoding.quantization};
 }
 
-void check_rank(const TensorInfo& info, int rank) {
+void check_rank(const ValueInfo& info, int rank) {
   check_model(info.shape.rank() == rank, "{} should have {} axes", info, rank);
 }
 
-void check_axis(const TensorInfo& info, int axis) {
+void check_axis(const ValueInfo& info, int axis) {
   check_model(axis >= 0 && axis < info.shape.rank(), "{} has no axis {}", info, axis);
 }
 
-void check_axes(const TensorInfo& info, Axes axes) {
+void check_axes(const ValueInfo& info, Axes axes) {
   check_model(axes.mask >> info.shape.rank() == 0, "an axis is beyond the last one of {}", info);
 }
 
-void check_permutation(const Shape& axes, const Shape& input) {
+void check_permutation(const Shape& axes, const Extents& input) {
   Axes seen;
   for (const int64_t axis : axes) {
     if (axis >= 0 && axis < input.rank()) seen.insert(static_cast<int>(axis));
@@ -39,39 +39,39 @@ void check_permutation(const Shape& axes, const Shape& input) {
               "{} is not an order of the axes of {}", axes, input);
 }
 
-void check_shape(const TensorInfo& info, const Shape& shape) {
+void check_shape(const ValueInfo& info, const Extents& shape) {
   check_model(info.shape == shape, "{} should have shape {}", info, shape);
 }
 
-void check_broadcasts(const TensorInfo& info, const Shape& target) {
+void check_broadcasts(const ValueInfo& info, const Extents& target) {
   check_model(broadcast_shapes(info.shape, target) == target, "{} can't be broadcast to {}", info,
               target);
 }
 
-void check_type(const TensorInfo& info, bool allowed) {
+void check_type(const ValueInfo& info, bool allowed) {
   check_supported(allowed, "is not implemented for {}", info.type);
 }
 
-void check_same_type(const TensorInfo& a, const TensorInfo& b) {
+void check_same_type(const ValueInfo& a, const ValueInfo& b) {
   check_model(a.type == b.type, "{} and {} should have the same type", a, b);
 }
 
-void check_same_encoding(const TensorInfo& a, const TensorInfo& b) {
+void check_same_encoding(const ValueInfo& a, const ValueInfo& b) {
   check_same_type(a, b);
   check_model(a.quantization == b.quantization, "{} and {} should have the same quantisation", a,
               b);
 }
 
-void check_not_quantized(const TensorInfo& info) {
+void check_not_quantized(const ValueInfo& info) {
   check_supported(!info.quantization, "is not implemented for quantised {}", info.type);
 }
 
-void check_not_per_channel(const TensorInfo& info) {
+void check_not_per_channel(const ValueInfo& info) {
   check_supported(!info.quantization.per_channel(),
                   "is not implemented for {} that is quantised per channel", info);
 }
 
-void check_zero_points(const TensorInfo& info) {
+void check_zero_points(const ValueInfo& info) {
   const double lowest = lowest_value(info.type);
   const double highest = highest_value(info.type);
   for (const int32_t zero_point : info.quantization.zero_points()) {
@@ -80,7 +80,7 @@ void check_zero_points(const TensorInfo& info) {
   }
 }
 
-void check_quantized(const TensorInfo& info) {
+void check_quantized(const ValueInfo& info) {
   check_model(static_cast<bool>(info.quantization), "{} should be quantised", info);
   check_type(info, is_integer(info.type) && size_of(info.type) <= 4);
   check_not_per_channel(info);
@@ -89,13 +89,13 @@ void check_quantized(const TensorInfo& info) {
   check_zero_points(info);
 }
 
-void check_activation(const TensorInfo& info) {
+void check_activation(const ValueInfo& info) {
   check_quantized(info);
   check_supported(is_8_bit(info.type) || info.type == DataType::int16,
                   "is not implemented for quantised {}", info.type);
 }
 
-void check_multiplier(double real_unit, const TensorInfo& result) {
+void check_multiplier(double real_unit, const ValueInfo& result) {
   check_model(real_unit / result.quantization.scale() <= FLT_MAX,
               "the result's scale {} is too small for its inputs' scales",
               result.quantization.scale());
@@ -117,8 +117,8 @@ void check_all_float32(const Inputs& in) {
   for (size_t i = 0; i < in.size(); ++i) check_type(in[i], in[i].type == DataType::float32);
 }
 
-TensorInfo requantized(const Inputs& in, const Shape& shape) {
-  TensorInfo result = in.encoded(shape);
+ValueInfo requantized(const Inputs& in, const Extents& shape) {
+  ValueInfo result = in.encoded(shape);
   check_activation(in[0]);
   check_activation(result);
   check_same_type(in[0], result);

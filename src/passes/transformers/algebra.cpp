@@ -68,8 +68,8 @@ ValueId before_reshape(const Editor& editor, ValueId id) {
   return reshape && editor.encoding(reshape[0]) == editor.encoding(id) ? reshape[0] : id;
 }
 
-bool lines_up(const Shape& statistic, const Shape& x, Axes axes) {
-  const Shape kept = reduced_shape(x, axes);
+bool lines_up(const Extents& statistic, const Extents& x, Axes axes) {
+  const Extents kept = reduced_shape(x, axes);
   return statistic.rank() <= kept.rank() && statistic.elements() == kept.elements() &&
          std::equal(statistic.begin(), statistic.end(), kept.end() - statistic.rank());
 }

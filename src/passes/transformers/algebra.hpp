@@ -46,7 +46,7 @@ ValueId before_reshape(const Editor& editor, ValueId id);
 
 /// Whether a value of shape `statistic` meets each element of `x` that reducing `axes` took it
 /// from.
-bool lines_up(const Shape& statistic, const Shape& x, Axes axes);
+bool lines_up(const Extents& statistic, const Extents& x, Axes axes);
 
 /// The `Binary` that `node` is, if it is float32 and has no bounds.
 Match<op::Binary> match_float_arithmetic(const Editor& editor, const Node& node);

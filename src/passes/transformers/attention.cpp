@@ -17,8 +17,8 @@ constexpr double highest_fill = -1e20;
 // ---- Stacks of matrices ----
 
 /// `batch`, followed by the last two extents of `matrices`.
-Shape stacked(Shape batch, const Shape& matrices) {
-  batch.push_back(matrices.rank() > 1 ? matrices[matrices.rank() - 2] : 1);
+Extents stacked(Extents batch, const Extents& matrices) {
+  batch.push_back(matrices.rank() > 1 ? matrices[matrices.rank() - 2] : Extent(1));
   batch.push_back(matrices.back());
   return batch;
 }
@@ -43,7 +43,7 @@ std::optional<ValueId> match_regrouping(const Editor& editor, ValueId id) {
 struct Stack {
   ValueId value;
   bool transposed = false;
-  int64_t repeats = 1;
+  Extent repeats = 1;
   double scale = 1;
 };
 
@@ -72,7 +72,7 @@ Stack without_copies(Editor& editor, Stack stack) {
   const auto view = match<op::View>(editor, stack.value);
   if (!view || view->shape.rank() < 3 || !std::ranges::is_sorted(view->axes)) return stack;
   const int copies = view->shape.rank() - 3;
-  const Shape& source = editor.shape(view[0]);
+  const Extents& source = editor.shape(view[0]);
   for (int axis = 0; axis < source.rank(); ++axis) {
     const bool whole = view->shape[axis] == source[axis] && view->steps[axis] == 1;
     if (axis == copies ? source[axis] != 1 : !whole) return stack;
@@ -86,15 +86,15 @@ Stack without_copies(Editor& editor, Stack stack) {
 std::optional<Stack> match_operand(Editor& editor, const Node& product, size_t index,
                                    bool transposed) {
   const ValueId id = product.inputs[index];
-  const Shape batch = batch_of(editor.shape(product.outputs[0]));
-  const Shape own = batch_of(editor.shape(id));
-  const int64_t repeats = own.back() == 1 ? batch.back() : 1;
+  const Extents batch = batch_of(editor.shape(product.outputs[0]));
+  const Extents own = batch_of(editor.shape(id));
+  const Extent repeats = own.back() == 1 ? batch.back() : Extent(1);
   if (own.elements() * repeats != batch.elements() || editor.shape(id).elements() == 0) return {};
   return unwrap(editor, {id, transposed, repeats});
 }
 
 /// The stack as [batch, heads or groups, rows, columns], without its scale.
-ValueId by_heads(Editor& editor, const Stack& stack, const Shape& heads) {
+ValueId by_heads(Editor& editor, const Stack& stack, const Extents& heads) {
   ValueId id = stack.value;
   if (stack.transposed) id = editor.transpose(id, last_two_swapped(editor.rank(id)));
   return editor.reshape(id, stacked({heads[0], heads[1] / stack.repeats}, editor.shape(id)));
@@ -189,23 +189,23 @@ std::optional<float> masking_limit(Editor& editor, std::span<const Adjustment> a
 }
 
 /// A mask for scores in the batch shape `from`, as one for the same scores in the batch shape `to`.
-ValueId regroup_mask(Editor& editor, ValueId mask, const Shape& from, const Shape& to) {
+ValueId regroup_mask(Editor& editor, ValueId mask, const Extents& from, const Extents& to) {
   if (from == to) return mask;
-  const Shape& shape = editor.shape(mask);
-  const Shape matrix = stacked({}, shape);
+  const Extents& shape = editor.shape(mask);
+  const Extents matrix = stacked({}, shape);
   if (shape.elements() == matrix.elements()) return editor.reshape(mask, matrix);
   return editor.reshape(editor.broadcast(mask, stacked(from, shape)), stacked(to, shape));
 }
 
 /// What the adjustments make of scores of zero, for the batch shape `heads`.
 std::optional<ValueId> make_mask(Editor& editor, std::span<const Adjustment> adjustments,
-                                 const Shape& heads) {
+                                 const Extents& heads) {
   using enum Adjustment::Kind;
   std::optional<ValueId> mask;
-  Shape batch;
+  Extents batch;
   for (const auto& [kind, node, operand] : adjustments) {
     if (kind == regroup || (kind == scale && !mask)) continue;
-    const Shape next_batch = batch_of(editor.shape(node->outputs[0]));
+    const Extents next_batch = batch_of(editor.shape(node->outputs[0]));
     ValueIds inputs = node->inputs;
     if (kind == add && !mask) {
       mask = inputs[1 - operand];
@@ -248,8 +248,9 @@ std::optional<WeightsMatch> match_weights(Editor& editor, ValueId id) {
 }
 
 /// [batch, heads] for a product with this batch shape, as near as can be to how the query has them.
-Shape choose_heads(const Shape& batch, const Shape& query) {
-  return query.rank() == 4 ? batch_of(query) : Shape{batch.elements() / batch.back(), batch.back()};
+Extents choose_heads(const Extents& batch, const Extents& query) {
+  return query.rank() == 4 ? batch_of(query)
+                           : Extents{batch.elements() / batch.back(), batch.back()};
 }
 
 /// The operand of the transposition between [B, L, H, D] and [B, H, L, D] that computes `id`.
@@ -296,8 +297,8 @@ Replacement recognize_attention(Editor& editor, const Node& node) {
   const auto scores = weights ? match_scores(editor, weights->scores) : std::nullopt;
   const auto masked_below = scores ? masking_limit(editor, scores->adjustments) : std::nullopt;
   if (!masked_below) return {};
-  const Shape& shape = editor.shape(node.outputs[0]);
-  const Shape batch = batch_of(shape);
+  const Extents& shape = editor.shape(node.outputs[0]);
+  const Extents batch = batch_of(shape);
   std::optional<Stack> value = match_operand(editor, node, 1, product->transposed_b);
   if (!value || batch_of(editor.shape(product[0])).elements() != batch.elements()) return {};
 
@@ -307,7 +308,7 @@ Replacement recognize_attention(Editor& editor, const Node& node) {
     key = without_copies(editor, key);
     value = without_copies(editor, *value);
   }
-  const Shape heads = choose_heads(batch, editor.shape(query.value));
+  const Extents heads = choose_heads(batch, editor.shape(query.value));
   if (query.repeats != 1 || key.repeats != value->repeats || heads[1] % key.repeats != 0) return {};
   // Constants are better multiplied as packed weights.
   if (editor.is_constant(key.value) || editor.is_constant(value->value)) return {};
@@ -327,7 +328,7 @@ Replacement recognize_attention(Editor& editor, const Node& node) {
 }
 
 Replacement fold_head_transpositions(Editor& editor, const Node& node) {
-  if (node.as<op::View>()) return fold_output_transposition(editor, node.outputs[0]);
+  if (node.is<op::View>()) return fold_output_transposition(editor, node.outputs[0]);
   const Match<op::Attention> attention(&node);
   return attention ? fold_input_transpositions(editor, attention) : std::nullopt;
 }

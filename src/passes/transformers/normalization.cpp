@@ -30,8 +30,9 @@ std::optional<Population> match_mean(Editor& editor, ValueId id) {
   const auto reduce =
       match<op::Reduce>(editor, scaled ? before_reshape(editor, scaled->value) : id);
   if (!reduce || reduce->kind != (scaled ? ReduceKind::sum : ReduceKind::mean)) return {};
-  const int64_t count = editor.shape(reduce[0]).elements() / editor.shape(id).elements();
-  if (scaled && !is_close(scaled->scalar * count, 1)) return {};
+  const Extent count = editor.shape(reduce[0]).elements() / editor.shape(id).elements();
+  // A constant factor makes a mean of only one count.
+  if (scaled && (count.moves() || !is_close(scaled->scalar * count, 1))) return {};
   return Population{reduce[0], reduce->axes};
 }
 

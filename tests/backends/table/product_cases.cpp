@@ -119,7 +119,7 @@ ValueId grouped(Draw& draw) {
 ValueId wide_integers(Draw& draw) {
   const ValueId x =
       draw.tensor(draw.image(draw.between(1, 20)), draw.quantized(DataType::int16, 0.01F));
-  const int64_t groups = draw.chance() ? 1 : draw.shape(x).back();
+  const int64_t groups = draw.chance() ? Extent(1) : draw.shape(x).back();
   return convolve(draw, x, draw.window(draw.shape(x), 3), groups > 1 ? groups : draw.channels(),
                   groups);
 }

@@ -58,4 +58,18 @@ struct Bitcast {
   static constexpr std::string_view name = "bitcast";
 };
 
+/// No operands -> the int64 [count] numbers from `start` on. It is folded into a constant unless
+/// one of the two moves, so only a back end that takes moving extents meets it.
+struct Range {
+  static constexpr std::string_view name = "range";
+
+  int64_t start = 0;
+  int64_t count = 0;
+
+  void fields(auto& field) {
+    field("start", start);
+    field("count", count);
+  }
+};
+
 }  // namespace ulna::op

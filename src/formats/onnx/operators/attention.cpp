@@ -17,7 +17,7 @@ float scale_or_default(float scale, int64_t depth) {
 
 /// Gives each of `count` query heads its own copy of the head [B, G, ...] that it shares.
 Term for_each_query_head(Term shared, int64_t count) {
-  const Shape& shape = shared.shape();
+  const Extents& shape = shared.shape();
   check_model(shape[1] > 0 && count % shape[1] == 0, "{} heads can't share {}", count, shape[1]);
   if (shape[1] == count) return shared;
   return shared.unsqueeze(2)
@@ -54,7 +54,7 @@ Scores score_in_steps(const Attending& a, float scale) {
 /// over queries and keys of zeros, since only it can leave masked values out.
 Term attend_by_scores(Attending a, Term scores) {
   for (SplitHeads* heads : {&a.query, &a.key}) {
-    Shape shape = heads->values.shape();
+    Extents shape = heads->values.shape();
     shape[3] = 1;
     heads->values = scores.filled(shape, 0);
   }
@@ -111,9 +111,9 @@ class Attention {
 
   /// Which keys each query may see, by their places alone. Empty if they all see all.
   Term visible_keys(const OnnxNode& node, const Attending& a) const {
-    const int64_t queries = a.query.length();
-    const int64_t keys = a.key.length();
-    const int64_t past = node.has_input(4) ? node.input(4).extent(2) : 0;
+    const Extent queries = a.query.length();
+    const Extent keys = a.key.length();
+    const Extent past = node.has_input(4) ? node.input(4).extent(2) : Extent(0);
     const Term lengths = node.has_input(6) ? node.input(6).along(0, 4) : Term();
     Term visible = lengths ? node.iota(keys) < lengths : Term();
     const bool limits_right = right_window_ && (lengths || *right_window_ < keys - 1 - past);
@@ -134,7 +134,7 @@ class Attention {
     const Term given = node.input(3);
     const Term numbers = given.type() == DataType::boolean ? mask_unless(given, {}, a)
                                                            : given.cast(a.query.values.type());
-    const int64_t missing = given.rank() > 0 ? a.key.length() - given.extent(-1) : 0;
+    const Extent missing = given.rank() > 0 ? a.key.length() - given.extent(-1) : Extent(0);
     return missing > 0 ? numbers.pad(-1, 0, missing, -HUGE_VAL) : numbers;
   }
 
@@ -155,7 +155,7 @@ Lower rotary_embedding(NodeReader& reader) {
   const int64_t turned = reader.integer("rotary_embedding_dim", 0);
   return [=](const OnnxNode& node) {
     const SplitHeads heads = SplitHeads::of(node.input(0), count);
-    const int64_t pairs = (turned != 0 ? turned : heads.values.extent(3)) / 2;
+    const int64_t pairs = (turned != 0 ? Extent(turned) : heads.values.extent(3)) / 2;
     const auto table = [&](int index) {
       const Term cache = node.input(index).slice(-1, 0, pairs);
       return node.has_input(3) ? cache.gather(0, node.input(3)) : cache;
@@ -191,7 +191,7 @@ class LinearAttention {
     const Term keys = heads(1, shared_heads_);
     const Term values = heads(2, shared_heads_);
     const Term decays = heads(4, shared_heads_);
-    const Term rates = heads(5, node.has_input(5) ? node.input(5).extent(-1) : 1);
+    const Term rates = heads(5, node.has_input(5) ? node.input(5).extent(-1) : Extent(1));
     Term state =
         node.has_input(3)
             ? node.input(3).widen()

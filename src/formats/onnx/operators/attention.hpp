@@ -15,7 +15,7 @@ struct SplitHeads {
   static SplitHeads of(Term x, int64_t count);
 
   int64_t count() const { return values.extent(interleaved ? 2 : 1); }
-  int64_t length() const { return values.extent(interleaved ? 1 : 2); }
+  Extent length() const { return values.extent(interleaved ? 1 : 2); }
   /// As [B, heads, L, D].
   Term planar() const { return interleaved ? values.move_axis(1, 2) : values; }
   /// Following the cache `past` [B, heads, P, D], if there is one.

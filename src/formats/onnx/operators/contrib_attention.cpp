@@ -22,7 +22,7 @@ struct MaskedAttention {
         causal(reader.flag("unidirectional")) {}
 
   /// `padding` and `bias` may be empty. The first `past` keys are from a cache.
-  Term apply(const OnnxNode& node, Attending a, int64_t past, Term padding, Term bias) const {
+  Term apply(const OnnxNode& node, Attending a, Extent past, Term padding, Term bias) const {
     const Term like = a.query.values;
     const Term kept = unpadded(node, padding, a);
     if (kept) bias = bias + kept.select(like.scalar(0), like.scalar(penalty));
@@ -40,11 +40,11 @@ struct MaskedAttention {
     if (padding.rank() == 2) return (padding > 0).unsqueeze(1).unsqueeze(1);
     if (padding.rank() == 3) return (padding > 0).unsqueeze(1);
     // The lengths come first. The longest form goes on with offsets that only GPUs use.
-    const int64_t batch = a.query.values.extent(0);
-    const bool has_starts = padding.shape() == Shape{2 * batch};
-    check_supported(
-        has_starts || padding.shape() == Shape{batch} || padding.shape() == Shape{3 * batch + 2},
-        "a mask of shape {} is not implemented", padding.shape());
+    const Extent batch = a.query.values.extent(0);
+    const bool has_starts = padding.shape() == Extents{2 * batch};
+    check_supported(has_starts || padding.shape() == Extents{batch} ||
+                        padding.shape() == Extents{3 * batch + 2},
+                    "a mask of shape {} is not implemented", padding.shape());
     const Term key = node.iota(a.key.length(), padding.type());
     const Term before_end = key < padding.slice(0, 0, batch).along(0, 4);
     return has_starts ? before_end & (padding.slice(0, batch, batch).along(0, 4) <= key)
@@ -54,12 +54,12 @@ struct MaskedAttention {
   /// Each query sees the cache, and the new keys up to its own place. The last one sees all, even
   /// if there are more new keys than queries, as it does in ONNX Runtime. Empty if none is
   /// hidden.
-  static Term earlier_keys(const OnnxNode& node, const Attending& a, int64_t past) {
-    const int64_t queries = a.query.length();
-    const int64_t keys = a.key.length();
+  static Term earlier_keys(const OnnxNode& node, const Attending& a, Extent past) {
+    const Extent queries = a.query.length();
+    const Extent keys = a.key.length();
     if (queries <= 1 || past + 1 >= keys) return {};
     const Term limits =
-        (node.iota(queries - 1) + node.integer(past)).pad(0, 0, 1, static_cast<double>(keys));
+        concat({node.iota(queries - 1) + node.integer(past), node.integer(keys).unsqueeze(0)}, 0);
     return node.iota(keys) <= limits.unsqueeze(1);
   }
 
@@ -91,7 +91,7 @@ class PackedAttention {
   Term apply(const OnnxNode& node, Term projected, Term padding, Term past, Term bias) const {
     int64_t start = 0;
     const auto next = [&](int index) {
-      const int64_t width = widths_.empty() ? projected.extent(2) / 3 : widths_[index];
+      const int64_t width = widths_.empty() ? projected.extent(2) / 3 : Extent(widths_[index]);
       const Term part = projected.slice(2, start, width);
       start += width;
       return SplitHeads::of(part, attention_.heads)
@@ -101,7 +101,7 @@ class PackedAttention {
     if (node.has_output(1)) {
       node.set_output(1, concat({a.key.planar().unsqueeze(0), a.value.planar().unsqueeze(0)}, 0));
     }
-    return attention_.apply(node, a, past ? past.extent(3) : 0, padding, bias);
+    return attention_.apply(node, a, past ? past.extent(3) : Extent(0), padding, bias);
   }
 
  private:
@@ -146,7 +146,7 @@ Lower multi_head_attention(NodeReader& reader) {
     const Attending a{heads(0), heads(1).after(node.optional(6)), heads(2).after(node.optional(7))};
     if (node.has_output(1)) node.set_output(1, a.key.planar());
     if (node.has_output(2)) node.set_output(2, a.value.planar());
-    const int64_t past = node.has_input(6) ? node.input(6).extent(2) : 0;
+    const Extent past = node.has_input(6) ? node.input(6).extent(2) : Extent(0);
     return attention.apply(node, a, past, node.optional(4), node.optional(5));
   };
 }
@@ -183,10 +183,12 @@ class GroupQueryAttention {
     };
     const bool is_separate = op.source == op::CachedAttention::Source::separate;
     const Term last = node.input(5).cast(DataType::int32).reshape({query.extent(0)});
+    const Extent total = op.slides ? Extent(0) : node.known_extent(6);
     const std::vector<Term> results = query.widen().apply_all(
-        op, {past(3), past(4), last, wide(1, is_separate), wide(2, is_separate),
-             wide(7, op.rotates), wide(8, op.rotates),
-             op.has_positions ? stated_positions(node) : Term(), wide(10, op.has_bias)});
+        Op(op).with_extent("least_capacity", total),
+        {past(3), past(4), last, wide(1, is_separate), wide(2, is_separate), wide(7, op.rotates),
+         wide(8, op.rotates), op.has_positions ? stated_positions(node) : Term(),
+         wide(10, op.has_bias)});
     for (int i = 1; i <= 2; ++i) {
       if (node.has_output(i))
         node.set_output(i, (results.size() > 1 ? results[i] : past(2 + i)).cast(query.type()));
@@ -226,17 +228,17 @@ class GroupQueryAttention {
         op.source == packed ? checked_add(op.heads, checked_add(op.groups, op.groups)) : op.heads;
     op.depth = node.input(0).extent(2) / heads;
     if (op.scale == 0) op.scale = 1 / std::sqrt(static_cast<float>(op.depth));
-    if (!op.slides) op.least_capacity = node.known_integer(6);
+
     return op;
   }
 
   /// In a first prompt, every sequence counts up from the very first of the position_ids.
   static Term stated_positions(const OnnxNode& node) {
     const Term stated = node.input(9).cast(DataType::int64);
-    const Shape shape{node.input(0).extent(0), node.input(0).extent(1)};
-    const int64_t queries = shape[1];
+    const Extents shape{node.input(0).extent(0), node.input(0).extent(1)};
+    const Extent queries = shape[1];
     lower::require_rank(stated.shape(), 2, "position_ids");
-    if (node.known_integer(6) == queries)
+    if (node.known_extent(6) == queries)
       return (stated.slice(0, 0, 1).slice(1, 0, 1) + node.iota(queries)).broadcast(shape);
     check_supported(stated.extent(0) == 1 || stated.extent(1) == queries,
                     "position_ids of shape {} for {} queries is not implemented", stated.shape(),
@@ -255,10 +257,10 @@ Lower contrib_rotary_embedding(NodeReader& reader) {
   check_supported(reader.real("scale", 1) == 1, "a scale other than 1");
   return [=](const OnnxNode& node) {
     const Term x = node.input(0);
-    const int64_t pairs = turned > 0 ? turned / 2 : node.input(2).extent(1);
+    const int64_t pairs = turned > 0 ? Extent(turned / 2) : node.input(2).extent(1);
     check_model(pairs > 0, "it has no angles");
     const SplitHeads heads =
-        SplitHeads::of(x, stated_heads > 0 ? stated_heads : x.extent(-1) / 2 / pairs);
+        SplitHeads::of(x, stated_heads > 0 ? Extent(stated_heads) : x.extent(-1) / 2 / pairs);
     Term positions = node.input(1);
     // A single position is that of the first token.
     if (positions.elements() == 1)

@@ -34,7 +34,7 @@ struct Factor {
     Shape shape;
     for (const char label : order) {
       if (has(labels, label)) axes.push_back(static_cast<int64_t>(labels.find(label)));
-      shape.push_back(has(labels, label) ? values.extent(axes.back()) : 1);
+      shape.push_back(has(labels, label) ? values.extent(axes.back()) : Extent(1));
     }
     return values.transpose(axes).reshape(shape);
   }

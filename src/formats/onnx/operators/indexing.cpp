@@ -13,11 +13,11 @@ Lower gather(NodeReader& reader) {
   return [axis = reader.integer("axis", 0)](const OnnxNode& node) {
     const Term x = node.stored(0);
     const Term indices = node.input(1);
-    if (x.is_constant() || !indices.is_constant() || indices.rank() > 0) {
+    if (x.is_constant() || !indices.is_known() || indices.rank() > 0) {
       return x.gather(axis, indices);
     }
     // This is how exporters write `x[i]`, which is just a view.
-    const int64_t index = node.known_integer(1);
+    const Extent index = node.known_extent(1);
     return x.at(axis, index < 0 ? index + x.extent(axis) : index);
   };
 }

@@ -26,7 +26,7 @@ Lower transpose(NodeReader& reader) {
   return [stated = Shape(reader.integers("perm"))](const OnnxNode& node) {
     const Term x = node.weights(0);
     if (stated.rank() > 0) return x.transpose(stated);
-    Shape reversed = x.shape();
+    Shape reversed = Shape::filled(x.rank(), 0);
     std::iota(reversed.begin(), reversed.end(), 0);
     std::ranges::reverse(reversed);
     return x.transpose(reversed);
@@ -48,13 +48,13 @@ Lower split(NodeReader& reader) {
   const bool may_be_uneven = reader.version() >= 18;
   return [=](const OnnxNode& node) {
     const Term x = node.stored(0);
-    const int64_t extent = x.extent(axis);
-    const std::vector<int64_t> sizes = argument.read(node).value_or(std::vector<int64_t>());
+    const Extent extent = x.extent(axis);
+    const ExtentList sizes = argument.read_extents(node).value_or(ExtentList());
     check_model(sizes.empty() ? may_be_uneven || extent % count == 0 : std::ssize(sizes) == count,
                 "it can't split {} elements into {} parts as stated", extent, count);
-    int64_t start = 0;
+    Extent start = 0;
     for (int i = 0; i < count; ++i) {
-      const int64_t size =
+      const Extent size =
           sizes.empty() ? std::min(ceil_div(extent, count), extent - start) : sizes[i];
       node.set_output(i, x.slice(axis, start, size));
       start += size;
@@ -93,7 +93,7 @@ class Slice {
   };
 
   static bool is_fixed(const OnnxNode& node) {
-    return node.input(1).is_constant() && node.input(2).is_constant();
+    return node.input(1).is_known() && node.input(2).is_known();
   }
 
   Course course(const OnnxNode& node, size_t count) const {
@@ -107,15 +107,15 @@ class Slice {
 
   Term slice_now(const OnnxNode& node) const {
     const Term x = node.stored(0);
-    const std::vector<int64_t> starts = *starts_.read(node);
-    const std::vector<int64_t> ends = *ends_.read(node);
+    const ExtentList starts = *starts_.read_extents(node);
+    const ExtentList ends = *ends_.read_extents(node);
     check_model(starts.size() == ends.size(), "it has {} starts but {} ends", starts.size(),
                 ends.size());
     const auto [axes, steps] = course(node, starts.size());
     std::vector<lower::Stretch> stretches;
-    for (const int64_t extent : x.shape()) stretches.push_back({0, extent});
+    for (const Extent extent : x.shape()) stretches.push_back({0, extent});
     for (int i = 0; i < axes.rank(); ++i) {
-      const int64_t extent = x.extent(axes[i]);
+      const Extent extent = x.extent(axes[i]);
       stretches[axes[i]] =
           lower::python_slice(extent, std::max(starts[i], -extent), ends[i], steps[i]);
     }
@@ -162,11 +162,11 @@ class Slice {
 
 /// Negative amounts crop, and may reach past the input into the padding at its other end.
 Term pad_with(Term fill, Term x, const Shape& before, const Shape& after) {
-  Shape shape = x.shape();
+  Extents shape = x.shape();
   bool leaves_input = true;
   for (int axis = 0; axis < x.rank(); ++axis) {
     leaves_input &= std::min(before[axis], after[axis]) >= -shape[axis];
-    shape[axis] = checked_add(checked_add(shape[axis], before[axis]), after[axis]);
+    shape[axis] = shape[axis] + before[axis] + after[axis];
     check_model(shape[axis] >= 0, "padding {} and {} removes more than all of {}", before, after,
                 x.shape());
   }
@@ -187,7 +187,7 @@ Lower pad(NodeReader& reader) {
     const bool has_fill = node.has_input(2) && node.weights(2).elements() > 0;
     const Term x = border || (!has_fill && value == 0) ? node.stored(0) : node.stored_as_target(0);
     const std::vector<int64_t> pads = *amounts.read(node);
-    const size_t count = node.has_input(3) ? node.input(3).elements() : x.rank();
+    const size_t count = node.has_input(3) ? node.input(3).elements() : Extent(x.rank());
     check_model(pads.size() == 2 * count, "it has {} pads for {} axes", pads.size(), count);
     const Shape axes = axes_or_first(x, listed_axes.read(node), count);
     Shape before = Shape::filled(x.rank(), 0);
@@ -227,8 +227,8 @@ Lower crop(NodeReader& reader) {
               "it needs four borders, and two extents or none");
   return [=](const OnnxNode& node) {
     const Term x = node.stored(0);
-    const int64_t height = size.empty() ? x.extent(2) - border[1] - border[3] : size[0];
-    const int64_t width = size.empty() ? x.extent(3) - border[0] - border[2] : size[1];
+    const Extent height = size.empty() ? x.extent(2) - border[1] - border[3] : Extent(size[0]);
+    const Extent width = size.empty() ? x.extent(3) - border[0] - border[2] : Extent(size[1]);
     return x.slice(2, border[1], height).slice(3, border[0], width);
   };
 }

@@ -156,7 +156,7 @@ Lower deform_conv(NodeReader& reader) {
     check_model(extents.rank() == rank && x.extent(1) % offset_groups == 0,
                 "offsets {} in {} groups don't suit {}", node.input(2).shape(), offset_groups,
                 x.shape());
-    const int64_t images = checked_mul(x.extent(0), offset_groups);
+    const int64_t images = x.extent(0) * offset_groups;
     const int64_t taps = window.size.elements();
     const int64_t points = extents.elements();
 

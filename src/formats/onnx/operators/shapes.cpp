@@ -16,9 +16,9 @@ Lower shape(NodeReader& reader) {
   const int64_t start = reader.integer("start", 0);
   const std::optional<int64_t> end = reader.optional_integer("end");
   return [=](const OnnxNode& node) {
-    const Shape& extents = node.weights(0).shape();
+    const Extents& extents = node.weights(0).shape();
     const lower::Stretch part = lower::python_slice(extents.rank(), start, end, 1);
-    return node.integers(std::span(extents.begin() + part.start, part.count));
+    return node.term(node.builder().list(std::span(extents).subspan(part.start, part.count)));
   };
 }
 
@@ -62,7 +62,7 @@ Lower dropout(NodeReader& reader) {
 Lower reshape(NodeReader& reader) {
   return [zero_copies = !reader.flag("allowzero")](const OnnxNode& node) {
     const Term x = node.stored(0);
-    Shape shape(node.known_integers(1));
+    Extents shape(node.known_extents(1));
     for (int axis = 0; zero_copies && axis < shape.rank(); ++axis) {
       if (shape[axis] == 0) shape[axis] = x.extent(axis);
     }
@@ -94,7 +94,7 @@ Lower unsqueeze(NodeReader& reader) {
     const std::vector<int64_t> listed = *argument.read(node);
     const int rank = x.rank() + Shape(listed).rank();
     const Axes axes = lower::checked_axes(listed, rank);
-    Shape shape = x.shape();
+    Extents shape = x.shape();
     for (int axis = 0; axis < rank; ++axis) {
       if (axes.contains(axis) && axis <= shape.rank()) shape.insert(axis, 1);
     }
@@ -122,7 +122,11 @@ Lower range(NodeReader& reader) {
   return [stash](const OnnxNode& node) {
     const DataType type = node.input(0).type();
     const DataType working = is_float(type) && size_of(type) == 2 ? stash : type;
-    const auto operand = [&](int index) { return node.known(index).cast(working); };
+    const auto operand = [&](int index) {
+      // The ends of a range of integers may move.
+      const bool as_given = index < 2 && !is_float(type) && node.input(index).is_known();
+      return (as_given ? node.input(index) : node.known(index)).cast(working);
+    };
     return lower::range(operand(0), operand(1), operand(2)).cast(type);
   };
 }

@@ -60,7 +60,7 @@ Lower stft(NodeReader& reader) {
   return [one_sided = reader.flag("onesided", true)](const OnnxNode& node) {
     const Term x = node.input(0).rank() == 2 ? node.input(0).unsqueeze(2) : node.input(0);
     const int64_t hop = node.known_integer(1);
-    const int64_t length = node.has_input(3)   ? node.known_integer(3)
+    const int64_t length = node.has_input(3)   ? node.known_extent(3)
                            : node.has_input(2) ? node.input(2).elements()
                                                : x.extent(1);
     check_model(hop > 0 && length > 0 && length <= x.extent(1),

@@ -73,8 +73,8 @@ Term pool_with_positions(const TfliteNode& node) {
     const Term places = node.iota(flat.extent(axis + 1), DataType::int64).along(axis + 1, 4);
     return places * window.stride[axis] - window.pad_before[axis];
   };
-  const Term row = flat / x.extent(2) - starts(0);
-  const Term column = flat.apply(BinaryKind::remainder, x.extent(2)) - starts(1);
+  const Term row = flat / flat.scalar_of(x.extent(2)) - starts(0);
+  const Term column = flat.apply(BinaryKind::remainder, flat.scalar_of(x.extent(2))) - starts(1);
   node.set_output(1, (row * window.size[1] + column).cast(DataType::float32) + 0.1);
   return x.apply(op::Pool{.window = window, .bounds = fused_bounds(node)});
 }

@@ -66,7 +66,7 @@ Term split_v(const TfliteNode& node) {
   if (const auto open = std::ranges::find(sizes, -1); open != sizes.end()) {
     int64_t others = 1;
     for (const int64_t size : sizes) others = checked_add(others, size);
-    *open = checked_add(x.extent(axis), checked_mul(others, -1));
+    *open = x.extent(axis) - others;
   }
   return split_into(node, x, axis, sizes);
 }

@@ -67,7 +67,8 @@ class FloatLstm {
     require_rank(weights.shape(), 2, "the weights");
     units_ = weights.extent(0) / 4;
     const int64_t batch = steps.extent(1);
-    hidden_ = state_input(node_, at_.hidden, batch, diagonal() ? units_ : recurrent.shape().back());
+    hidden_ = state_input(node_, at_.hidden, batch,
+                          diagonal() ? Extent(units_) : recurrent.shape().back());
     cell_ = state_input(node_, at_.cell(), batch, units_);
 
     // With layer norm, the biases come after it.

@@ -1,0 +1,109 @@
+#include "runtime/moving_steps.hpp"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "base/fail.hpp"
+#include "runtime/view_access.hpp"
+
+namespace ulna {
+namespace {
+
+bool shares_memory_alike(const WorkloadTraits& a, const WorkloadTraits& b) {
+  return a.keeps == b.keeps && a.in_place == b.in_place && a.strided_inputs == b.strided_inputs &&
+         a.strided_output == b.strided_output && a.updates == b.updates;
+}
+
+/// Whether all that moves in the operator can be seen in the shape of its result.
+bool moves_only_in_shape(const Op& op) {
+  return op.is<op::Reshape>() || (op.is<op::View>() && !op.extents("starts").moves());
+}
+
+}  // namespace
+
+std::vector<std::pair<ValueId, Op>> take_moving_operators(Graph& graph) {
+  std::vector<std::pair<ValueId, Op>> taken;
+  for (Node& node : graph.nodes) {
+    if (node.op.moves())
+      taken.emplace_back(node.outputs[0], std::exchange(node.op, node.op.sample()));
+  }
+  return taken;
+}
+
+void find_moving_operators(std::vector<std::pair<ValueId, Op>> taken, Schedule& schedule) {
+  if (taken.empty()) return;
+  std::unordered_map<ValueId, int> producers;
+  const std::vector<Node>& nodes = schedule.graph().nodes;
+  for (int index = 0; index < std::ssize(nodes); ++index) {
+    if (!nodes[index].is<op::Precompiled>() && !nodes[index].outputs.empty())
+      producers[nodes[index].outputs[0]] = index;
+  }
+  for (auto& [output, op] : taken) {
+    if (const auto producer = producers.find(output); producer != producers.end()) {
+      schedule.moving_operators.emplace(producer->second, std::move(op));
+    } else if (!moves_only_in_shape(op)) {
+      throw MustBeFixed{};
+    }
+  }
+}
+
+MovingSteps::MovingSteps(const Schedule& schedule) : schedule_(schedule) {
+  for (int index = 0; index < std::ssize(schedule.steps); ++index) {
+    if (schedule.steps[index].is_remade && schedule.steps[index].runs()) steps_.push_back(index);
+  }
+}
+
+std::span<const MovingSteps::Remade> MovingSteps::workloads_at(const Context& call,
+                                                               FormulaValues values) {
+  if (steps_.empty()) return {};
+  const auto found = std::ranges::find_if(
+      kept_, [&](const Workloads& set) { return std::ranges::equal(set.values, values); });
+  if (found != kept_.end()) {
+    std::rotate(kept_.begin(), found, found + 1);
+    return kept_.front().remade;
+  }
+
+  // With what planning learnt of the weights, no workload reads them again.
+  if (!folds_) folds_ = schedule_.precedent.folds;
+  ConstantCache cache(*folds_, false, schedule_.precedent.weights);
+  const Context context = call.with_constant_cache(&cache);
+  const Graph& graph = graph_at(values);
+  Workloads set{{values.begin(), values.end()}, {}};
+  set.remade.reserve(steps_.size());
+  for (const int index : steps_)
+    set.remade.push_back(remake(context, schedule_.steps[index], graph));
+
+  if (kept_.size() == max_kept) kept_.pop_back();
+  return kept_.insert(kept_.begin(), std::move(set))->remade;
+}
+
+MovingSteps::Remade MovingSteps::remake(const Context& context, const Step& step,
+                                        const Graph& graph) const {
+  const Backend& backend = *schedule_.runtime.backends()[step.backend].backend;
+  const NodeView node = node_view(context, graph, step.node);
+  try {
+    if (node.as<op::Precompiled>() != nullptr || backend.supports(node).supported) {
+      std::unique_ptr<Workload> workload = backend.make_workload(node);
+      if (!workload) fail(ErrorKind::backend, "make_workload returned null");
+      const WorkloadTraits traits = workload->traits();
+      if (shares_memory_alike(traits, step.traits))
+        return {std::move(workload), traits.scratch_bytes};
+    }
+  } catch (...) {
+    rethrow_as_error(schedule_.place_of(step));
+  }
+  throw MustBeFixed{};
+}
+
+const Graph& MovingSteps::graph_at(FormulaValues values) {
+  Graph& graph = graph_ ? *graph_ : graph_.emplace(schedule_.graph());
+  for (Value& value : graph.values) {
+    if (value.moving) value.info.shape = value.moving->at(values);
+  }
+  for (const auto& [node, op] : schedule_.moving_operators) {
+    graph.nodes[node].op = op.at(values);
+  }
+  return graph;
+}
+
+}  // namespace ulna

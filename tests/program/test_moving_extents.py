@@ -1,0 +1,194 @@
+"""One plan for many shapes, on graphs that compute with their shapes, beside ONNX Runtime."""
+
+import random
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, helper
+
+from onnx_expressions import Pair, parse
+
+
+def floats(*shape):
+    return np.random.default_rng(shape).uniform(-1, 1, shape).astype(np.float32)
+
+
+def plannings(session, **feed):
+    return [event for event in session.profile(feed) if event.kind == "planning"]
+
+
+class RandomGraph:
+    """Steps from one tensor of rank 3 to the next, which suit any extents."""
+
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.nodes = []
+        self.tensors = ["x", "y"]
+
+    def add(self, operator, *inputs, **attributes):
+        names = [x if isinstance(x, str) else self.constant(x) for x in inputs]
+        self.nodes.append(helper.make_node(operator, names, [f"v{len(self.nodes)}"], **attributes))
+        return self.nodes[-1].output[0]
+
+    def constant(self, value):
+        return self.add("Constant", value=onnx.numpy_helper.from_array(np.asarray(value)))
+
+    def axis(self):
+        return self.random.randrange(3)
+
+    def extent(self, x, axis):
+        return self.add("Gather", self.add("Shape", x), [axis])
+
+    def number(self):
+        """A list of one, from the extents so far. It is never negative."""
+        a, b = (self.extent(self.random.choice(self.tensors), self.axis()) for _ in range(2))
+        small = [self.random.randint(1, 4)]
+        return self.random.choice(
+            [
+                lambda: a,
+                lambda: self.add("Add", a, small),
+                lambda: self.add("Div", a, small),
+                lambda: self.add("Mod", a, small),
+                lambda: self.add("Min", a, b),
+                lambda: self.add("Abs", self.add("Sub", a, b)),
+                lambda: self.add("Where", self.add("Less", a, b), small, a),
+                lambda: self.add("Cast", self.add("Cast", b, to=6), to=7),
+            ]
+        )()
+
+    def positions(self, count, first=0):
+        first = self.add("Reshape", first, np.zeros(0, np.int64)) if first else 0
+        end = self.add("Add", self.add("Squeeze", count), first)
+        return self.add("Cast", self.add("Range", first, end, 1), to=TensorProto.FLOAT)
+
+    def step_slice(self, x):
+        start = self.random.choice([[0], [1], [-2], self.number()])
+        end = self.random.choice([[2**62], [-1], self.number()])
+        part = self.add("Slice", x, start, end, [axis := self.axis()], [self.random.randint(1, 2)])
+        # One more index keeps it from being empty.
+        return self.add("Concat", part, self.add("Slice", x, [-1], [2**62], [axis]), axis=axis)
+
+    def step_reverse(self, x):
+        return self.add("Slice", x, [-1], [-(2**62)], [self.axis()], [-1])
+
+    def step_transpose(self, x):
+        return self.add("Transpose", x, perm=self.random.sample(range(3), 3))
+
+    def step_reshape(self, x):
+        parts = [self.extent(x, self.axis()), [-1], [1]]
+        self.random.shuffle(parts)
+        return self.add("Reshape", x, self.add("Concat", *parts, axis=0))
+
+    def step_join(self, x):
+        return self.add("Concat", self.add("Neg", x), self.add("Tanh", x), axis=self.axis())
+
+    def step_columns(self, x):
+        wide = self.add("MatMul", self.add("ReduceMax", x, axes=[2]), floats(1, 8))
+        halves = [self.add("Slice", wide, [start], [start + 4], [2]) for start in (0, 4)]
+        return self.add("Add", self.add("MatMul", halves[0], floats(4, 4)), halves[1])
+
+    def step_positions(self, x):
+        return self.add("Add", x, self.positions(self.extent(x, 2), self.number()))
+
+    def step_table(self, x):
+        row = self.add("Slice", floats(4096), [0], self.extent(x, 2))
+        return self.add("Mul", x, row)
+
+    def step_expand(self, x):
+        rows = self.add("Add", self.number(), [1])
+        shape = self.add("Concat", [1], rows, [1], axis=0)
+        return self.add("Expand", self.add("ReduceMean", x, axes=[1]), shape)
+
+    def step_mask(self, x):
+        one = onnx.numpy_helper.from_array(np.ones(1, np.float32))
+        ones = self.add("ConstantOfShape", self.add("Shape", x), value=one)
+        return self.add("Mul", x, self.add("Trilu", ones, upper=0))
+
+    def step_attend(self, x):
+        x = self.add("Tanh", x)
+        scores = self.add("MatMul", x, self.add("Transpose", x, perm=[0, 2, 1]))
+        return self.add("MatMul", self.add("Softmax", scores), x)
+
+    def step_last(self, x):
+        index = self.add("Squeeze", self.add("Sub", self.extent(x, axis := self.axis()), [1]))
+        return self.add("Unsqueeze", self.add("Gather", x, index, axis=axis), [axis])
+
+    def step_tile(self, x):
+        return self.add("Tile", x, self.random.sample([1, 1, 2], 3))
+
+    def step_pad(self, x):
+        return self.add("Pad", x, [self.random.randrange(2) for _ in range(6)])
+
+    def step_sum(self, x):
+        return self.add("CumSum", self.add("Tanh", x), self.axis())
+
+    def model(self):
+        steps = [getattr(self, name) for name in dir(self) if name.startswith("step_")]
+        for _ in range(4):
+            self.tensors.append(self.random.choice(steps)(self.random.choice(self.tensors[-2:])))
+        inputs = [
+            helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)
+            for name, shape in [("x", ["a", "b", 4]), ("y", [2, "c", "d"])]
+        ]
+        outputs = [helper.make_tensor_value_info(x, TensorProto.FLOAT, None) for x in self.tensors]
+        graph = helper.make_graph(self.nodes, "random", inputs, outputs[-2:])
+        versions = [helper.make_opsetid("", 17)]
+        return helper.make_model(graph, ir_version=8, opset_imports=versions).SerializeToString()
+
+
+@pytest.mark.parametrize("seeds", range(6))
+def test_random_graphs_at_random_shapes(seeds):
+    runs = plans = 0
+    for seed in range(25 * seeds, 25 * seeds + 25):
+        pair = Pair(RandomGraph(seed).model(), threads=1)
+        rng = np.random.default_rng(seed)
+        for a, b, c, d in [*rng.integers(1, 7, (8, 4)), *rng.integers(5, 14, (8, 4))]:
+            feed = {"x": floats(a, b, 4), "y": floats(2, c, d)}
+            plans += len(plannings(pair.session, **feed))
+            runs += 1
+            pair.check(**feed)
+    # Small extents often meet a guard, but the comparison must be of plans that were used again.
+    assert plans < 0.7 * runs
+
+
+def test_a_cache_that_goes_in_and_out_is_planned_once():
+    pair = Pair(
+        parse("""g (float[1, 2, L, 4] q, float[1, 2, P, 4] past, int64[1, T] mask)
+            => (float[1, 2, L, 4] y, float[1, 2, T, 4] present)
+        <int64[2] middle = {1, 2}, int64 two = {2}, int64 one = {1}, float low = {-1e30}> {
+            present = Concat<axis = 2>(past, q)
+            shape = Shape(past)
+            first = Gather(shape, two)
+            grown = Shape(present)
+            end = Gather(grown, two)
+            positions = Range(first, end, one)
+            offsets = Cast<to = 1>(positions)
+            keys = Transpose<perm = [0, 1, 3, 2]>(present)
+            scores = MatMul(q, keys)
+            kept = Cast<to = 9>(mask)
+            seen = Unsqueeze(kept, middle)
+            masked = Where(seen, scores, low)
+            weights = Softmax(masked)
+            sums = MatMul(weights, present)
+            y = Add(sums, offsets)
+        }""")
+    )
+    plans = 0
+    for past in range(2, 40):
+        mask = np.arange(past + 1)[None] % 3
+        feed = {"q": floats(1, 2, 1, 4), "past": floats(1, 2, past, 4), "mask": mask}
+        plans += len(plannings(pair.session, **feed))
+        pair.check(**feed)
+    # Lengths that happen to equal another extent may have plans of their own.
+    assert plans <= 3
+
+
+def test_a_profile_names_what_keeps_an_extent_fixed():
+    pair = Pair(
+        parse("""g (float[N] x) => (float[M] y) {
+            y = Unique(x)
+        }""")
+    )
+    (event,) = plannings(pair.session, x=floats(5))
+    assert "a branch or shape that the run decides" in event.origin
