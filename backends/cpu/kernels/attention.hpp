@@ -15,7 +15,7 @@
 
 namespace ulna::kernels {
 
-/// Keys go through in blocks, which start at multiples of this.
+/// Keys go through in blocks of this many.
 inline constexpr int64_t attention_block = 64;
 /// The most tiles that one call takes through each block while it is in the cache.
 inline constexpr int most_attention_tiles = 4;

@@ -28,10 +28,15 @@ struct alignas(buffer_alignment) Segment {
   float* results() { return reinterpret_cast<float*>(this + 1); }
 };
 
-/// A power of two, since threads mostly are.
-int64_t segments_for(int64_t keys) {
-  const auto blocks = static_cast<uint64_t>(keys / kernels::attention_block);
-  return blocks < 2 ? 1 : std::clamp<int64_t>(std::bit_floor(blocks / 4), 2, most_segments);
+/// Each has enough keys to be read at full speed. The count is a power of two, and the segments of
+/// all the teams are even in number, as threads mostly are.
+int64_t segments_for(int64_t teams, int64_t keys, int64_t depth) {
+  constexpr int64_t least_elements = 1 << 12;
+  constexpr int64_t best_elements = 1 << 15;
+  const int64_t elements = keys * depth;
+  if (teams * most_segments > segment_slots || elements < 2 * least_elements) return 1;
+  const auto wanted = std::bit_floor(static_cast<uint64_t>(elements / best_elements));
+  return std::clamp<int64_t>(static_cast<int64_t>(wanted), 1 + teams % 2, most_segments);
 }
 
 }  // namespace
@@ -76,8 +81,7 @@ class Attender::Run {
   /// The rows of each group form one or more teams, each of which the kernel takes at once.
   void by_dots() const {
     const int64_t teams = work_.groups * teams_per_group();
-    const int64_t segments =
-        teams > segment_slots / most_segments ? 1 : segments_for(work_.end_key - work_.first_key);
+    const int64_t segments = segments_for(teams, work_.end_key - work_.first_key, attender_.depth_);
     parallel_for(context_, threads_, teams * segments, [&](int64_t task, int worker) {
       Team team = team_at(task / segments, worker);
       if (segments > 1) return attend_to_segment(team, task, segments, worker);
@@ -123,8 +127,7 @@ class Attender::Run {
 
   void attend_to_segment(const Team& team, int64_t slot, int64_t segments, int worker) const {
     const auto cut = [&](int64_t index) {
-      const int64_t key = work_.first_key + (work_.end_key - work_.first_key) * index / segments;
-      return index == 0 ? key : round_up<int64_t>(key, kernels_.floats.lanes);
+      return work_.first_key + (work_.end_key - work_.first_key) * index / segments;
     };
     Segment& segment = segment_at(slot);
     for (int r = 0; r < team.count; ++r) {

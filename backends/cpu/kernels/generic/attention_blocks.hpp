@@ -14,6 +14,10 @@ struct KeyRange {
   ULNA_INLINE int64_t count() const { return end - first; }
   ULNA_INLINE bool empty() const { return end <= first; }
   ULNA_INLINE bool covers(KeyRange other) const { return first <= other.first && other.end <= end; }
+  /// How many of its keys come before `key`, for a range that is no longer than a block.
+  ULNA_INLINE int32_t place_of(int64_t key) const {
+    return static_cast<int32_t>(least(greatest(key, first), end) - first);
+  }
   /// The keys that both have.
   ULNA_INLINE KeyRange operator&(KeyRange other) const {
     return {greatest(first, other.first), least(end, other.end)};
@@ -32,16 +36,6 @@ inline KeyRange reach_of(const AttentionRow* rows, int count) {
   return reach;
 }
 
-/// Calls `visit(keys)` for the part of each block that is within `reach`.
-template <class Visit>
-ULNA_INLINE void for_each_block(KeyRange reach, Visit visit) {
-  for (int64_t first = reach.first; first < reach.end;) {
-    const int64_t end = least(reach.end, (first / attention_block + 1) * attention_block);
-    visit(KeyRange{first, end});
-    first = end;
-  }
-}
-
 /// Keys or values as floats. The stride is in elements.
 struct KeyRows {
   const float* data;
@@ -50,18 +44,30 @@ struct KeyRows {
   ULNA_INLINE const float* operator[](int64_t row) const { return data + row * stride; }
 };
 
-/// The keys and values of a range within one block.
+[[gnu::noinline]] inline void widen_halves(const std::byte* from, int64_t stride, int64_t rows,
+                                           int64_t depth, float* to) {
+  byte_maps.float16_to_float(
+      {rows, depth, {{from, stride}}, reinterpret_cast<std::byte*>(to), 4 * depth}, {});
+}
+
+/// The keys and values of a range that is no longer than a block.
 struct KeyBlock {
   KeyRange range;
   KeyRows keys;
   KeyRows values;
 
   /// Halves are widened into `scratch`.
-  KeyBlock(const AttentionHead& head, KeyRange wanted, float* scratch)
-      : range(wanted),
-        keys(as_floats(head, head.keys, head.key_stride, head.depth, scratch)),
-        values(as_floats(head, head.values, head.value_stride, head.value_depth,
-                         scratch + attention_block * head.depth)) {}
+  ULNA_INLINE static KeyBlock of(const AttentionHead& head, KeyRange range, float* scratch) {
+    const auto rows = [&](const std::byte* data, int64_t stride, int64_t depth, float* room) {
+      const std::byte* first = data + range.first * stride;
+      if (!head.halves) return KeyRows{reinterpret_cast<const float*>(first), stride / 4};
+      widen_halves(first, stride, range.count(), depth, room);
+      return KeyRows{room, depth};
+    };
+    return {range, rows(head.keys, head.key_stride, head.depth, scratch),
+            rows(head.values, head.value_stride, head.value_depth,
+                 scratch + range.count() * head.depth)};
+  }
 
   ULNA_INLINE KeyBlock part(KeyRange wanted) const {
     KeyBlock block = *this;
@@ -69,20 +75,6 @@ struct KeyBlock {
     block.keys.data = keys[wanted.first - range.first];
     block.values.data = values[wanted.first - range.first];
     return block;
-  }
-
- private:
-  KeyRows as_floats(const AttentionHead& head, const std::byte* data, int64_t stride, int64_t depth,
-                    float* room) const {
-    const std::byte* first = data + range.first * stride;
-    if (!head.halves) return {reinterpret_cast<const float*>(first), stride / 4};
-    byte_maps.float16_to_float({.rows = range.count(),
-                                .columns = depth,
-                                .inputs = {{first, stride}},
-                                .output = reinterpret_cast<std::byte*>(room),
-                                .output_stride = 4 * depth},
-                               {});
-    return {room, depth};
   }
 };
 
@@ -124,6 +116,34 @@ ULNA_INLINE Floats masked(Floats scores, Floats mask, float masked_below, Floats
   return mask < masked_below ? fill : scores + mask;
 }
 
+/// `exp_of_negative` of several vectors, in fewer steps and within 3e-7. They take each step
+/// together, because one long chain after another fills the processor's queues.
+template <int Count>
+ULNA_INLINE void exponentiate(Floats (&x)[Count]) {
+  constexpr float log2_e = 1.44269504F;
+  constexpr float coefficients[] = {0.00132647272F, 0.00967151281F, 0.0555073374F,
+                                    0.240222421F,   0.693146978F,   1};
+  // Adding this rounds to an integer, and leaves a float's biased exponent in the low bits.
+  constexpr float rounder = 0x1.8p23F + 127;
+  const auto each = [](auto step) {
+    ULNA_UNROLL
+    for (int i = 0; i < Count; ++i) step(i);
+  };
+  Floats rounded[Count];
+  Floats sums[Count];
+  each([&](int i) { x[i] = maximum(floats(-88), x[i]); });
+  each([&](int i) { rounded[i] = multiply_add(x[i], floats(log2_e), floats(rounder)); });
+  each([&](int i) { x[i] = multiply_add(x[i], floats(log2_e), rounder - rounded[i]); });
+  each([&](int i) { sums[i] = floats(coefficients[0]); });
+  ULNA_UNROLL
+  for (int k = 1; k < 6; ++k)
+    each([&](int i) {
+      sums[i] = multiply_add(sums[i], x[i], floats(coefficients[k]));
+      keep_in_register(sums[i]);
+    });
+  each([&](int i) { x[i] = sums[i] * as<Floats>(as<Words>(rounded[i]) << 23); });
+}
+
 /// The state of a softmax that takes its scores a block at a time, for each lane.
 struct RunningSoftmax {
   /// It starts finite, so that scores of minus infinity have weights of 0 and not NaN.
@@ -138,7 +158,21 @@ struct RunningSoftmax {
     total *= factor;
     return factor;
   }
-  ULNA_INLINE Floats weight_of(Floats scores) const { return exp_of_negative(scores - largest); }
+  /// Turns `Count` vectors of scores, `stride` apart, into weights, and gives their sum.
+  template <int Count>
+  ULNA_INLINE Floats weigh(Floats* scores, int stride) const {
+    Floats x[Count];
+    ULNA_UNROLL
+    for (int i = 0; i < Count; ++i) x[i] = scores[i * stride] - largest;
+    exponentiate(x);
+    ULNA_UNROLL
+    for (int i = 0; i < Count; ++i) {
+      scores[i * stride] = x[i];
+      if (i > 0) x[0] += x[i];
+    }
+    return x[0];
+  }
+
   ULNA_INLINE Floats normalizer() const { return total == 0 ? Floats{} : 1 / total; }
 };
 

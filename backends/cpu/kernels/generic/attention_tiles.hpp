@@ -58,8 +58,9 @@ struct LineSums {
 class QueryTile {
  public:
   /// `lines` has room for the queries and the sums.
-  void start(const AttentionHead& head, AttentionRow* rows, int count, QueryLine* lines) {
+  void start(const AttentionHead& head, AttentionRow* rows, int count, int turn, QueryLine* lines) {
     rows_ = rows;
+    turn_ = turn;
     count_ = count;
     vectors_ = (count + lanes - 1) / lanes;
     queries_ = lines;
@@ -137,25 +138,46 @@ class QueryTile {
   template <int Vectors>
   [[gnu::noinline]] void add_as(const AttentionHead& head, const KeyBlock& block, bool has_mask) {
     QueryLine scores[attention_block];
-    score<Vectors>(block, head.depth, scores);
-    if (head.cap != 0) apply_cap(head.cap, block.range.count(), scores);
+    const int64_t count = block.range.count();
+    Floats bounds[Vectors];
+    score(head, block, scores, bounds);
+    const bool has_edges = !common_.covers(block.range);
+    if (head.cap != 0) apply_cap(head.cap, count, scores);
     if (has_mask) apply_masks(head.masked_below, block.range, scores);
-    if (!common_.covers(block.range)) apply_ranges(block.range, scores);
+    if (has_edges) apply_ranges(block.range, scores);
+    if (head.cap != 0 || has_mask || has_edges) find_bounds(count, scores, bounds);
     Floats factors[Vectors];
-    weigh(block.range.count(), scores, factors);
+    for (int v = 0; v < Vectors; ++v) factors[v] = weigh(v, bounds[v], count, scores);
     sum_values(block, head.value_depth, scores, factors);
   }
 
+  /// Also finds the largest score of each query.
   template <int Vectors>
-  [[gnu::noinline, gnu::flatten]] void score(const KeyBlock& block, int64_t depth,
-                                             QueryLine* scores) const {
+  [[gnu::noinline, gnu::flatten]] void score(const AttentionHead& head, const KeyBlock& block,
+                                             QueryLine* scores, Floats (&bounds)[Vectors]) const {
+    constexpr int step = LineSums<Vectors>::count;
     const int64_t count = block.range.count();
-    for (int64_t key = 0; key < count; key += LineSums<Vectors>::count) {
+    for (Floats& bound : bounds) bound = floats(-infinity);
+    for (int64_t key = 0; key < count; key += step) {
+      // The tiles of a call take turns to fetch the next block.
+      for (int64_t next = attention_block + key + turn_; next < attention_block + key + step;
+           next += most_attention_tiles) {
+        fetch(block.keys[next], head.depth);
+        fetch(block.values[next], head.value_depth);
+      }
       LineSums<Vectors> tile;
       tile.each([&](int r, int v) { tile.sums[r][v] = Floats{}; });
-      tile.add(block.keys[key], block.keys.stride, count - key, 1, queries_, depth);
-      tile.each([&](int r, int v) { scores[key + r][v] = tile.sums[r][v]; });
+      tile.add(block.keys[key], block.keys.stride, count - key, 1, queries_, head.depth);
+      tile.each([&](int r, int v) {
+        scores[key + r][v] = tile.sums[r][v];
+        if (r > 0) tile.sums[0][v] = maximum(tile.sums[0][v], tile.sums[r][v]);
+        if (r == step - 1) bounds[v] = maximum(bounds[v], tile.sums[0][v]);
+      });
     }
+  }
+
+  ULNA_INLINE static void fetch(const float* row, int64_t depth) {
+    for (int64_t i = 0; i < depth; i += 16) __builtin_prefetch(row + i, 0, 2);
   }
 
   [[gnu::noinline]] void apply_cap(float cap, int64_t count, QueryLine* scores) const {
@@ -178,40 +200,44 @@ class QueryTile {
   }
 
   [[gnu::noinline]] void apply_ranges(KeyRange keys, QueryLine* scores) const {
-    const auto place_of = [&](int64_t key) {
-      return static_cast<int32_t>(least(greatest(key, keys.first), keys.end) - keys.first);
-    };
     for (int v = 0; v < vectors_; ++v) {
       Ints first{};
       Ints end{};
       for (int r = 0; r < lanes; ++r) {
-        first[r] = place_of(row_at(v, r).first);
-        end[r] = place_of(row_at(v, r).end);
+        first[r] = keys.place_of(row_at(v, r).first);
+        end[r] = keys.place_of(row_at(v, r).end);
       }
       for (int32_t i = 0; i < keys.count(); ++i)
         scores[i][v] = ((first <= i) & (end > i)) != 0 ? scores[i][v] : floats(-infinity);
     }
   }
 
-  /// Turns scores into weights, and gives the `factors` by which the sums so far shrink.
   template <int Vectors>
-  [[gnu::noinline, gnu::flatten]] void weigh(int64_t count, QueryLine* scores,
-                                             Floats (&factors)[Vectors]) {
-    Floats bounds[Vectors];
+  ULNA_INLINE static void find_bounds(int64_t count, const QueryLine* scores,
+                                      Floats (&bounds)[Vectors]) {
+    Floats largest[Vectors];
     ULNA_UNROLL
-    for (int v = 0; v < Vectors; ++v) bounds[v] = scores[0][v];
+    for (int v = 0; v < Vectors; ++v) largest[v] = scores[0][v];
     for (int64_t i = 1; i < count; ++i) {
       ULNA_UNROLL
-      for (int v = 0; v < Vectors; ++v) bounds[v] = maximum(bounds[v], scores[i][v]);
+      for (int v = 0; v < Vectors; ++v) largest[v] = maximum(largest[v], scores[i][v]);
     }
-    for (int v = 0; v < Vectors; ++v) {
-      RunningSoftmax softmax = softmax_[v];
-      factors[v] = softmax.raise(bounds[v]);
-      Floats total{};
-      for (int64_t i = 0; i < count; ++i) total += scores[i][v] = softmax.weight_of(scores[i][v]);
-      softmax.total += total;
-      softmax_[v] = softmax;
-    }
+    ULNA_UNROLL
+    for (int v = 0; v < Vectors; ++v) bounds[v] = largest[v];
+  }
+
+  /// Turns vector `v` of the scores into weights, and gives the factor by which its sums shrink.
+  [[gnu::noinline, gnu::flatten]] Floats weigh(int v, Floats bound, int64_t count,
+                                               QueryLine* scores) {
+    RunningSoftmax softmax = softmax_[v];
+    const Floats factor = softmax.raise(bound);
+    Floats total{};
+    int64_t i = 0;
+    for (; i + 4 <= count; i += 4) total += softmax.weigh<4>(&scores[i][v], query_vectors);
+    for (; i < count; ++i) total += softmax.weigh<1>(&scores[i][v], query_vectors);
+    softmax.total += total;
+    softmax_[v] = softmax;
+    return factor;
   }
 
   template <int Vectors>
@@ -232,6 +258,8 @@ class QueryTile {
   AttentionRow* rows_ = nullptr;
   int count_ = 0;
   int vectors_ = 0;
+  /// Its place among the tiles of the call.
+  int turn_ = 0;
   /// 1 if all the rows have the same mask, or none.
   int mask_rows_ = 1;
   /// The keys that some row may see, and those that all may.
@@ -241,6 +269,16 @@ class QueryTile {
   QueryLine* sums_ = nullptr;
 };
 
+/// Calls `visit(keys)` for the part of each block that is within `reach`.
+template <class Visit>
+ULNA_INLINE void for_each_block(KeyRange reach, Visit visit) {
+  for (int64_t first = reach.first; first < reach.end;) {
+    const int64_t end = least(reach.end, (first / attention_block + 1) * attention_block);
+    visit(KeyRange{first, end});
+    first = end;
+  }
+}
+
 inline void attend_by_tiles(const AttentionHead& head, AttentionRow* rows, int count,
                             float* scratch) {
   const int64_t width = head.depth + head.value_depth + attention_padding;
@@ -248,11 +286,11 @@ inline void attend_by_tiles(const AttentionHead& head, AttentionRow* rows, int c
   QueryTile tiles[most_attention_tiles];
   const int tile_count = (count + tile_queries - 1) / tile_queries;
   for (int t = 0; t < tile_count; ++t) {
-    tiles[t].start(head, rows + t * tile_queries, least(tile_queries, count - t * tile_queries),
+    tiles[t].start(head, rows + t * tile_queries, least(tile_queries, count - t * tile_queries), t,
                    lines + t * width);
   }
   for_each_block(reach_of(rows, count), [&](KeyRange keys) {
-    const KeyBlock block(head, keys, scratch);
+    const KeyBlock block = KeyBlock::of(head, keys, scratch);
     for (int t = 0; t < tile_count; ++t) {
       const MaskSurvey survey = tiles[t].survey(head, keys);
       if (!survey.shown.empty()) tiles[t].add(head, block.part(survey.shown), survey.matters);
