@@ -106,6 +106,18 @@ struct Gemm {
   Results results;
 };
 
+/// One dense row by several panels of the same width. Reading the weights takes all the time, and a
+/// processor fetches a few streams much faster than one.
+struct Gemv {
+  static constexpr int max_panels = 4;
+
+  const std::byte* input = nullptr;
+  int64_t units = 0;
+  int panels = 0;
+  const std::byte* weights[max_panels]{};
+  Results results[max_panels];
+};
+
 /// Part of one output line of a depthwise convolution with at least a vector of channels.
 struct Depthwise {
   /// The first pixel of each line of units under the window.
@@ -169,6 +181,8 @@ struct DotKernels {
   bool signed_bytes;
 
   void (*gemm)(const Gemm&, const EpilogueParams&);
+  /// Gives the same bits as `gemm`. It may be null.
+  void (*gemv)(const Gemv&, const EpilogueParams&);
   void (*depthwise)(const Depthwise&, const EpilogueParams&);
   /// Multiplies in registers alone, to measure the processor's limit. Gives the count of products.
   int64_t (*spin)(int64_t steps);

@@ -145,6 +145,27 @@ bool GemmLayer::is_finite(const Region& region, const Patch& patch) const {
   return true;
 }
 
+Range GemmLayer::multiply_row(const LayerOperands& operands, const Region& region,
+                              const std::byte* row, const std::byte* weights) const {
+  const bool ends_narrow = panels_[region.parts.end() - 1].filters.count < panels_.width();
+  const int64_t count = region.parts.count - (ends_narrow ? 1 : 0);
+  if (count < 2) return region.parts;
+  // Each stream goes on in the next call from where it stopped.
+  const int64_t spacing = ceil_div<int64_t>(count, kernels::Gemv::max_panels);
+  kernels::Gemv gemv{.input = row, .units = panels_.run_units()};
+  for (int64_t first = 0; first < spacing; ++first) {
+    gemv.panels = 0;
+    for (int64_t index = first; index < count; index += spacing, ++gemv.panels) {
+      const Panels::Panel panel = panels_[region.parts.first + index];
+      gemv.weights[gemv.panels] = weights + panel.offset;
+      gemv.results[gemv.panels] =
+          results(operands, region.lines.first, region.columns.first, panel.filters);
+    }
+    dots_.gemv(gemv, epilogue_.params());
+  }
+  return {region.parts.first + count, region.parts.count - count};
+}
+
 void GemmLayer::multiply(const LayerOperands& operands, const Region& region, const Patch& patch,
                          const kernels::Run* runs) const {
   const std::byte* weights = operands.weights ? operands.weights : weights_.bytes.data();
@@ -156,7 +177,11 @@ void GemmLayer::multiply(const LayerOperands& operands, const Region& region, co
                      .run_count = run_count_};
   gemm.gap = rows_.stride * patch.line_stride - gemm.width * gemm.stride;
   const bool needs_care = has_filler(spec_, panels_, dots_) && !is_finite(region, patch);
-  for (int64_t index = region.parts.first; index < region.parts.end(); ++index) {
+  const bool is_one_row = gemm.rows == 1 && run_count_ == 1 && spec_.groups == 1 && !needs_care;
+  const Range parts = is_one_row && dots_.gemv != nullptr
+                          ? multiply_row(operands, region, patch.data, weights)
+                          : region.parts;
+  for (int64_t index = parts.first; index < parts.end(); ++index) {
     const Panels::Panel panel = panels_[index];
     gemm.input = patch.data + panel.block * block_bytes;
     gemm.weights = weights + panel.offset;

@@ -37,6 +37,9 @@ class GemmLayer final : public Layer {
   void stage(const Image& input, const Region& region, const Patch& patch) const;
   void multiply(const LayerOperands& operands, const Region& region, const Patch& patch,
                 const kernels::Run* runs) const;
+  /// For a region of one pixel and one run. Does the panels of full width, and gives the rest.
+  Range multiply_row(const LayerOperands& operands, const Region& region, const std::byte* row,
+                     const std::byte* weights) const;
   bool is_finite(const Region& region, const Patch& patch) const;
 
   const kernels::Kernels& set_;

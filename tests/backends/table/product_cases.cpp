@@ -143,6 +143,15 @@ ValueId matmul(Draw& draw) {
   return Operands(draw, x, {columns, depth}, 0).add(draw, op::MatMul{.transposed_b = true});
 }
 
+/// One row, by enough panels of weights to be read side by side.
+ValueId matrix_vector(Draw& draw) {
+  const int64_t depth = draw.between(1, 200);
+  const int64_t columns = draw.between(30, 700);
+  const ValueId x = draw.floats({1, depth});
+  const ValueId product = Operands(draw, x, {depth, columns}, 1).add(draw, op::MatMul{});
+  return draw.chance() ? product : draw.binary(BinaryKind::add, product, draw.floats({1, columns}));
+}
+
 ValueId batched_matmul(Draw& draw) {
   const int64_t depth = draw.between(1, 70);
   const Encoding encoding = draw.any_encoding();
@@ -365,6 +374,7 @@ constexpr std::array cases{
     Case{"wide_integers", 20, wide_integers},
     Case{"transposed_conv", 50, transposed_conv},
     Case{"matmul", 50, matmul},
+    Case{"matrix_vector", 16, matrix_vector},
     Case{"batched_matmul", 20, batched_matmul},
     Case{"epilogue", 50, epilogue},
     Case{"depth_first", 24, depth_first},

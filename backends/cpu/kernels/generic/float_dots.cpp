@@ -31,6 +31,10 @@ struct FloatUnit {
 
 }  // namespace
 
-const DotKernels float_dots = dot_kernels<FloatUnit>("f32");
+constinit const DotKernels float_dots = [] {
+  DotKernels all = dot_kernels<FloatUnit>("f32");
+  all.gemv = gemv<FloatUnit>;
+  return all;
+}();
 
 }  // namespace ulna::kernels::ULNA_ISA

@@ -38,6 +38,8 @@ template <class Unit, int Rows, int Vectors>
       progress.upcoming += units * progress.upcoming_step;
     }
   };
+  // A long sum leaves time to bring in what its epilogue reads and writes.
+  const bool fetches_results = Rows * Vectors >= 8 && gemm.runs[0].units >= 128;
   for (; progress.row < end; progress.row += Rows) {
     const int64_t count = end - progress.row;
     const std::byte* rows[Rows];
@@ -46,6 +48,7 @@ template <class Unit, int Rows, int Vectors>
       rows[r] = r == 0 || r < count ? progress.next_row(gemm) : rows[0];
 
     Tile<typename Unit::Sum, Rows, Vectors> tile(epilogue, gemm.results, 0);
+    if (fetches_results) tile.fetch_results(progress.row);
     InnerLoop::arrange(tile);
     const std::byte* weights = gemm.weights;
     const Run* run = gemm.runs;
@@ -92,6 +95,47 @@ void gemm(const Gemm& call, const EpilogueParams& epilogue) {
     }
   }
   gemm_panel<Unit, Vectors>(call, epilogue);
+}
+
+/// For weights in `Packing::units`. The last panel stands in for any that are missing.
+template <class Unit, int Vectors = Unit::widest_panel>
+[[gnu::flatten]] void gemv(const Gemv& call, const EpilogueParams& epilogue) {
+  using Sum = typename Unit::Sum;
+  using Sums = Tile<Sum, 1, Vectors>;
+  const int64_t last = call.results[0].columns - (Vectors - 1) * lanes;
+  if constexpr (Vectors > 1) {
+    if (last <= 0) return gemv<Unit, Vectors - 1>(call, epilogue);
+  }
+  const std::byte* weights[Gemv::max_panels];
+  Sum sums[Gemv::max_panels][Vectors];
+  ULNA_UNROLL
+  for (int p = 0; p < Gemv::max_panels; ++p) {
+    const int panel = least(p, call.panels - 1);
+    weights[p] = call.weights[panel];
+    Sums tile(epilogue, call.results[panel], 0);
+    ULNA_UNROLL
+    for (int v = 0; v < Vectors; ++v) sums[p][v] = tile.at(0, v);
+  }
+  for (int64_t unit = 0; unit < call.units; ++unit) {
+    const Sum input = Unit::broadcast(call.input + unit * unit_bytes);
+    ULNA_UNROLL
+    for (int i = 0; i < Gemv::max_panels * Vectors; ++i) {
+      const int p = i / Vectors;
+      const int v = i % Vectors;
+      const Sum factors = load<Sum>(weights[p] + (unit * Vectors + v) * vector_bytes);
+      sums[p][v] = Unit::dot(sums[p][v], input, factors);
+    }
+  }
+  // One copy of the epilogue serves all the panels, so their sums go through memory.
+  Sum finished[Gemv::max_panels * Vectors];
+  ULNA_UNROLL
+  for (int i = 0; i < Gemv::max_panels * Vectors; ++i) finished[i] = sums[i / Vectors][i % Vectors];
+  for (int p = 0; p < call.panels; ++p) {
+    Sums tile(epilogue, call.results[p], 0);
+    ULNA_UNROLL
+    for (int v = 0; v < Vectors; ++v) tile.at(0, v) = finished[p * Vectors + v];
+    tile.store_results(0, 1, last);
+  }
 }
 
 }  // namespace ulna::kernels::ULNA_ISA

@@ -21,6 +21,15 @@ class Tile {
 
   ULNA_INLINE Sum& at(int row, int vector) { return sums_[row][vector]; }
 
+  /// Asks for the memory that float results from `row` on will need.
+  ULNA_INLINE void fetch_results(int64_t row) const {
+    if constexpr (std::is_same_v<Sum, Floats>) {
+      fetch_rows(results_.data + row * results_.stride, results_.stride);
+      if (results_.residual_columns > 0)
+        fetch_rows(results_.residual + row * results_.residual_stride, results_.residual_stride);
+    }
+  }
+
   /// Stores `rows` rows as those of the results from `row` on. The last vector has `last` lanes.
   ULNA_INLINE void store_results(int64_t row, int64_t rows, int64_t last) {
     std::byte* const to = results_.data + row * results_.stride;
@@ -51,6 +60,15 @@ class Tile {
  private:
   ULNA_INLINE int64_t channel(int vector) const {
     return results_.channel + column_ + vector * lanes;
+  }
+
+  ULNA_INLINE void fetch_rows(const std::byte* first, int64_t stride) const {
+    constexpr int cache_line = 64;
+    for (int r = 0; r < Rows; ++r, first += stride) {
+      ULNA_UNROLL
+      for (int i = 0; i < Vectors * vector_bytes; i += cache_line)
+        __builtin_prefetch(first + 4 * column_ + i, 0, 2);
+    }
   }
 
   template <class Change>
