@@ -74,7 +74,8 @@ class Attender::Run {
       std::array<AttentionRow, most_task_rows> rows;
       work_.describe(task / pieces, first, count, rows.data(), room_of(worker));
       kernels_.attention.by_tiles(head, rows.data(), count, share_of(worker));
-      for (const AttentionRow& row : std::span(rows).first(count)) settle(head, row, worker);
+      for (int done = 0; done < count; done += tile)
+        settle_tile(head, std::span(rows).subspan(done, std::min(tile, count - done)), worker);
     });
   }
 
@@ -156,18 +157,48 @@ class Attender::Run {
 
   /// The quick kernels leave hidden keys out. That is wrong if the row has nothing better, and they
   /// can't tell whether a hidden value spoilt a result.
-  void settle(const AttentionHead& head, const AttentionRow& row, int worker) const {
+  static bool is_settled(const AttentionHead& head, const AttentionRow& row) {
     constexpr float decisive_lead = 128;
-    if (row.total > 0 && row.largest > head.masked_below + decisive_lead) return;
-    if (context_.is_cancelled()) return;
+    return row.total > 0 && row.largest > head.masked_below + decisive_lead;
+  }
+
+  /// Padding gives many rows whose keys are all hidden. Their masks are their scores, so they can
+  /// go through the kernel again, with queries that count for nothing.
+  void settle_tile(const AttentionHead& head, std::span<AttentionRow> rows, int worker) const {
+    int blind = 0;
+    for (const AttentionRow& row : rows) {
+      if (is_settled(head, row)) continue;
+      if (row.total == 0 && all_masks(row, [&](float x) { return x < head.masked_below; }) &&
+          !sees_nothing(row)) {
+        rows[blind++] = row;
+      } else {
+        settle(head, row, worker);
+      }
+    }
+    if (blind == 0) return;
+    AttentionHead by_masks = head;
+    by_masks.scale = 0;
+    by_masks.masked_below = -INFINITY;
+    kernels_.attention.by_tiles(by_masks, rows.data(), blind, share_of(worker));
+    for (const AttentionRow& row : rows.first(blind)) {
+      if (!is_settled(by_masks, row)) settle(head, row, worker);
+    }
+  }
+
+  void settle(const AttentionHead& head, const AttentionRow& row, int worker) const {
+    if (is_settled(head, row) || context_.is_cancelled()) return;
     const bool zeroes = work_.zero_undefined_rows || (work_.zero_masked_rows && sees_nothing(row));
     kernels_.attention.strictly(head, row, zeroes, share_of(worker));
   }
 
-  static bool sees_nothing(const AttentionRow& row) {
+  template <class Test>
+  static bool all_masks(const AttentionRow& row, Test test) {
     if (row.first >= row.end) return true;
-    return row.mask != nullptr && std::all_of(row.mask + row.first, row.mask + row.end,
-                                              [](float entry) { return entry == -INFINITY; });
+    return row.mask != nullptr && std::all_of(row.mask + row.first, row.mask + row.end, test);
+  }
+
+  static bool sees_nothing(const AttentionRow& row) {
+    return all_masks(row, [](float entry) { return entry == -INFINITY; });
   }
 
   const Attender& attender_;
@@ -197,10 +228,15 @@ size_t Attender::scratch_bytes() const {
 
 void Attender::run(const Context& context, const AttentionWork& work, std::byte* scratch) const {
   const Run run(*this, context, work, scratch);
-  if (work.rows > std::max(most_dot_rows, target_.kernels->floats.lanes)) {
-    run.by_tiles();
-  } else {
+  const int lanes = target_.kernels->floats.lanes;
+  // Tiles leave lanes idle for few rows, but dots need long heads, and many, to repay summing
+  // lanes.
+  const bool is_long =
+      work.end_key - work.first_key >= kernels::attention_block && depth_ >= 4 * lanes;
+  if (work.rows <= (is_long ? std::max(most_dot_rows, lanes) : 2)) {
     run.by_dots();
+  } else {
+    run.by_tiles();
   }
 }
 

@@ -1,3 +1,5 @@
+#include <span>
+
 #include "backends/cpu/products/attender.hpp"
 #include "backends/cpu/rules.hpp"
 
@@ -29,7 +31,7 @@ class Attention final : public CpuWorkload {
     const auto head = [&](int64_t group) { return head_of(operands, group); };
     const auto describe = [&](int64_t group, int64_t first, int count, kernels::AttentionRow* rows,
                               float* /*room*/) {
-      for (int i = 0; i < count; ++i) rows[i] = row_of(operands, group, first + i);
+      describe_rows(operands, group, first, {rows, static_cast<size_t>(count)});
     };
     attender_.run(operands.context,
                   {.groups = batch_ * keys_.count(),
@@ -56,20 +58,25 @@ class Attention final : public CpuWorkload {
             .masked_below = op_.masked_below};
   }
 
-  kernels::AttentionRow row_of(const Operands& operands, int64_t group, int64_t row) const {
+  /// Rows of one head are a stride apart, so only the first of each needs finding.
+  void describe_rows(const Operands& operands, int64_t group, int64_t first,
+                     std::span<kernels::AttentionRow> rows) const {
     const int64_t batch = group / keys_.count();
-    const int64_t head = group % keys_.count() * sharers_ + row % sharers_;
-    const int64_t query = row / sharers_;
-    const float* mask = nullptr;
-    if (operands.inputs.size() > 3) {
-      mask = data_of<float>(operands.inputs[3]) + batch * mask_strides_[0] +
-             head * mask_strides_[1] + query * mask_strides_[2];
+    const auto* masks = operands.inputs.size() > 3 ? data_of<float>(operands.inputs[3]) : nullptr;
+    for (int64_t start = 0; start < std::min(sharers_, std::ssize(rows)); ++start) {
+      const int64_t head = group % keys_.count() * sharers_ + (first + start) % sharers_;
+      const int64_t query = (first + start) / sharers_;
+      const float* from = data_of<float>(operands.inputs[0]) + queries_.offset(batch, head, query);
+      float* to = data_of<float>(operands.outputs[0]) + results_.offset(batch, head, query);
+      const int64_t mask = batch * mask_strides_[0] + head * mask_strides_[1];
+      for (int64_t i = start, step = 0; i < std::ssize(rows); i += sharers_, ++step) {
+        rows[i] = {.query = from + step * queries_.stride(),
+                   .result = to + step * results_.stride(),
+                   .mask = masks ? masks + mask + (query + step) * mask_strides_[2] : nullptr,
+                   .first = 0,
+                   .end = keys_.length()};
+      }
     }
-    return {.query = data_of<float>(operands.inputs[0]) + queries_.offset(batch, head, query),
-            .result = data_of<float>(operands.outputs[0]) + results_.offset(batch, head, query),
-            .mask = mask,
-            .first = 0,
-            .end = keys_.length()};
   }
 
   op::Attention op_;
@@ -80,7 +87,7 @@ class Attention final : public CpuWorkload {
   int64_t batch_;
   /// The heads in a group.
   int64_t sharers_;
-  Shape mask_strides_;
+  Shape mask_strides_ = Shape::filled(4, 0);
   Attender attender_;
 };
 

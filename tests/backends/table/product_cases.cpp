@@ -287,7 +287,7 @@ ValueId long_attention(Draw& draw) {
     const int64_t behind = keys - queries + i / keys - i % keys;
     mask[i] = behind >= 0 && behind < window ? 0 : -HUGE_VAL;
   }
-  const int64_t depth = draw.one_of({3, 8});
+  const int64_t depth = draw.one_of({3, queries < 7 ? 64 : 8});
   return draw.add(op, {draw.floats({1, draw.between(1, 2), queries, depth}),
                        draw.floats({1, 1, keys, depth}), draw.floats({1, 1, keys, 5}),
                        draw.constant(tensor({DataType::float32}, {queries, keys}, mask))});

@@ -89,21 +89,26 @@ struct MaskSurvey {
   /// Whether any entry isn't 0.
   bool matters = false;
 
-  MaskSurvey(const AttentionRow* rows, int count, KeyRange keys, float masked_below) : shown(keys) {
+  [[gnu::noinline, gnu::flatten]] MaskSurvey(const AttentionRow* rows, int count, KeyRange keys,
+                                             float masked_below)
+      : shown(keys) {
     if (rows[0].mask == nullptr || keys.empty()) return;
-    shown = {0, 0};
-    Ints nonzero{};
-    for_each_vector(keys.count(), [&](int64_t i, auto extent) {
-      const int64_t first = keys.first + i;
+    for (int r = 0; r < count && !matters; ++r) {
+      Ints bits{};
+      for_each_vector(keys.count(), [&](int64_t i, auto extent) {
+        bits |= as<Ints>(load(rows[r].mask + keys.first + i, extent));
+      });
+      matters = any_lane(bits & INT32_MAX);
+    }
+    const auto hides = [&](int64_t first, Part extent) {
       Ints hidden = ~Ints{};
-      for (int r = 0; r < count; ++r) {
-        const Floats mask = load(rows[r].mask + first, extent);
-        hidden &= within(extent, mask, -infinity) < masked_below;
-        nonzero |= mask != 0;
-      }
-      if (any_lane(~hidden)) shown = shown | KeyRange{first, first + extent.count};
-    });
-    matters = any_lane(nonzero);
+      for (int r = 0; r < count; ++r)
+        hidden &= within(extent, load(rows[r].mask + first, extent), -infinity) < masked_below;
+      return !any_lane(~hidden);
+    };
+    const auto step = [&] { return least<int64_t>(lanes, shown.count()); };
+    while (matters && !shown.empty() && hides(shown.first, {step()})) shown.first += step();
+    while (matters && !shown.empty() && hides(shown.end - step(), {step()})) shown.end -= step();
   }
 };
 

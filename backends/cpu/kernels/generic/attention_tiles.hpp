@@ -70,7 +70,7 @@ class QueryTile {
       common_ = common_ & KeyRange{rows[r].first, rows[r].end};
       if (rows[r].mask != rows[0].mask) mask_rows_ = count;
     }
-    into_lanes(&AttentionRow::query, 0, head.depth, head.scale, queries_);
+    take_queries(head.depth, head.scale);
     __builtin_memset(sums_, 0, (head.value_depth + attention_padding) * sizeof(QueryLine));
   }
 
@@ -116,23 +116,28 @@ class QueryTile {
     return rows_[least(v * lanes + lane, count_ - 1)];
   }
 
-  /// Transposes `length` elements of every row's `member`, from `offset` on.
-  [[gnu::noinline, gnu::flatten]] void into_lanes(const float* AttentionRow::* member,
-                                                  int64_t offset, int64_t length, float factor,
-                                                  QueryLine* lines) const {
+  /// Calls `visit(i, v, vector)` with element `offset + i` of every row's `member`.
+  ULNA_INLINE void across_rows(const float* AttentionRow::* member, int64_t offset, int64_t length,
+                               auto visit) const {
     for (int v = 0; v < vectors_; ++v) {
+      const float* rows[lanes];
+      for (int r = 0; r < lanes; ++r) rows[r] = row_at(v, r).*member + offset;
       for_each_vector(length, [&](int64_t first, auto extent) {
         Floats square[lanes];
         ULNA_UNROLL
-        for (int r = 0; r < lanes; ++r)
-          square[r] = load(row_at(v, r).*member + offset + first, extent);
+        for (int r = 0; r < lanes; ++r) square[r] = load(rows[r] + first, extent);
         transpose_square(square);
         ULNA_UNROLL
         for (int i = 0; i < lanes; ++i) {
-          if (i < extent.count) lines[first + i][v] = square[i] * factor;
+          if (i < extent.count) visit(first + i, v, square[i]);
         }
       });
     }
+  }
+
+  [[gnu::noinline, gnu::flatten]] void take_queries(int64_t depth, float scale) const {
+    across_rows(&AttentionRow::query, 0, depth,
+                [lines = queries_, scale](int64_t i, int v, Floats x) { lines[i][v] = x * scale; });
   }
 
   template <int Vectors>
@@ -186,16 +191,15 @@ class QueryTile {
     }
   }
 
-  [[gnu::noinline]] void apply_masks(float masked_below, KeyRange keys, QueryLine* scores) const {
-    QueryLine masks[attention_block];
-    const bool is_shared = mask_rows_ == 1;
-    if (!is_shared) into_lanes(&AttentionRow::mask, keys.first, keys.count(), 1, masks);
+  [[gnu::noinline, gnu::flatten]] void apply_masks(float masked_below, KeyRange keys,
+                                                   QueryLine* scores) const {
+    const auto apply = [=](int64_t i, int v, Floats mask) {
+      scores[i][v] = masked(scores[i][v], mask, masked_below, floats(-infinity));
+    };
+    if (mask_rows_ > 1) return across_rows(&AttentionRow::mask, keys.first, keys.count(), apply);
     const float* shared = rows_[0].mask + keys.first;
     for (int v = 0; v < vectors_; ++v) {
-      for (int64_t i = 0; i < keys.count(); ++i) {
-        const Floats mask = is_shared ? floats(shared[i]) : masks[i][v];
-        scores[i][v] = masked(scores[i][v], mask, masked_below, floats(-infinity));
-      }
+      for (int64_t i = 0; i < keys.count(); ++i) apply(i, v, floats(shared[i]));
     }
   }
 
