@@ -1,9 +1,11 @@
 #include "backends/cpu/fusion.hpp"
 
 #include <ranges>
+#include <variant>
 
 #include "backends/cpu/products/depth_first.hpp"
 #include "backends/cpu/products/layer_workload.hpp"
+#include "backends/cpu/products/strip_fusion.hpp"
 #include "base/hash_map.hpp"
 #include "base/text.hpp"
 
@@ -56,22 +58,28 @@ LayerSpec with_rows_of(const NodeView& node, LayerSpec spec) {
   return spec;
 }
 
-Substitution substitution_of(Fusion fusion) {
+/// What a fused node's workload is made from.
+using Recipe = std::variant<std::vector<LayerSpec>, StripProductSpec, StripSource>;
+
+/// `fusion` has the nodes, the inputs and the output.
+Substitution substitution_of(auto& fusion, Recipe recipe) {
   std::vector<std::string> names(fusion.nodes.size());
   std::ranges::transform(fusion.nodes, names.begin(), &NodeView::name);
   return {std::move(fusion.nodes),
           join(names, "+"),
           std::move(fusion.inputs),
           {fusion.output},
-          std::make_shared<std::vector<LayerSpec>>(std::move(fusion.layers))};
+          std::make_shared<Recipe>(std::move(recipe))};
 }
 
 }  // namespace
 
 std::vector<Substitution> fuse(const SubgraphView& subgraph, const Target& target) {
   EpilogueMatcher epilogues(subgraph, {.narrow_residual = true, .scaled_sums = true});
+  StripMatcher strips(subgraph, target);
   std::vector<Fusion> layers;
   for (const NodeView& node : std::views::reverse(subgraph.nodes())) {
+    if (strips.take(node, epilogues)) continue;
     if (std::optional<LayerSpec> spec = layer_of(node)) {
       layers.push_back(with_epilogue(std::move(*spec), epilogues.match(node)));
     }
@@ -91,13 +99,27 @@ std::vector<Substitution> fuse(const SubgraphView& subgraph, const Target& targe
 
   std::vector<Substitution> substitutions;
   for (Fusion& fusion : fusions) {
-    if (fusion.nodes.size() > 1) substitutions.push_back(substitution_of(std::move(fusion)));
+    if (fusion.nodes.size() > 1)
+      substitutions.push_back(substitution_of(fusion, std::move(fusion.layers)));
+  }
+  for (StripFusion& fusion : std::move(strips).finish()) {
+    // One that is alone needs no recipe, because its rule makes the same step.
+    if (fusion.nodes.size() == 1 && fusion.nodes[0].as<op::BlockMatMul>()) continue;
+    substitutions.push_back(fusion.product ? substitution_of(fusion, *fusion.product)
+                                           : substitution_of(fusion, fusion.table));
   }
   return substitutions;
 }
 
 WorkloadPointer make_fused(const NodeView& node, const Target& target) {
-  const auto& layers = *static_cast<const std::vector<LayerSpec>*>(node.blob().get());
+  const auto* recipe = static_cast<const Recipe*>(node.blob().get());
+  if (const auto* product = std::get_if<StripProductSpec>(recipe)) {
+    return make_strip_product(*product, node, target);
+  }
+  if (const auto* table = std::get_if<StripSource>(recipe)) {
+    return make_strip_gather(*table, 0, node, target);
+  }
+  const auto& layers = std::get<std::vector<LayerSpec>>(*recipe);
   if (layers.size() > 1) return make_depth_first_workload(node.context(), layers, target);
   if (!layers[0].is_matrix_product) return make_layer_workload(layers[0], node, target);
   return make_layer_workload(with_rows_of(node, layers[0]), node, target);

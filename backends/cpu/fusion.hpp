@@ -6,7 +6,8 @@
 
 namespace ulna::cpu {
 
-/// Joins each layer with its epilogue, and then layers that are faster depth first. This is where
+/// Joins each product with its epilogue, with any gate and normalisation if it runs on strips, and
+/// then joins layers that are faster depth first. This is where
 /// a fusion for this back end alone belongs.
 std::vector<Substitution> fuse(const SubgraphView& subgraph, const Target& target);
 

@@ -56,6 +56,8 @@ Rules pooling_rules();
 Rules product_rules();
 Rules resampling_rules();
 Rules rotary_rules();
+Rules strip_gather_rules();
+Rules strip_product_rules();
 Rules top_k_rules();
 Rules transposed_conv_rules();
 
@@ -66,6 +68,7 @@ inline constexpr std::array rule_tables{attention_rules,     cached_attention_ru
                                         normalization_rules, plain_rules,
                                         pooling_rules,       product_rules,
                                         resampling_rules,    rotary_rules,
+                                        strip_gather_rules,  strip_product_rules,
                                         top_k_rules,         transposed_conv_rules};
 
 /// Runs the node as `reference` does: for rare operators, for the scalar integer recipes that

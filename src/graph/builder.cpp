@@ -10,6 +10,7 @@
 #include "base/symbols.hpp"
 #include "base/tensor_info.hpp"
 #include "graph/constant_cache.hpp"
+#include "graph/fold.hpp"
 #include "memory/allocation.hpp"
 #include "ops/op.hpp"
 #include "ops/shapes.hpp"
@@ -40,33 +41,6 @@ std::vector<Number> read_constant(const Context& context, const Value& value) {
   load_elements(value.info.type, value.constant.get(context).bytes.data(), numbers);
   return numbers;
 }
-
-/// A node whose inputs are constant.
-struct Fold {
-  Op op;
-  std::vector<Value> inputs;
-  std::vector<TensorInfo> outputs;
-
-  Key key() const {
-    Key key = op.key();
-    for (const Value& input : inputs) key = key.with(input.constant.key(), input.info);
-    return key;
-  }
-
-  void run(const Context& context, size_t wanted, std::span<std::byte> memory) const {
-    std::vector<Tensor> operands(inputs.size());
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      operands[i] = inputs[i].tensor(context);
-      if (ConstantCache* cache = context.constant_cache()) cache->hold(operands[i]);
-    }
-    std::vector<Tensor> results(outputs.size());
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      results[i] =
-          i == wanted ? Tensor::borrow(outputs[i], memory) : zeroed_tensor(context, outputs[i]);
-    }
-    op.evaluate(context, operands, results);
-  }
-};
 
 MovingView whole_view(const Extents& shape) {
   Shape axes = Shape::filled(shape.rank(), 0);
@@ -220,7 +194,9 @@ ValueIds Builder::fold(Op op, std::span<const ValueId> inputs, std::vector<Tenso
   std::vector<Value> operands;
   operands.reserve(inputs.size());
   for (const ValueId id : inputs) operands.push_back((*this)[id]);
-  const Fold node{std::move(op), std::move(operands), std::move(outputs)};
+  const auto fold =
+      std::make_shared<const Fold>(Fold{std::move(op), std::move(operands), std::move(outputs)});
+  const Fold& node = *fold;
   ValueIds ids;
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     const TensorInfo& output = node.outputs[i];
@@ -234,9 +210,10 @@ ValueIds Builder::fold(Op op, std::span<const ValueId> inputs, std::vector<Tenso
     }
     const Key key = node.key().with(i, output);
     const auto derive = [&] {
-      return Constant::derived(key, size, [node, i](const Context& context, auto memory) {
-        node.run(context, i, memory);
-      });
+      const Constant result = Constant::derived(
+          key, size,
+          [fold, i](const Context& context, auto memory) { fold->run(context, i, memory); });
+      return node.outputs.size() == 1 ? result.folded_from(fold) : result;
     };
     ConstantCache* cache = context_.constant_cache();
     const Constant result = cache != nullptr ? cache->recall_result(key, derive) : derive();

@@ -35,6 +35,7 @@ struct Constant::State {
   std::function<Buffer(const Context&)> make{};
   bool stored = false;
   alignas(std::max_align_t) std::array<std::byte, inline_bytes> small{};
+  std::shared_ptr<const Fold> fold{};
 };
 
 Constant::Constant(State state) : state_(std::make_shared<const State>(std::move(state))) {}
@@ -101,6 +102,16 @@ Buffer Constant::get(const Context& context) const {
       state_->data ? state_->data : live_buffers().find_or_make(key(), make);
   const std::span bytes(static_cast<const std::byte*>(data.get()), size());
   return {bytes, std::move(data)};
+}
+
+Constant Constant::folded_from(std::shared_ptr<const Fold> fold) const {
+  State state = *state_;
+  state.fold = std::move(fold);
+  return Constant(std::move(state));
+}
+
+const Fold* Constant::fold() const {
+  return state_->fold.get();
 }
 
 Constant Constant::pinned(const Context& context) const {

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/fail.hpp"
+#include "os/fork.hpp"
 
 namespace ulna {
 namespace {
@@ -33,6 +34,33 @@ std::shared_ptr<std::byte> allocate_lasting_bytes(size_t size) {
   std::shared_ptr<std::byte> memory = allocate_aligned(size, huge_page);
   madvise(memory.get(), size / huge_page * huge_page, MADV_HUGEPAGE);
   return memory;
+}
+
+std::shared_ptr<std::byte> allocate_streamed_bytes(size_t size) {
+  constexpr size_t slab_bytes = 32 * huge_page;
+  if (size < huge_page / 16 || size > slab_bytes / 8) return allocate_lasting_bytes(size);
+
+  struct Slabs {
+    LongMutex mutex;
+    std::weak_ptr<std::byte> latest;
+    size_t used = 0;
+  };
+  // Never destroyed, because another thread may be loading while the process exits.
+  static auto& slabs = *new Slabs;
+  const auto lock = slabs.mutex.lock(Context());
+  std::shared_ptr<std::byte> slab = slabs.latest.lock();
+  if (!slab || size > slab_bytes - slabs.used) {
+    slab = allocate_lasting_bytes(slab_bytes);
+    slabs.latest = slab;
+    slabs.used = 0;
+  }
+  std::byte* const start = slab.get() + slabs.used;
+  slabs.used += (size + buffer_alignment - 1) / buffer_alignment * buffer_alignment;
+  // A part's pages go when it does, and the slab's addresses with its last part.
+  return {start, [slab, size](std::byte* part) mutable {
+            release_pages({part, size});
+            slab.reset();
+          }};
 }
 
 std::shared_ptr<std::byte> allocate_pages(size_t size) {

@@ -15,6 +15,10 @@ std::shared_ptr<std::byte> allocate_bytes(size_t size);
 /// faults and TLB misses, but are cleared anew for each allocation.
 std::shared_ptr<std::byte> allocate_lasting_bytes(size_t size);
 
+/// The same for weights that every run streams from memory. Those too small for huge pages of their
+/// own share some with their neighbours.
+std::shared_ptr<std::byte> allocate_streamed_bytes(size_t size);
+
 /// Zeros in small pages of their own, which `release_pages` can give back one by one.
 std::shared_ptr<std::byte> allocate_pages(size_t size);
 

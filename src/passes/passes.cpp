@@ -53,7 +53,7 @@ Graph simplify(const Context& context, Graph graph, const PassOptions& options) 
 
   // Tidy up, so that patterns have fewer forms.
   sweep(editor, drop_idle_node, drop_idle_operands, merge_reshapes, merge_transpositions,
-        gather_to_view, WidenHalfFloats(), DropDuplicates());
+        gather_to_view, ExpandBlocks{options.takes_blocks}, WidenHalfFloats(), DropDuplicates());
   // Recognise what exporters took apart, before anything moves or absorbs the parts.
   sweep(editor, merge_reshapes, merge_transpositions, recognize_gelu, recognize_normalization,
         fold_into_normalization, recognize_softmax, recognize_log_softmax, recognize_attention,
@@ -69,6 +69,9 @@ Graph simplify(const Context& context, Graph graph, const PassOptions& options) 
   // Spare products needless work, now that they hold their bias and bounds.
   sweep(editor, one_hot_to_gather, convolve_before_upsampling, convolve_repeated_pixel_once,
         hoist_row_slice, merge_reshapes);
+  // Read weights in the width that they are stored in.
+  if (options.takes_blocks) sweep(editor, multiply_by_blocks, gather_before_widening);
+
   return std::move(editor).finish();
 }
 

@@ -7,6 +7,8 @@ namespace ulna {
 struct PassOptions {
   /// Keep the rounding rules that the importer named.
   bool exact = false;
+  /// Whether the back end that will run matrix products takes their weights in blocks.
+  bool takes_blocks = false;
 };
 
 /// Simplifies a graph in ways that suit every back end. Inputs and outputs keep their order and

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <utility>
 
+#include "graph/fold.hpp"
 #include "graph/magnitudes.hpp"
 #include "passes/match.hpp"
 #include "passes/rewrites.hpp"
@@ -9,12 +10,25 @@
 namespace ulna::passes {
 namespace {
 
+size_t bias_index(const Node& product) {
+  return product.as<op::BlockMatMul>() ? 4 : 2;
+}
+
+/// Whether scaling a product's weights would make floats of them, where they could stay narrow.
+bool has_narrow_weights(const Editor& editor, const Node& product) {
+  const ValueId weights = product.inputs[1];
+  return product.is<op::BlockMatMul>() ||
+         (editor.is_constant(weights) && has_narrow_source(editor[weights]));
+}
+
 /// The float product that computes `id` for one reader, with no bounds and no bias that varies.
 const Node* match_open_product(const Editor& editor, ValueId id) {
   const Node* product = sole_producer(editor, id);
   if (!product || !is_product(*product) || !product->op.bounds()->unbounded()) return nullptr;
   if (editor.type(id) != DataType::float32) return nullptr;
-  return product->inputs.size() < 3 || editor.is_constant(product->inputs[2]) ? product : nullptr;
+  const size_t bias = bias_index(*product);
+  return product->inputs.size() <= bias || editor.is_constant(product->inputs[bias]) ? product
+                                                                                     : nullptr;
 }
 
 /// Whether `id` is a constant with one value for each channel of `shape`, or one for all.
@@ -67,6 +81,7 @@ Replacement fold_into_weights(Editor& editor, const Node& node) {
   const int64_t count = editor.shape(constant).back();
   const bool scales = kind == BinaryKind::multiply || kind == BinaryKind::divide;
   if (scales) {
+    if (has_narrow_weights(editor, *product)) return {};
     if (!editor.is_constant(inputs[1]) || !keeps_weights_finite(editor, kind, constant)) return {};
     if (count == 1 && (!is_moderate(editor, constant) || editor.scalar_of(constant) == 0.0))
       return {};
@@ -75,8 +90,8 @@ Replacement fold_into_weights(Editor& editor, const Node& node) {
     inputs[1] = editor.binary(kind, inputs[1], factors);
   }
   const ValueId row = editor.reshape(constant, {count});
-  if (inputs.size() > 2) {
-    inputs[2] = editor.binary(kind, inputs[2], row);
+  if (inputs.size() > bias_index(*product)) {
+    inputs.back() = editor.binary(kind, inputs.back(), row);
   } else if (!scales) {
     const ValueId bias = kind == BinaryKind::add ? row : editor.unary(UnaryKind::negate, row);
     inputs.push_back(editor.broadcast(bias, {editor.shape(sums).back()}));

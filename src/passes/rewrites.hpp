@@ -88,6 +88,20 @@ Replacement merge_scalings(Editor& editor, const Node& node);
 /// A matrix product reads its second operand either way round.
 Replacement fold_transposed_operand(Editor& editor, const Node& node);
 
+// narrow_weights.cpp
+
+/// Operators on weights in blocks, as others. Constant weights are then expanded once.
+struct ExpandBlocks {
+  /// Whether it leaves those whose weights are constant.
+  bool keeps_constants = false;
+
+  Replacement operator()(Editor& editor, const Node& node) const;
+};
+/// A product with constants that were dequantised reads their integers.
+Replacement multiply_by_blocks(Editor& editor, const Node& node);
+/// Of a table that is stored in fewer bits, only the rows that are gathered are widened.
+Replacement gather_before_widening(Editor& editor, const Node& node);
+
 // upsampling.cpp
 
 /// Runs a pointwise convolution on the smaller side of a resize.

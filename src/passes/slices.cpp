@@ -32,6 +32,7 @@ size_t row_wise_inputs(const Editor& editor, const Node& node, int axis) {
   if (node.op.is_elementwise()) return node.is<op::Lookup>() ? 0 : node.inputs.size();
   if (const auto* norm = node.as<op::Normalize>())
     return norm->axes.contains(axis) ? 0 : node.inputs.size();
+  if (node.is<op::BlockMatMul>()) return 1;
   return node.is<op::MatMul>() && editor.rank(node.inputs[1]) == 2 ? 1 : 0;
 }
 

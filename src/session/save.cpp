@@ -9,6 +9,7 @@
 #include "os/draft_file.hpp"
 #include "passes/editor.hpp"
 #include "passes/passes.hpp"
+#include "passes/rewrites.hpp"
 #include "program/whole_graph.hpp"
 #include "runtime/view_access.hpp"
 #include "session/arguments.hpp"
@@ -64,7 +65,12 @@ std::vector<std::byte> translate_to_tosa(const Context& context, const Model& mo
 
 Graph needed_graph(const Context& context, const Traceable& code, std::span<const Shape> shapes,
                    bool exact) {
-  return passes::Editor(context, whole_graph(context, code, shapes, exact)).finish();
+  passes::Editor editor(context, whole_graph(context, code, shapes, exact));
+  // Weights that the model dequantises are saved as their integers.
+  for (const auto rewrite : {passes::multiply_by_blocks, passes::gather_before_widening}) {
+    editor.sweep([&](const Node& node) { return rewrite(editor, node); });
+  }
+  return std::move(editor).finish();
 }
 
 }  // namespace

@@ -17,6 +17,18 @@ constexpr size_t held_per_node = 2560;
 /// Inputs have few patterns of extents that are equal, 0 or 1, unless there are many free ones.
 constexpr size_t max_remembered_axes = 256;
 
+/// Whether the first back end that multiplies matrices also takes their weights in blocks.
+bool takes_blocks(const Runtime& runtime) {
+  for (const BackendEntry& entry : runtime.backends()) {
+    const auto knows = [&](std::string_view kind) {
+      return std::ranges::count(entry.operators, kind, &OperatorVersion::kind) > 0;
+    };
+    if (knows(op::BlockMatMul::name)) return true;
+    if (knows(op::MatMul::name)) return false;
+  }
+  return false;
+}
+
 void find_destinations(const Traceable& code, PlannedStage& planned) {
   std::unordered_map<Slot, PlannedStage::Output*> output_for;
   for (const auto& [slot, index] : planned.stage.results)
@@ -195,7 +207,8 @@ void StageCache::FixedSymbols::add(const MustBeFixed& need) {
 PlannedStage StageCache::plan(const Context& context, const Wanted& wanted,
                               const MovingAxes& moving, Precedent& precedent) {
   auto [stage, graph] = trace(context, code_, wanted.place, wanted.environment, exact_, moving);
-  graph = simplify(context, std::move(graph), {.exact = exact_});
+  graph = simplify(context, std::move(graph),
+                   {.exact = exact_, .takes_blocks = takes_blocks(*runtime_)});
   PlannedStage planned{.stage = std::move(stage), .weight = stage_overhead + graph.nodes.size()};
   planned.node_bytes = graph.nodes.size() * held_per_node;
   context.require_room(planned.node_bytes);

@@ -13,17 +13,20 @@ function(ulna_kernels isa)
   target_compile_options(ulna_kernels_${isa} PRIVATE ${ARG_FLAGS} -fopenmp-simd)
 endfunction()
 
+# What gains from an instruction that sums products of bytes.
+set(bytes generic/byte_dots.cpp generic/integer_strips.cpp)
+
 ulna_kernels(portable)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set(avx2 -mavx2 -mfma -mbmi2)
+  set(avx2 -mavx2 -mfma -mbmi2 -mf16c)
   set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprefer-vector-width=512)
   # GCC 12 warns of the undefined vectors in its own intrinsics.
   list(APPEND avx512 -Wno-uninitialized)
   ulna_kernels(avx2 FLAGS ${avx2})
   ulna_kernels(avx512 FLAGS ${avx512})
   ulna_kernels(avx512vnni FLAGS ${avx512} -mavx512vnni
-               SOURCES generic/byte_dots.cpp generic/short_dots.cpp)
+               SOURCES ${bytes} generic/short_dots.cpp)
   ulna_kernels(avx512bf16 FLAGS ${avx512} -mavx512bf16 SOURCES generic/bfloat16_dots.cpp)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   set(neon -DULNA_NEON)
@@ -32,7 +35,7 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
     list(APPEND neon -fno-schedule-insns)
   endif()
   ulna_kernels(neon FLAGS ${neon})
-  ulna_kernels(dotprod FLAGS ${neon} -march=armv8.2-a+dotprod SOURCES generic/byte_dots.cpp)
-  ulna_kernels(i8mm FLAGS ${neon} -march=armv8.2-a+dotprod+i8mm SOURCES generic/byte_dots.cpp)
+  ulna_kernels(dotprod FLAGS ${neon} -march=armv8.2-a+dotprod SOURCES ${bytes})
+  ulna_kernels(i8mm FLAGS ${neon} -march=armv8.2-a+dotprod+i8mm SOURCES ${bytes})
   ulna_kernels(bf16 FLAGS ${neon} -march=armv8.2-a+bf16 SOURCES generic/bfloat16_dots.cpp)
 endif()

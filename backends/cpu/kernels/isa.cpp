@@ -19,30 +19,32 @@ ULNA_DECLARE_KERNELS(i8mm)
 ULNA_DECLARE_KERNELS(bf16)
 
 /// The tables of `isa`, with the products of the extensions that it has.
-#define ULNA_KERNELS(isa, integers, bytes, bfloat16s, narrower)                              \
-  Kernels {                                                                                  \
-    isa::float_dots, integers::short_dots, bytes, bfloat16s, isa::winograd, isa::float_maps, \
-        isa::byte_maps, isa::reductions, isa::moves, isa::attention, isa::largest_magnitude, \
-        narrower                                                                             \
+#define ULNA_KERNELS(isa, pairs, codes, bytes, bfloat16s, narrower)                                \
+  Kernels {                                                                                        \
+    isa::float_dots, pairs::short_dots, bytes, bfloat16s, isa::float_strips, codes::nibble_strips, \
+        codes::byte_strips, isa::winograd, isa::float_maps, isa::byte_maps, isa::reductions,       \
+        isa::moves, isa::attention, isa::largest_magnitude, narrower                               \
   }
 
 namespace ulna::kernels {
 namespace {
 
-constexpr Kernels portable_set = ULNA_KERNELS(portable, portable, nullptr, nullptr, nullptr);
+constexpr Kernels portable_set =
+    ULNA_KERNELS(portable, portable, portable, nullptr, nullptr, nullptr);
 #if defined(__x86_64__)
-constexpr Kernels avx2_set = ULNA_KERNELS(avx2, avx2, nullptr, nullptr, &portable_set);
-constexpr Kernels avx512_set = ULNA_KERNELS(avx512, avx512, nullptr, nullptr, &avx2_set);
+constexpr Kernels avx2_set = ULNA_KERNELS(avx2, avx2, avx2, nullptr, nullptr, &portable_set);
+constexpr Kernels avx512_set = ULNA_KERNELS(avx512, avx512, avx512, nullptr, nullptr, &avx2_set);
 constexpr Kernels vnni_set =
-    ULNA_KERNELS(avx512, avx512vnni, &avx512vnni::byte_dots, nullptr, &avx2_set);
-constexpr Kernels bf16_set =
-    ULNA_KERNELS(avx512, avx512vnni, &avx512vnni::byte_dots, &avx512bf16::bfloat16_dots, &avx2_set);
+    ULNA_KERNELS(avx512, avx512vnni, avx512vnni, &avx512vnni::byte_dots, nullptr, &avx2_set);
+constexpr Kernels bf16_set = ULNA_KERNELS(avx512, avx512vnni, avx512vnni, &avx512vnni::byte_dots,
+                                          &avx512bf16::bfloat16_dots, &avx2_set);
 #elif defined(__aarch64__)
-constexpr Kernels neon_set = ULNA_KERNELS(neon, neon, nullptr, nullptr, nullptr);
-constexpr Kernels dotprod_set = ULNA_KERNELS(neon, neon, &dotprod::byte_dots, nullptr, nullptr);
-constexpr Kernels i8mm_set = ULNA_KERNELS(neon, neon, &i8mm::byte_dots, nullptr, nullptr);
+constexpr Kernels neon_set = ULNA_KERNELS(neon, neon, neon, nullptr, nullptr, nullptr);
+constexpr Kernels dotprod_set =
+    ULNA_KERNELS(neon, neon, dotprod, &dotprod::byte_dots, nullptr, nullptr);
+constexpr Kernels i8mm_set = ULNA_KERNELS(neon, neon, i8mm, &i8mm::byte_dots, nullptr, nullptr);
 constexpr Kernels bf16_set =
-    ULNA_KERNELS(neon, neon, &i8mm::byte_dots, &bf16::bfloat16_dots, nullptr);
+    ULNA_KERNELS(neon, neon, i8mm, &i8mm::byte_dots, &bf16::bfloat16_dots, nullptr);
 #endif
 
 std::vector<Isa> detect() {
@@ -50,7 +52,7 @@ std::vector<Isa> detect() {
 #if defined(__x86_64__)
   // These also check that the operating system saves the wide registers.
   const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-                        __builtin_cpu_supports("bmi2");
+                        __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("f16c");
   const bool has_avx512 = has_avx2 && __builtin_cpu_supports("avx512f") &&
                           __builtin_cpu_supports("avx512bw") &&
                           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");

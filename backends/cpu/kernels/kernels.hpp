@@ -6,6 +6,7 @@
 #include "backends/cpu/kernels/maps.hpp"
 #include "backends/cpu/kernels/moves.hpp"
 #include "backends/cpu/kernels/reductions.hpp"
+#include "backends/cpu/kernels/strips.hpp"
 #include "backends/cpu/kernels/winograd.hpp"
 
 // Kernels never allocate, throw or start threads, and touch no byte beyond their operands.
@@ -21,6 +22,10 @@ struct Kernels {
   const DotKernels* bytes;
   /// Pairs of bfloat16, staged from floats, with no depthwise kernel. Null where there are none.
   const DotKernels* bfloat16s;
+  const FloatStrips& float_strips;
+  /// For codes of four bits, and of eight.
+  const IntegerStrips& nibble_strips;
+  const IntegerStrips& byte_strips;
   const Winograd& winograd;
   const FloatMaps& float_maps;
   const ByteMaps& byte_maps;
@@ -35,17 +40,20 @@ struct Kernels {
 }  // namespace ulna::kernels
 
 /// The tables that the files in generic/ define, in the namespace of each instruction set.
-#define ULNA_DECLARE_KERNELS(isa)          \
-  namespace ulna::kernels::isa {           \
-  extern const DotKernels float_dots;      \
-  extern const DotKernels short_dots;      \
-  extern const DotKernels byte_dots;       \
-  extern const DotKernels bfloat16_dots;   \
-  extern const Winograd winograd;          \
-  extern const FloatMaps float_maps;       \
-  extern const ByteMaps byte_maps;         \
-  extern const Reductions reductions;      \
-  extern const Moves moves;                \
-  extern const AttentionKernels attention; \
-  LargestMagnitude largest_magnitude;      \
+#define ULNA_DECLARE_KERNELS(isa)           \
+  namespace ulna::kernels::isa {            \
+  extern const DotKernels float_dots;       \
+  extern const DotKernels short_dots;       \
+  extern const DotKernels byte_dots;        \
+  extern const DotKernels bfloat16_dots;    \
+  extern const FloatStrips float_strips;    \
+  extern const IntegerStrips nibble_strips; \
+  extern const IntegerStrips byte_strips;   \
+  extern const Winograd winograd;           \
+  extern const FloatMaps float_maps;        \
+  extern const ByteMaps byte_maps;          \
+  extern const Reductions reductions;       \
+  extern const Moves moves;                 \
+  extern const AttentionKernels attention;  \
+  LargestMagnitude largest_magnitude;       \
   }

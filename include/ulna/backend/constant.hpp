@@ -12,6 +12,7 @@
 namespace ulna {
 
 class ModelFile;
+struct Fold;
 
 /// Bytes that never change, named by a key and made only when they are asked for.
 ///
@@ -43,6 +44,11 @@ class ULNA_API Constant {
   Buffer get(const Context& context) const;
   /// The same constant, made now and kept for as long as the result lives.
   Constant pinned(const Context& context) const;
+
+  /// The same constant, which remembers that it is the only result of `fold`.
+  Constant folded_from(std::shared_ptr<const Fold> fold) const;
+  /// Null unless it remembers one.
+  const Fold* fold() const;
 
  private:
   struct State;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ulna/backend/ops/attention.hpp>
+#include <ulna/backend/ops/blocks.hpp>
 #include <ulna/backend/ops/detection.hpp>
 #include <ulna/backend/ops/elementwise.hpp>
 #include <ulna/backend/ops/fourier.hpp>

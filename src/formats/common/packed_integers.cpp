@@ -13,8 +13,7 @@ Constant unpacked(const Constant& packed, const TensorInfo& info, int bits) {
   const auto fill = [=](const Context& context, std::span<std::byte> memory) {
     const Buffer source = packed.get(context);
     for (size_t i = 0; i < memory.size(); ++i) {
-      const int field =
-          source.as<uint8_t>()[i / per_byte] >> (i % per_byte * bits) & ((1 << bits) - 1);
+      const int field = source.as<uint8_t>()[i * bits / 8] >> (i * bits % 8) & ((1 << bits) - 1);
       memory[i] = static_cast<std::byte>((field ^ sign) - sign);
     }
   };

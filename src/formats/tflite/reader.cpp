@@ -229,7 +229,7 @@ class Reader : flat::Copier {
 
   /// Turns blockwise weights into floats. Their scales are tensors that may come after them.
   void read_blocks(const wire::Blocks& blocks, const wire::Subgraph& subgraph,
-                   const Declarations& all, Declaration& tensor) {
+                   const Declarations& all, int bits, Declaration& tensor) {
     const auto constant = [&](int64_t index) {
       check_model(index >= 0 && index < std::ssize(all) && all[index]->data,
                   "the scales or zero points of tensor {} are missing", quote(tensor.name));
@@ -249,8 +249,8 @@ class Reader : flat::Copier {
     }
     std::optional<Value> zero_points;
     if (blocks.zero_points() >= 0) zero_points = constant(blocks.zero_points());
-    tensor.data = dequantized_blocks({tensor.info, tensor.data}, block, constant(blocks.scales()),
-                                     zero_points);
+    tensor.data = dequantized_blocks({tensor.info, tensor.data}, bits, block,
+                                     constant(blocks.scales()), zero_points);
     tensor.info.type = DataType::float32;
   }
 
@@ -365,7 +365,10 @@ class Reader : flat::Copier {
     for (size_t i = 0; i < all.size(); ++i) {
       const wire::Blocks* blocks = blocks_of(*source.tensors()->Get(i));
       if (blocks == nullptr || !all[i]->refusal.empty()) continue;
-      read_blocks(*blocks, source, all, structure_->tensors[first + i]);
+      const int packed_bits =
+          stored_types[static_cast<uint8_t>(source.tensors()->Get(i)->type())].packed_bits;
+      read_blocks(*blocks, source, all, packed_bits != 0 ? packed_bits : 8,
+                  structure_->tensors[first + i]);
     }
     Subgraph subgraph{named(resolve(source.inputs(), all, false)),
                       named(resolve(source.outputs(), all, false))};

@@ -8,6 +8,7 @@
 #include "base/arithmetic.hpp"
 #include "base/data_type.hpp"
 #include "base/fail.hpp"
+#include "graph/block_matrix.hpp"
 
 namespace ulna::tflite {
 namespace {
@@ -97,6 +98,22 @@ std::vector<double> elements_of(const Context& context, const Value& value) {
   return numbers;
 }
 
+/// For a matrix with its blocks along its rows, in a form that products and gathers can see
+/// through.
+Constant dequantized_rows(const Value& stored, BlockMatrix::Layout layout, const Value& scales,
+                          const std::optional<Value>& zero_points) {
+  Builder builder{Context()};
+  const Shape& shape = stored.info.shape;
+  const auto term = [&](const Value& value, const Shape& extents) {
+    return Term(builder, builder.constant({value.info.type, extents}, value.constant));
+  };
+  const Shape blocks{shape[0], shape[1] / layout.block};
+  const BlockMatrix matrix = BlockMatrix::of_integers(
+      term(stored, shape), layout, term(scales, blocks).cast(DataType::float32),
+      zero_points ? term(*zero_points, blocks) : Term());
+  return builder[matrix.dequantize()].constant;
+}
+
 /// Which block holds the first element of a row along the last axis.
 int64_t first_block(int64_t row, const Shape& shape, const Shape& block) {
   int64_t index = 0;
@@ -132,7 +149,7 @@ Constant densified(const Constant& leaves, const TensorInfo& info, SparseLayout 
   });
 }
 
-Constant dequantized_blocks(const Value& stored, const Shape& block, const Value& scales,
+Constant dequantized_blocks(const Value& stored, int bits, const Shape& block, const Value& scales,
                             const std::optional<Value>& zero_points) {
   const Shape shape = stored.info.shape;
   check_model(block.rank() == shape.rank(), "blocks of {} don't tile {}", block, shape);
@@ -144,6 +161,9 @@ Constant dequantized_blocks(const Value& stored, const Shape& block, const Value
   check_model(scales.info.shape.elements() == blocks &&
                   (!zero_points || zero_points->info.shape.elements() == blocks),
               "it doesn't have a scale and a zero point for each of its {} blocks", blocks);
+  if (shape.rank() == 2 && block[0] == 1 && is_8_bit(stored.info.type)) {
+    return dequantized_rows(stored, {bits, block[1]}, scales, zero_points);
+  }
 
   const auto fill = [=](const Context& context, std::span<std::byte> memory) {
     const std::vector<double> scale = elements_of(context, scales);

@@ -30,8 +30,9 @@ struct SparseLayout {
 
 Constant densified(const Constant& leaves, const TensorInfo& info, SparseLayout layout);
 
-/// The float32 values of integers that have a scale, and perhaps a zero point, for each `block`.
-Constant dequantized_blocks(const Value& stored, const Shape& block, const Value& scales,
+/// The float32 values of integers of `bits` that have a scale, and perhaps a zero point, for each
+/// `block`.
+Constant dequantized_blocks(const Value& stored, int bits, const Shape& block, const Value& scales,
                             const std::optional<Value>& zero_points);
 
 }  // namespace ulna::tflite

@@ -10,6 +10,7 @@
 #include "base/data_type.hpp"
 #include "base/enum_names.hpp"
 #include "base/text.hpp"
+#include "graph/fold.hpp"
 #include "runtime/plan.hpp"
 #include "runtime/registry.hpp"
 #include "tests/backends/table/checks.hpp"
@@ -22,7 +23,8 @@ namespace {
 /// As in an ONNX file, where a constant may start at any multiple of its element's size.
 Graph with_barely_aligned_constants(Graph graph) {
   for (Value& value : graph.values) {
-    if (!value.constant) continue;
+    // A copy would forget that it was widened, and so would meet other kernels.
+    if (!value.constant || has_narrow_source(value)) continue;
     const size_t offset = size_of(value.info.type);
     const auto memory = std::make_shared<std::vector<std::byte>>(offset + value.constant.size());
     std::ranges::copy(value.constant.get(Context()).bytes, memory->begin() + offset);
@@ -59,6 +61,9 @@ TEST_P(Operators, AgreeWithTheReference) {
 
 INSTANTIATE_TEST_SUITE_P(Products, Operators,
                          testing::ValuesIn(product_cases().begin(), product_cases().end()),
+                         name_of_case);
+INSTANTIATE_TEST_SUITE_P(Strips, Operators,
+                         testing::ValuesIn(strip_cases().begin(), strip_cases().end()),
                          name_of_case);
 INSTANTIATE_TEST_SUITE_P(Others, Operators,
                          testing::ValuesIn(other_cases().begin(), other_cases().end()),

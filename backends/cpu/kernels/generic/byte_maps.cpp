@@ -190,11 +190,7 @@ void float16_to_float(const Map& map, const MapConstants& /*constants*/) {
   decode<2>(map, [](const std::byte* from, auto extent) {
     Float16s float16s{};
     copy_few<vector_bytes / 2>(&float16s, from, 2 * extent.count);
-    const Ints bits = __builtin_convertvector(float16s, Ints);
-    const Ints size = bits & 0x7FFF;
-    const Ints normal = (size << 13) + (size >= 0x7C00 ? 224 << 23 : 112 << 23);
-    const Ints result = size < 0x0400 ? as<Ints>(to_floats(size) * 0x1p-24F) : normal;
-    return as<Words>(result) | as<Words>(bits & 0x8000) << 16;
+    return widen_float16s(&float16s);
   });
 }
 

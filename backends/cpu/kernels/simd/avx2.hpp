@@ -63,6 +63,20 @@ ULNA_INLINE Ints dot_shorts(Ints sums, Ints a, Ints b) {
   return sums;
 }
 
+using NibbleSums = Shorts;
+
+ULNA_INLINE NibbleSums dot_nibbles(NibbleSums sums, Bytes nibbles, Bytes bytes) {
+  Shorts products;
+  asm("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0"
+      : "+x"(sums), "=&x"(products)
+      : "x"(nibbles), "x"(bytes));
+  return sums;
+}
+
+ULNA_INLINE Ints total_of(NibbleSums sums) {
+  return as<Ints>(_mm256_madd_epi16(raw(sums), _mm256_set1_epi16(1)));
+}
+
 ULNA_INLINE Floats load_lanes(const void* from, int64_t count) {
   constexpr uintptr_t page = 4096;
   const Ints lane{0, 1, 2, 3, 4, 5, 6, 7};
@@ -79,6 +93,14 @@ ULNA_INLINE Floats load_lanes(const void* from, int64_t count) {
 
 ULNA_INLINE Ints widen_bytes(const void* from) {
   return as<Ints>(_mm256_cvtepu8_epi32(_mm_loadu_si64(from)));
+}
+
+ULNA_INLINE Words widen_shorts(const void* from) {
+  return as<Words>(_mm256_cvtepu16_epi32(load<__m128i>(from)));
+}
+
+ULNA_INLINE Floats widen_float16s(const void* from) {
+  return _mm256_cvtph_ps(load<__m128i>(from));
 }
 
 ULNA_INLINE Shorts widen_bytes_to_shorts(const void* from) {

@@ -78,6 +78,20 @@ ULNA_INLINE Ints dot_shorts(Ints sums, Ints a, Ints b) {
 #endif
 }
 
+using NibbleSums = Shorts;
+
+ULNA_INLINE NibbleSums dot_nibbles(NibbleSums sums, Bytes nibbles, Bytes bytes) {
+  Shorts products;
+  asm("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0"
+      : "+v"(sums), "=&v"(products)
+      : "v"(nibbles), "v"(bytes));
+  return sums;
+}
+
+ULNA_INLINE Ints total_of(NibbleSums sums) {
+  return as<Ints>(_mm512_madd_epi16(raw(sums), _mm512_set1_epi16(1)));
+}
+
 ULNA_INLINE Bytes load_bytes(const void* from, int64_t count) {
   return as<Bytes>(_mm512_maskz_loadu_epi8(first_bits(count), from));
 }
@@ -92,6 +106,14 @@ ULNA_INLINE void store_bytes(void* to, Bytes bytes, int first, int64_t count) {
 
 ULNA_INLINE Ints widen_bytes(const void* from) {
   return as<Ints>(_mm512_cvtepu8_epi32(load<__m128i>(from)));
+}
+
+ULNA_INLINE Words widen_shorts(const void* from) {
+  return as<Words>(_mm512_cvtepu16_epi32(load<__m256i>(from)));
+}
+
+ULNA_INLINE Floats widen_float16s(const void* from) {
+  return _mm512_cvtph_ps(load<__m256i>(from));
 }
 
 ULNA_INLINE Shorts widen_bytes_to_shorts(const void* from) {

@@ -56,6 +56,22 @@ ULNA_INLINE Ints dot_shorts(Ints sums, Ints a, Ints b) {
   return vmlal_high_s16(vmlal_s16(sums, vget_low_s16(x), vget_low_s16(y)), x, y);
 }
 
+/// Each product of a lane has a sum of its own.
+struct NibbleSums {
+  Shorts low;
+  Shorts high;
+};
+
+ULNA_INLINE NibbleSums dot_nibbles(NibbleSums sums, Bytes nibbles, Bytes bytes) {
+  const auto a = as<int8x16_t>(nibbles);
+  const auto b = as<int8x16_t>(bytes);
+  return {vmlal_s8(sums.low, vget_low_s8(a), vget_low_s8(b)), vmlal_high_s8(sums.high, a, b)};
+}
+
+ULNA_INLINE Ints total_of(NibbleSums sums) {
+  return vpaddlq_s16(vpaddq_s16(sums.low, sums.high));
+}
+
 ULNA_INLINE Floats load_lanes(const void* from, int64_t count) {
   if (count == lanes) [[likely]] {
     return load(from);
@@ -66,6 +82,14 @@ ULNA_INLINE Floats load_lanes(const void* from, int64_t count) {
 ULNA_INLINE Ints widen_bytes(const void* from) {
   const uint8x8_t bytes = vreinterpret_u8_u32(vdup_n_u32(load<uint32_t>(from)));
   return as<Ints>(vmovl_u16(vget_low_u16(vmovl_u8(bytes))));
+}
+
+ULNA_INLINE Words widen_shorts(const void* from) {
+  return vmovl_u16(load<uint16x4_t>(from));
+}
+
+ULNA_INLINE Floats widen_float16s(const void* from) {
+  return vcvt_f32_f16(vreinterpret_f16_u16(load<uint16x4_t>(from)));
 }
 
 ULNA_INLINE Shorts widen_bytes_to_shorts(const void* from) {

@@ -64,6 +64,20 @@ ULNA_INLINE Ints dot_shorts(Ints sums, Ints a, Ints b) {
   return as<Ints>(as<Words>(sums) + as<Words>(low(a) * low(b)) + as<Words>((a >> 16) * (b >> 16)));
 }
 
+/// What each lane's sum is kept in, for up to eight calls of `dot_nibbles`.
+using NibbleSums = Shorts;
+
+/// Adds to each sum the products of four `nibbles`, each in a byte, and four signed `bytes`.
+ULNA_INLINE NibbleSums dot_nibbles(NibbleSums sums, Bytes nibbles, Bytes bytes) {
+  const auto a = as<Shorts>(nibbles);
+  const auto b = as<Shorts>(bytes);
+  return sums + (a & 0xFF) * (((b & 0xFF) ^ 0x80) - 0x80) + (a >> 8) * (b >> 8);
+}
+
+ULNA_INLINE Ints total_of(NibbleSums sums) {
+  return (as<Ints>(as<Words>(sums) << 16) >> 16) + (as<Ints>(sums) >> 16);
+}
+
 /// The first `count` lanes, then zeros.
 ULNA_INLINE Floats load_lanes(const void* from, int64_t count) {
   return as<Floats>(load_bytes(from, 4 * count));
@@ -73,6 +87,21 @@ ULNA_INLINE Floats load_lanes(const void* from, int64_t count) {
 ULNA_INLINE Ints widen_bytes(const void* from) {
   const auto* bytes = static_cast<const uint8_t*>(from);
   return Ints{bytes[0], bytes[1], bytes[2], bytes[3]};
+}
+
+/// One unsigned 16-bit number for each lane.
+ULNA_INLINE Words widen_shorts(const void* from) {
+  using Half [[gnu::vector_size(vector_bytes / 2)]] = uint16_t;
+  return __builtin_convertvector(load<Half>(from), Words);
+}
+
+/// One float16 for each lane. Its denormals keep their values.
+ULNA_INLINE Floats widen_float16s(const void* from) {
+  const Words bits = widen_shorts(from);
+  const auto size = as<Ints>(bits & 0x7FFF);
+  const Ints normal = (size << 13) + (size >= 0x7C00 ? 224 << 23 : 112 << 23);
+  const Floats denormal = __builtin_convertvector(size, Floats) * 0x1p-24F;
+  return as<Floats>(as<Words>(size < 0x0400 ? as<Ints>(denormal) : normal) | (bits & 0x8000) << 16);
 }
 
 /// One unsigned byte for each int16.

@@ -1,64 +1,64 @@
 #include <array>
+#include <optional>
 
 #include "base/arithmetic.hpp"
 #include "base/fail.hpp"
 #include "formats/onnx/operators/products.hpp"
 #include "formats/onnx/rules.hpp"
+#include "graph/block_matrix.hpp"
 
 // ONNX Runtime's operators that keep floats for their activations and quantise only their weights.
 
 namespace ulna::onnx {
 namespace {
 
-int64_t read_bits(NodeReader& reader) {
+int read_bits(NodeReader& reader) {
   const int64_t bits = reader.integer("bits", 4);
   check_supported(bits == 2 || bits == 4 || bits == 8, "bits = {}", bits);
-  return bits;
+  return static_cast<int>(bits);
 }
 
-/// Gives each group of `bits` along the last axis a byte of its own, lowest first.
-Term unpack(Term bytes, int64_t bits) {
-  if (bits == 8) return bytes;
-  check_model(bytes.type() == DataType::uint8, "packed values should be uint8, not {}",
-              bytes.type());
-  std::vector<double> shifts;
-  for (int64_t shift = 0; shift < 8; shift += bits) shifts.push_back(static_cast<double>(shift));
-  Shape shape = bytes.shape();
-  shape[bytes.axis(-1)] *= std::ssize(shifts);
-  return bytes.unsqueeze(-1)
-      .apply(BinaryKind::shift_right, bytes.constant({std::ssize(shifts)}, shifts))
-      .apply(BinaryKind::bitwise_and, (1 << bits) - 1)
-      .reshape(shape);
+int64_t read_extent(NodeReader& reader, std::string_view name) {
+  const int64_t extent = reader.integer(name);
+  check_model(extent >= 0, "its attribute {} can't be {}", quote(name), extent);
+  return extent;
 }
 
-/// `x` times the transpose of the float32 `weights`, plus an optional `bias`.
-Term multiply_by_rows(Term x, Term weights, Term bias) {
-  const Term y = project(x.rank() == 1 ? x.widen().unsqueeze(0) : x.widen(), weights,
-                         bias ? bias.widen() : bias);
-  return (x.rank() == 1 ? y.squeeze(0) : y).cast(x.type());
+/// A matrix of `rows` from packed codes, in any shape. Its zero points are packed likewise, or are
+/// floats, or are omitted and so lie in the middle of the range.
+BlockMatrix packed_matrix(const op::BlockFormat& format, int64_t rows, Term codes, Term scales,
+                          Term zero_points) {
+  const Shape blocks{rows, format.blocks()};
+  if (!zero_points) {
+    zero_points = codes.scalar(1 << (format.bits - 1));
+  } else if (is_float(zero_points.type())) {
+    zero_points = zero_points.reshape(blocks);
+  } else {
+    const Term fields = zero_points.reshape({rows, ceil_div(blocks[1], 8 / format.bits)});
+    zero_points = unpack_fields(fields, format.bits).slice(1, 0, blocks[1]);
+  }
+  return {format, codes.reshape({rows, blocks[1], format.block_bytes()}), scales.reshape(blocks),
+          zero_points.cast(DataType::float32)};
 }
 
 Lower mat_mul_n_bits(NodeReader& reader) {
-  const int64_t depth = reader.positive("K");
-  const int64_t columns = reader.positive("N");
-  const int64_t block = reader.positive("block_size");
-  const int64_t bits = read_bits(reader);
+  const op::BlockFormat format{read_bits(reader), reader.positive("block_size"),
+                               read_extent(reader, "K")};
+  const int64_t columns = read_extent(reader, "N");
   reader.refuse_input(4, "g_idx");
   reader.expect("weight_prepacked", 0);
-  // This allows arithmetic that is coarser than the input's, and never requires it.
-  reader.ignore("accuracy_level");
+  // The levels between allow 16-bit floats, and never require them.
+  const int64_t level = reader.integer("accuracy_level", 0);
+  check_supported(level >= 0 && level <= 4, "accuracy_level = {}", level);
+  const auto precision = level == 4 ? op::InputPrecision::int8_blocks : op::InputPrecision::floats;
   return [=](const OnnxNode& node) {
-    const int64_t blocks = ceil_div(depth, block);
-    const Term scales = node.input(2).widen().reshape({columns, blocks, 1});
-    Term offsets =
-        node.has_input(3) ? node.input(3).reshape({columns, -1}) : scales.scalar(1 << (bits - 1));
-    if (!is_float(offsets.type())) offsets = unpack(offsets, bits).slice(1, 0, blocks);
-    if (node.has_input(3)) offsets = offsets.cast(scales.type()).unsqueeze(2);
-
-    const Term steps =
-        unpack(node.input(1), bits).reshape({columns, blocks, block}).cast(scales.type());
-    const Term weights = ((steps - offsets) * scales).reshape({columns, -1}).slice(1, 0, depth);
-    return multiply_by_rows(node.input(0), weights, node.optional(5));
+    const Term x = node.input(0);
+    const Term bias = node.optional(5);
+    check_model(!bias || bias.shape() == Shape{columns}, "its bias should have shape [{}]",
+                columns);
+    const BlockMatrix matrix =
+        packed_matrix(format, columns, node.input(1), node.input(2), node.optional(3));
+    return matrix.multiply(x, precision) + (bias ? bias.cast(x.type()) : bias);
   };
 }
 
@@ -80,15 +80,30 @@ Lower mat_mul_bnb4(NodeReader& reader) {
   reader.expect("training_mode", 0);
   return [=](const OnnxNode& node) {
     // Here the first of two codes is in the high half of its byte.
-    const Term pairs = unpack(node.input(1).reshape({-1, 1}), 4).slice(1, 1, 2, -1);
+    const Term pairs = unpack_fields(node.input(1).reshape({-1, 1}), 4).slice(1, 1, 2, -1);
     const Term codes = pairs.flatten().slice(0, 0, shape.elements()).cast(DataType::int32);
     const Term scales = node.input(2).widen().reshape({ceil_div(codes.elements(), block), 1});
     const Term units = scales.constant({16}, *values).gather(0, codes);
     const Term blocks = units.pad(0, 0, scales.elements() * block - units.elements());
     const Term weights = (blocks.reshape({-1, block}) * scales).flatten();
-    return multiply_by_rows(node.input(0), weights.slice(0, 0, shape.elements()).reshape(shape),
-                            {});
+    const Term x = node.input(0);
+    const Term y = project(x.rank() == 1 ? x.widen().unsqueeze(0) : x.widen(),
+                           weights.slice(0, 0, shape.elements()).reshape(shape));
+    return (x.rank() == 1 ? y.squeeze(0) : y).cast(x.type());
   };
+}
+
+/// The table of a GatherBlockQuantized, if it is a constant matrix whose rows are whole blocks.
+std::optional<BlockMatrix> table_in_blocks(const OnnxNode& node, bool packed, int bits,
+                                           int64_t block) {
+  const Term table = node.input(0);
+  if (table.rank() != 2 || !table.is_constant() || node.input(2).rank() != 2) return std::nullopt;
+  if (!packed) return BlockMatrix::of_integers(table, {4, block}, node.input(2), node.optional(3));
+  const op::BlockFormat format{bits, block, table.extent(1) * (8 / bits)};
+  if (table.type() != DataType::uint8 || format.depth % block != 0 || block % (8 / bits) != 0) {
+    return std::nullopt;
+  }
+  return packed_matrix(format, table.extent(0), table, node.input(2), node.optional(3));
 }
 
 /// Dequantises only the rows that it gathers, so a large table stays small.
@@ -96,7 +111,7 @@ Lower gather_block_quantized(NodeReader& reader) {
   const int64_t gather_axis = reader.integer("gather_axis", 0);
   const int64_t block_axis = reader.integer("quantize_axis", 1);
   const int64_t block = reader.positive("block_size", 128);
-  const int64_t bits = read_bits(reader);
+  const int bits = read_bits(reader);
   const bool packed = !is_4_bit(reader.operand(0).declared);
   return [=](const OnnxNode& node) {
     const Term table = node.input(0);
@@ -104,9 +119,13 @@ Lower gather_block_quantized(NodeReader& reader) {
     const int axis = table.axis(block_axis);
     check_supported(rows != axis, "gathering along the quantised axis is not implemented");
     const Term indices = node.input(1);
+    if (const auto matrix = rows == 0 ? table_in_blocks(node, packed, bits, block) : std::nullopt) {
+      return matrix->dequantize(indices);
+    }
+
     const auto gathered = [&](int index) {
       const Term x = node.input(index).gather(rows, indices);
-      return packed && index != 2 ? unpack(x, bits) : x;
+      return packed && index != 2 ? unpack_fields(x, bits) : x;
     };
     const Term steps = gathered(0).cast(DataType::float32);
     const int along = axis < rows ? axis : axis + indices.rank() - 1;

@@ -10,6 +10,7 @@
 #include "formats/onnx/operators/products.hpp"
 #include "formats/onnx/operators/windows.hpp"
 #include "formats/onnx/rules.hpp"
+#include "graph/block_matrix.hpp"
 
 namespace ulna::onnx {
 namespace {
@@ -75,6 +76,34 @@ class Scaling {
     return steps.cast(DataType::float32) * spread(node, layout_.scale, x).cast(DataType::float32);
   }
 
+  /// The same for a constant matrix that no label suits, in a form that products and gathers can
+  /// see through. Empty for any other operands.
+  Term dequantize_matrix(const OnnxNode& node, int bits) const {
+    const Term x = node.input(0);
+    Term scales = node.input(layout_.scale);
+    Term zero_points = node.optional(zero_point_);
+    if (x.rank() != 2 || !is_8_bit(x.type()) || !x.is_constant() || x.elements() == 0 ||
+        !scales.is_constant() || !is_float(scales.type()) || scales.elements() == 1 ||
+        label(node, x)) {
+      return {};
+    }
+    if (zero_points && zero_points.shape() != scales.shape()) return {};
+
+    BlockMatrix::Layout layout{bits, layout_.block, x.axis(layout_.axis)};
+    if (layout.block == 0) {
+      if (scales.rank() != 1) return {};
+      scales = scales.along(layout.axis, 2);
+      if (zero_points) zero_points = zero_points.along(layout.axis, 2);
+      layout.axis = 1 - layout.axis;
+      layout.block = x.extent(layout.axis);
+    }
+    Shape blocks = x.shape();
+    blocks[layout.axis] = ceil_div(blocks[layout.axis], layout.block);
+    if (scales.shape() != blocks) return {};
+    const Term rows = BlockMatrix::of_integers(x, layout, scales, zero_points).dequantize();
+    return layout.axis == 1 ? rows : rows.transpose({1, 0});
+  }
+
   /// Plain integers of the zero point's type, or of `type` if there is no zero point.
   Term quantize(const OnnxNode& node, Term x, DataType type) const {
     if (node.has_input(zero_point_)) type = node.input(zero_point_).type();
@@ -137,9 +166,13 @@ Scaling::Layout read_layout(NodeReader& reader) {
 
 Lower dequantize_linear(NodeReader& reader) {
   const Scaling scaling(reader, read_layout(reader));
-  return [scaling, stated = reader.type("output_dtype")](const OnnxNode& node) {
-    const Term y = scaling.dequantize(node, node.input(0));
+  const int bits = is_4_bit(reader.operand(0).declared) ? 4 : 8;
+  return [scaling, bits, stated = reader.type("output_dtype")](const OnnxNode& node) {
     const DataType type = stated.value_or(node.input(1).type());
+    if (type == node.input(1).type()) {
+      if (const Term matrix = scaling.dequantize_matrix(node, bits)) return matrix;
+    }
+    const Term y = scaling.dequantize(node, node.input(0));
     return type == DataType::float32 && y.quantization() ? y : real(y).cast(type);
   };
 }

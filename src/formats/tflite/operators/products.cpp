@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <array>
-#include <cfloat>
 #include <iterator>
 
 #include "formats/common/accumulator.hpp"
@@ -8,6 +7,7 @@
 #include "formats/tflite/operators/tables.hpp"
 #include "formats/tflite/operators/windows.hpp"
 #include "graph/axes.hpp"
+#include "graph/block_matrix.hpp"
 #include "ops/fixed_point/fixed_point.hpp"
 
 namespace ulna::tflite {
@@ -143,33 +143,6 @@ Term conv_3d_transpose(const TfliteNode& node) {
 
 // ---- Matrix products ----
 
-/// The rows of a float matrix in int8, each with a scale of its own.
-struct QuantizedRows {
-  Term stored;
-  Term scales;
-  /// In float32. Symmetric rows have none.
-  Term zero_points;
-};
-
-QuantizedRows quantize_rows(Term x, bool asymmetric) {
-  const auto scale_for = [&](Term range, double steps) {
-    return (range / steps).clamp({.min = FLT_MIN});
-  };
-  QuantizedRows rows{};
-  if (asymmetric) {
-    const Term least = x.reduce(ReduceKind::minimum, Axes::only(1)).clamp({.max = 0});
-    const Term most = x.reduce(ReduceKind::maximum, Axes::only(1)).clamp({.min = 0});
-    rows.scales = scale_for(most - least, 255);
-    rows.zero_points = INT8_MIN - (least / rows.scales).apply(UnaryKind::round);
-  } else {
-    rows.scales =
-        scale_for(x.apply(UnaryKind::abs).reduce(ReduceKind::maximum, Axes::only(1)), 127);
-  }
-  const Term steps = x / rows.scales + rows.zero_points;
-  rows.stored = steps.apply(op::Quantize{}, {}, Encoding{DataType::int8, {1, 0}});
-  return rows;
-}
-
 /// Whether `weights` are int8 with zero points of 0, and one scale or one for each row.
 bool are_symmetric_rows(const TensorInfo& weights) {
   const Quantization& quantization = weights.quantization;
@@ -179,18 +152,18 @@ bool are_symmetric_rows(const TensorInfo& weights) {
 
 /// Float rows by int8 weights. As in LiteRT, each row is quantised so that the weights stay small.
 Term dynamic_range_product(const TfliteNode& node, Term x, Term weights) {
-  const QuantizedRows rows = quantize_rows(x, node.settings.flag("asymmetric"));
-  const Term stored = weights.relabel({});
-  const auto product = [&](Term left) {
-    const op::MatMul matmul{.transposed_b = true};
-    return lower::Accumulator(matmul, left, stored).sums().cast(DataType::float32);
-  };
-  Term y = product(rows.stored);
-  if (rows.zero_points) y = y - rows.zero_points * product(stored.filled({1, x.extent(1)}, 1));
-  const std::span<const float> scales = weights.quantization().scales();
-  y = y * rows.scales * y.constant(Tensor::borrow({std::ssize(scales)}, scales));
-  if (!node.has_input(2)) return y.clamp(fused_bounds(node));
-  return y.apply(op::Binary{BinaryKind::add, fused_bounds(node)}, {bias_for(node, x, 2)});
+  const bool asymmetric = node.settings.flag("asymmetric");
+  const auto matrix = weights.is_constant() ? BlockMatrix::of_quantized(weights, 1) : std::nullopt;
+  Term y;
+  if (matrix) {
+    using enum op::InputPrecision;
+    y = matrix->multiply(x, asymmetric ? asymmetric_int8_rows : int8_rows);
+  } else {
+    const std::span<const float> scales = weights.quantization().scales();
+    y = multiply_rounded_rows(x, weights.relabel({}), asymmetric) *
+        x.constant(Tensor::borrow({std::ssize(scales)}, scales));
+  }
+  return (y + bias_for(node, x, 2)).clamp(fused_bounds(node));
 }
 
 Term fully_connected(const TfliteNode& node) {
