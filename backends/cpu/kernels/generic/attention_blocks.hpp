@@ -121,8 +121,8 @@ ULNA_INLINE Floats masked(Floats scores, Floats mask, float masked_below, Floats
   return mask < masked_below ? fill : scores + mask;
 }
 
-/// `exp_of_negative` of several vectors, in fewer steps and within 3e-7. They take each step
-/// together, because one long chain after another fills the processor's queues.
+/// `exp_of_negative` of several vectors, in fewer steps and a little less exactly. They take each
+/// step together, because one long chain after another fills the processor's queues.
 template <int Count>
 ULNA_INLINE void exponentiate(Floats (&x)[Count]) {
   constexpr float log2_e = 1.44269504F;
@@ -141,11 +141,12 @@ ULNA_INLINE void exponentiate(Floats (&x)[Count]) {
   each([&](int i) { x[i] = multiply_add(x[i], floats(log2_e), rounder - rounded[i]); });
   each([&](int i) { sums[i] = floats(coefficients[0]); });
   ULNA_UNROLL
-  for (int k = 1; k < 6; ++k)
+  for (int k = 1; k < 6; ++k) {
     each([&](int i) {
       sums[i] = multiply_add(sums[i], x[i], floats(coefficients[k]));
       keep_in_register(sums[i]);
     });
+  }
   each([&](int i) { x[i] = sums[i] * as<Floats>(as<Words>(rounded[i]) << 23); });
 }
 
@@ -163,6 +164,7 @@ struct RunningSoftmax {
     total *= factor;
     return factor;
   }
+
   /// Turns `Count` vectors of scores, `stride` apart, into weights, and gives their sum.
   template <int Count>
   ULNA_INLINE Floats weigh(Floats* scores, int stride) const {

@@ -50,8 +50,8 @@ ULNA_INLINE float score_at(const StrandScores& scores, int strand, int key) {
   return reinterpret_cast<const float*>(scores[strand])[key];
 }
 
-ULNA_INLINE Floats plus(Floats a, Floats b) {
-  return a + b;
+ULNA_INLINE Floats sum_of_lanes(Floats x) {
+  return fold_lanes(x, [](Floats a, Floats b) { return a + b; });
 }
 
 /// Lane `i` of the result is the sum of the lanes of `vectors[i]`.
@@ -230,11 +230,11 @@ inline void attend_by_dots(const AttentionHead& head, AttentionRow* rows, int co
     adders[count - 1](rows, strands, head.value_depth, scores);
   });
   for (int r = 0; r < count; ++r) {
-    softmax[r].total = fold_lanes(softmax[r].total, plus);
+    softmax[r].total = sum_of_lanes(softmax[r].total);
     const Floats faults =
         scale_result(rows[r].result, head.value_depth, softmax[r].normalizer()[0]);
     rows[r].largest = softmax[r].largest[0];
-    rows[r].total = softmax[r].total[0] + fold_lanes(faults, plus)[0];
+    rows[r].total = softmax[r].total[0] + sum_of_lanes(faults)[0];
   }
 }
 
@@ -268,7 +268,7 @@ inline void attend_strictly(const AttentionHead& head, const AttentionRow& row, 
   for_each_strand_block(head, reach, scratch, [&](const Strands& strands) {
     weigh_scores(softmax, score(strands), strands.length(), scores);
   });
-  const Floats total = fold_lanes(softmax.total, plus);
+  const Floats total = sum_of_lanes(softmax.total);
   const bool is_weightless = zero_undefined && !(total[0] > 0);
 
   __builtin_memset(row.result, 0, 4 * head.value_depth);

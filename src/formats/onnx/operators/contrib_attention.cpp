@@ -228,7 +228,6 @@ class GroupQueryAttention {
         op.source == packed ? checked_add(op.heads, checked_add(op.groups, op.groups)) : op.heads;
     op.depth = node.input(0).extent(2) / heads;
     if (op.scale == 0) op.scale = 1 / std::sqrt(static_cast<float>(op.depth));
-
     return op;
   }
 
