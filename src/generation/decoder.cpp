@@ -28,8 +28,11 @@ void copy_tokens(const Tensor& from, const Tensor& to, int64_t tokens) {
 
 }  // namespace
 
-Decoder::Storage::Storage(const Context& context, size_t size)
-    : charge_(context.charge(size)), bytes_(allocate_pages(size)) {}
+Decoder::Storage::Storage(const Context& context, size_t size) {
+  context.require_room(size);
+  charge_ = context.charge(size);
+  bytes_ = allocate_pages(size);
+}
 
 Tensor Decoder::Storage::view(TensorInfo info) const {
   const std::span<std::byte> memory(bytes_.get(), info.bytes());
@@ -100,6 +103,7 @@ void Decoder::grow(const Context& context, const RunExtents& extents) {
   std::vector<Storage> integers(static_cast<size_t>(DecoderGraph::Input::cache));
   for (Storage& list : integers) list = {context, longest * sizeof(int64_t)};
   Storage logits(context, model_.vocabulary_size() * sizeof(float));
+  context.require_room(longest, sizeof(int64_t));
   staging_.reserve(longest);
 
   for (size_t i = 0; i < caches_.size() && length_ > 0; ++i) {

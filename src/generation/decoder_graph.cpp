@@ -93,7 +93,6 @@ CacheSpec describe_cache(const Model& decoder, size_t input, const CacheNames& n
   } else if (allows_spare_capacity(code, code.program.inputs[input],
                                    code.program.outputs[required_output(decoder, cache.present)])) {
     cache.kind = CacheSpec::Kind::in_place;
-    if (std::ranges::count(folder.windowed_layers, layer) > 0) cache.least_capacity = folder.window;
   }
   return cache;
 }
@@ -174,7 +173,7 @@ int64_t vocabulary_size_of(const TensorSpec& logits, const Folder& folder) {
 TensorInfo CacheSpec::info_at(int64_t length, const RunExtents& extents) const {
   TensorInfo at = info;
   switch (kind) {
-    case Kind::in_place: at.shape[token_axis] = std::max(extents.capacity, least_capacity); break;
+    case Kind::in_place: at.shape[token_axis] = extents.capacity; break;
     case Kind::concatenated: at.shape[token_axis] = length; break;
     case Kind::encoder: at.shape[token_axis] = length > 0 ? extents.encoded : 0; break;
     case Kind::recurrent: break;

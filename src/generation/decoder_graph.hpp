@@ -45,7 +45,6 @@ struct CacheSpec {
   std::string present;
   Kind kind = Kind::concatenated;
   TensorInfo info;
-  int64_t least_capacity = 0;
 };
 
 /// The caches among the inputs of `decoder`.

@@ -179,12 +179,6 @@ Folder read_genai_folder(const fs::path& file, const fs::path& chosen) {
                 .key_value_heads = decoder["num_key_value_heads"].count(),
                 .head_size = decoder["head_size"].count()};
   read_names(decoder["inputs"], decoder["outputs"], folder);
-  if (const Setting window = decoder["sliding_window"]) {
-    folder.window = window["window_size"].integer(0);
-    for (const Setting& layer : window["layers"].items()) {
-      folder.windowed_layers.push_back(layer.integer(0));
-    }
-  }
   return folder;
 }
 
@@ -311,8 +305,10 @@ Folder Folder::read(const fs::path& path) {
   const std::string diagnosis = is_folder ? diagnose_foreign_folder(path) : "";
   check_model(diagnosis.empty(), "{}: {}", path.string(), diagnosis);
   fail(ErrorKind::invalid_model,
-       "{}: {} has no genai_config.json or config.json; give a folder from ONNX Runtime "
-       "GenAI's builder or from Optimum, as docs/language.md describes",
+       "{}: {} has no genai_config.json or config.json, so it is no language model; give a folder "
+       "from ONNX Runtime "
+       "GenAI's builder or from Optimum, as docs/language.md describes, and run any other model "
+       "from its own file",
        path.string(), is_folder ? "this directory" : "its directory");
 }
 

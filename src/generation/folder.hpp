@@ -48,11 +48,6 @@ struct Folder {
   std::optional<int64_t> vocabulary_size;
   std::optional<int64_t> key_value_heads;
   std::optional<int64_t> head_size;
-
-  /// These layers forget what has left their window, unless their cache has room for it all. It
-  /// must at least have room for the window.
-  std::vector<int64_t> windowed_layers;
-  int64_t window = 0;
 };
 
 }  // namespace ulna

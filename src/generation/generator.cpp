@@ -114,10 +114,14 @@ struct Generator::State {
     edit([&](History& own) { own.tokens.insert(own.tokens.end(), tokens.begin(), tokens.end()); });
   }
 
-  std::span<const float> read(const Context& context, Profiler* profiler = nullptr) {
+  std::span<const float> read(const Context& context, Profiler* profiler = nullptr) try {
     // A call asks only once it has lasted a while, which the steps of a small model never do.
     if (limits.should_stop && limits.should_stop()) fail_cancelled();
     return decoder->read(context, history, profiler);
+  } catch (const Error& error) {
+    // Caches that leave no room for a run would otherwise block every later one.
+    if (error.kind() == ErrorKind::out_of_memory) decoder.reset();
+    throw;
   }
 
   void append(std::span<const Token> tokens, Profiler* profiler) {

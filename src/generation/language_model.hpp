@@ -32,7 +32,8 @@ class LanguageModel {
   bool is_long(int64_t length) const { return rotary_switch_ && length > *rotary_switch_; }
   /// How many tokens the run after `past` of them reads, on the way to `length`.
   int64_t chunk(int64_t past, int64_t length) const;
-  /// Room for `length` tokens and more, in place of the capacity `outgrown`.
+  /// Room for `length` tokens and more, in place of the capacity `outgrown`. A layer with a sliding
+  /// window gets as much, so that it never evicts what a rewind or a cancelled run would need.
   int64_t capacity_for(int64_t length, int64_t outgrown) const;
 
   /// The graph of the run after `past` tokens.

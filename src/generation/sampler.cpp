@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <numbers>
+#include <numeric>
 
 #include "base/fail.hpp"
 #include "ops/support/portable_math.hpp"
@@ -59,13 +61,18 @@ std::span<Candidate> outweighing(std::span<Candidate> candidates, uint64_t amoun
 
 /// The fewest of the likeliest candidates that have `share` of the weight.
 std::span<Candidate> nucleus(std::span<Candidate> candidates, double share) {
-  const uint64_t total = total_weight(candidates);
+  std::array<uint64_t, weight_bits + 2> by_width{};
+  for (const Candidate& candidate : candidates)
+    by_width[std::bit_width(candidate.weight)] += candidate.weight;
+  const uint64_t total = std::accumulate(by_width.begin(), by_width.end(), uint64_t{0});
   const auto needed = std::clamp<uint64_t>(
       static_cast<uint64_t>(std::ceil(share * static_cast<double>(total))), 1, total);
-  // Most weigh so little that the nucleus could do without all of those together.
-  const uint64_t negligible = (total - needed) / candidates.size();
+  // The widths of the weights rule out most tokens, with no ordering at all.
+  size_t width = by_width.size();
+  for (uint64_t sum = 0; sum < needed;) sum += by_width[--width];
+  const uint64_t least = uint64_t{1} << (width - 1);
   const auto rest = std::ranges::remove_if(
-      candidates, [&](const Candidate& candidate) { return candidate.weight < negligible; });
+      candidates, [&](const Candidate& candidate) { return candidate.weight < least; });
   return outweighing({candidates.begin(), rest.begin()}, needed - 1);
 }
 
