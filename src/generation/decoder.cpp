@@ -39,6 +39,15 @@ Tensor Decoder::Storage::view(TensorInfo info) const {
   return Tensor::borrow(std::move(info), memory);
 }
 
+void Decoder::warm_up(const Context& context) {
+  constexpr int64_t past = 8;
+  if (model_.encoder() || model_.context_length() <= past) return;
+  const RunExtents extents{past, 1, model_.capacity_for(past + 1, 0)};
+  grow(context, extents);
+  run(context, {std::vector<Token>(past + 1), {}}, extents, nullptr);
+  forget(0);
+}
+
 std::span<const float> Decoder::read(const Context& context, const History& history,
                                      Profiler* profiler) {
   const int64_t length = std::ssize(history.tokens);

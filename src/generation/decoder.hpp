@@ -24,6 +24,9 @@ class Decoder {
   /// The model must outlive it.
   explicit Decoder(LanguageModel& model) : model_(model) {}
 
+  /// Takes a step after a past of zeros, unless that needs an encoder. It packs the weights, makes
+  /// the plan that later steps use, and brings any refusal now.
+  void warm_up(const Context& context);
   /// Reads what is new in `history`, which must have tokens, and gives the logits of the next.
   std::span<const float> read(const Context& context, const History& history,
                               Profiler* profiler = nullptr);

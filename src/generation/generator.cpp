@@ -192,6 +192,7 @@ Generator::Generator(const std::filesystem::path& folder, Options options,
                      const LoadOptions& load) try {
   check_argument(options.shapes.empty(), "a generator chooses its own shapes; give it none");
   state_ = std::make_shared<State>(Folder::read(folder), resolve(std::move(options)), load);
+  state_->in_turn([&](const Context& context) { state_->decoder->warm_up(context); });
 } catch (const std::bad_alloc&) {
   rethrow_at(folder.string());
 }

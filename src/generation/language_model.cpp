@@ -76,8 +76,6 @@ LanguageModel::LanguageModel(const Context& context, Folder folder, Options opti
   check_supported(!encoder_ || first_,
                   "{}: this decoder can't both start and continue; give decoder_model_merged.onnx",
                   folder_.decoder.string());
-  // Planning a step packs the weights, and brings any refusal now.
-  if (later_->engine->knows_shapes()) later_->engine->first_stage(context, variables_);
 }
 
 LanguageModel::Runner LanguageModel::prepare(const Context& context, const Model& decoder,
@@ -86,11 +84,7 @@ LanguageModel::Runner LanguageModel::prepare(const Context& context, const Model
     DecoderGraph graph = DecoderGraph::of(decoder, folder_, caches_, is_first);
     check_supported(!caches_.empty(),
                     "it has no key-value cache; export it with a task that ends in -with-past");
-    constexpr int64_t typical_past = 8;
-    const RunExtents step{typical_past, 1, capacity_for(typical_past + 1, 0)};
-    const bool plans_now = !encoder_ && !is_first && step.capacity > typical_past;
-    auto engine = std::make_shared<Engine>(
-        context, graph.model, plans_now ? options_for(graph, step) : options_, limits_);
+    auto engine = std::make_shared<Engine>(context, graph.model, options_, limits_);
     return Runner{std::move(graph), std::move(engine)};
   });
 }

@@ -47,6 +47,7 @@ class Watched:
         operators = {"test:Watch": ulna.CustomOperator(self.watch)}
         watched = tiny.make(tmp_path / "watched", kind, watched=True)
         self.generator = ulna.Generator(watched, custom_operators=operators)
+        self.runs.clear()
 
     def watch(self, inputs, attributes):
         self.runs.append(inputs[0][0].tolist())
