@@ -136,6 +136,7 @@ void profile_language_model(const ModelArguments& arguments, std::optional<int> 
     phases.push_back(
         {phase.name, phase.work,
          measure(phase.session, phase.profile, runs, has_files ? wanted : ProfileArguments())});
+    phases.back().result.is_renumbered = true;
   });
   if (arguments.json) return print(to_json(phases));
   for (const auto& [name, work, timings] : phases) {
@@ -152,10 +153,20 @@ double gmacs_per_second(int64_t multiply_adds, double seconds) {
 }
 
 std::vector<TensorInfo> Timings::inputs_of(const Profile::Step& step) const {
+  const ProfileEvent& event = step.event;
+  const auto is_same = [&](const PlanReport::Step& planned) {
+    return planned.op == event.name && !planned.outputs.empty() &&
+           plan.tensors[planned.outputs.front()].name == event.tensor;
+  };
+  auto found = plan.steps.begin() + std::min<int64_t>(event.step, std::ssize(plan.steps));
+  if (is_renumbered && (found == plan.steps.end() || !is_same(*found))) {
+    // Only the file's own names mean the same in two plans.
+    found = event.tensor.starts_with('%') ? plan.steps.end()
+                                          : std::ranges::find_if(plan.steps, is_same);
+  }
   std::vector<TensorInfo> inputs;
-  if (step.event.step >= std::ssize(plan.steps)) return inputs;
-  for (const int input : plan.steps[step.event.step].inputs)
-    inputs.push_back(plan.tensors[input].info);
+  if (found == plan.steps.end()) return inputs;
+  for (const int input : found->inputs) inputs.push_back(plan.tensors[input].info);
   return inputs;
 }
 

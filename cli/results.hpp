@@ -133,6 +133,8 @@ struct Timings {
   std::vector<Profile::Node> nodes;
   /// For the steps' inputs, as far as it goes.
   PlanReport plan;
+  /// Whether the runs had a plan whose extents move, which may have steps that this one folds.
+  bool is_renumbered = false;
   /// The sum of the steps' medians.
   double total = 0;
 

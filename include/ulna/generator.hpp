@@ -135,8 +135,8 @@ class ULNA_API Generator {
 
   /// Does what `append` does, and says where the time went.
   std::vector<ProfileEvent> profile(std::span<const Token> tokens);
-  /// A session that is planned for the first run that appending `count` tokens would make. Its
-  /// `report` describes that run.
+  /// A session that is planned for the exact shapes of the first run that appending `count` tokens
+  /// would make. Its `report` describes that run.
   Session session_for(size_t count) const;
 
  private:
