@@ -15,8 +15,7 @@ constexpr int64_t default_decoded_tokens = 64;
 Generator load_generator(const ModelArguments& arguments) {
   if (!arguments.inputs.empty() || !arguments.options.shapes.empty()) {
     throw UsageError(
-        "a language model takes no input files or shapes; choose its lengths with --prompt-tokens "
-        "and --tokens");
+        "a language model takes no input files or shapes; choose a length with --prompt-tokens");
   }
   warn_of_broken_plugins(arguments.options);
   Destinations destinations;
@@ -119,11 +118,9 @@ void Rehearsal::for_each_phase(FunctionRef<void(const Phase&)> visit) {
   if (is_wanted("decode")) {
     if (generator_.tokens().empty()) generator_.append(prompt_);
     const auto profile = [&] {
-      if (generator_.tokens().size() == length + decoded_tokens_) {
-        generator_.rewind(length);
-        // Some caches have to be made again, which is no part of a step.
-        generator_.append({});
-      }
+      generator_.rewind(length);
+      // Some caches have to be made again, which is no part of a step.
+      generator_.append({});
       return generator_.profile(std::span(prompt_).last(1));
     };
     visit({"decode", text("1 token after {}", length), generator_.session_for(1), profile});

@@ -128,9 +128,7 @@ class CommandLine {
     app_.require_subcommand(0, 1);
     define_run();
     define_inspect();
-    add_timing_command("bench", "Time loading and running").callback([this] {
-      bench_command(arguments_, runs_);
-    });
+    define_bench();
     define_profile();
     define_compare();
     define_convert();
@@ -226,14 +224,11 @@ class CommandLine {
     command.add_flag("--crop", image.crop, "Take an image's centre instead of stretching it");
   }
 
-  void add_lengths(CLI::App& command) {
-    LanguageArguments& language = arguments_.language;
+  void add_prompt_length(CLI::App& command) {
     command.get_option("MODEL")->description(
         "A TFLite, ONNX, TOSA or .ulna file, or a language model's folder");
     add(command, "--prompt-tokens", "N", "The length of a language model's prompt (default: 256)",
-        count_into(language.prompt_tokens, "--prompt-tokens", 1));
-    add(command, "--tokens", "N", "How many steps it then decodes (default: 64)",
-        count_into(language.tokens, "--tokens", 1));
+        count_into(arguments_.language.prompt_tokens, "--prompt-tokens", 1));
   }
 
   void add_phase(CLI::App& command) {
@@ -271,7 +266,7 @@ class CommandLine {
 
   void define_inspect() {
     CLI::App& command = add_model_command("inspect", "Show the signature, the plan and its memory");
-    add_lengths(command);
+    add_prompt_length(command);
     add_phase(command);
     command.add_flag("--dot", dot_, "Print the plan as a Graphviz graph")->excludes("--json");
     command.callback([this] { inspect_command(arguments_, dot_); });
@@ -289,10 +284,17 @@ class CommandLine {
   CLI::App& add_timing_command(const char* name, const char* help) {
     CLI::App& command = add_model_command(name, help);
     add_inputs(command);
-    add_lengths(command);
+    add_prompt_length(command);
     add(command, "--runs", "N", "How many runs to time (default: a second's worth)",
         count_into(runs_, "--runs", 1));
     return command;
+  }
+
+  void define_bench() {
+    CLI::App& command = add_timing_command("bench", "Time loading and running");
+    add(command, "--tokens", "N", "How many steps it then decodes (default: 64)",
+        count_into(arguments_.language.tokens, "--tokens", 1));
+    command.callback([this] { bench_command(arguments_, runs_); });
   }
 
   void define_profile() {

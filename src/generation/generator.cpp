@@ -36,7 +36,7 @@ void check_tokens(std::span<const Token> tokens, int64_t vocabulary_size, std::s
 }  // namespace
 
 struct Generator::State {
-  State(Folder folder, Options options, const LoadOptions& load)
+  State(Folder folder, const Options& options, const LoadOptions& load)
       : limits(options), model(Call(limits).context(), std::move(folder), options, load, limits) {}
 
   /// Calls `work(context)` once no other thread is working.

@@ -7,7 +7,7 @@ import pytest
 import families
 import tiny_language as tiny
 
-SHORT = ("--prompt-tokens", 9, "--tokens", 3)
+SHORT = ("--prompt-tokens", 9)
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +34,7 @@ def test_inspect_shows_both_plans(cli, llama):
 
 
 def test_bench_times_the_prompt_and_decoding_apart(cli, llama):
-    result = json.loads(cli("bench", llama, "--json", "--runs", 2, *SHORT).stdout)
+    result = json.loads(cli("bench", llama, "--json", "--runs", 2, "--tokens", 3, *SHORT).stdout)
     assert (result["runs"], result["prompt"]["tokens"], result["decode"]["tokens"]) == (2, 9, 3)
     for speed in (result["prompt"], result["decode"]):
         assert speed["tokens_per_second"] == pytest.approx(
