@@ -55,8 +55,6 @@ class Extent {
   int64_t at(FormulaValues values) const;
   /// Tells the formulas of one trace apart. It is -1 for a fixed extent.
   int32_t formula_index() const;
-  /// Whether the two are the same formula, and so are equal without a guard.
-  bool is(Extent other) const { return formula_ == other.formula_ && sample_ == other.sample_; }
 
   friend std::string to_string(Extent extent) { return std::to_string(extent.sample_); }
 

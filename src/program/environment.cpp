@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/arithmetic.hpp"
+#include "base/data_type.hpp"
 #include "base/fail.hpp"
 #include "memory/allocation.hpp"
 #include "os/pages.hpp"
@@ -30,6 +31,14 @@ Binding::Binding(TensorInfo info, std::shared_ptr<Storage> storage) : storage_(s
   storage_->used = info.bytes();
   const std::span bytes(storage_->memory.get(), storage_->used);
   content_ = Tensor::borrow(std::move(info), bytes, storage_->memory);
+}
+
+Binding Binding::of_list(const TensorInfo& info, KnownList list) {
+  std::vector<std::byte> bytes(info.bytes());
+  store_elements(info.type, std::span<const int64_t>(list.numbers), bytes.data());
+  Binding binding(Value{info, Constant::copy_of(bytes)});
+  binding.list_ = std::make_shared<const KnownList>(std::move(list));
+  return binding;
 }
 
 Binding Binding::allocate(const Context& context, TensorInfo info) {
@@ -85,7 +94,9 @@ Binding Binding::trimmed(const Context& context, int axis, int64_t count) const 
               count, axis);
   TensorInfo info = padded.info();
   info.shape[axis] = count;
-  Binding result = allocate(context, std::move(info));
+  Axes free = free_axes_;
+  free.insert(axis);
+  Binding result = allocate(context, std::move(info)).with_free_axes(free);
 
   const size_t index_bytes = shape.elements(axis + 1, shape.rank()) * size_of(padded.type());
   const int64_t rows = result.tensor()->size() == 0 ? 0 : shape.elements(0, axis);
@@ -106,6 +117,13 @@ const Binding& Environment::operator[](Slot slot) const {
   const Binding* binding = find(slot);
   if (binding == nullptr) fail(ErrorKind::internal, "slot {} is read while empty", index_of(slot));
   return *binding;
+}
+
+std::vector<Slot> Environment::slots() const {
+  std::vector<Slot> slots(entries_.size());
+  std::ranges::transform(entries_, slots.begin(), &Entry::slot);
+  std::ranges::sort(slots);
+  return slots;
 }
 
 void Environment::bind(Slot slot, Binding binding) {

@@ -2,12 +2,20 @@
 
 #include <cstddef>
 #include <memory>
+#include <span>
 #include <variant>
 #include <vector>
 
 #include "program/flow.hpp"
 
 namespace ulna {
+
+/// The elements of a constant list that was computed from extents.
+struct KnownList {
+  std::vector<int64_t> numbers;
+  /// A bit for each that may differ in the next run.
+  uint32_t moving = 0;
+};
 
 /// What a slot holds between stages.
 class Binding {
@@ -17,14 +25,25 @@ class Binding {
   explicit Binding(Tensor tensor) : content_(std::move(tensor)) {}
   /// A constant, or without one a run-time tensor that is only described.
   explicit Binding(Value value) : content_(std::move(value)) {}
+  /// A constant int32 or int64 list.
+  static Binding of_list(const TensorInfo& info, KnownList list);
   /// A run-time tensor in new memory, which is not initialised.
   static Binding allocate(const Context& context, TensorInfo info);
 
   const TensorInfo& info() const;
   /// Null unless this is a constant.
   const Value* constant() const;
+  /// Null unless it came from `of_list`.
+  const KnownList* list() const { return list_.get(); }
   /// Null unless this is a run-time tensor with elements.
   const Tensor* tensor() const { return std::get_if<Tensor>(&content_); }
+  /// The axes whose extents may differ in the next run, so that a stage should let them move.
+  Axes free_axes() const { return free_axes_; }
+  Binding with_free_axes(Axes axes) && {
+    free_axes_ = axes;
+    return std::move(*this);
+  }
+
   /// The elements, of either kind.
   Tensor elements(const Context& context) const;
   /// The elements in memory that nobody else is given. Copies them only if it must.
@@ -42,6 +61,8 @@ class Binding {
   std::variant<Tensor, Value> content_;
   /// Set if the run allocated the elements.
   std::shared_ptr<Storage> storage_;
+  std::shared_ptr<const KnownList> list_;
+  Axes free_axes_;
 };
 
 /// The slots that hold something during a run. Using one again allocates nothing.
@@ -53,6 +74,9 @@ class Environment {
   const Binding* find(Slot slot) const;
   /// The slot must not be empty.
   const Binding& operator[](Slot slot) const;
+  /// Those that aren't empty, in order.
+  std::vector<Slot> slots() const;
+
   void bind(Slot slot, Binding binding);
   void release(Slot slot);
   void clear();

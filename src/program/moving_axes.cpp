@@ -6,22 +6,38 @@
 
 namespace ulna {
 
-MovingAxes find_moving_axes(const Program& program, const Environment& environment) {
+namespace {
+
+/// The extents of a tensor, or the elements of a known list.
+std::span<const int64_t> extents_in(const Binding& binding) {
+  if (const KnownList* list = binding.list()) return list->numbers;
+  return binding.info().shape;
+}
+
+}  // namespace
+
+Axes free_axes_of(const TensorSpec& spec, int rank) {
+  if (!spec.has_rank) return Axes::range(0, rank);
+  Axes axes;
+  for (int axis = 0; axis < spec.info.shape.rank(); ++axis) {
+    if (spec.info.shape[axis] == free_extent) axes.insert(axis);
+  }
+  return axes;
+}
+
+MovingAxes find_moving_axes(const Environment& environment) {
   MovingAxes axes;
   std::vector<int64_t> samples;
-  for (size_t i = 0; i < program.inputs.size(); ++i) {
-    const TensorSpec& spec = program.input_specs[i];
-    const Binding* input = environment.find(program.inputs[i]);
-    if (input == nullptr || input->constant() != nullptr) continue;
-    const Shape& shape = input->info().shape;
-    for (int axis = 0; axis < shape.rank(); ++axis) {
-      const bool is_free =
-          !spec.has_rank || (axis < spec.info.shape.rank() && spec.info.shape[axis] == free_extent);
-      if (!is_free || shape[axis] < Symbols::least_value) continue;
-      const size_t symbol = std::ranges::find(samples, shape[axis]) - samples.begin();
+  for (const Slot slot : environment.slots()) {
+    const Binding& binding = environment[slot];
+    const uint32_t free = binding.list() ? binding.list()->moving : binding.free_axes().mask;
+    const std::span<const int64_t> extents = extents_in(binding);
+    for (int axis = 0; axis < std::ssize(extents); ++axis) {
+      if ((free >> axis & 1) == 0 || extents[axis] < Symbols::least_value) continue;
+      const size_t symbol = std::ranges::find(samples, extents[axis]) - samples.begin();
       if (symbol == Symbols::max_count) continue;
-      if (symbol == samples.size()) samples.push_back(shape[axis]);
-      axes.push_back({program.inputs[i], axis, symbol});
+      if (symbol == samples.size()) samples.push_back(extents[axis]);
+      axes.push_back({slot, axis, symbol});
     }
   }
   return axes;
@@ -38,8 +54,8 @@ bool read_symbols(const MovingAxes& axes, size_t count, const Environment& envir
   values.assign(count, unread);
   for (const auto& [slot, axis, symbol] : axes) {
     const Binding* input = environment.find(slot);
-    if (input == nullptr || axis >= input->info().shape.rank()) return false;
-    const int64_t extent = input->info().shape[axis];
+    if (input == nullptr || axis >= std::ssize(extents_in(*input))) return false;
+    const int64_t extent = extents_in(*input)[axis];
     if (values[symbol] != unread && values[symbol] != extent) return false;
     values[symbol] = extent;
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
 #include "base/fail.hpp"
@@ -60,9 +61,6 @@ class Tracer final : TracedNode {
       }
       if (code_.flow.carried_by_loop(place_) != nullptr) ended_ = true;
     }
-    // What a later stage is given has no formulas.
-    if (!stage_.moving_axes.empty() && (place_ < instructions.size() || !trims_.empty()))
-      throw MustBeFixed{.cause = "a loop, or a branch or shape that the run decides"};
     return finish();
   }
 
@@ -119,6 +117,7 @@ class Tracer final : TracedNode {
         fail(ErrorKind::invalid_model, "{}: the condition is {}, but must be one element",
              code_.describe_node(jump.source), builder_.info(condition));
       }
+      require_fixed_if_foldable(condition);
       const std::optional<ValueId> known = specialise(condition);
       if (!known) {
         ended_ = true;
@@ -156,6 +155,7 @@ class Tracer final : TracedNode {
       return builder_.integers(builder_.info(value),
                                std::vector<int64_t>(elements.begin(), elements.end()));
     }
+    require_fixed_if_foldable(value);
     // In a loop the elements may differ in every pass. The node is then a stage of its own, so that
     // the rest of the body is planned again only if a shape changes.
     const bool alone = code_.flow.is_in_loop(place_);
@@ -213,6 +213,8 @@ class Tracer final : TracedNode {
     if (code_.flow.is_fixed(slot)) {
       const Value& initial = code_.program.initial(slot);
       id = builder_.constant(initial.info, initial.constant);
+    } else if (environment_[slot].list() != nullptr && moving_axes_.contains(slot)) {
+      id = add_list(slot);
     } else if (const Value* constant = environment_[slot].constant()) {
       id = builder_.constant(constant->info, constant->constant);
       stage_.guards.push_back({slot, constant->info, constant->constant.key()});
@@ -223,22 +225,54 @@ class Tracer final : TracedNode {
     return entered.emplace(id);
   }
 
+  /// Replaces those of a slot's extents that move, and gives a bit for each.
+  uint32_t put_symbols(Slot slot, std::span<Extent> extents) {
+    const auto found = moving_axes_.find(slot);
+    if (found == moving_axes_.end()) return 0;
+    uint32_t bits = 0;
+    for (const MovingAxis& axis : found->second) {
+      extents[axis.axis] = (*symbols_)[axis.symbol];
+      bits |= 1U << axis.axis;
+      stage_.moving_axes.push_back(axis);
+    }
+    stage_.symbols = symbols_;
+    return bits;
+  }
+
+  ValueId add_list(Slot slot) {
+    const TensorInfo& info = environment_[slot].info();
+    KnownList list = *environment_[slot].list();
+    ExtentList elements(list.numbers.begin(), list.numbers.end());
+    list.moving = put_symbols(slot, elements);
+    stage_.guards.push_back({.slot = slot, .info = info, .list = std::move(list)});
+    return builder_.cast(builder_.reshape(builder_.list(elements), info.shape), info.type);
+  }
+
   ValueId add_input(Slot slot) {
     Guard guard{slot, environment_[slot].info()};
     ValueInfo info = guard.info;
-    if (const auto found = moving_axes_.find(slot); found != moving_axes_.end()) {
-      for (const MovingAxis& axis : found->second) {
-        info.shape[axis.axis] = (*symbols_)[axis.symbol];
-        guard.moving.insert(axis.axis);
-        stage_.moving_axes.push_back(axis);
-      }
-      stage_.symbols = symbols_;
-    }
+    guard.moving.mask = put_symbols(slot, info.shape);
     const ValueId id = builder_.input(info);
     guard_of_input_[id] = stage_.guards.size();
     stage_.guards.push_back(std::move(guard));
     stage_.inputs.push_back(slot);
     return id;
+  }
+
+  /// A value that only extents decide would be a constant if they were fixed. That is better than
+  /// ending the stage, to plan what follows for each of its values.
+  void require_fixed_if_foldable(ValueId value) const {
+    if (!stage_.symbols || builder_.is_constant(value)) return;
+    std::unordered_set<ValueId> seen{value};
+    for (std::vector pending{value}; !pending.empty();) {
+      const Node* node = builder_.producer(pending.back());
+      pending.pop_back();
+      if (node == nullptr || !node->op.is_pure()) return;
+      for (const ValueId input : node->inputs) {
+        if (!builder_.is_known(input) && seen.insert(input).second) pending.push_back(input);
+      }
+    }
+    throw MustBeFixed{.cause = "a branch"};
   }
 
   /// The value as a constant, if its elements exist before the stage runs.
@@ -274,6 +308,8 @@ class Tracer final : TracedNode {
     const ValueId id = std::get<ValueId>(content);
     if (builder_.is_constant(id)) {
       stage_.constants.push_back({slot, builder_[id]});
+    } else if (builder_.is_known(id) && place_ < code_.program.instructions.size()) {
+      stage_.lists.push_back({slot, builder_.info(id), builder_.read_extents(id)});
     } else if (const auto input = guard_of_input_.find(id); input != guard_of_input_.end()) {
       stage_.forwards.push_back({slot, stage_.guards[input->second].slot});
     } else {
@@ -337,6 +373,13 @@ class Tracer final : TracedNode {
   std::map<int, ValueId> specialised_;
 };
 
+bool agree_where_fixed(const KnownList& guarded, const KnownList& given) {
+  for (size_t i = 0; i < guarded.numbers.size(); ++i) {
+    if ((guarded.moving >> i & 1) == 0 && guarded.numbers[i] != given.numbers[i]) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 bool Guard::holds(const Environment& environment) const {
@@ -349,6 +392,8 @@ bool Guard::holds(const Environment& environment) const {
   for (int axis = 0; axis < info.shape.rank(); ++axis) {
     if (given.shape[axis] != info.shape[axis] && !moving.contains(axis)) return false;
   }
+  if (list) return binding->list() != nullptr && agree_where_fixed(*list, *binding->list());
+
   if (const Value* constant = binding->constant()) return key == constant->constant.key();
   if (key) return false;
   if (!elements) return true;

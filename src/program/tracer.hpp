@@ -23,6 +23,8 @@ struct Guard {
   std::optional<Buffer> elements{};
   /// The axes whose extents are symbols, and so may differ from `info`.
   Axes moving{};
+  /// Set in place of `key` for a list in which some elements are symbols.
+  std::optional<KnownList> list{};
 
   bool holds(const Environment& environment) const;
 };
@@ -53,6 +55,13 @@ struct Stage {
     Value value;
   };
 
+  /// A slot that takes a list that is computed from extents.
+  struct Listed {
+    Slot slot = Slot::none;
+    TensorInfo info;
+    ExtentList elements;
+  };
+
   /// Whether its guards hold. If so, `values` is left with that of each of its formulas.
   bool serves(const Environment& environment, std::vector<int64_t>& values) const;
 
@@ -66,6 +75,7 @@ struct Stage {
   std::vector<Trim> trims;
   std::vector<Forward> forwards;
   std::vector<Folded> constants;
+  std::vector<Listed> lists;
   /// Slots that nothing reads after this stage.
   std::vector<Slot> released;
   /// The place at which the program goes on.
@@ -97,8 +107,8 @@ struct Traceable {
 /// before a loop's start, an `Append` or `Watch`, or a branch or shape that depends on what the
 /// stage itself computes, and after a node with a trimmed output. Errors name the source node.
 ///
-/// The extents of `moving` axes become symbols. If the trace needs the number for one, or stops
-/// before the program's end, it throws `MustBeFixed`.
+/// The extents of `moving` axes become symbols. If the trace needs the number for one, it throws
+/// `MustBeFixed`.
 Trace trace(const Context& context, const Traceable& code, size_t start,
             const Environment& environment, bool exact, const MovingAxes& moving = {});
 

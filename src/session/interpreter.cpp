@@ -16,6 +16,23 @@ Tensor as_declared(const Tensor& tensor, const TensorSpec& spec) {
   return Tensor::borrow(info, tensor.mutable_bytes(), std::make_shared<Tensor>(tensor));
 }
 
+Axes axes_that_move(const Extents* shape) {
+  Axes axes;
+  for (int axis = 0; shape != nullptr && axis < shape->rank(); ++axis) {
+    if ((*shape)[axis].moves()) axes.insert(axis);
+  }
+  return axes;
+}
+
+KnownList evaluate(const ExtentList& elements, FormulaValues values) {
+  KnownList list;
+  for (const Extent element : elements) {
+    if (element.moves()) list.moving |= 1U << list.numbers.size();
+    list.numbers.push_back(element.at(values));
+  }
+  return list;
+}
+
 }  // namespace
 
 Interpreter::Interpreter(const Traceable& code, StageCache& stages)
@@ -60,7 +77,10 @@ void Interpreter::bind_inputs(const Context& context, const RunRequest& request)
     const Tensor& given = request.inputs[i];
     const TensorInfo& declared = code_.program.input_specs[i].info;
     Tensor input = Tensor::borrow(with_shape(declared, given.shape()), given.bytes());
-    environment_.bind(code_.program.inputs[i], Binding(std::move(input)));
+    environment_.bind(
+        code_.program.inputs[i],
+        Binding(std::move(input))
+            .with_free_axes(free_axes_of(code_.program.input_specs[i], given.shape().rank())));
   }
   for (const Slot slot : code_.program.outputs) detach(context, slot, request.outputs);
   for (const Slot slot : code_.flow.variables()) detach(context, slot, request.outputs);
@@ -138,7 +158,8 @@ void Interpreter::execute_plan(const Context& context, const PlannedStage& plann
     plan_inputs_.push_back(environment_[slot].elements(context));
   }
   for (const PlannedStage::Output& output : planned.outputs) {
-    results_.push_back(destination(context, output, request, variables));
+    results_.push_back(destination(context, output, request, variables)
+                           .with_free_axes(axes_that_move(output.moving.get())));
     plan_outputs_.push_back(results_.back().elements(context));
   }
   if (request.before_plan) request.before_plan(planned, plan_inputs_);
@@ -173,6 +194,9 @@ void Interpreter::update_slots(const Context& context, const Stage& stage) {
     environment_.bind(trim.slot, results_[trim.output].trimmed(context, trim.axis, count));
   }
   for (const auto& [slot, value] : stage.constants) environment_.bind(slot, Binding(value));
+  for (const Stage::Listed& listed : stage.lists)
+    environment_.bind(listed.slot,
+                      Binding::of_list(listed.info, evaluate(listed.elements, values_)));
   for (const Slot slot : stage.released) environment_.release(slot);
   forwarded_.clear();
   results_.clear();

@@ -174,10 +174,8 @@ PlannedStage StageCache::plan_all_that_can_move(const Context& call, const Wante
                                                 Precedent& precedent) {
   ConstantCache cache(precedent.folds, precedent.exists, weights_);
   const Context context = call.with_constant_cache(&cache);
-  const bool may_move =
-      wanted.planning == Planning::moving && wanted.place == 0 && runtime_->takes_moving_extents();
-  const MovingAxes free =
-      may_move ? find_moving_axes(code_.program, wanted.environment) : MovingAxes();
+  const bool may_move = wanted.planning == Planning::moving && runtime_->takes_moving_extents();
+  const MovingAxes free = may_move ? find_moving_axes(wanted.environment) : MovingAxes();
   if (free.empty()) return plan(context, wanted, {}, precedent);
 
   if (precedent.fixed_symbols.size() > max_remembered_axes) precedent.fixed_symbols.clear();

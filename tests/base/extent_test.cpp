@@ -25,8 +25,9 @@ class TwoSymbols : public testing::Test {
 };
 
 TEST_F(TwoSymbols, EqualPolynomialsAreOneFormula) {
-  EXPECT_TRUE(((length_ + 1) * (length_ - 1)).is(length_ * length_ - 1));
-  EXPECT_TRUE((total_ - length_ + length_).is(total_));
+  EXPECT_EQ(((length_ + 1) * (length_ - 1)).formula_index(),
+            (length_ * length_ - 1).formula_index());
+  EXPECT_EQ((total_ - length_ + length_).formula_index(), total_.formula_index());
   EXPECT_FALSE(((length_ + total_) * 384 / (12 * total_ + 12 * length_)).moves());
   EXPECT_TRUE(allows(2, 1'000'000));
 }
