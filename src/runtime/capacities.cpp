@@ -8,8 +8,11 @@ namespace ulna {
 
 Capacities::Capacities(const Schedule& schedule) : schedule_(schedule) {
   if (schedule.samples.empty()) return;
-  for (int index = 0; index < std::ssize(schedule.tensors); ++index) {
-    if (schedule.moving_shape(index) == nullptr) continue;
+  // An input of which only the shape is read is no operand, and counts against no limit.
+  std::vector<bool> seen(schedule.tensors.size());
+  for (const int index : schedule.operands) {
+    if (index == none || schedule.moving_shape(index) == nullptr || seen[index]) continue;
+    seen[index] = true;
     moving_tensors_.push_back(index);
     const PlannedTensor& tensor = schedule.tensors[index];
     if (tensor.owner == index && tensor.home == Home::arena) in_arena_.push_back(index);

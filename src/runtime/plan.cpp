@@ -59,8 +59,10 @@ constinit std::atomic<uint64_t> plans_made = 0;
 
 /// Making a workload may take time and memory that grow with its tensors.
 void require_tensors_within_limit(const Context& context, const Graph& graph) {
-  for (const ValueId id : graph.inputs) context.require_within_limit(graph.info(id).bytes());
   for (const Node& node : graph.nodes) {
+    for (const ValueId id : node.inputs) {
+      if (!graph.is_constant(id)) context.require_within_limit(graph.info(id).bytes());
+    }
     for (const ValueId id : node.outputs) context.require_within_limit(graph.info(id).bytes());
   }
 }

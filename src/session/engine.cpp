@@ -91,6 +91,13 @@ std::string Engine::describe(FunctionRef<Shape(size_t)> shape_of) const {
     const TensorSpec& spec = model_.inputs()[i];
     if (!has_fixed_shape(spec)) chosen.push_back(text("{} {}", quote(spec.name), shape_of(i)));
   }
+  // A language model has dozens of caches, and the first shows what they are like.
+  constexpr size_t most_shown = 6;
+  if (chosen.size() > most_shown) {
+    const size_t hidden = chosen.size() - (most_shown - 1);
+    chosen.resize(most_shown);
+    chosen.back() = text("and {} more", hidden);
+  }
   const std::string& name = ModelAccess::name(model_);
   return chosen.empty() ? name : text("{}, given {}", name, join(chosen));
 }

@@ -199,7 +199,8 @@ PlannedStage StageCache::plan_all_that_can_move(const Context& call, const Wante
 
 void StageCache::FixedSymbols::add(const MustBeFixed& need) {
   bits |= need.symbols;
-  causes.push_back(need.cause.empty() ? "a back end" : need.cause);
+  std::string cause = need.cause.empty() ? "a back end" : need.cause;
+  if (std::ranges::count(causes, cause) == 0) causes.push_back(std::move(cause));
 }
 
 PlannedStage StageCache::plan(const Context& context, const Wanted& wanted,

@@ -79,16 +79,17 @@ Term arg_extremum(Term x, int64_t axis, const ArgExtremum& options) {
 }
 
 PaddedRows nonzero_coordinates(Term x) {
-  const Shape shape = x.shape();
+  const Extents& shape = x.shape();
   const Term mask = x.relabel({}).cast(DataType::boolean).flatten();
   const std::vector<Term> found = mask.apply_all(op::FindTrue{});
   const Term flat = found[0].unsqueeze(1);
   if (shape.rank() == 1) return {flat, found[1]};
 
-  const auto row = [&](const Shape& values) {
-    return x.integers({DataType::int64, {values.rank()}}, values);
-  };
-  return {(flat / row(dense_strides(shape))).apply(BinaryKind::remainder, row(shape)), found[1]};
+  Extents strides;
+  for (int axis = 1; axis <= shape.rank(); ++axis)
+    strides.push_back(shape.elements(axis, shape.rank()));
+  const auto row = [&](const Extents& values) { return x.with(x.builder().list(values)); };
+  return {(flat / row(strides)).apply(BinaryKind::remainder, row(shape)), found[1]};
 }
 
 }  // namespace ulna::lower
