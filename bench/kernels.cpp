@@ -1,5 +1,6 @@
 // Times single layers on one thread, as a share of what a loop of bare multiplies reaches in the
-// same run. The arguments are instruction sets; by default, all that the processor has.
+// same run, and then products with quantised weights. The arguments are instruction sets; by
+// default, all that the processor has.
 
 #include "backends/cpu/kernels/kernels.hpp"
 
@@ -13,6 +14,7 @@
 #include "backends/built_in.hpp"
 #include "backends/cpu/kernels/isa.hpp"
 #include "base/text.hpp"
+#include "graph/block_matrix.hpp"
 #include "graph/builder.hpp"
 #include "runtime/plan.hpp"
 #include "runtime/registry.hpp"
@@ -93,14 +95,16 @@ double rate_of(Work work) {
          std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count();
 }
 
+Plan plan_on(const kernels::Isa& isa, Graph graph) {
+  const Options options{.backends = {"cpu"}, .threads = 1, .isa = std::string(isa.name)};
+  return {Context(), make_runtime(options, built_in_backends()), std::move(graph)};
+}
+
 std::string measure(const Layer& layer, DataType type, const kernels::Isa& isa) {
   const Graph graph = graph_of(layer, type);
   const Tensor input = random_tensor(graph.info(graph.inputs[0]));
   const Tensor output(graph.info(graph.outputs[0]));
-  const Plan plan(Context(),
-                  make_runtime({.backends = {"cpu"}, .threads = 1, .isa = std::string(isa.name)},
-                               built_in_backends()),
-                  graph);
+  const Plan plan = plan_on(isa, graph);
   const auto products =
       static_cast<int64_t>(output.size()) * layer.window.elements() * layer.channels / layer.groups;
   const kernels::Kernels& set = *isa.kernels;
@@ -123,6 +127,33 @@ std::string measure(const Layer& layer, DataType type, const kernels::Isa& isa) 
   return text("{:8.0f}{:5.0f}%", rate, share);
 }
 
+/// Billions of products each second, for `rows` by a matrix in blocks of 32 that stays in the
+/// caches.
+double measure_blocks(int bits, op::InputPrecision precision, int64_t rows,
+                      const kernels::Isa& isa) {
+  constexpr int64_t side = 1024;
+  const op::BlockFormat format{bits, 32, side};
+  Builder builder{Context()};
+  const Term x(builder, builder.input({DataType::float32, {rows, side}}));
+  const BlockMatrix matrix{
+      format,
+      x.constant(random_tensor({DataType::uint8, {side, format.blocks(), format.block_bytes()}})),
+      x.filled({side, format.blocks()}, 0.5), x.scalar(1 << (bits - 1))};
+  const ValueId y = matrix.multiply(x, precision);
+  const Plan plan = plan_on(isa, std::move(builder).finish({y}));
+
+  const Tensor input = random_tensor({DataType::float32, {rows, side}});
+  const Tensor output(input.info());
+  double best = 0;
+  for (int64_t done = 0; done < 1024; done += rows) {
+    best = std::max(best, rate_of([&] {
+                      plan.execute(Context(), {&input, 1}, {&output, 1});
+                      return rows * side * side;
+                    }));
+  }
+  return best;
+}
+
 }  // namespace
 }  // namespace ulna
 
@@ -136,6 +167,13 @@ int main(int argc, char** argv) try {
     for (const Layer& layer : layers()) {
       std::cout << text("  {:<24}{}{}\n", layer.name, measure(layer, DataType::float32, isa),
                         measure(layer, DataType::int8, isa));
+    }
+    for (const int bits : {4, 8}) {
+      for (const int rows : {1, 128}) {
+        std::cout << text("  {:<24}{:8.0f}{:14.0f}\n", text("{}-bit {}x1024x1024", bits, rows),
+                          measure_blocks(bits, op::InputPrecision::floats, rows, isa),
+                          measure_blocks(bits, op::InputPrecision::int8_blocks, rows, isa));
+      }
     }
   }
   return 0;

@@ -87,6 +87,14 @@ int lanes_per_cycle(int lanes) {
   return 2 * lanes;
 }
 
+bool converts_beside_multiplies() {
+#if defined(__x86_64__)
+  return __builtin_cpu_is("amd");
+#else
+  return false;
+#endif
+}
+
 const Isa& find_isa(std::string_view name) {
   for (const Isa& isa : available_isas()) {
     if (name.empty() || equals_in_any_case(name, isa.name)) return isa;

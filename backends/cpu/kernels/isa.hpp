@@ -26,4 +26,7 @@ const Isa& find_isa(std::string_view name);
 /// Roughly how many 32-bit sums this processor adds to in a cycle, with vectors of `lanes`.
 int lanes_per_cycle(int lanes);
 
+/// Whether this processor converts numbers in units of their own, beside those that multiply.
+bool converts_beside_multiplies();
+
 }  // namespace ulna::kernels

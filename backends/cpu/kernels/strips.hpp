@@ -63,12 +63,9 @@ struct StripProduct {
 
 /// The kernels that multiply in float32.
 struct FloatStrips {
-  /// With more rows than this, it pays to `widen` strips once for `DotKernels::gemm`.
-  static constexpr int few_rows = 4;
-
-  /// For no more than `few_rows`.
+  /// Widens each weight again for every few rows.
   void (*multiply)(const StripFormat&, const StripProduct&, const EpilogueParams&);
-  /// Writes `count` strips as one panel of floats, in `Packing::units`.
+  /// Writes `count` strips as one panel of floats in `Packing::units`, for `DotKernels::gemm`.
   void (*widen)(const StripFormat&, const std::byte* strips, int64_t count, float* panel);
 };
 

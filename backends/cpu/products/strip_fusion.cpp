@@ -55,6 +55,11 @@ bool StripMatcher::take(const NodeView& node, EpilogueMatcher& epilogues) {
   if (!fusion) fusion = match_tied_gather(node);
   if (!fusion) return false;
   for (const NodeView& member : fusion->nodes) taken_[member.id()] = true;
+  // The step keeps its weights, but a profile counts the bytes of only those that are listed.
+  for (const NodeView& member : fusion->nodes) {
+    if (!member.as<op::BlockMatMul>()) continue;
+    fusion->inputs.insert(fusion->inputs.end(), {member.input(1), member.input(2)});
+  }
   fusions_.push_back(std::move(*fusion));
   return true;
 }

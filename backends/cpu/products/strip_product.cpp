@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "backends/cpu/kernels/isa.hpp"
 #include "backends/cpu/products/epilogue_tables.hpp"
 #include "backends/cpu/products/schedule.hpp"
 #include "backends/cpu/rules.hpp"
@@ -22,6 +23,15 @@ const kernels::IntegerStrips* integer_kernels(const StripProductSpec& spec, cons
   }
   const bool nibbles = weights.storage == kernels::Storage::nibbles;
   return nibbles ? &target.kernels->nibble_strips : &target.kernels->byte_strips;
+}
+
+/// With more rows of floats than this, it pays to widen the weights once, into a panel.
+int64_t most_rows_without_panels(const StripSource& weights, const Target& target) {
+  if (weights.scales) return 4;
+  // The portable set takes a dozen instructions to widen a vector.
+  const bool is_free = target.kernels->floats.lanes > 4 && kernels::converts_beside_multiplies();
+  // A shallow panel stays in the first-level cache, and so costs little to write.
+  return is_free && weights.format.depth > 256 ? INT64_MAX : 24;
 }
 
 /// One packed matrix, with all that its kernels need beside their input.
@@ -112,6 +122,7 @@ class StripProduct final : public CpuWorkload {
         product_(node.context(), spec, spec.product, target),
         depth_(spec.product.weights.format.depth),
         columns_(spec.columns),
+        few_rows_(integers_ ? INT64_MAX : most_rows_without_panels(spec.product.weights, target)),
         asymmetric_(spec.precision == op::InputPrecision::asymmetric_int8_rows),
         residual_columns_(spec.epilogue.residual_channels) {
     if (spec.gate) {
@@ -180,7 +191,7 @@ class StripProduct final : public CpuWorkload {
     };
     offsets_ = {place(normalization_.has_value(), checked_mul(chunk_rows_, float_bytes)),
                 place(integers_ != nullptr, checked_mul(chunk_rows_, row_bytes)),
-                place(integers_ == nullptr, product_.panel_bytes()),
+                place(few_rows_ < INT64_MAX, product_.panel_bytes()),
                 place(gate_.has_value(), chunk_rows_ * gate_columns * kernels::unit_bytes)};
     threads_ = target_.threads_for(cycles_for(chunk_rows_) * 16);
     reserve_shares(size);
@@ -215,7 +226,7 @@ class StripProduct final : public CpuWorkload {
     const int64_t rows = operands.inputs[0]->shape().elements() / depth_;
     const Cuts cuts = cuts_for(rows);
     const int64_t parts = ceil_div(columns_, cuts.columns);
-    const bool by_panels = !integers_ && rows > kernels::FloatStrips::few_rows;
+    const bool by_panels = rows > few_rows_;
 
     struct alignas(buffer_alignment) Prepared {
       int64_t first;
@@ -315,6 +326,8 @@ class StripProduct final : public CpuWorkload {
   Buffer norm_bias_;
   int64_t depth_;
   int64_t columns_;
+  /// So many need no panel.
+  int64_t few_rows_;
   bool asymmetric_;
   int64_t residual_columns_;
   int64_t tile_rows_ = 1;

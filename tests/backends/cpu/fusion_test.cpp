@@ -4,6 +4,7 @@
 
 #include "backends/built_in.hpp"
 #include "base/text.hpp"
+#include "graph/term.hpp"
 #include "runtime/registry.hpp"
 #include "tests/support/graphs.hpp"
 
@@ -53,6 +54,20 @@ TEST_F(Fusion, AddsANarrowResidualInPlaceOfOneThatIsPaddedWithZeros) {
   };
   EXPECT_EQ(padded_with(0), "conv+pad+add");
   EXPECT_TRUE(padded_with(1).ends_with("pad conv+add"));
+}
+
+TEST_F(Fusion, MakesTwoStepsOfAGatedMlpWithItsNormAndResidual) {
+  const Term x(net, net.floats({3, 64}));
+  const auto project = [&](Term rows) {
+    return rows.apply(op::MatMul{}, {x.with(net.weights({64, 64}, {DataType::float16})).widen()});
+  };
+  const Term normal = x.apply(op::Normalize{Axes::only(1), 1e-5F, false});
+  const Term gate = project(normal);
+  const Term up = project(normal);
+  const Term y = x + project(gate.apply(UnaryKind::swish) * up);
+  EXPECT_EQ(steps({y}), "normalize+mat_mul+mat_mul+swish+multiply mat_mul+add");
+  EXPECT_EQ(steps({y, normal}), "normalize mat_mul+mat_mul+swish+multiply mat_mul+add");
+  EXPECT_EQ(steps({y, gate}), "normalize mat_mul mat_mul swish multiply mat_mul+add");
 }
 
 TEST_F(Fusion, RunsLargeLayersDepthFirst) {

@@ -2,6 +2,7 @@
 
 import ml_dtypes
 import numpy as np
+import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
@@ -195,6 +196,19 @@ def test_float16_weights(rng, cast, tmp_path):
     model = model_of(nodes, feed, **{"stored" if cast else "w": table})
     wanted = ["gather f16", "strips f32*f16"]
     check(model, feed, run_peer(model, feed)[0], wanted, tmp_path, 1e-5 if cast else 1e-3)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_one_session_takes_any_number_of_rows(rng, threads):
+    product, constants = n_bits(rng, "w", DEPTH, DEPTH, "x", "p")
+    model = onnx.load_from_string(
+        model_of([product, node("Add", "x p", "y")], {"x": floats(rng, 2, DEPTH)}, **constants)
+    )
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "rows"
+    session = ulna.load(model.SerializeToString(), threads=threads)
+    for rows in (3, 200, 1, 0, 65, 2):
+        x = floats(rng, rows, DEPTH)
+        np.testing.assert_allclose(session(x), run_peer(model, {"x": x})[0], atol=5e-3)
 
 
 def test_a_tied_table_is_held_once_and_at_its_own_width(rng):

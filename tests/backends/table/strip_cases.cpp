@@ -36,7 +36,8 @@ op::BlockFormat any_format(Draw& draw) {
 }
 
 Term any_rows(Draw& draw, int64_t depth) {
-  const int64_t rows = draw.one_of({1, 1, 2, 3, 4, 5, 9, 12, 23}) + (draw.chance(0.04) ? 200 : 0);
+  const int64_t rows =
+      draw.one_of({1, 1, 2, 3, 4, 5, 7, 9, 12, 29}) + (draw.chance(0.04) ? 200 : 0);
   if (rows == 1 && draw.chance()) return {draw, draw.floats({depth})};
   return {draw, draw.floats(draw.chance(0.8) ? Shape{rows, depth} : Shape{2, rows, depth})};
 }
@@ -99,7 +100,7 @@ ValueId int8_rows(Draw& draw) {
 }
 
 ValueId half_weights(Draw& draw) {
-  const Term x = perhaps_normalized(draw, any_rows(draw, draw.between(64, 150)));
+  const Term x = perhaps_normalized(draw, any_rows(draw, draw.between(64, 350)));
   const DataType type = draw.one_of({DataType::float16, DataType::bfloat16});
   return with_any_epilogue(
       draw, multiply_floats(draw, x.rank() == 1 ? x.unsqueeze(0) : x, 64 + draw.channels(), type));

@@ -39,43 +39,68 @@ ULNA_INLINE void widen_block(const StripFormat& format, const StripGroup<Count>&
   }
 }
 
+/// Computes one tile, from `row` on.
 template <Storage Codes, int Rows, int Count>
-[[gnu::noinline, gnu::flatten]] void multiply_float_rows(const StripFormat& format,
-                                                         const StripProduct& product,
+[[gnu::noinline, gnu::flatten]] void multiply_float_tile(const StripGroup<Count>& shared,
+                                                         int64_t row, const StripProduct& product,
                                                          const EpilogueParams& epilogue) {
+  const StripGroup<Count> group = shared;
+  const StripFormat& format = group.format();
+  const InputRows& input = product.input;
   const std::byte* rows[Rows];
   ULNA_UNROLL
-  for (int r = 0; r < Rows; ++r) {
-    rows[r] = product.input.data + (r < product.input.count ? r : 0) * product.input.stride;
-  }
-  for_each_group<Count>(format, product, [&](const StripGroup<Count>& group) {
-    Floats totals[Count][Rows]{};
-    int64_t offset = 0;
-    for (int64_t top = 0; top < format.depth; top += format.block, offset += format.block_bytes) {
-      Floats sums[Count][Rows]{};
-      widen_block<Codes>(format, group, offset, top, [&](int64_t k, const Floats(&weights)[Count]) {
-        ULNA_UNROLL
-        for (int r = 0; r < Rows; ++r) {
-          const Floats input = floats(load<float>(rows[r] + 4 * k));
-          ULNA_UNROLL
-          for (int v = 0; v < Count; ++v) {
-            Floats sum = multiply_add(input, weights[v], sums[v][r]);
-            keep_in_register(sum);
-            sums[v][r] = sum;
-          }
-        }
-      });
-      Floats scales[Count];
-      group.load_scales(offset, scales);
+  for (int r = 0; r < Rows; ++r)
+    rows[r] = input.data + least(row + r, input.count - 1) * input.stride;
+
+  fetch_results<Rows>(group, row, product.results);
+  Floats totals[Count][Rows]{};
+  int64_t offset = 0;
+  for (int64_t top = 0; top < format.depth; top += format.block, offset += format.block_bytes) {
+    Floats sums[Count][Rows]{};
+    widen_block<Codes>(format, group, offset, top, [&](int64_t k, const Floats(&weights)[Count]) {
       ULNA_UNROLL
-      for (int v = 0; v < Count; ++v) {
+      for (int r = 0; r < Rows; ++r) {
+        const Floats x = floats(load<float>(rows[r] + 4 * k));
         ULNA_UNROLL
-        for (int r = 0; r < Rows; ++r) {
-          totals[v][r] = multiply_add(sums[v][r], scales[v], totals[v][r]);
+        for (int v = 0; v < Count; ++v) {
+          Floats sum = multiply_add(x, weights[v], sums[v][r]);
+          keep_in_register(sum);
+          sums[v][r] = sum;
         }
       }
+    });
+    Floats scales[Count];
+    group.load_scales(offset, scales);
+    ULNA_UNROLL
+    for (int v = 0; v < Count; ++v) {
+      ULNA_UNROLL
+      for (int r = 0; r < Rows; ++r)
+        totals[v][r] = multiply_add(sums[v][r], scales[v], totals[v][r]);
     }
-    store_group(totals, group, 0, product, epilogue);
+  }
+  store_group(totals, group, row, product, epilogue);
+}
+
+template <Storage Codes>
+void multiply_float_tiles(const StripFormat& format, const StripProduct& product,
+                          const EpilogueParams& epilogue) {
+  const int64_t rows = product.input.count;
+  if (rows == 1) {
+    return for_each_group<streams>(format, product, [&](const StripGroup<streams>& group) {
+      multiply_float_tile<Codes, 1>(group, 0, product, epilogue);
+    });
+  }
+  // Integer codes need too many registers for the taller tile.
+  constexpr int tall = Codes == Storage::nibbles || Codes == Storage::bytes ? 4 : 6;
+  for_each_group<2>(format, product, [&](const StripGroup<2>& group) {
+    for (int64_t row = 0; row < rows;) {
+      const int64_t left = rows - row;
+      const bool is_tall = left > 8 || left == 5 || left == 6;
+      const auto multiply =
+          is_tall ? multiply_float_tile<Codes, tall, 2> : multiply_float_tile<Codes, 4, 2>;
+      multiply(group, row, product, epilogue);
+      row += is_tall ? tall : 4;
+    }
   });
 }
 
@@ -114,13 +139,8 @@ ULNA_INLINE void with_codes(Storage codes, Visit visit) {
 
 void multiply_float_strips(const StripFormat& format, const StripProduct& product,
                            const EpilogueParams& epilogue) {
-  with_codes(format.codes, [&]<Storage Codes>() {
-    if (product.input.count == 1) {
-      multiply_float_rows<Codes, 1, streams>(format, product, epilogue);
-    } else {
-      multiply_float_rows<Codes, FloatStrips::few_rows, 2>(format, product, epilogue);
-    }
-  });
+  with_codes(format.codes,
+             [&]<Storage Codes>() { multiply_float_tiles<Codes>(format, product, epilogue); });
 }
 
 void widen_strips(const StripFormat& format, const std::byte* strips, int64_t count, float* panel) {

@@ -57,8 +57,8 @@ struct Quantizer {
         low = minimum(low, load(block + i, extent));
         high = maximum(high, load(block + i, extent));
       });
-      lowest = fold_lanes(low, minimum)[0];
-      range = fold_lanes(high, maximum)[0] - lowest;
+      lowest = fold_lanes(low, [](Floats a, Floats b) { return minimum(a, b); })[0];
+      range = fold_lanes(high, [](Floats a, Floats b) { return maximum(a, b); })[0] - lowest;
     }
     const float steps = asymmetric ? 255 : 127;
     const bool finite = range < infinity;
@@ -206,6 +206,7 @@ template <class Dot, int Rows, int Count, bool Paired>
 template <class Dot, int Rows, int Count>
 void multiply_tile(const StripGroup<Count>& group, const std::byte* input, int64_t row,
                    const StripProduct& product, const EpilogueParams& epilogue) {
+  fetch_results<Rows>(group, row, product.results);
   Floats totals[Count][Rows];
   ULNA_UNROLL
   for (int v = 0; v < Count; ++v) {

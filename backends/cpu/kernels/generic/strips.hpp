@@ -55,22 +55,25 @@ class StripGroup {
   }
 
  private:
+  template <Storage Kind>
+  ULNA_INLINE void load_as(int64_t offset, float usual, Floats (&to)[Count]) const {
+    ULNA_UNROLL
+    for (int v = 0; v < Count; ++v) {
+      to[v] = Kind == Storage::none ? floats(usual) : load_numbers<Kind>(at(v, offset));
+    }
+  }
+
+  /// The `Likely` kind costs no jump.
   template <Storage Likely>
   ULNA_INLINE void load_all(Storage kind, int64_t offset, float usual, Floats (&to)[Count]) const {
-    const auto fill = [&](auto number) {
-      ULNA_UNROLL
-      for (int v = 0; v < Count; ++v) to[v] = number(at(v, offset));
-    };
     if (kind == Likely) [[likely]] {
-      return fill([&](const std::byte* from) {
-        return Likely == Storage::none ? floats(usual) : load_numbers<Likely>(from);
-      });
+      return load_as<Likely>(offset, usual, to);
     }
-    if (kind == Storage::none) return fill([&](const std::byte*) { return floats(usual); });
-    if (kind == Storage::float16) return fill(load_numbers<Storage::float16>);
-    if (kind == Storage::bfloat16) return fill(load_numbers<Storage::bfloat16>);
-    if (kind == Storage::bytes) return fill(load_numbers<Storage::bytes>);
-    fill(load_numbers<Storage::float32>);
+    if (kind == Storage::float32) return load_as<Storage::float32>(offset, usual, to);
+    if (kind == Storage::bytes) return load_as<Storage::bytes>(offset, usual, to);
+    if (kind == Storage::bfloat16) return load_as<Storage::bfloat16>(offset, usual, to);
+    if (kind == Storage::float16) return load_as<Storage::float16>(offset, usual, to);
+    load_as<Storage::none>(offset, usual, to);
   }
 
   const StripFormat& format_;
@@ -89,6 +92,21 @@ ULNA_INLINE void for_each_group(const StripFormat& format, const StripProduct& p
   for (int64_t i = 0; i < groups; ++i) {
     visit(StripGroup<Count>(format, product.weights, total, apart ? i : i * Count,
                             apart ? groups : 1));
+  }
+}
+
+/// Starts to fetch the results and residuals that a tile will want when its sums are done.
+template <int Rows, int Count>
+ULNA_INLINE void fetch_results(const StripGroup<Count>& group, int64_t row,
+                               const Results& results) {
+  if constexpr (Rows > 1) {
+    const int64_t offset = unit_bytes * group.column(Count - 1);
+    ULNA_UNROLL
+    for (int r = 0; r < Rows; ++r) {
+      __builtin_prefetch(results.data + (row + r) * results.stride + offset, 1);
+      if (results.residual == nullptr) continue;
+      __builtin_prefetch(results.residual + (row + r) * results.residual_stride + offset);
+    }
   }
 }
 
