@@ -15,7 +15,7 @@ float multiplier_of(const LayerSpec& spec, int64_t channel) {
                             spec.output.quantization, channel);
 }
 
-using Rule = fixed_point::ChannelRescale::Rule;
+using RescaleRule = fixed_point::ChannelRescale::Rule;
 
 std::vector<fixed_point::ChannelRescale> exact_rescales(const Context& context,
                                                         const LayerSpec& spec) {
@@ -139,7 +139,7 @@ EpilogueTables::EpilogueTables(const Context& context, const LayerSpec& spec,
   params_.exponents = tables_.as<int32_t>() + 2 * length;
   if (params_.rescaling == kernels::Rescaling::nearest) {
     params_.amplifies = std::ranges::max(std::span(params_.multipliers, spec.filters)) >= 1;
-  } else if (spec.rescales && exact_rescales(context, spec).front().rule == Rule::once) {
+  } else if (spec.rescales && exact_rescales(context, spec).front().rule == RescaleRule::once) {
     params_.rescaling = kernels::Rescaling::fixed_point_once;
   } else if (rescales) {
     const int32_t exponent = std::ranges::max(std::span(params_.exponents, spec.filters));
@@ -158,7 +158,7 @@ bool ScalarEpilogue::is_needed(const Context& context, const LayerSpec& spec) {
   if (spec.rounding == Rounding::nearest_even) return false;
   return !std::ranges::all_of(exact_rescales(context, spec), [](const auto& rescale) {
     const bool attenuates = rescale.fixed.exponent < 0 || rescale.fixed.mantissa == 0;
-    return rescale.rule == Rule::twice || (rescale.rule == Rule::once && attenuates);
+    return rescale.rule == RescaleRule::twice || (rescale.rule == RescaleRule::once && attenuates);
   });
 }
 

@@ -81,12 +81,12 @@ StripMatcher::Side StripMatcher::side_of(const TensorView& tensor) const {
   return {slices ? producer(node->input(0), 2) : nullptr, node};
 }
 
-std::optional<StripProductSpec> StripMatcher::spec_of(const Side& side) const {
-  if (!side.product || (prefers_bfloat16_ && side.product->as<op::MatMul>())) return std::nullopt;
-  std::optional<StripProductSpec> spec = strip_product_of(*side.product);
-  if (spec && side.slice) {
-    spec->product.first_column = side.slice->as<op::View>()->starts.back();
-    spec->columns = side.slice->output_info().shape.back();
+std::optional<StripProductSpec> StripMatcher::spec_of(const Side& part) const {
+  if (!part.product || (prefers_bfloat16_ && part.product->as<op::MatMul>())) return std::nullopt;
+  std::optional<StripProductSpec> spec = strip_product_of(*part.product);
+  if (spec && part.slice) {
+    spec->product.first_column = part.slice->as<op::View>()->starts.back();
+    spec->columns = part.slice->output_info().shape.back();
   }
   return spec;
 }

@@ -39,7 +39,7 @@ class StripMatcher {
   /// The node that computes `tensor`, if that has so many `uses`.
   const NodeView* producer(const TensorView& tensor, int uses = 1) const;
   Side side_of(const TensorView& tensor) const;
-  std::optional<StripProductSpec> spec_of(const Side& side) const;
+  std::optional<StripProductSpec> spec_of(const Side& part) const;
 
   std::optional<StripFusion> match_gate(const NodeView& node, size_t gate_input) const;
   std::optional<StripFusion> match_product(const NodeView& node, EpilogueMatcher& epilogues) const;

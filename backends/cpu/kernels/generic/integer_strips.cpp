@@ -182,18 +182,20 @@ template <class Dot, int Rows, int Count, bool Paired>
     const std::byte* const header = input;
     input += 8 * Rows;
     Sums sums;
-    const auto add_step = [&] {
-      sums.add(input, group, offset);
+    const auto add_step = [&](int64_t at) {
+      sums.add(input, group, at);
       input += 2 * Rows * Sums::half_bytes;
-      offset += step_bytes;
     };
     if constexpr (Paired) {
-      add_step();
-      add_step();
+      add_step(offset);
+      add_step(offset + step_bytes);
+      offset += 2 * step_bytes;
     } else {
       const int64_t stop = least(end, offset + Dot::most_steps * step_bytes);
-      do add_step();
-      while (offset != stop);
+      do {
+        add_step(offset);
+        offset += step_bytes;
+      } while (offset != stop);
     }
     add_scaled(totals, sums, group, block, header);
     if (offset == end) {
