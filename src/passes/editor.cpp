@@ -43,7 +43,7 @@ void Editor::sweep(FunctionRef<Replacement(const Node&)> rewrite) {
 
     const size_t first_new = nodes_.size();
     removed_.clear();
-    const Replacement replacement = offer(rewrite, node);
+    const Replacement replacement = is_empty(node) ? std::nullopt : offer(rewrite, node);
     if (!replacement) {
       order_.push_back(index);
       continue;
@@ -71,6 +71,11 @@ ValueId Editor::replace_all(const Node& node, std::span<const ValueId> replaceme
   for (size_t i = 0; i < replacements.size(); ++i) replace(node.outputs[i], replacements[i]);
   for (const ValueId id : replacements) change_uses(id, -1);
   return replacements[0];
+}
+
+const Node* Editor::producer(ValueId id) const {
+  const Node* node = Builder::producer(id);
+  return node != nullptr && !is_empty(*node) ? node : nullptr;
 }
 
 int Editor::uses(ValueId id) const {
@@ -138,13 +143,18 @@ bool Editor::is_live(const Node& node) const {
   return std::ranges::any_of(node.outputs, [&](ValueId id) { return uses(id) > 0; });
 }
 
+bool Editor::is_empty(const Node& node) const {
+  return std::ranges::all_of(
+      node.outputs, [&](ValueId id) { return values_[index_of(id)].info.shape.elements() == 0; });
+}
+
 // A node counts as a use of its inputs only while something uses one of its outputs.
 void Editor::change_uses(ValueId id, int change) {
   changes_.emplace_back(id, change);
   while (!changes_.empty()) {
     const auto [value, amount] = changes_.back();
     changes_.pop_back();
-    const Node* node = producer(value);
+    const Node* node = Builder::producer(value);
     const bool was_live = node && is_live(*node);
     usage(value).uses += amount;
     if (!node || is_live(*node) == was_live) continue;

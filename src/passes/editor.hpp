@@ -17,6 +17,9 @@ using Replacement = std::optional<ValueId>;
 /// A rewrite looks back from one node at those that feed it, builds what should replace it with the
 /// methods of `Builder`, and returns that. The editor does the rest. It removes the nodes that
 /// nothing reads any more, and carries their origins over to the new ones.
+///
+/// Rewrites never meet a node whose results are all empty. One is in the graph only because its
+/// other extents move, and its results look like inputs.
 class Editor : public Builder {
  public:
   Editor(const Context& context, Graph graph);
@@ -27,6 +30,7 @@ class Editor : public Builder {
   /// For a rewrite whose node has several outputs: replaces them all.
   ValueId replace_all(const Node& node, std::span<const ValueId> replacements);
 
+  const Node* producer(ValueId id) const;
   /// How many operands and graph outputs read a value.
   int uses(ValueId id) const;
   /// The stored value of a constant with one element.
@@ -54,6 +58,7 @@ class Editor : public Builder {
   Usage& usage(ValueId id);
   ValueId current(ValueId id);
   bool is_live(const Node& node) const;
+  bool is_empty(const Node& node) const;
   void change_uses(ValueId id, int change);
   void replace(ValueId old, ValueId replacement);
   void inherit_sources(const Node& replaced, size_t first_new);

@@ -9,14 +9,30 @@
 namespace ulna {
 namespace {
 
-bool shares_memory_alike(const WorkloadTraits& a, const WorkloadTraits& b) {
-  return a.keeps == b.keeps && a.in_place == b.in_place && a.strided_inputs == b.strided_inputs &&
-         a.strided_output == b.strided_output && a.updates == b.updates;
+bool lists(const std::vector<int>& inputs, int input) {
+  return std::ranges::find(inputs, input) != inputs.end();
 }
 
-/// Whether all that moves in the operator can be seen in the shape of its result.
+/// Whether a workload with these traits can take the step's operands where they were planned. It
+/// need not take strides that none of them has.
+bool suits_memory(const WorkloadTraits& traits, const Step& step, const Schedule& schedule) {
+  const auto is_strided = [&](int tensor) {
+    return tensor != none && schedule.tensors[tensor].row_stride != 0;
+  };
+  const std::span<const int> inputs = schedule.inputs_of(step);
+  for (int i = 0; i < step.input_count; ++i) {
+    if (is_strided(inputs[i]) && !lists(traits.strided_inputs, i)) return false;
+    if (lists(step.traits.in_place, i) && !lists(traits.in_place, i)) return false;
+  }
+  return (traits.strided_output || std::ranges::none_of(schedule.outputs_of(step), is_strided)) &&
+         traits.keeps == step.traits.keeps && traits.updates == step.traits.updates;
+}
+
+/// Whether the operator only passes on the extents that move. A view that cuts rows at a moving
+/// length does more, since a fused product would keep the number of columns.
 bool moves_only_in_shape(const Op& op) {
-  return op.is<op::Reshape>() || (op.is<op::View>() && !op.extents("starts").moves());
+  return op.is<op::Reshape>() || (op.is<op::View>() && !op.extents("starts").moves() &&
+                                  !op.extents("shape").back().moves());
 }
 
 }  // namespace
@@ -86,8 +102,7 @@ MovingSteps::Remade MovingSteps::remake(const Context& context, const Step& step
       std::unique_ptr<Workload> workload = backend.make_workload(node);
       if (!workload) fail(ErrorKind::backend, "make_workload returned null");
       const WorkloadTraits traits = workload->traits();
-      if (shares_memory_alike(traits, step.traits))
-        return {std::move(workload), traits.scratch_bytes};
+      if (suits_memory(traits, step, schedule_)) return {std::move(workload), traits.scratch_bytes};
     }
   } catch (...) {
     rethrow_as_error(schedule_.place_of(step));

@@ -30,7 +30,7 @@ class MovingSteps {
   /// Indices into `Schedule::steps`.
   const std::vector<int>& steps() const { return steps_; }
   /// One for each of `steps`, valid until the next call. Throws `MustBeFixed` if a back end doesn't
-  /// take a step at these extents, or would have it share memory in other ways.
+  /// take a step at these extents, or can't take its operands where they lie.
   std::span<const Remade> workloads_at(const Context& context, FormulaValues values);
   /// The schedule's graph with these extents, valid until the next call.
   const Graph& graph_at(FormulaValues values);

@@ -136,10 +136,10 @@ class RandomGraph:
     def step_sum(self, x):
         return self.add("CumSum", self.add("Tanh", x), self.axis())
 
-    def model(self):
-        steps = [getattr(self, name) for name in dir(self) if name.startswith("step_")]
-        for _ in range(4):
-            self.tensors.append(self.random.choice(steps)(self.random.choice(self.tensors[-2:])))
+    def model(self, steps=4):
+        kinds = [getattr(self, name) for name in dir(self) if name.startswith("step_")]
+        for _ in range(steps):
+            self.tensors.append(self.random.choice(kinds)(self.random.choice(self.tensors[-2:])))
         inputs = [
             helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)
             for name, shape in [("x", ["a", "b", 4]), ("y", [2, "c", "d"])]
@@ -236,3 +236,35 @@ def test_a_profile_names_what_keeps_an_extent_fixed():
     (event,) = plannings(pair.session, x=floats(5))
     assert event.origin == 'ConstantOfShape "filler"'
     pair.check(x=floats(6))
+
+
+@pytest.mark.parametrize("lengths", [range(3, 40), range(40, 3, -1)])
+def test_short_and_long_rows_share_a_plan(lengths):
+    """Elementwise kernels take strides only in long rows, which matters to no dense operand."""
+    pair = Pair(parse("g (float[2, N] x) => (float[2, N] y) { t = Tanh(x) y = Add(t, x) }"))
+    assert sum(len(plannings(pair.session, x=floats(2, n))) for n in lengths) == 1
+    pair.check(x=floats(2, 17))
+
+
+def test_a_gate_may_be_cut_at_a_length_that_moves():
+    graph = RandomGraph(0)
+    wide = graph.add("MatMul", "x", floats(4, 128))
+    count = graph.extent("y", 2)
+    gate = graph.add("Slice", wide, [0], count, [2])
+    value = graph.add("Slice", wide, [64], graph.add("Add", count, [64]), [2])
+    graph.tensors.append(graph.add("Mul", graph.add("Sigmoid", gate), value))
+    pair = Pair(graph.model(steps=0))
+    for columns in (32, 9, 48):
+        pair.check(x=floats(3, 5, 4), y=floats(2, 6, columns))
+
+
+def test_an_empty_result_may_have_extents_that_move():
+    pair = Pair(
+        parse("""g (float[N, M] x) => (float[?, M] y) <int64[0] none = {}> {
+            picked = Gather(x, none)
+            negated = Neg(picked)
+            y = Concat<axis = 0>(negated, x)
+        }""")
+    )
+    for rows in range(2, 6):
+        pair.check(x=floats(rows, rows + 3))
