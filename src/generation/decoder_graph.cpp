@@ -69,11 +69,10 @@ TensorInfo empty_cache(const TensorSpec& spec, bool is_recurrent, const Folder& 
     if (shape[3] == free_extent) shape[3] = folder.head_size.value_or(free_extent);
     shape[token_axis] = 0;
   }
-  check_model(
-      spec.has_rank && std::ranges::count(shape, free_extent) == 0,
-      "neither the graph nor the configuration gives every extent of the cache {}, which is "
-      "{}; export the model again",
-      quote(spec.name), spec.info.shape);
+  check_model(spec.has_rank && std::ranges::count(shape, free_extent) == 0,
+              "neither the graph nor the configuration gives every extent of the cache {}, "
+              "which is {}; export the model again",
+              quote(spec.name), spec.info.shape);
   return {spec.info.type, shape};
 }
 

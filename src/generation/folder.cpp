@@ -83,6 +83,8 @@ class Setting {
     return value_->get<int64_t>();
   }
 
+  Token token() const { return static_cast<Token>(integer(0)); }
+
   std::optional<int64_t> count() const { return *this ? std::optional(integer(1)) : std::nullopt; }
 
   std::string string_or(const std::string& otherwise) const {
@@ -96,8 +98,9 @@ class Setting {
   }
 
   void require(bool condition, std::string_view expected) const {
-    check_model(condition, "{}: {} must be {}; mend it, or export the model again", file_->string(),
-                name_.empty() ? "its content" : name_, expected);
+    check_model(condition, "{}: {} {} {}; mend it, or export the model again", file_->string(),
+                name_.empty() ? "its content" : name_,
+                *this ? "must be" : "is missing, and must be", expected);
   }
 
   void refuse_if(bool condition, std::string_view remedy) const {
@@ -113,7 +116,7 @@ class Setting {
 
 std::vector<Token> tokens_in(const Setting& setting) {
   std::vector<Token> tokens;
-  for (const Setting& item : setting.items()) tokens.push_back(static_cast<Token>(item.integer(0)));
+  for (const Setting& item : setting.items()) tokens.push_back(item.token());
   return tokens;
 }
 
@@ -165,7 +168,7 @@ Folder read_genai_folder(const fs::path& file, const fs::path& chosen) {
   const Json json = parse_configuration(file);
   const Setting model = Setting(file, json)["model"];
   const Setting decoder = model["decoder"];
-  decoder.require(!!decoder, "present");
+  decoder.require(!!decoder, "an object");
   refuse_other_kinds(model);
 
   const fs::path name = fs::path(decoder["filename"].string_or("model.onnx")).lexically_normal();
@@ -203,11 +206,10 @@ fs::path find_decoder(const fs::path& folder) {
   std::vector<std::string> names;
   names.reserve(others.size());
   for (const fs::path& path : others) names.push_back(path.lexically_relative(folder).string());
-  fail(
-      ErrorKind::invalid_argument,
-      "{}: none of {} has the usual name of a decoder with a cache; give the path of that file, or "
-      "export the model with a task that ends in -with-past",
-      folder.string(), join(names));
+  fail(ErrorKind::invalid_argument,
+       "{}: none of {} has the usual name of a decoder with a cache; give the path of that "
+       "file, or export the model with a task that ends in -with-past",
+       folder.string(), join(names));
 }
 
 /// The file that goes with `decoder`. Variants share a suffix, as in `encoder_model_q4.onnx`.
@@ -244,6 +246,30 @@ void read_extents(const Setting& model, Folder& folder) {
   }
 }
 
+TokenRules read_rules(const Setting& settings, const std::vector<Token>& end_tokens) {
+  for (const char* key : {"force_words_ids", "sequence_bias"}) {
+    settings[key].refuse("remove it to generate without it");
+  }
+  TokenRules rules;
+  if (const Setting first = settings["forced_bos_token_id"]) rules.forced[1] = first.token();
+  for (const Setting& entry : settings["forced_decoder_ids"].items()) {
+    const std::vector<Setting> pair = entry.items();
+    entry.require(pair.size() == 2, "a list of pairs of a position and a token");
+    // Whisper's null leaves the language to the model.
+    if (pair[1]) rules.forced[pair[0].integer(0)] = pair[1].token();
+  }
+  for (const Token token : tokens_in(settings["suppress_tokens"]))
+    rules.suppressed.push_back({token});
+  for (const Setting& entry : settings["bad_words_ids"].items()) {
+    std::vector<Token> word = tokens_in(entry);
+    // As in transformers, an end token is never a bad word.
+    const bool is_end = word.size() == 1 && std::ranges::count(end_tokens, word.front()) > 0;
+    if (!word.empty() && !is_end) rules.suppressed.push_back(std::move(word));
+  }
+  rules.suppressed_first = tokens_in(settings["begin_suppress_tokens"]);
+  return rules;
+}
+
 Folder read_optimum_folder(const fs::path& file, const fs::path& decoder) {
   const Json json = parse_configuration(file);
   const Setting root(file, json);
@@ -272,9 +298,10 @@ Folder read_optimum_folder(const fs::path& file, const fs::path& decoder) {
     return generation[key] ? generation[key] : root[key] ? root[key] : model[key];
   };
   folder.end_tokens = tokens_in(setting("eos_token_id"));
+  folder.rules = read_rules(generation ? generation : root, folder.end_tokens);
   if (root["is_encoder_decoder"].flag_or(false)) {
     folder.encoder = companion_of(decoder, "encoder_model");
-    folder.start_token = static_cast<Token>(setting("decoder_start_token_id").integer(0));
+    folder.start_token = setting("decoder_start_token_id").token();
   }
   return folder;
 }
@@ -284,8 +311,18 @@ Folder read_optimum_folder(const fs::path& file, const fs::path& decoder) {
 Folder Folder::read(const fs::path& path) {
   check_argument(!path.empty(), "the folder's path is empty; give the folder of a language model");
   std::error_code unreadable;
+  if (fs::status(path, unreadable).type() == fs::file_type::not_found) {
+    fail(ErrorKind::io,
+         "{}: {}; check the path, and if it is a name on Hugging Face, export that model as "
+         "docs/language.md shows",
+         path.string(), unreadable.message());
+  }
   const bool is_folder = fs::is_directory(path, unreadable);
-  if (!is_folder) refuse_foreign_file(InputFile(path));
+  if (!is_folder) {
+    check_argument(path.extension() != ".json",
+                   "{}: this is no model; give the folder that it is in", path.string());
+    refuse_foreign_file(InputFile(path));
+  }
   const fs::path chosen = is_folder ? fs::path() : path;
   const fs::path own = is_folder ? path : path.parent_path();
 
@@ -306,9 +343,8 @@ Folder Folder::read(const fs::path& path) {
   check_model(diagnosis.empty(), "{}: {}", path.string(), diagnosis);
   fail(ErrorKind::invalid_model,
        "{}: {} has no genai_config.json or config.json, so it is no language model; give a folder "
-       "from ONNX Runtime "
-       "GenAI's builder or from Optimum, as docs/language.md describes, and run any other model "
-       "from its own file",
+       "from ONNX Runtime GenAI's builder or from Optimum, as docs/language.md describes, and run "
+       "any other model from its own file",
        path.string(), is_folder ? "this directory" : "its directory");
 }
 

@@ -8,6 +8,8 @@
 
 #include <ulna/generator.hpp>
 
+#include "generation/token_rules.hpp"
+
 namespace ulna {
 
 /// The names of a cache's input and output in each layer, with `%d` for the layer's number.
@@ -43,6 +45,7 @@ struct Folder {
   std::vector<Token> end_tokens;
   /// What the decoder of an encoder-decoder model begins with.
   std::optional<Token> start_token;
+  TokenRules rules;
 
   // For extents that the graph leaves free.
   std::optional<int64_t> vocabulary_size;

@@ -112,6 +112,7 @@ struct Generator::State {
     check_tokens(tokens, model.vocabulary_size(), "token");
     check_room(std::ssize(tokens), to_answer);
     edit([&](History& own) { own.tokens.insert(own.tokens.end(), tokens.begin(), tokens.end()); });
+    if (!tokens.empty()) prompt_length = history.tokens.size();
   }
 
   std::span<const float> read(const Context& context, Profiler* profiler = nullptr) try {
@@ -143,9 +144,21 @@ struct Generator::State {
   BriefMutex editing;
   History history;
   uint64_t edits = 0;
+  /// Where the tokens that the caller last gave end in the history.
+  size_t prompt_length = 0;
 };
 
 struct Generation::State {
+  Token choose(std::span<const float> logits) {
+    const TokenRules& rules = generator->model.folder().rules;
+    const std::vector<Token>& history = generator->history.tokens;
+    if (rules.forced.contains(history.size())) return rules.forced.at(history.size());
+    if (!rules.suppresses()) return sampler.choose(logits, history);
+    std::ranges::copy(logits, allowed.begin());
+    rules.suppress(allowed, history, generator->prompt_length);
+    return sampler.choose(allowed, history);
+  }
+
   Token step(const Context& context) {
     Generator::State& owner = *generator;
     if (owner.cancellations != cancellations) fail_cancelled();
@@ -154,7 +167,7 @@ struct Generation::State {
         "the generator's history has changed since this generation began; use the latest "
         "result of generate");
     owner.check_room(0, true);
-    const Token token = sampler.choose(owner.read(context), owner.history.tokens);
+    const Token token = choose(owner.read(context));
     context.check_cancelled();
     owner.edit([&](History& history) {
       // The history then grows only when the caches do.
@@ -167,6 +180,8 @@ struct Generation::State {
 
   std::shared_ptr<Generator::State> generator;
   Sampler sampler;
+  /// Room for the logits, if the folder suppresses any.
+  std::vector<float> allowed;
   std::vector<Token> stop;
   int64_t tokens_left;
   /// The generator's counts, as this generation last knew them.
@@ -207,9 +222,11 @@ Generation Generator::generate(std::span<const Token> prompt, const GenerateOpti
     const int64_t most = options.max_tokens.value_or(std::numeric_limits<int64_t>::max());
     check_argument(most >= 0, "max_tokens is {}; give a count", most);
     if (options.stop) check_tokens(*options.stop, vocabulary_size(), "stop token");
+    const Folder& folder = state_->model.folder();
     auto generation = std::make_shared<Generation::State>(Generation::State{
         state_, Sampler(context, options.sampling, vocabulary_size()),
-        options.stop.value_or(state_->model.folder().end_tokens), most, cancellations, 0});
+        context.workspace<float>(folder.rules.suppresses() ? vocabulary_size() : 0),
+        options.stop.value_or(folder.end_tokens), most, cancellations, 0});
     state_->take(context, prompt, most > 0);
     generation->edits = state_->edits;
     return Generation(std::move(generation));
@@ -240,6 +257,7 @@ void Generator::rewind(size_t length) {
                    counted(held, "token"), length);
     state_->decoder->forget(static_cast<int64_t>(length));
     state_->edit([&](History& history) { history.tokens.resize(length); });
+    state_->prompt_length = std::min(state_->prompt_length, length);
   });
 }
 

@@ -76,6 +76,11 @@ LanguageModel::LanguageModel(const Context& context, Folder folder, Options opti
   check_supported(!encoder_ || first_,
                   "{}: this decoder can't both start and continue; give decoder_model_merged.onnx",
                   folder_.decoder.string());
+  for (const auto& [position, token] : folder_.rules.forced) {
+    check_model(token < vocabulary_size(),
+                "{}: it forces token {}, which is outside the vocabulary; export the model again",
+                folder_.configurations.back().string(), token);
+  }
 }
 
 LanguageModel::Runner LanguageModel::prepare(const Context& context, const Model& decoder,

@@ -69,6 +69,67 @@ def test_the_generation_config_has_the_last_word_on_end_tokens(encoding, tmp_pat
     assert ulna.Generator(tmp_path).end_tokens == (tiny.END,)
 
 
+def with_settings(folder, **settings):
+    (folder / "generation_config.json").write_text(json.dumps(settings))
+    return ulna.Generator(folder)
+
+
+def test_forced_tokens(tmp_path):
+    tiny.make(tmp_path, "text_to_text")
+    forced = {"forced_bos_token_id": 7, "forced_decoder_ids": [[2, None], [3, 9]]}
+    generator = with_settings(tmp_path, suppress_tokens=[9], **forced)
+    free = tiny.expected_logits(tmp_path, [tiny.START, 7], [4, 5])[-1].argmax()
+    assert list(generator.generate([4, 5], 3, stop=[])) == [7, free, 9]
+    generator.rewind(1)
+    assert list(generator.generate([11, 12], 1)) == [9]
+    assert generator.tokens == [tiny.START, 11, 12, 9]
+
+
+def test_suppressed_tokens(tmp_path):
+    tiny.make(tmp_path)
+
+    def ranked(tokens):
+        return (-tiny.expected_logits(tmp_path, tokens)[-1]).argsort().tolist()
+
+    best, second, *_ = ranked([4, 5])
+    for settings, expected in [
+        ({"suppress_tokens": [best, 10**6]}, second),
+        ({"begin_suppress_tokens": [best]}, second),
+        ({"bad_words_ids": [[best]], "eos_token_id": []}, second),
+        ({"bad_words_ids": [[best]], "eos_token_id": best}, best),
+        ({"bad_words_ids": [[4, 5, best]]}, second),
+        ({"bad_words_ids": [[4, best], [4, 4, 5, best], []]}, best),
+    ]:
+        generator = with_settings(tmp_path, **settings)
+        generator.append([4, 5])
+        assert generator.logits.argmax() == best
+        assert next(generator.generate()) == expected
+
+    allowed = with_settings(tmp_path, suppress_tokens=list(range(2, tiny.VOCABULARY)))
+    assert set(allowed.generate([4], 40, temperature=100, seed=0)) == {0, 1}
+
+    # Only the first token after a prompt is affected, however many calls follow.
+    generator = with_settings(tmp_path, begin_suppress_tokens=list(range(1, tiny.VOCABULARY)))
+    assert next(generator.generate([4, 5])) == 0
+    assert next(generator.generate()) == ranked([4, 5, 0])[0] != 0
+    generator.rewind(1)
+    assert next(generator.generate()) == 0
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"sequence_bias": [[[4], 1.0]]}, "support sequence_bias"),
+        ({"force_words_ids": [[4]]}, "support force_words_ids"),
+        ({"forced_decoder_ids": [1, 4]}, "forced_decoder_ids must be"),
+        ({"forced_bos_token_id": tiny.VOCABULARY}, "outside the vocabulary"),
+    ],
+)
+def test_a_rule_that_cannot_be_kept_is_refused(settings, cause, tmp_path):
+    with pytest.raises(ulna.Error, match=rf"generation_config\.json: .*{cause}"):
+        with_settings(tiny.make(tmp_path), **settings)
+
+
 def test_a_traced_graph_has_only_its_short_rotary_embedding(tmp_path):
     rotary = {"rope_scaling": {"long_factor": [2]}, "original_max_position_embeddings": 32}
     edit(tiny.make(tmp_path) / "config.json", lambda root: root.update(rotary))
@@ -140,11 +201,13 @@ def test_a_graph_without_a_cache(tmp_path):
 
 
 def test_missing_files(tmp_path):
-    with pytest.raises(ulna.FileError, match="No such file"):
+    with pytest.raises(ulna.FileError, match=r"No such file.*Hugging Face.*language\.md"):
         ulna.Generator(tmp_path / "absent")
     with pytest.raises(ulna.InvalidModelError, match=r"no genai_config\.json or config\.json"):
         ulna.Generator(tmp_path)
     (families.unpack("llama/int4", tmp_path) / "model.onnx.data").unlink()
+    with pytest.raises(ulna.InvalidArgumentError, match="give the folder"):
+        ulna.Generator(tmp_path / "genai_config.json")
     with pytest.raises(ulna.Error, match=r"model\.onnx\.data"):
         ulna.Generator(tmp_path)
 
