@@ -196,11 +196,14 @@ def test_a_full_context_is_an_error_that_loses_nothing(kind, tmp_path):
         ({"tokens": [-1]}, "tokens"),
         ({"tokens": [2**40]}, "tokens"),
         ({"tokens": [1.5]}, "tokens"),
-        ({"tokens": np.ones((1, 3), int)}, "tokens"),
+        ({"tokens": np.ones((2, 3), int)}, "tokens"),
+        ({"tokens": {5, 4}}, "list of tokens"),
+        ({"tokens": {"input_ids": [5]}}, "list of tokens"),
+        ({"tokens": bytearray(b"\5")}, "tokenizer"),
         ({"tokens": 5}, "list of tokens"),
         ({"tokens": "Hello"}, "tokenizer"),
         ({"stop": [tiny.VOCABULARY]}, "stop token"),
-        ({"stop": 2}, "stop"),
+        ({"stop": 2.0}, "stop"),
         ({"max_tokens": -1}, "max_tokens"),
         *(({"temperature": bad}, "temperature") for bad in (-1, np.nan, np.inf, "hot", 10**400)),
         *(({"top_p": bad}, "top_p") for bad in (0, 1.5, np.nan)),
@@ -216,6 +219,17 @@ def test_a_refused_call_changes_nothing(arguments, cause, tmp_path):
         generator.generate(**{"tokens": [6]} | arguments)
     assert generator.tokens == [4, 5]
     assert len(list(reply)) == 2
+
+
+def test_tokens_come_in_any_usual_form(tmp_path):
+    generator = ulna.Generator(tiny.make(tmp_path))
+    first = next(generator.generate([4, 5]))
+    for prompt in ((4, 5), iter([4, 5]), np.uint8([4, 5]), np.int64([[4, 5]]), [[4, 5]]):
+        generator.reset()
+        assert next(generator.generate(prompt)) == first
+    for stop in (first, np.int64(first), {first}, np.int32([first])):
+        generator.rewind(2)
+        assert list(generator.generate(stop=stop)) == [first]
 
 
 def test_other_misuse(tmp_path):

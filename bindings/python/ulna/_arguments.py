@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from numbers import Real
 from operator import index
 from typing import Any, Literal, get_args
@@ -100,9 +100,20 @@ def as_real(value: object, name: str) -> float:
 
 
 def as_tokens(values: object, name: str) -> list[int]:
-    if isinstance(values, str | bytes):
+    if isinstance(values, str | bytes | bytearray):
         raise _wrong(name, "tokens, which the model's tokenizer makes from text", values)
-    items = values.tolist() if isinstance(values, np.ndarray) else values
-    if not isinstance(items, Iterable):
+    items = values.tolist() if hasattr(values, "tolist") else values
+    if not isinstance(items, Iterable) or isinstance(items, Set | Mapping):
         raise _wrong(name, "a list of tokens", values)
-    return [as_count(item, f"each of {name}") for item in items]
+    tokens = list(items)
+    # Tokenizers give their arrays as a batch of one.
+    if len(tokens) == 1 and isinstance(tokens[0], list):
+        tokens = tokens[0]
+    return [as_count(token, f"each of {name}") for token in tokens]
+
+
+def as_token_set(values: object, name: str) -> list[int]:
+    """For tokens whose order doesn't matter, or one alone."""
+    if isinstance(values, int | np.integer):
+        return [as_count(values, name)]
+    return as_tokens(list(values) if isinstance(values, Set) else values, name)

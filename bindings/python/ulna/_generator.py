@@ -7,7 +7,7 @@ import numpy as np
 import numpy.typing as npt
 
 from ulna import _native
-from ulna._arguments import MemoryStrategy, as_count, as_path, as_real, as_tokens
+from ulna._arguments import MemoryStrategy, as_count, as_path, as_real, as_token_set, as_tokens
 from ulna._arrays import as_input
 from ulna._custom import CustomOperator
 from ulna._errors import InvalidArgumentError
@@ -57,7 +57,7 @@ class Generator(_native.Generator):
         tokens: Tokens = (),
         max_tokens: int | None = None,
         *,
-        stop: Tokens | None = None,
+        stop: Tokens | SupportsIndex | None = None,
         temperature: float | None = None,
         top_k: int | None = None,
         top_p: float | None = None,
@@ -87,7 +87,7 @@ class Generator(_native.Generator):
         return self._generate(
             as_tokens(tokens, "tokens"),
             None if max_tokens is None else as_count(max_tokens, "max_tokens", 63),
-            None if stop is None else as_tokens(stop, "stop"),
+            None if stop is None else as_token_set(stop, "stop"),
             None if temperature is None else as_real(temperature, "temperature"),
             0 if top_k is None else as_count(top_k, "top_k", 63),
             1.0 if top_p is None else as_real(top_p, "top_p"),
