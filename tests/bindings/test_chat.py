@@ -290,3 +290,19 @@ def test_smollm2_gets_the_tokens_of_transformers(smollm2):
 def test_smollm2_answers(smollm2):
     question = b"What is the capital of France?\n"
     assert "Paris" in command("chat", smollm2, "--max-tokens=20", input=question)[0]
+
+
+def test_the_tokeniser_is_found_above_a_repositorys_exports(tmp_path):
+    chat_folder(tmp_path, YES)
+    (tmp_path / "onnx").mkdir()
+    for path in [*tmp_path.glob("model.onnx*"), tmp_path / "genai_config.json"]:
+        path.rename(tmp_path / "onnx" / path.name)
+    for path in (tmp_path / "onnx", tmp_path / "onnx/model.onnx"):
+        assert ask(Conversation(path, None, 1), "Well?").text == "Yes."
+
+
+def test_an_end_token_that_the_model_cannot_give_is_harmless(tmp_path):
+    path = chat_folder(tmp_path, YES) / "genai_config.json"
+    model = json.loads(path.read_text())["model"]
+    write_json(path, model=model | {"eos_token_id": [END, 50256]})
+    assert ask(Conversation(tmp_path, None, 1), "Well?").text == "Yes."

@@ -251,6 +251,26 @@ def test_refusals_name_their_cause(french, tmp_path):
         said(Whisper(whisper_folder(tmp_path / "b", suppress_tokens=[9999]), 1, None, False))
 
 
+def test_a_gguf_file_is_refused_by_name(tmp_path):
+    (tmp_path / "tiny.gguf").write_bytes(b"GGUF")
+    for path in (tmp_path, tmp_path / "tiny.gguf"):
+        with pytest.raises(ulna.InvalidModelError, match=r"GGUF.*language\.md"):
+            Whisper(path, 1, None, False)
+
+
+def test_a_truncated_recording_gets_a_warning(french, tmp_path):
+    path = saved(tmp_path, tone(2))
+    whole = path.read_bytes()
+    path.write_bytes(whole[: len(whole) // 2])
+    printed, remarks = command("transcribe", french, path)
+    assert printed == "Oui\n"
+    assert "shorter than its header" in remarks
+    for complete in (whole, whole[:40] + b"\xff" * 4 + whole[44:]):
+        path.write_bytes(complete)
+        with open_recording(path) as recording:
+            assert not recording.is_truncated
+
+
 def test_a_bad_recording_is_named(tmp_path):
     (tmp_path / "empty.wav").touch()
     (tmp_path / "text.wav").write_text("no sound " * 100)

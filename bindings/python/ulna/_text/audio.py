@@ -1,6 +1,7 @@
 """A recording as one channel at Whisper's rate, read a little at a time."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +15,8 @@ from ulna._text.features import SAMPLE_RATE, Floats
 
 BLOCK_SAMPLES = 2**18
 LONGEST_HEADER = 8192
+UNKNOWN_SIZE = 0x7FFF0000
+"""Programs that write a WAV file to a pipe put at least this in its header."""
 
 
 class _Forward(soundfile.SoundFile):  # type: ignore[misc]
@@ -27,6 +30,7 @@ class Recording:
     def __init__(self, file: soundfile.SoundFile, path: Path) -> None:
         # A stream's header is written before its length is known.
         self.seconds: float | None = file.frames / file.samplerate if path.is_file() else None
+        self.is_truncated = _is_truncated(file)
         self.position = 0
         """How many samples have been passed over."""
         self._blocks = _blocks(file, path)
@@ -67,6 +71,12 @@ def open_recording(path: Path) -> Iterator[Recording]:
             f"{path}: this can't be read as audio ({error.error_string.rstrip('.')}); "
             "convert it to WAV, FLAC, Ogg or MP3"
         ) from None
+
+
+def _is_truncated(file: soundfile.SoundFile) -> bool:
+    """libsndfile reads what there is, and says only in its log that a header promised more."""
+    sizes = re.search(r"(?:data|SSND) : (\d+) \(should be (\d+)\)", file.extra_info)
+    return sizes is not None and int(sizes[2]) < int(sizes[1]) < UNKNOWN_SIZE
 
 
 def _blocks(file: soundfile.SoundFile, path: Path) -> Iterator[Floats]:

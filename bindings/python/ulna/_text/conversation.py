@@ -11,6 +11,7 @@ import numpy as np
 from ulna._errors import InvalidArgumentError, UnsupportedError
 from ulna._generator import Generator
 from ulna._text.chat_tokenizer import ChatTokenizer
+from ulna._text.files import find_folder
 from ulna._text.template import Message, find_template, read_named_tokens
 from ulna._text.terminal import Progress
 
@@ -52,13 +53,14 @@ class Conversation:
         if source is not None and not np.issubdtype(source.dtype, np.integer):
             raise UnsupportedError(f"{folder}: this model doesn't read text; try `ulna transcribe`")
 
-        folder = folder if folder.is_dir() else folder.parent
+        folder = find_folder(folder)
         named_tokens = read_named_tokens(folder)
         self._template = None if source else find_template(folder, named_tokens)
         self._tokenizer = ChatTokenizer(folder, self._template.source if self._template else "")
         # Some configurations lack the token that the template ends a turn with.
         end = self._tokenizer.token(named_tokens.get("eos_token", ""))
-        self._stop = [*self.generator.end_tokens, *([] if end is None else [end])]
+        ends = [*self.generator.end_tokens, *([] if end is None else [end])]
+        self._stop = [token for token in ends if token < self.generator.vocabulary_size]
         self._system = system
         self._messages: list[Message] = []
 

@@ -9,6 +9,15 @@ from tokenizers import CompiledTokenizer, Tokenizer
 from ulna._errors import FileError, InvalidModelError
 
 
+def find_folder(path: Path) -> Path:
+    """Where the tokeniser and the settings are, given a model's folder or an ONNX file in it."""
+    folder = path if path.is_dir() else path.parent
+    # Repositories on Hugging Face keep their exports in onnx/.
+    if folder.resolve().name == "onnx" and not (folder / "tokenizer.json").exists():
+        return folder.resolve().parent
+    return folder
+
+
 def read_text(path: Path) -> str:
     try:
         # Given bytes, JSON's own rule tells UTF-8 from UTF-16, and drops a byte-order mark.

@@ -12,6 +12,8 @@ from ulna._text.whisper import Segment, Whisper
 def run(options: Namespace) -> None:
     segments: list[Segment] = []
     with open_recording(options.recording) as recording, Progress("transcribing") as progress:
+        if recording.is_truncated:
+            note(f"{options.recording}: it is shorter than its header says, so its end may be lost")
         progress.show()
         whisper = Whisper(options.folder, options.threads, options.language, options.translate)
         for found in long_form.transcribe(whisper, recording):

@@ -9,7 +9,7 @@ import numpy as np
 
 from ulna._errors import FileError, InvalidArgumentError, InvalidModelError
 from ulna._text.features import SAMPLE_RATE, Floats
-from ulna._text.files import read_settings, read_tokenizer
+from ulna._text.files import find_folder, read_settings, read_tokenizer
 from ulna._text.speech_model import EXPORT, Decoding, SpeechModel
 
 TIMESTAMP_SAMPLES = SAMPLE_RATE // 50
@@ -39,9 +39,14 @@ class Whisper:
     def __init__(
         self, folder: Path, threads: int | None, language: str | None, translate: bool
     ) -> None:
+        if _is_gguf(folder):
+            raise InvalidModelError(
+                f"{folder}: this model is a GGUF file, which Ulna doesn't read; docs/language.md "
+                "says how to get the same model as ONNX"
+            )
         if not folder.is_dir():
             raise FileError(f"{folder}: this isn't a folder; give a Whisper model's, or {EXPORT}")
-        self._folder = folder
+        self._folder = folder = find_folder(folder)
         self._settings = read_settings(folder / "config.json")
         if self._settings.get("model_type") != "whisper":
             raise InvalidModelError(f"{folder}: no config.json there describes Whisper; {EXPORT}")
@@ -183,6 +188,10 @@ class Whisper:
         if not isinstance(value, int) or not 0 <= value < 2**20:
             raise InvalidModelError(f'{self._folder}: "{name}" can\'t be {value!r:.40}; {EXPORT}')
         return value
+
+
+def _is_gguf(path: Path) -> bool:
+    return path.suffix == ".gguf" or (any(path.glob("*.gguf")) and not any(path.rglob("*.onnx")))
 
 
 def _is_made_up(no_speech: float, log_probability: float, length: int) -> bool:
