@@ -154,7 +154,10 @@ Results infer(const Fourier& /*op*/, const Inputs& in) {
   check_floats(in);
   check_model(in[0].shape.rank() >= 2 && in[0].shape.back() == 2,
               "{} should end in an axis of real and imaginary parts", in[0]);
-  return {in[0]};
+  // The length is fixed, because it decides which back end has a kernel.
+  Extents shape = in[0].shape;
+  shape[shape.rank() - 2] = static_cast<int64_t>(shape[shape.rank() - 2]);
+  return {in[0].with(shape)};
 }
 
 void evaluate(const Context& context, const Fourier& op, Tensors in, Tensors out) {

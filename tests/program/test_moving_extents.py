@@ -268,3 +268,10 @@ def test_an_empty_result_may_have_extents_that_move():
     )
     for rows in range(2, 6):
         pair.check(x=floats(rows, rows + 3))
+
+
+def test_an_awkward_length_keeps_no_later_transform_from_its_kernel():
+    pair = Pair(parse("g (float[1, N, 2] x) => (float[1, N, 2] y) { y = DFT(x) }"))
+    pair.check(x=floats(1, 6, 2))
+    events = pair.session.profile({"x": floats(1, 8, 2)})
+    assert [event.backend for event in events if event.name == "fourier"] == ["cpu"]
