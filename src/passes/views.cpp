@@ -9,6 +9,7 @@ namespace {
 
 /// Longer lists of indices are not worth reading for each new shape.
 constexpr int64_t max_sliced_indices = 16;
+
 MovingView compose(const MovingView& inner, const MovingView& outer) {
   MovingView view = outer;
   for (int axis = 0; axis < view.shape.rank(); ++axis) {
@@ -22,16 +23,17 @@ MovingView compose(const MovingView& inner, const MovingView& outer) {
   return view;
 }
 
-/// The first index and the step, if the indices are in range and evenly spaced.
+/// The first index and the step, if the indices are in range and a fixed step apart.
 std::optional<std::pair<Extent, int64_t>> spacing_of(ExtentList indices, Extent extent) {
   for (Extent& index : indices) {
     if (index < -extent || index >= extent) return {};
     if (index < 0) index += extent;
   }
-  const int64_t step = indices.size() > 1 ? indices[1] - indices[0] : Extent(1);
+  const Extent step = indices.size() > 1 ? indices[1] - indices[0] : Extent(1);
+  if (step.moves()) return {};
   const auto is_uneven = [&](Extent a, Extent b) { return b - a != step; };
   if (std::ranges::adjacent_find(indices, is_uneven) != indices.end()) return {};
-  return std::pair{indices[0], step};
+  return std::pair<Extent, int64_t>{indices[0], step};
 }
 
 }  // namespace

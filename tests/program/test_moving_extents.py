@@ -275,3 +275,11 @@ def test_an_awkward_length_keeps_no_later_transform_from_its_kernel():
     pair.check(x=floats(1, 6, 2))
     events = pair.session.profile({"x": floats(1, 8, 2)})
     assert [event.backend for event in events if event.name == "fourier"] == ["cpu"]
+
+
+def test_gathering_both_ends_fixes_no_length():
+    pair = Pair(
+        parse("g (float[N] x) => (float[2] y) <int64[2] ends = {0, -1}> { y = Gather(x, ends) }")
+    )
+    assert sum(len(plannings(pair.session, x=floats(n))) for n in range(3, 9)) == 1
+    pair.check(x=floats(12))
