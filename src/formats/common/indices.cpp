@@ -29,7 +29,16 @@ int64_t real_steps(Term start, Term limit, Term delta) {
 }  // namespace
 
 Term iota(Builder& b, DataType type, Extent count) {
-  return Term(b, b.range(0, count)).cast(type);
+  if (count.moves()) return Term(b, b.range(0, count)).cast(type);
+  // Folding the cast would first make the numbers in int64, which takes several times the memory.
+  check_model(count >= 0, "an axis can't have {} elements", count);
+  const TensorInfo info{type, {count}};
+  const auto fill = [type](const Context& /*context*/, std::span<std::byte> memory) {
+    for (int64_t i = 0; i * size_of(type) < memory.size(); ++i) {
+      store_elements(type, std::span<const int64_t>(&i, 1), &memory[i * size_of(type)]);
+    }
+  };
+  return {b, b.constant(info, Constant::derived(Key{}.with("iota", info), info.bytes(), fill))};
 }
 
 Term forbid_negative(Term indices) {
