@@ -283,3 +283,25 @@ def test_gathering_both_ends_fixes_no_length():
     )
     assert sum(len(plannings(pair.session, x=floats(n))) for n in range(3, 9)) == 1
     pair.check(x=floats(12))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        """y = Einsum<equation = "blk,bmk->blm">(x, x)""",
+        """codes = QuantizeLinear(x, scale, zero)
+        steps = DequantizeLinear(codes, scale, zero)
+        weights = DequantizeLinear(stored, scale, zero)
+        y = MatMul(steps, weights)""",
+    ],
+    ids=["einsum", "quantised"],
+)
+def test_the_rows_of_other_products_move(body):
+    head = """g (float[B, L, 2] x) => (float[B, L, ?] y)
+        <float scale = {0.0625}, int8 zero = {0}, int8[2, 2] stored = {1, -2, 3, 4}>"""
+    pair = Pair(parse(f"{head} {{ {body} }}"))
+    plans = 0
+    for length in range(5, 12):
+        plans += len(plannings(pair.session, x=floats(3, length, 2)))
+        pair.check(x=floats(3, length, 2))
+    assert plans == 1

@@ -41,7 +41,7 @@ Term centered_longs(Term x) {
 
 /// `count` channels from `first` in each of the groups of `depth` along the last axis.
 Term slice_groups(Term x, int64_t depth, int64_t first, int64_t count) {
-  Shape shape = x.shape();
+  Extents shape = x.shape();
   shape[shape.rank() - 1] = shape.back() / depth * count;
   const Term rows = x.reshape({x.elements() / depth, depth});
   return rows.slice(1, first, count).reshape(shape);
@@ -52,7 +52,7 @@ Term slice_groups(Term x, int64_t depth, int64_t first, int64_t count) {
 Accumulator::Accumulator(Op op, Term x, Term weights)
     : op_(std::move(op)), plain_(without_epilogue(op_)), x_(x), weights_(weights) {
   const std::array operands{&x.info(), &weights.info()};
-  const Shape result = plain_.infer(operands, Encoding{DataType::int32}).front().shape;
+  const Extents result = plain_.infer(operands, Encoding{DataType::int32}).front().shape;
   const Shape& shape = weights.shape();
   const auto* matrices = op_.as<op::MatMul>();
   depth_axis_ = shape.rank() - 1;

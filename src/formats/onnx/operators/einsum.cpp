@@ -31,7 +31,7 @@ struct Factor {
   /// With these axes in this order. Those that it lacks get extent 1.
   Term arranged(const Labels& order) const {
     Shape axes;
-    Shape shape;
+    Extents shape;
     for (const char label : order) {
       if (has(labels, label)) axes.push_back(static_cast<int64_t>(labels.find(label)));
       shape.push_back(has(labels, label) ? values.extent(axes.back()) : Extent(1));
@@ -87,23 +87,23 @@ Factor contract(Factor a, Factor b, const Labels& kept) {
   if (depth.empty()) return {a.arranged(labels) * b.arranged(labels), labels};
 
   const auto extents = [](const Factor& factor, const Labels& part) {
-    Shape shape;
+    Extents shape;
     for (const char l : part)
       shape.push_back(factor.values.extent(static_cast<int64_t>(factor.labels.find(l))));
     return shape;
   };
-  const Shape shared = broadcast_shapes(extents(a, depth), extents(b, depth));
+  const Extents shared = broadcast_shapes(extents(a, depth), extents(b, depth));
   const auto matrices = [&](const Factor& factor, const Labels& own) {
-    Shape whole = extents(factor, batch + own);
-    for (const int64_t extent : shared) whole.push_back(extent);
-    Shape shape = extents(factor, batch);
+    Extents whole = extents(factor, batch + own);
+    for (const Extent extent : shared) whole.push_back(extent);
+    Extents shape = extents(factor, batch);
     shape.push_back(extents(factor, own).elements());
     shape.push_back(shared.elements());
     return factor.arranged(batch + own + depth).broadcast(whole).reshape(shape);
   };
-  Shape shape = broadcast_shapes(extents(a, batch), extents(b, batch));
-  for (const int64_t extent : extents(a, rows)) shape.push_back(extent);
-  for (const int64_t extent : extents(b, columns)) shape.push_back(extent);
+  Extents shape = broadcast_shapes(extents(a, batch), extents(b, batch));
+  for (const Extent extent : extents(a, rows)) shape.push_back(extent);
+  for (const Extent extent : extents(b, columns)) shape.push_back(extent);
   const op::MatMul op{.transposed_b = true};
   return {matrices(a, rows).apply(op, {matrices(b, columns)}).reshape(shape), labels};
 }
