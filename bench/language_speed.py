@@ -77,13 +77,18 @@ def context(arguments: Namespace) -> Table:
 
 
 def read_bandwidth(threads: int) -> float:
-    """Bytes a second, in the best of several passes over an array that no cache holds."""
-    parts = np.array_split(np.ones(2**27, np.int32), threads)
+    """Bytes a second, in the best of several passes over an array that no cache holds.
+
+    A core reads faster from several places at once, as BLAS does in a matrix-vector product.
+    """
+    width = 4096
+    parts = np.array_split(np.ones((2**27 // width, width), np.float32), threads)
+    vector = np.ones(width, np.float32)
     times = []
     with ThreadPoolExecutor(threads) as pool:
         for _ in range(10):
             start = time.perf_counter()
-            list(pool.map(np.max, parts))
+            list(pool.map(lambda part: part @ vector, parts))
             times.append(time.perf_counter() - start)
     return sum(part.nbytes for part in parts) / min(times)
 
