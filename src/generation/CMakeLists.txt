@@ -1,3 +1,4 @@
 ulna_module(generation USES session)
-# Nearly all library templates that run once.
-set_source_files_properties(folder.cpp PROPERTIES COMPILE_OPTIONS -Os SKIP_PRECOMPILE_HEADERS ON)
+# Unlike the rest of the module, it goes through the whole vocabulary for each token.
+set_source_files_properties(sampler.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>
+                                                   SKIP_PRECOMPILE_HEADERS ON)
