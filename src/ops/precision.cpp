@@ -9,12 +9,13 @@
 
 namespace ulna {
 
-double reach_of(const TensorInfo& info) {
-  const double zero_point = info.quantization.zero_point();
-  return std::max(highest_value(info.type) - zero_point, zero_point - lowest_value(info.type));
+double reach_of(const Encoding& encoding) {
+  const double zero_point = encoding.quantization.zero_point();
+  return std::max(highest_value(encoding.type) - zero_point,
+                  zero_point - lowest_value(encoding.type));
 }
 
-bool is_precise(BinaryKind kind, const TensorInfo& a, const TensorInfo& b, const Encoding& result) {
+bool is_precise(BinaryKind kind, const Encoding& a, const Encoding& b, const Encoding& result) {
   const double step = result.quantization.scale();
   const double a_scale = a.quantization.scale();
   const double b_scale = b.quantization.scale();
@@ -27,8 +28,7 @@ bool is_precise(BinaryKind kind, const TensorInfo& a, const TensorInfo& b, const
 bool is_precise_softmax(int64_t length, const Encoding& result) {
   // Each weight is off by up to a half. That moves its own result, and through the sum all others.
   const double own = 1 / double{result.quantization.scale()};
-  const double shared =
-      static_cast<double>(length) * std::min(own, reach_of({result.type, {}, result.quantization}));
+  const double shared = static_cast<double>(length) * std::min(own, reach_of(result));
   return own + shared <= softmax_unit;
 }
 

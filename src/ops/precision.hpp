@@ -11,10 +11,10 @@
 namespace ulna {
 
 /// The farthest that a stored value can be from its zero point.
-double reach_of(const TensorInfo& info);
+double reach_of(const Encoding& encoding);
 
 /// For a quantised add, subtract or multiply.
-bool is_precise(BinaryKind kind, const TensorInfo& a, const TensorInfo& b, const Encoding& result);
+bool is_precise(BinaryKind kind, const Encoding& a, const Encoding& b, const Encoding& result);
 
 /// For a quantised softmax over lines of `length`.
 bool is_precise_softmax(int64_t length, const Encoding& result);

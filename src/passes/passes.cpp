@@ -22,7 +22,8 @@ bool needs_source_rounding(const Graph& graph, const Node& node) {
   if (node.as<op::Softmax>()) return graph.info(node.inputs[0]).type == DataType::int16;
   const auto* binary = node.as<op::Binary>();
   return binary && binary->rounding != Rounding::nearest_even &&
-         !is_precise(binary->kind, graph.info(node.inputs[0]), graph.info(node.inputs[1]),
+         !is_precise(binary->kind, Encoding::of(graph.info(node.inputs[0])),
+                     Encoding::of(graph.info(node.inputs[1])),
                      Encoding::of(graph.info(node.outputs[0])));
 }
 

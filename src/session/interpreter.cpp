@@ -88,7 +88,7 @@ void Interpreter::bind_inputs(const Context& context, const RunRequest& request)
 
 // A plan guards its own inputs. This is for one that is passed on, to be read after the last plan.
 void Interpreter::detach(const Context& context, Slot slot, std::span<const Tensor> buffers) {
-  const Binding* binding = environment_.find(slot);
+  const Binding* binding = buffers.empty() ? nullptr : environment_.find(slot);
   const Tensor* tensor = binding != nullptr ? binding->tensor() : nullptr;
   const auto overwrites = [&](const Tensor& buffer) { return overlap(buffer, *tensor); };
   if (tensor != nullptr && std::ranges::any_of(buffers, overwrites))

@@ -258,7 +258,7 @@ Operand emit(const op::Rescale& /*op*/, const Site& site) {
   if (x.type == Type::int32 && type != Type::int32 && zero == 0) {
     return site.bounded(site.narrow(x, multiplier));
   }
-  check_supported(std::ldexp(reach_of(site.info()), multiplier.exponent) <= 0x1p30,
+  check_supported(std::ldexp(reach_of(Encoding::of(site.info())), multiplier.exponent) <= 0x1p30,
                   "can't rescale {} to results of more than 30 bits", site.info().type);
   return site.bounded(site.rescale(x, {&multiplier, 1}, zero, type, new_zero));
 }

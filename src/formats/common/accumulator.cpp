@@ -61,7 +61,7 @@ Accumulator::Accumulator(Op op, Term x, Term weights)
   channels_ = result.back();
   if (result.elements() == 0) return;
   const int64_t length = matrices ? shape[depth_axis_] : shape.elements() / channels_;
-  loose_limit_ = static_cast<double>(length) * reach_of(x.info()) * byte_reach;
+  loose_limit_ = static_cast<double>(length) * reach_of(x.encoding()) * byte_reach;
 }
 
 void Accumulator::check_bias(Term bias) const {
@@ -85,7 +85,7 @@ void Accumulator::read_weights() {
       }
     }
   }
-  const double reach = reach_of(x_.info());
+  const double reach = reach_of(x_.encoding());
   // The total over a batch of matrices may be the looser of the two.
   for (const int64_t total : totals) {
     limits_.push_back(std::min(static_cast<double>(total) * reach, loose_limit_));

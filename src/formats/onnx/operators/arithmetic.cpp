@@ -23,7 +23,8 @@ Term quantizable(const OnnxNode& node) {
   const Term a = node.weights(0);
   const Term b = node.weights(1);
   const std::optional<Encoding> target = node.target_for(a);
-  const bool folds = target && node.target_for(b) && is_precise(kind, a.info(), b.info(), *target);
+  const bool folds =
+      target && node.target_for(b) && is_precise(kind, a.encoding(), b.encoding(), *target);
   return folds ? a.apply(op::Binary{kind}, {b}, target) : binary<kind>(node);
 }
 
