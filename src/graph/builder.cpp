@@ -283,7 +283,9 @@ const Value& Builder::operator[](ValueId id) const {
 
 const Node* Builder::producer(ValueId id) const {
   const int32_t index = histories_[index_of(id)].producer;
-  return index < 0 ? nullptr : &nodes_[index];
+  // An empty value has a node only if its other extents move, and no pattern expects one.
+  const bool is_empty = std::ranges::count(values_[index_of(id)].info.shape, 0) > 0;
+  return index < 0 || is_empty ? nullptr : &nodes_[index];
 }
 
 std::vector<double> Builder::read_reals(ValueId id) const {

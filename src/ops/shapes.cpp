@@ -13,7 +13,7 @@ MovingView MovingView::of(const Op& op) {
 }
 
 MovingView::operator Op() const {
-  const Op op = op::View{shape.samples(), axes, starts.samples(), steps};
+  Op op = op::View{shape.samples(), axes, starts.samples(), steps};
   if (!shape.moves() && !starts.moves()) return op;
   return op.with_extents("shape", shape).with_extents("starts", starts);
 }

@@ -73,11 +73,6 @@ ValueId Editor::replace_all(const Node& node, std::span<const ValueId> replaceme
   return replacements[0];
 }
 
-const Node* Editor::producer(ValueId id) const {
-  const Node* node = Builder::producer(id);
-  return node != nullptr && !is_empty(*node) ? node : nullptr;
-}
-
 int Editor::uses(ValueId id) const {
   return index_of(id) < usages_.size() ? usages_[index_of(id)].uses : 0;
 }
@@ -154,7 +149,9 @@ void Editor::change_uses(ValueId id, int change) {
   while (!changes_.empty()) {
     const auto [value, amount] = changes_.back();
     changes_.pop_back();
-    const Node* node = Builder::producer(value);
+    // `producer` would hide that of an empty value, which still reads its inputs.
+    const int32_t index = histories_[index_of(value)].producer;
+    const Node* node = index < 0 ? nullptr : &nodes_[index];
     const bool was_live = node && is_live(*node);
     usage(value).uses += amount;
     if (!node || is_live(*node) == was_live) continue;

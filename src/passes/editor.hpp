@@ -30,7 +30,6 @@ class Editor : public Builder {
   /// For a rewrite whose node has several outputs: replaces them all.
   ValueId replace_all(const Node& node, std::span<const ValueId> replacements);
 
-  const Node* producer(ValueId id) const;
   /// How many operands and graph outputs read a value.
   int uses(ValueId id) const;
   /// The stored value of a constant with one element.
