@@ -13,8 +13,6 @@
 namespace ulna {
 namespace {
 
-using Input = DecoderGraph::Input;
-
 constexpr std::string_view branch_name = "use_cache_branch";
 
 std::optional<size_t> index_named(std::span<const TensorSpec> specs, std::string_view name) {
@@ -98,19 +96,20 @@ CacheSpec describe_cache(const Model& decoder, size_t input, const CacheNames& n
 
 std::vector<DecoderGraph::Feed> find_feeds(std::span<const TensorSpec> inputs, const Folder& folder,
                                            std::span<const CacheSpec> caches) {
-  std::map<std::string, DecoderGraph::Feed> known{{folder.tokens_name, {Input::tokens}},
-                                                  {folder.mask_name, {Input::mask}},
-                                                  {folder.positions_name, {Input::positions}},
-                                                  {"cache_position", {Input::cache_positions}},
-                                                  {"num_logits_to_keep", {Input::logit_count}}};
+  std::map<std::string, DecoderGraph::Feed> known{
+      {folder.tokens_name, {DecoderGraph::Input::tokens}},
+      {folder.mask_name, {DecoderGraph::Input::mask}},
+      {folder.positions_name, {DecoderGraph::Input::positions}},
+      {"cache_position", {DecoderGraph::Input::cache_positions}},
+      {"num_logits_to_keep", {DecoderGraph::Input::logit_count}}};
   const bool has_encoder = !folder.encoder.empty();
   if (has_encoder) {
-    known["encoder_hidden_states"] = {Input::encoded};
-    known["encoder_attention_mask"] = {Input::encoded_mask};
+    known["encoder_hidden_states"] = {DecoderGraph::Input::encoded};
+    known["encoder_attention_mask"] = {DecoderGraph::Input::encoded_mask};
   }
   for (size_t i = 0; i < caches.size(); ++i) {
     if (has_encoder || caches[i].kind != CacheSpec::Kind::encoder) {
-      known[caches[i].past] = {Input::cache, i};
+      known[caches[i].past] = {DecoderGraph::Input::cache, i};
     }
   }
   std::vector<DecoderGraph::Feed> feeds;

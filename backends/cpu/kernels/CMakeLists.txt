@@ -16,6 +16,10 @@ endfunction()
 # What gains from an instruction that sums products of bytes.
 set(bytes generic/byte_dots.cpp generic/integer_strips.cpp)
 
+# It returns a vector wider than the portable set has, but only from a function that is inlined.
+set_source_files_properties(generic/integer_strips.cpp PROPERTIES
+                            COMPILE_OPTIONS $<$<CXX_COMPILER_ID:Clang>:-Wno-psabi>)
+
 ulna_kernels(portable)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
