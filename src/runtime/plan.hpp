@@ -27,9 +27,8 @@ class Plan {
   ~Plan();
 
   /// The tensors must have the types and shapes of the graph's inputs and outputs. An output may
-  /// overlap an input, at the cost of a copy unless a step updates it in place, but not another
-  /// output. Any number of threads may
-  /// call this at once, and a step may run another plan.
+  /// overlap an input, at the cost of a copy unless a step updates it in place. It may not overlap
+  /// another output. Any number of threads may call this at once, and a step may run another plan.
   ///
   /// Steps are numbered as in `report()`, from `profiler->step()`, which is left at the next free
   /// number.

@@ -17,8 +17,7 @@
 //         that word of each column
 //
 // A word is one float, or four bytes of integer codes with the first in the lowest bits. A weight
-// is
-// `(code - zero point) * scale`. Strips stand alone, so a kernel may read any few side by side.
+// is `(code - zero point) * scale`. Strips stand alone, so a kernel may read any few side by side.
 
 namespace ulna::kernels {
 

@@ -5,9 +5,9 @@
 
 // A matrix [N, depth] that is quantised in blocks along its rows is three operands:
 //
-//   codes         uint8 [N, blocks, block_bytes]: unsigned fields, from the lowest bits of a byte
-//   up scales        float [N, blocks] zero points   float32 [N, blocks], or [] for one that serves
-//   every block
+// - codes: uint8 [N, blocks, block_bytes], as unsigned fields from the lowest bits of a byte up.
+// - scales: float [N, blocks].
+// - zero points: float32 [N, blocks], or [] for one that serves every block.
 //
 // An element is `(code - zero point) * scale`. Codes past the end of a row are ignored.
 
