@@ -26,7 +26,7 @@ endif
         test test-asan test-tsan test-aarch64 test-arm-kernels test-old-x86 test-oclgrind test-slow test-all \
         test-clang test-damaged test-damaged-models fuzz \
         bench bench-kernels bench-options bench-cache bench-delegate bench-dynamic bench-opencl bench-tosa bench-models \
-        bench-scale bench-language language-tools frameworks demo-model
+        bench-operators bench-scale bench-language language-tools frameworks demo-model
 
 release-configure: build-deps
 	cmake --preset release --log-level=WARNING
@@ -174,6 +174,9 @@ bench-dynamic: dev
 bench-opencl: dev
 	build/test/bin/ulna_bench_opencl
 	$(IN_BUILD) bench/opencl.py $(ARGS)
+
+bench-operators: dev
+	$(IN_BUILD) bench/operators.py $(ARGS)
 
 bench-scale: dev
 	$(IN_BUILD) bench/scale.py $(ARGS)
