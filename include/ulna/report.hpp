@@ -95,13 +95,15 @@ ULNA_API std::string to_dot(const PlanReport& report);
 
 /// A span of time within a profiled run.
 struct ProfileEvent {
-  /// A run that has to make a plan starts with `planning`. Its `origin` then says what, if
-  /// anything, kept a free extent from moving.
+  /// `planning` is named "plan" where a stage is planned, and its `origin` then says what, if
+  /// anything, kept a free extent from moving. It is named "resize" where a plan is fitted to new
+  /// extents.
   enum class Kind { step, copy, buffer_sync, backend, planning };
 
   Kind kind = Kind::step;
   std::string name;
-  /// The step that it belongs to, counted over the whole run.
+  /// The step that it belongs to, counted over the whole run. Those of a loop keep their numbers
+  /// from one pass to the next.
   int step = 0;
   /// Seconds since the run began.
   double start = 0;
@@ -121,6 +123,8 @@ struct ProfileEvent {
   size_t bytes = 0;
   /// Every node of the file that it does work for, starting with `origin`.
   std::vector<SourceNode> sources{};
+  /// Its operands, without constants.
+  std::vector<TensorInfo> inputs{};
 };
 
 /// The enumerator's own name.

@@ -55,6 +55,8 @@ class ULNA_API Session {
 
   /// Runs once, and says where the time went.
   std::vector<ProfileEvent> profile(const std::vector<Tensor>& inputs) const;
+  /// The seconds that making this session took, which go on planning and on packing weights.
+  double preparation_time() const noexcept;
   /// The plan for `Options::shapes`, and default shapes for other inputs.
   PlanReport report() const;
 

@@ -9,10 +9,6 @@
 
 namespace ulna {
 
-constexpr size_t index_of(Slot slot) {
-  return static_cast<size_t>(slot);
-}
-
 /// How values flow through a program, whatever its inputs. A `place` is the index of an
 /// instruction, or their count for the program's end.
 class Flow {

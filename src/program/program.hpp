@@ -10,12 +10,10 @@
 #include <ulna/model.hpp>
 
 #include "graph/graph.hpp"
+#include "program/slot.hpp"
 #include "program/traced_node.hpp"
 
 namespace ulna {
-
-/// A tensor of the file. Those of all its subgraphs share one numbering.
-enum class Slot : int32_t { none = -1 };
 
 /// A place in a program that instructions can jump to.
 enum class Label : int32_t {};

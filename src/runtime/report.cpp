@@ -125,7 +125,10 @@ ProfileEvent describe_event(int index, const Schedule& schedule, const Graph& gr
     return event;
   }
   const Node& node = graph.nodes[step.node];
-  for (const ValueId input : node.inputs) event.bytes += graph.info(input).bytes();
+  for (const ValueId input : node.inputs) {
+    event.bytes += graph.info(input).bytes();
+    if (!graph.is_constant(input)) event.inputs.push_back(graph.info(input));
+  }
   event.origin = origin_of(graph, node);
   event.sources = sources_of(graph, node);
   event.multiply_adds = schedule.partition.multiply_adds(step.node, graph);

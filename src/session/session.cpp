@@ -56,9 +56,11 @@ struct Session::State {
   const std::shared_ptr<Engine> engine;
   Variables variables;
   std::atomic<uint64_t> cancellations = 0;
+  double preparation_time = 0;
 };
 
 Session::Session(Model model, Options options) {
+  const Profiler clock;
   ModelAccess::check_runnable(model);
   options = resolve(std::move(options));
   const CallLimits limits(options);
@@ -72,6 +74,7 @@ Session::Session(Model model, Options options) {
     rethrow_at(name);
   }
   if (state_->engine->knows_shapes()) state_->first_stage();
+  state_->preparation_time = clock.now();
 }
 
 Session::Session(std::unique_ptr<State> state) : state_(std::move(state)) {}
@@ -136,6 +139,10 @@ std::vector<ProfileEvent> Session::profile(const std::vector<Tensor>& inputs) co
   Profiler profiler;
   state_->interpret({.inputs = inputs, .profiler = &profiler});
   return profiler.events();
+}
+
+double Session::preparation_time() const noexcept {
+  return state_->preparation_time;
 }
 
 PlanReport Session::report() const {

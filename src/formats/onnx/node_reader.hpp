@@ -9,7 +9,7 @@
 
 #include "formats/onnx/node.hpp"
 #include "formats/onnx/tensors.hpp"
-#include "program/program.hpp"
+#include "program/slot.hpp"
 
 namespace ulna::onnx {
 
