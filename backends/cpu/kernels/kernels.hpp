@@ -13,6 +13,12 @@
 
 namespace ulna::kernels {
 
+// Each of these has a header of its name, which only its own workloads need.
+struct FourierKernels;
+struct NormalizationKernels;
+struct PoolingKernels;
+struct ResamplingKernels;
+
 /// The kernels of one instruction set.
 struct Kernels {
   const DotKernels& floats;
@@ -32,6 +38,10 @@ struct Kernels {
   const Reductions& reductions;
   const Moves& moves;
   const AttentionKernels& attention;
+  const FourierKernels& fourier;
+  const NormalizationKernels& normalization;
+  const PoolingKernels& pooling;
+  const ResamplingKernels& resampling;
   LargestMagnitude& largest_magnitude;
   /// A set with shorter vectors, for tensors with too few channels to fill these. May be null.
   const Kernels* narrower;
@@ -40,20 +50,24 @@ struct Kernels {
 }  // namespace ulna::kernels
 
 /// The tables that the files in generic/ define, in the namespace of each instruction set.
-#define ULNA_DECLARE_KERNELS(isa)           \
-  namespace ulna::kernels::isa {            \
-  extern const DotKernels float_dots;       \
-  extern const DotKernels short_dots;       \
-  extern const DotKernels byte_dots;        \
-  extern const DotKernels bfloat16_dots;    \
-  extern const FloatStrips float_strips;    \
-  extern const IntegerStrips nibble_strips; \
-  extern const IntegerStrips byte_strips;   \
-  extern const Winograd winograd;           \
-  extern const FloatMaps float_maps;        \
-  extern const ByteMaps byte_maps;          \
-  extern const Reductions reductions;       \
-  extern const Moves moves;                 \
-  extern const AttentionKernels attention;  \
-  LargestMagnitude largest_magnitude;       \
+#define ULNA_DECLARE_KERNELS(isa)                  \
+  namespace ulna::kernels::isa {                   \
+  extern const DotKernels float_dots;              \
+  extern const DotKernels short_dots;              \
+  extern const DotKernels byte_dots;               \
+  extern const DotKernels bfloat16_dots;           \
+  extern const FloatStrips float_strips;           \
+  extern const IntegerStrips nibble_strips;        \
+  extern const IntegerStrips byte_strips;          \
+  extern const Winograd winograd;                  \
+  extern const FloatMaps float_maps;               \
+  extern const ByteMaps byte_maps;                 \
+  extern const Reductions reductions;              \
+  extern const Moves moves;                        \
+  extern const AttentionKernels attention;         \
+  extern const FourierKernels fourier;             \
+  extern const NormalizationKernels normalization; \
+  extern const PoolingKernels pooling;             \
+  extern const ResamplingKernels resampling;       \
+  LargestMagnitude largest_magnitude;              \
   }

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-// The contract of the kernels that move and resample elements. Strides are in bytes.
+// The contract of the kernels that move elements. Strides are in bytes.
 
 namespace ulna::kernels {
 
@@ -17,24 +17,12 @@ struct Block {
   int64_t columns = 0;
 };
 
-/// A position that is `fraction` of the way from index `low` to index `high`.
-struct Sample {
-  int32_t low = 0;
-  int32_t high = 0;
-  float fraction = 0;
-};
-
 struct Moves {
   /// The elements are bytes.
   void (*copy)(const Block&);
   /// The elements are four bytes each. Row `i` of `from` becomes column `i` of `to`.
   void (*transpose)(const Block&);
   void (*transpose_bytes)(const Block&);
-  /// Writes a pixel of `channels` for each of `count` positions in a line.
-  void (*resample)(const float* line, int64_t channels, const Sample* samples, int64_t count,
-                   float* to);
-  /// `a + (b - a) * fraction`, with no fused multiply.
-  void (*blend)(const float* a, const float* b, float fraction, int64_t count, float* to);
 };
 
 }  // namespace ulna::kernels

@@ -41,20 +41,6 @@ struct Lines {
   int64_t stride = 0;
 };
 
-struct Softmax {
-  float beta = 1;
-  bool log = false;
-};
-
-struct Normalization {
-  float epsilon = 0;
-  bool centered = true;
-  /// One for each element of a line or, in "across" kernels, perhaps for each line. May be null.
-  const float* scale = nullptr;
-  const float* bias = nullptr;
-  bool by_line = false;
-};
-
 /// One step of an LSTM for one sequence.
 struct LstmCell {
   /// Input, forget, cell and output, each `units` long.
@@ -79,14 +65,7 @@ struct Reductions {
   void (*minimum_along)(const Lines&, float scale);
   void (*maximum_along)(const Lines&, float scale);
 
-  void (*softmax_along)(const Lines&, const Softmax&);
-  void (*softmax_across)(const Lines&, const Softmax&);
-  void (*normalize_along)(const Lines&, const Normalization&);
-  void (*normalize_across)(const Lines&, const Normalization&);
   void (*lstm_cell)(const LstmCell&);
-  /// Transforms a signal in each lane, in place. Real and imaginary vectors alternate, as do the
-  /// parts of the first half of the `roots` of unity. `length` is a power of two.
-  void (*fourier)(float* signals, int64_t length, const float* roots, float scale);
 };
 
 }  // namespace ulna::kernels

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "backends/cpu/kernels/isa.hpp"
+#include "backends/cpu/kernels/normalization.hpp"
 #include "backends/cpu/products/epilogue_tables.hpp"
 #include "backends/cpu/products/schedule.hpp"
 #include "backends/cpu/rules.hpp"
@@ -264,8 +265,8 @@ class StripProduct final : public CpuWorkload {
       auto* const normalized = reinterpret_cast<float*>(share + offsets_.normalized);
       for (int64_t row = 0; row < rows.count; ++row) {
         const auto* from = reinterpret_cast<const float*>(input.data + row * input.stride);
-        target_.kernels->reductions.normalize_along({from, normalized + row * depth_, 1, depth_},
-                                                    *normalization_);
+        target_.kernels->normalization.normalize_along({from, normalized + row * depth_, 1, depth_},
+                                                       *normalization_);
       }
       input = {bytes_of(normalized), depth_ * kernels::unit_bytes, rows.count};
     }

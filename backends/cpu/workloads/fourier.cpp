@@ -1,3 +1,5 @@
+#include "backends/cpu/kernels/fourier.hpp"
+
 #include <bit>
 #include <cmath>
 #include <numbers>
@@ -50,8 +52,8 @@ class Fourier final : public CpuWorkload {
           const int64_t offset = task * lanes * signal_bytes;
           kernels_.moves.transpose({data_of(operands.inputs[0]) + offset, signal_bytes, turned,
                                     4 * lanes, count, 2 * length_});
-          kernels_.reductions.fourier(reinterpret_cast<float*>(turned), length_, roots_.as<float>(),
-                                      scale_);
+          kernels_.fourier.transform(reinterpret_cast<float*>(turned), length_, roots_.as<float>(),
+                                     scale_);
           kernels_.moves.transpose({turned, 4 * lanes, data_of(operands.outputs[0]) + offset,
                                     signal_bytes, 2 * length_, count});
         });

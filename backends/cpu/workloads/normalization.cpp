@@ -1,3 +1,5 @@
+#include "backends/cpu/kernels/normalization.hpp"
+
 #include <vector>
 
 #include <ulna/backend/formulas.hpp>
@@ -47,10 +49,10 @@ class Softmax final : public CpuWorkload {
 
   void compute(const Operands& operands) const override {
     for_each_lines(operands, split_, threads_, [&](const kernels::Lines& lines, int64_t) {
-      if (split_.inner > 1) return kernels_.reductions.softmax_across(lines, options_);
+      if (split_.inner > 1) return kernels_.normalization.softmax_across(lines, options_);
       // The two ways sum in different orders, so the choice must not depend on a thread's share.
       if (split_.length <= short_line && split_.outer >= 8) return transposed(lines);
-      kernels_.reductions.softmax_along(lines, options_);
+      kernels_.normalization.softmax_along(lines, options_);
     });
   }
 
@@ -63,8 +65,8 @@ class Softmax final : public CpuWorkload {
       const int64_t count = std::min(batch, lines.count - first);
       kernels_.moves.transpose({bytes_of(lines.input + first * length), 4 * length,
                                 bytes_of(turned.data()), 4 * batch, count, length});
-      kernels_.reductions.softmax_across({turned.data(), turned.data(), count, length, batch},
-                                         options_);
+      kernels_.normalization.softmax_across({turned.data(), turned.data(), count, length, batch},
+                                            options_);
       kernels_.moves.transpose({bytes_of(turned.data()), 4 * batch,
                                 bytes_of(lines.output + first * length), 4 * length, length,
                                 count});
@@ -145,7 +147,7 @@ Parameter parameter_of(const Shape& parameter, const Shape& input, Axes axes, Ax
 class Normalize final : public CpuWorkload {
  public:
   Normalize(const op::Normalize& op, const NodeView& node, const Target& target)
-      : reductions_(target.kernels->reductions),
+      : kernels_(target.kernels->normalization),
         options_{op.epsilon, op.centered},
         split_(*AxisSplit::of(node.input_info().shape, op.axes)) {
     threads_ = threads_for(node, target, 0.5);
@@ -170,8 +172,7 @@ class Normalize final : public CpuWorkload {
  private:
   void compute(const Operands& operands) const override {
     const size_t inputs = passes_.empty() ? operands.inputs.size() : 1;
-    const auto kernel =
-        split_.inner == 1 ? reductions_.normalize_along : reductions_.normalize_across;
+    const auto kernel = split_.inner == 1 ? kernels_.normalize_along : kernels_.normalize_across;
     for_each_lines(operands, split_, threads_, [&](const kernels::Lines& lines, int64_t first) {
       kernels::Normalization options = options_;
       const int64_t offset = options.by_line ? first : 0;
@@ -185,7 +186,7 @@ class Normalize final : public CpuWorkload {
     }
   }
 
-  const kernels::Reductions& reductions_;
+  const kernels::NormalizationKernels& kernels_;
   kernels::Normalization options_;
   AxisSplit split_;
   /// For a scale and bias that the kernels can't follow.

@@ -1,3 +1,5 @@
+#include "backends/cpu/kernels/resampling.hpp"
+
 #include <cstring>
 #include <vector>
 
@@ -114,8 +116,8 @@ class LinearResize final : public Resize {
                         const auto [low, high, fraction] = sample_of(line);
                         std::byte* to = output_line(operands, line);
                         const float* upper = stretched(low);
-                        kernels_.moves.blend(upper, stretched(high), fraction, elements_,
-                                             reinterpret_cast<float*>(bytes_ ? spare : to));
+                        kernels_.resampling.blend(upper, stretched(high), fraction, elements_,
+                                                  reinterpret_cast<float*>(bytes_ ? spare : to));
                         if (bytes_) convert(kernels_.byte_maps.quantize, spare, elements_, to);
                       }
                     });
@@ -123,8 +125,8 @@ class LinearResize final : public Resize {
 
   void stretch(const std::byte* from, std::byte* spare, float* to) const {
     if (bytes_) convert(kernels_.byte_maps.dequantize, from, shape_[2] * shape_[3], spare);
-    kernels_.moves.resample(reinterpret_cast<const float*>(bytes_ ? spare : from), shape_[3],
-                            columns_.data(), std::ssize(columns_), to);
+    kernels_.resampling.resample(reinterpret_cast<const float*>(bytes_ ? spare : from), shape_[3],
+                                 columns_.data(), std::ssize(columns_), to);
   }
 
   void convert(kernels::MapKernel kernel, const std::byte* from, int64_t count,

@@ -85,32 +85,8 @@ void transpose_bytes(const Block& shared) {
   });
 }
 
-ULNA_INLINE void blend(const float* a, const float* b, float fraction, int64_t count, float* to) {
-  for_each_vector(count, [&](int64_t i, auto extent) {
-    const Floats low = load(a + i, extent);
-    // An infinity would turn to NaN on its way through the formula.
-    store(to + i, fraction == 0 ? low : low + (load(b + i, extent) - low) * fraction, extent);
-  });
-}
-
-[[gnu::flatten]] void resample(const float* line, int64_t channels, const Sample* samples,
-                               int64_t count, float* to) {
-  for (int64_t i = 0; i < count; ++i) {
-    const auto [low, high, fraction] = samples[i];
-    if (channels == 1) {
-      to[i] = fraction == 0 ? line[low] : line[low] + (line[high] - line[low]) * fraction;
-    } else {
-      blend(line + low * channels, line + high * channels, fraction, channels, to + i * channels);
-    }
-  }
-}
-
 }  // namespace
 
-const Moves moves{.copy = copy,
-                  .transpose = transpose,
-                  .transpose_bytes = transpose_bytes,
-                  .resample = resample,
-                  .blend = blend};
+const Moves moves{.copy = copy, .transpose = transpose, .transpose_bytes = transpose_bytes};
 
 }  // namespace ulna::kernels::ULNA_ISA

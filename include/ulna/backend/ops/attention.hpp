@@ -55,6 +55,25 @@ struct Rotary {
   void fields(auto& field) { field("adjacent_pairs", adjacent_pairs); }
 };
 
+/// query [B, L, H, D], key [B, L, G, D], value [B, L, G, E], state [B, G, D, E], (decay [B, L, G, D
+/// or 1]), (rate [B, L, G or 1]) -> [B, L, H, E], the last state. All are floats of one type. At
+/// each step, in this order:
+///
+///   state *= exp(decay)                      if there is a decay
+///   value = rate * (value - key . state)     if there is a rate
+///   state += key x value
+///   result = scale * query . state           where head `h` reads group `h / (H / G)`
+struct LinearAttention {
+  static constexpr std::string_view name = "linear_attention";
+  float scale = 1;
+  bool has_decay = false;
+
+  void fields(auto& field) {
+    field("scale", scale);
+    field("has_decay", has_decay);
+  }
+};
+
 /// Causal attention that adds its keys and values to a cache.
 ///
 /// query [B, L, H * D], past keys, past values [B, G, C, D], last [B], (key, value [B, L, G * D]),

@@ -17,12 +17,14 @@ namespace ulna::op {
 /// has the scores of the boxes taken.
 struct SuppressOverlaps {
   static constexpr std::string_view name = "suppress_overlaps";
-  static constexpr int newest_version = 2;
+  static constexpr int newest_version = 3;
+  /// A `limit` that stands for `N`.
+  static constexpr int64_t unlimited = -1;
 
   int64_t limit = 0;
 
   void fields(auto& field) { field("limit", limit); }
-  int version(size_t inputs) const { return inputs > 4 ? 2 : 1; }
+  int version(size_t inputs) const { return limit == unlimited ? 3 : inputs > 4 ? 2 : 1; }
 };
 
 /// The last step of an SSD, which decodes its boxes and suppresses overlaps among those that score

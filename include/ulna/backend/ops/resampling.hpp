@@ -43,15 +43,46 @@ struct Resize {
   }
 };
 
-/// images [N, H, W, C], (x, y) points [N, P, Q, 2], both float32 -> bilinear samples [N, P, Q, C],
-/// with zeros beyond the image.
+/// input, int64 indices [M, T], weights [M, T] -> the input with `M` elements along `axis`, each
+/// the sum of `T` of the input's, by their weights. For floats.
+struct Interpolate {
+  static constexpr std::string_view name = "interpolate";
+  int axis = 0;
+
+  void fields(auto& field) { field("axis", axis); }
+};
+
+/// images [N, spatial..., C], points [N, any..., R] -> samples [N, any..., C], for floats. A point
+/// has a coordinate for each of the `R` spatial axes, the innermost first, as in (x, y).
 struct Warp {
   static constexpr std::string_view name = "warp";
+  static constexpr int newest_version = 2;
+  /// `nearest` rounds ties to even, and `cubic` is Keys' filter with a coefficient of -0.75.
+  enum class Filter : uint8_t { linear, nearest, cubic };
+  /// What a tap beyond the image reads. A reflection is about the ends that `Coordinates` gives.
+  enum class Outside : uint8_t { zeros, border, reflection };
+  /// Unless they count pixels, they go from -1 to 1 between the outer pixels' edges, or centres.
+  enum class Coordinates : uint8_t { pixels, edges, centres };
 
-  /// Whether a point just outside the image fades to zero, instead of reading nothing at all.
+  /// Unless this is set, a point that is at all outside the outer pixels' centres reads nothing.
   bool fades = false;
+  Filter filter = Filter::linear;
+  Outside outside = Outside::zeros;
+  Coordinates coordinates = Coordinates::pixels;
+  /// `R`, from 1 to 3.
+  int spatial_rank = 2;
 
-  void fields(auto& field) { field("fades", fades); }
+  void fields(auto& field) {
+    field("fades", fades);
+    field("filter", filter);
+    field("outside", outside);
+    field("coordinates", coordinates);
+    field("spatial_rank", spatial_rank);
+  }
+  int version(size_t /*inputs*/) const {
+    const bool is_plain = filter == Filter::linear && outside == Outside::zeros;
+    return is_plain && coordinates == Coordinates::pixels && spatial_rank == 2 ? 1 : 2;
+  }
 };
 
 }  // namespace ulna::op
