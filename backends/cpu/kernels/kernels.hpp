@@ -2,6 +2,7 @@
 
 #include "backends/cpu/kernels/attention.hpp"
 #include "backends/cpu/kernels/dots.hpp"
+#include "backends/cpu/kernels/folds.hpp"
 #include "backends/cpu/kernels/magnitude.hpp"
 #include "backends/cpu/kernels/maps.hpp"
 #include "backends/cpu/kernels/moves.hpp"
@@ -36,6 +37,7 @@ struct Kernels {
   const FloatMaps& float_maps;
   const ByteMaps& byte_maps;
   const Reductions& reductions;
+  const Folds& folds;
   const Moves& moves;
   const AttentionKernels& attention;
   const FourierKernels& fourier;
@@ -63,6 +65,7 @@ struct Kernels {
   extern const FloatMaps float_maps;               \
   extern const ByteMaps byte_maps;                 \
   extern const Reductions reductions;              \
+  extern const Folds folds;                        \
   extern const Moves moves;                        \
   extern const AttentionKernels attention;         \
   extern const FourierKernels fourier;             \
