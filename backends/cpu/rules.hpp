@@ -48,7 +48,7 @@ Rules counting_rules();
 Rules dynamic_quantize_rules();
 Rules elementwise_rules();
 Rules fourier_rules();
-Rules lstm_rules();
+Rules recurrent_rules();
 Rules movement_rules();
 Rules normalization_rules();
 Rules plain_rules();
@@ -64,7 +64,7 @@ Rules transposed_conv_rules();
 inline constexpr std::array rule_tables{attention_rules,     cached_attention_rules,
                                         counting_rules,      dynamic_quantize_rules,
                                         elementwise_rules,   fourier_rules,
-                                        lstm_rules,          movement_rules,
+                                        recurrent_rules,     movement_rules,
                                         normalization_rules, plain_rules,
                                         pooling_rules,       product_rules,
                                         resampling_rules,    rotary_rules,

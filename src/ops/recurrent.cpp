@@ -244,7 +244,7 @@ void evaluate(const Context& context, const Lstm& op, Tensors in, Tensors out) {
 
   std::vector<double> gates(4 * units);
   for (int64_t done = 0; done < steps; ++done) {
-    const int64_t step = op.reverse ? steps - 1 - done : done;
+    const int64_t step = op.recurrence.reverse ? steps - 1 - done : done;
     for (int64_t row = 0; row < batch; ++row) {
       load(context, in[0], (step * batch + row) * 4 * units, std::span(gates));
       for (int64_t i = 0; i < 4 * units; ++i) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "graph/graph.hpp"
 
 namespace ulna {
@@ -9,6 +11,8 @@ struct PassOptions {
   bool exact = false;
   /// Whether the back end that will run matrix products takes their weights in blocks.
   bool takes_blocks = false;
+  /// Whether none of the back ends has a node's operator. If this is empty, they have them all.
+  std::function<bool(const Node&)> is_unknown{};
 };
 
 /// Simplifies a graph in ways that suit every back end. Inputs and outputs keep their order and

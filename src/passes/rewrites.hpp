@@ -102,6 +102,10 @@ Replacement multiply_by_blocks(Editor& editor, const Node& node);
 /// Of a table that is stored in fewer bits, only the rows that are gathered are widened.
 Replacement gather_before_widening(Editor& editor, const Node& node);
 
+// recurrent.cpp
+/// A recurrent layer as the nodes of each of its steps, for back ends that have no such operator.
+Replacement unroll_recurrence(Editor& editor, const Node& node);
+
 // upsampling.cpp
 
 /// Runs a pointwise convolution on the smaller side of a resize.

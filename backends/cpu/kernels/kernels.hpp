@@ -18,6 +18,7 @@ namespace ulna::kernels {
 struct FourierKernels;
 struct NormalizationKernels;
 struct PoolingKernels;
+struct RecurrentKernels;
 struct ResamplingKernels;
 
 /// The kernels of one instruction set.
@@ -43,6 +44,7 @@ struct Kernels {
   const FourierKernels& fourier;
   const NormalizationKernels& normalization;
   const PoolingKernels& pooling;
+  const RecurrentKernels& recurrent;
   const ResamplingKernels& resampling;
   LargestMagnitude& largest_magnitude;
   /// A set with shorter vectors, for tensors with too few channels to fill these. May be null.
@@ -71,6 +73,7 @@ struct Kernels {
   extern const FourierKernels fourier;             \
   extern const NormalizationKernels normalization; \
   extern const PoolingKernels pooling;             \
+  extern const RecurrentKernels recurrent;         \
   extern const ResamplingKernels resampling;       \
   LargestMagnitude largest_magnitude;              \
   }

@@ -41,17 +41,6 @@ struct Lines {
   int64_t stride = 0;
 };
 
-/// One step of an LSTM for one sequence.
-struct LstmCell {
-  /// Input, forget, cell and output, each `units` long.
-  const float* gates = nullptr;
-  int64_t units = 0;
-  float* cell = nullptr;
-  float* hidden = nullptr;
-  float min = 0;
-  float max = 0;
-};
-
 struct Reductions {
   void (*pool_sum)(const Pooling&);
   void (*pool_minimum)(const Pooling&);
@@ -64,8 +53,6 @@ struct Reductions {
   void (*sum_along)(const Lines&, float scale);
   void (*minimum_along)(const Lines&, float scale);
   void (*maximum_along)(const Lines&, float scale);
-
-  void (*lstm_cell)(const LstmCell&);
 };
 
 }  // namespace ulna::kernels

@@ -1,5 +1,6 @@
 #include <cstring>
 
+#include "backends/cpu/kernels/recurrent.hpp"
 #include "backends/cpu/products/panels.hpp"
 #include "backends/cpu/rules.hpp"
 
@@ -11,7 +12,7 @@ class Lstm final : public CpuWorkload {
  public:
   Lstm(const op::Lstm& op, const NodeView& node, const Target& target)
       : op_(op),
-        cell_kernel_(target.kernels->reductions.lstm_cell),
+        cell_kernel_(target.kernels->recurrent.lstm_cell),
         steps_(node.output_info().shape[0]),
         batch_(node.output_info().shape[1]),
         units_(node.output_info().shape[2]),
@@ -38,7 +39,7 @@ class Lstm final : public CpuWorkload {
     float* hidden = data_of<float>(operands.inputs[2]) + first * units_;
     std::memcpy(cell, data_of<float>(operands.inputs[3]) + first * units_, count * state_bytes);
     for (int64_t done = 0; done < steps_ && !operands.context.is_cancelled(); ++done) {
-      const int64_t row = (op_.reverse ? steps_ - 1 - done : done) * batch_ + first;
+      const int64_t row = (op_.recurrence.reverse ? steps_ - 1 - done : done) * batch_ + first;
       panels_.multiply(bytes_of(hidden), state_bytes, count, weights_.bytes.data(),
                        {.data = bytes_of(gates),
                         .stride = gate_bytes,
@@ -70,7 +71,7 @@ Support check(const op::Lstm& /*op*/, const NodeView& node) {
 
 }  // namespace
 
-Rules lstm_rules() {
+Rules recurrent_rules() {
   return {rule_for<op::Lstm>(construct<Lstm>, check)};
 }
 

@@ -353,7 +353,7 @@ ValueId rotary(Draw& draw) {
 ValueId lstm(Draw& draw) {
   const int64_t batch = draw.between(1, 9);
   const int64_t units = draw.between(1, 40);
-  const op::Lstm op{draw.chance(), draw.chance() ? Bounds{-0.5, 0.5} : Bounds{}};
+  const op::Lstm op{{draw.chance()}, draw.chance() ? Bounds{-0.5, 0.5} : Bounds{}};
   const ValueIds outputs = draw.add_all(
       op, {draw.floats({draw.between(1, 5), batch, 4 * units}), draw.weights({4 * units, units}),
            draw.floats({batch, units}), draw.floats({batch, units})});

@@ -183,7 +183,7 @@ class Recurrent {
     const Term gates = project(pass.input, reordered(pass.weights),
                                reordered(pass.input_bias + pass.recurrent_bias));
     const std::vector<Term> results =
-        gates.apply_all(op::Lstm{pass.reverse},
+        gates.apply_all(op::Lstm{{pass.reverse}},
                         {reordered(pass.recurrence), pass.initial.hidden, pass.initial.cell});
     return {results[0], {results[1], results[2]}};
   }

@@ -106,7 +106,7 @@ class FloatLstm {
   }
 
   Term run_whole(Term gates, Term recurrent, Direction direction) {
-    const op::Lstm lstm{direction == Direction::backwards, clip_bounds(node_, "cell_clip")};
+    const op::Lstm lstm{{direction == Direction::backwards}, clip_bounds(node_, "cell_clip")};
     const std::vector<Term> results = gates.apply_all(lstm, {recurrent, hidden_, cell_});
     hidden_ = results[1];
     cell_ = results[2];
