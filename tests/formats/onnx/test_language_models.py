@@ -10,7 +10,7 @@ import pytest
 
 import dynamic_models
 import ulna
-from dynamic import load_peer, load_ulna
+from dynamic_worker import load_peer, load_ulna
 from helpers import ROOT, relative_l2
 
 pytestmark = pytest.mark.slow
