@@ -95,10 +95,9 @@ ULNA_API std::string to_dot(const PlanReport& report);
 
 /// A span of time within a profiled run.
 struct ProfileEvent {
-  /// `planning` is named "plan" where a stage is planned, and its `origin` then says what, if
-  /// anything, kept a free extent from moving. It is named "resize" where a plan is fitted to new
-  /// extents.
-  enum class Kind { step, copy, buffer_sync, backend, planning };
+  /// A run that has to make a plan has `planning`. Its `origin` then says what, if anything, kept a
+  /// free extent from moving. One that only fits a plan to new extents has `resizing`.
+  enum class Kind { step, copy, buffer_sync, backend, planning, resizing };
 
   Kind kind = Kind::step;
   std::string name;

@@ -59,6 +59,8 @@ class ULNA_API Session {
   double preparation_time() const noexcept;
   /// The plan for `Options::shapes`, and default shapes for other inputs.
   PlanReport report() const;
+  /// The plan for inputs of these shapes, in the model's order.
+  PlanReport report(const std::vector<Shape>& shapes) const;
 
   /// Returns the model's state to its initial values.
   void reset();

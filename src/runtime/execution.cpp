@@ -81,7 +81,11 @@ void Execution::plan_memory_again(const Context& context, FormulaValues values) 
 void Execution::launch(const Context& context, std::span<const Tensor> inputs,
                        std::span<const Tensor> outputs, Profiler* profiler, FormulaValues values) {
   try {
-    if (!std::ranges::equal(values, values_)) move_to(context, values);
+    if (!std::ranges::equal(values, values_)) {
+      const double start = profiler ? profiler->now() : 0;
+      move_to(context, values);
+      if (profiler) profiler->add_since(start, ProfileEvent::Kind::resizing, "resize");
+    }
     memory_->acquire(context, inputs, outputs);
     launch_steps(context, profiler);
   } catch (...) {

@@ -170,7 +170,7 @@ class PlanReport:
 class ProfileEvent:
     """A span of a profiled run, in seconds since it began."""
 
-    kind: Literal["step", "copy", "buffer_sync", "backend", "planning"]
+    kind: Literal["step", "copy", "buffer_sync", "backend", "planning", "resizing"]
     name: str
     step: int
     start: float
