@@ -47,6 +47,8 @@ def onnx_case(
 
         arguments = [x and argument(x) for x in _as_operands(operands, "int64")]
         node = onnx_nodes.Node(operator, *arguments, opset=opset, outputs=outputs, **attributes)
+        for value, result in zip(node.model.graph.output, node.run(), strict=True):
+            value.CopyFrom(onnx_nodes.describe(value.name, result))
         return node.model.SerializeToString(), list(node.feed.values())
 
     return Case("onnx", operator, _label(operands, attributes), build, tolerance)
