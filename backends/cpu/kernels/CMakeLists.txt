@@ -1,14 +1,15 @@
 ulna_module(kernels USES os SOURCES isa.cpp)
 
-# ulna_kernels(<isa> [FLAGS <flag>...] [SOURCES <file>...]) compiles files of generic/, by default
-# all that need no extension, into the namespace of one instruction set. isa.cpp says when it may be used.
+# ulna_kernels(<isa> [FLAGS <flag>...] [SOURCES <file>...] [ALSO <file>...]) compiles files of generic/,
+# by default all that every processor can use, into the namespace of one instruction set. isa.cpp says
+# when it may be used.
 function(ulna_kernels isa)
-  cmake_parse_arguments(ARG "" "" "FLAGS;SOURCES" ${ARGN})
+  cmake_parse_arguments(ARG "" "" "FLAGS;SOURCES;ALSO" ${ARGN})
   if(NOT ARG_SOURCES)
     file(GLOB ARG_SOURCES CONFIGURE_DEPENDS generic/*.cpp)
-    list(FILTER ARG_SOURCES EXCLUDE REGEX "(byte|bfloat16)_dots")
+    list(FILTER ARG_SOURCES EXCLUDE REGEX "(byte|burst|bfloat16)_dots")
   endif()
-  ulna_module(kernels_${isa} SOURCES ${ARG_SOURCES})
+  ulna_module(kernels_${isa} SOURCES ${ARG_SOURCES} ${ARG_ALSO})
   target_compile_definitions(ulna_kernels_${isa} PRIVATE ULNA_ISA=${isa})
   target_compile_options(ulna_kernels_${isa} PRIVATE ${ARG_FLAGS} -fopenmp-simd)
 endfunction()
@@ -27,8 +28,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprefer-vector-width=512)
   # GCC 12 warns of the undefined vectors in its own intrinsics.
   list(APPEND avx512 -Wno-uninitialized)
-  ulna_kernels(avx2 FLAGS ${avx2})
-  ulna_kernels(avx512 FLAGS ${avx512})
+  ulna_kernels(avx2 FLAGS ${avx2} ALSO generic/burst_dots.cpp)
+  ulna_kernels(avx512 FLAGS ${avx512} ALSO generic/burst_dots.cpp)
   ulna_kernels(avx512vnni FLAGS ${avx512} -mavx512vnni
                SOURCES ${bytes} generic/short_dots.cpp)
   ulna_kernels(avx512bf16 FLAGS ${avx512} -mavx512bf16 SOURCES generic/bfloat16_dots.cpp)

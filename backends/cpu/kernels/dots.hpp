@@ -53,12 +53,14 @@ struct EpilogueParams {
   const float* multipliers = nullptr;
   const int32_t* mantissas = nullptr;
   const int32_t* exponents = nullptr;
+  /// Sums start with this times their entry in `Gemm::row_sums`. It is minus the weights' zero
+  /// point.
+  const int32_t* weight_offsets = nullptr;
 };
 
 /// The same for int32 sums that meet operands of the run, as those of a dynamically quantised
-/// product do. With `scales`, they are stored as the floats `(sum + bias) * scale + addend`.
+/// product do. They are stored as the floats `sum * scale + addend`.
 struct DynamicEpilogueParams {
-  const int32_t* bias = nullptr;
   const float* scales = nullptr;
   const float* addends = nullptr;
 };
@@ -85,6 +87,9 @@ struct Run {
   int64_t units = 0;
 };
 
+/// How a panel is split, for the kernels of bursts.hpp.
+struct Bursts;
+
 /// A general matrix multiply, of rows by one panel of weights. A row is the runs laid end to end,
 /// so a convolution reads its windows where they lie.
 struct Gemm {
@@ -102,8 +107,11 @@ struct Gemm {
   /// What the next call will read. The kernel fetches it a little at a time.
   const std::byte* upcoming = nullptr;
   int64_t upcoming_bytes = 0;
-
   Results results;
+  /// For bytes whose weights keep a zero point, the sum of each row's numbers. The kernel may read
+  /// `DotKernels::tile_rows` entries past the last.
+  const int32_t* row_sums = nullptr;
+  const Bursts* bursts = nullptr;
 };
 
 /// One dense row by several panels of the same width. Reading the weights takes all the time, and a

@@ -19,33 +19,36 @@ ULNA_DECLARE_KERNELS(i8mm)
 ULNA_DECLARE_KERNELS(bf16)
 
 /// The tables of `isa`, with the products of the extensions that it has.
-#define ULNA_KERNELS(isa, pairs, codes, bytes, bfloat16s, narrower)                                \
+#define ULNA_KERNELS(isa, pairs, codes, bytes, bursts, bfloat16s, narrower)                        \
   Kernels {                                                                                        \
-    isa::float_dots, pairs::short_dots, bytes, bfloat16s, isa::float_strips, codes::nibble_strips, \
-        codes::byte_strips, isa::winograd, isa::float_maps, isa::byte_maps, isa::reductions,       \
-        isa::folds, isa::moves, isa::attention, isa::fourier, isa::normalization, isa::pooling,    \
-        isa::recurrent, isa::resampling, isa::largest_magnitude, narrower                          \
+    isa::float_dots, pairs::short_dots, bytes, bursts, bfloat16s, isa::float_strips,               \
+        codes::nibble_strips, codes::byte_strips, isa::winograd, isa::float_maps, isa::byte_maps,  \
+        isa::reductions, isa::folds, isa::moves, isa::attention, isa::fourier, isa::normalization, \
+        isa::pooling, isa::recurrent, isa::resampling, isa::largest_magnitude, narrower            \
   }
 
 namespace ulna::kernels {
 namespace {
 
 constexpr Kernels portable_set =
-    ULNA_KERNELS(portable, portable, portable, nullptr, nullptr, nullptr);
+    ULNA_KERNELS(portable, portable, portable, nullptr, nullptr, nullptr, nullptr);
 #if defined(__x86_64__)
-constexpr Kernels avx2_set = ULNA_KERNELS(avx2, avx2, avx2, nullptr, nullptr, &portable_set);
-constexpr Kernels avx512_set = ULNA_KERNELS(avx512, avx512, avx512, nullptr, nullptr, &avx2_set);
-constexpr Kernels vnni_set =
-    ULNA_KERNELS(avx512, avx512vnni, avx512vnni, &avx512vnni::byte_dots, nullptr, &avx2_set);
+constexpr Kernels avx2_set =
+    ULNA_KERNELS(avx2, avx2, avx2, nullptr, &avx2::bursts, nullptr, &portable_set);
+constexpr Kernels avx512_set =
+    ULNA_KERNELS(avx512, avx512, avx512, nullptr, &avx512::bursts, nullptr, &avx2_set);
+constexpr Kernels vnni_set = ULNA_KERNELS(avx512, avx512vnni, avx512vnni, &avx512vnni::byte_dots,
+                                          nullptr, nullptr, &avx2_set);
 constexpr Kernels bf16_set = ULNA_KERNELS(avx512, avx512vnni, avx512vnni, &avx512vnni::byte_dots,
-                                          &avx512bf16::bfloat16_dots, &avx2_set);
+                                          nullptr, &avx512bf16::bfloat16_dots, &avx2_set);
 #elif defined(__aarch64__)
-constexpr Kernels neon_set = ULNA_KERNELS(neon, neon, neon, nullptr, nullptr, nullptr);
+constexpr Kernels neon_set = ULNA_KERNELS(neon, neon, neon, nullptr, nullptr, nullptr, nullptr);
 constexpr Kernels dotprod_set =
-    ULNA_KERNELS(neon, neon, dotprod, &dotprod::byte_dots, nullptr, nullptr);
-constexpr Kernels i8mm_set = ULNA_KERNELS(neon, neon, i8mm, &i8mm::byte_dots, nullptr, nullptr);
+    ULNA_KERNELS(neon, neon, dotprod, &dotprod::byte_dots, nullptr, nullptr, nullptr);
+constexpr Kernels i8mm_set =
+    ULNA_KERNELS(neon, neon, i8mm, &i8mm::byte_dots, nullptr, nullptr, nullptr);
 constexpr Kernels bf16_set =
-    ULNA_KERNELS(neon, neon, i8mm, &i8mm::byte_dots, &bf16::bfloat16_dots, nullptr);
+    ULNA_KERNELS(neon, neon, i8mm, &i8mm::byte_dots, nullptr, &bf16::bfloat16_dots, nullptr);
 #endif
 
 std::vector<Isa> detect() {

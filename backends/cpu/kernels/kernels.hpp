@@ -15,6 +15,7 @@
 namespace ulna::kernels {
 
 // Each of these has a header of its name, which only its own workloads need.
+struct BurstKernels;
 struct FourierKernels;
 struct NormalizationKernels;
 struct PoolingKernels;
@@ -28,6 +29,8 @@ struct Kernels {
   const DotKernels& shorts;
   /// Four bytes times four signed ones. Null where no instruction does that exactly.
   const DotKernels* bytes;
+  /// The same, where the instruction is exact only for small weights. Otherwise null.
+  const BurstKernels* bursts;
   /// Pairs of bfloat16, staged from floats, with no depthwise kernel. Null where there are none.
   const DotKernels* bfloat16s;
   const FloatStrips& float_strips;
@@ -59,6 +62,7 @@ struct Kernels {
   extern const DotKernels float_dots;              \
   extern const DotKernels short_dots;              \
   extern const DotKernels byte_dots;               \
+  extern const BurstKernels bursts;                \
   extern const DotKernels bfloat16_dots;           \
   extern const FloatStrips float_strips;           \
   extern const IntegerStrips nibble_strips;        \

@@ -44,6 +44,8 @@ class Depthwise final : public Layer {
     return text("depthwise {}x{}", std::string_view(dots_.name), dots_.lanes);
   }
 
+  const std::byte* bias() const override { return epilogue_.params().bias; }
+
   LayerCosts costs() const override {
     const int64_t steps = vectors() * (unit_lines_ * spec_.columns.size + 4);
     return {.cycles = static_cast<double>(steps) * static_cast<double>(spec_.pixels()),
@@ -176,7 +178,7 @@ class Depthwise final : public Layer {
            kernels::Depthwise& call) const {
     call.pixels = columns.count;
     call.results = results(operands, line, columns.first, {0, spec_.channels});
-    dots_.depthwise(call, epilogue_.params());
+    dots_.depthwise(call, epilogue_.params(operands));
   }
 
   const kernels::DotKernels& dots_;

@@ -13,6 +13,12 @@ class EpilogueTables {
   EpilogueTables(const Context& context, const LayerSpec& spec, const kernels::DotKernels& dots);
 
   const kernels::EpilogueParams& params() const { return params_; }
+  /// With the bias of the run, if it has one.
+  kernels::EpilogueParams params(const LayerOperands& operands) const {
+    kernels::EpilogueParams own = params_;
+    if (operands.dynamic.bias != nullptr) own.bias = operands.dynamic.bias;
+    return own;
+  }
 
  private:
   kernels::EpilogueParams params_;
@@ -41,21 +47,6 @@ class ScalarEpilogue {
   /// One of these is empty, or both are for an output that is not quantised.
   std::vector<float> multipliers_;
   std::vector<fixed_point::ChannelRescale> rescales_;
-};
-
-/// Lays out a layer's `DynamicOperands` for the kernels, in each run.
-class DynamicEpilogueTables {
- public:
-  DynamicEpilogueTables(const LayerSpec& spec, const NodeView& node);
-
-  size_t scratch_bytes() const { return whole_lines(3 * length_ * kernels::unit_bytes); }
-  kernels::DynamicEpilogueParams fill(const Operands& operands, std::byte* scratch) const;
-
- private:
-  DynamicOperands inputs_;
-  int64_t filters_;
-  int64_t length_;
-  bool one_scale_;
 };
 
 }  // namespace ulna::cpu

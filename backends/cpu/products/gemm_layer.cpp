@@ -161,14 +161,15 @@ Range GemmLayer::multiply_row(const LayerOperands& operands, const Region& regio
       gemv.results[gemv.panels] =
           results(operands, region.lines.first, region.columns.first, panel.filters);
     }
-    dots_.gemv(gemv, epilogue_.params());
+    dots_.gemv(gemv, epilogue_.params(operands));
   }
   return {region.parts.first + count, region.parts.count - count};
 }
 
 void GemmLayer::multiply(const LayerOperands& operands, const Region& region, const Patch& patch,
                          const kernels::Run* runs) const {
-  const std::byte* weights = operands.weights ? operands.weights : weights_.bytes.data();
+  const std::byte* weights =
+      operands.dynamic.weights ? operands.dynamic.weights : weights_.bytes.data();
   const int64_t block_bytes = panels_.run_length() * kernels::unit_bytes / dots_.numbers_per_unit;
   kernels::Gemm gemm{.rows = region.lines.count * region.columns.count,
                      .stride = columns_.stride * patch.pixel_stride,
@@ -189,9 +190,9 @@ void GemmLayer::multiply(const LayerOperands& operands, const Region& region, co
     gemm.upcoming_bytes = std::min(panel.bytes, panels_.bytes() - panel.offset - panel.bytes);
     gemm.results = results(operands, region.lines.first, region.columns.first, panel.filters);
     if (needs_care) {
-      multiply_without_filler(spec_, panels_, set_, gemm, epilogue_.params());
+      multiply_without_filler(spec_, panels_, set_, gemm, epilogue_.params(operands));
     } else {
-      dots_.gemm(gemm, epilogue_.params());
+      dots_.gemm(gemm, epilogue_.params(operands));
     }
   }
 }

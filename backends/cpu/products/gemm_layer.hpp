@@ -15,6 +15,7 @@ class GemmLayer final : public Layer {
 
   std::string name() const override;
   LayerCosts costs() const override;
+  const std::byte* bias() const override { return epilogue_.params().bias; }
   size_t scratch_bytes(int64_t lines, int64_t columns) const override;
   void compute(const LayerOperands& operands, const Region& region,
                std::byte* scratch) const override;

@@ -44,7 +44,7 @@ kernels::Results Layer::results(const LayerOperands& operands, int64_t line, int
       .stride = operands.output.pixel_stride,
       .channel = channels.first,
       .columns = channels.count,
-      .dynamic = operands.dynamic};
+      .dynamic = operands.dynamic.scaling.scales != nullptr ? &operands.dynamic.scaling : nullptr};
   if (spec_.epilogue.residual_channels > channels.first) {
     results.residual = operands.residual.at(line, column) + channels.first * output_bytes_;
     results.residual_stride = operands.residual.pixel_stride;

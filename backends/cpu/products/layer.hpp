@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <functional>
 #include <memory>
 #include <string>
@@ -40,16 +42,22 @@ struct Weights {
   static Weights of(const TensorView& tensor) { return {tensor.info(), tensor.lazy_constant()}; }
 };
 
-/// Which inputs of a step hold the arrays of its `kernels::DynamicEpilogueParams`, or 0 for one
-/// that is absent.
+/// Which inputs of a step hold what its layer gets only in a run, or 0 for one that is absent.
 struct DynamicOperands {
+  int weights = 0;
   int bias = 0;
-  /// One, or one for each channel.
+  /// One, or one for each channel. With these, int32 sums become `sum * scales + addends`.
   int scales = 0;
   int addends = 0;
+  /// Single numbers, by which the bias and the scales are first multiplied.
+  int bias_factor = 0;
+  int scale_factor = 0;
 
-  explicit operator bool() const { return bias > 0 || scales > 0; }
-  bool contains(int input) const { return input == bias || input == scales || input == addends; }
+  explicit operator bool() const { return weights > 0 || bias > 0 || scales > 0; }
+  bool contains(int input) const {
+    return std::ranges::count(std::array{weights, bias, scales, addends, bias_factor, scale_factor},
+                              input) > 0;
+  }
 };
 
 struct LayerSpec {
@@ -110,13 +118,19 @@ struct Image {
   int64_t straight(int64_t line) const { return ring == 0 ? INT64_MAX : ring - line % ring; }
 };
 
+/// A layer's `DynamicOperands`, laid out for its kernels. Any may be null.
+struct DynamicTables {
+  const std::byte* weights = nullptr;
+  /// It stands in for the layer's own `bias`.
+  const std::byte* bias = nullptr;
+  kernels::DynamicEpilogueParams scaling{};
+};
+
 struct LayerOperands {
   Image input;
   Image output;
   Image residual;
-  /// Packed, for a layer whose weights are not constant.
-  const std::byte* weights = nullptr;
-  const kernels::DynamicEpilogueParams* dynamic = nullptr;
+  DynamicTables dynamic{};
 };
 
 struct Range {
@@ -156,6 +170,8 @@ class Layer {
   const LayerSpec& spec() const { return spec_; }
   virtual std::string name() const = 0;
   virtual LayerCosts costs() const = 0;
+  /// With an entry for each channel, or null. A run may add its own bias to this.
+  virtual const std::byte* bias() const { return nullptr; }
   /// For regions up to this size.
   virtual size_t scratch_bytes(int64_t lines, int64_t columns) const = 0;
   virtual void compute(const LayerOperands& operands, const Region& region,

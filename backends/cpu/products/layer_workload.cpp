@@ -1,5 +1,6 @@
 #include "backends/cpu/products/layer_workload.hpp"
 
+#include "backends/cpu/products/dynamic_operands.hpp"
 #include "backends/cpu/products/gemm_layer.hpp"
 #include "backends/cpu/rules.hpp"
 
@@ -84,22 +85,22 @@ class LayerWorkload final : public CpuWorkload {
     }
     reserve_scratch(runner_.scratch_bytes());
     if (spec.dynamic)
-      dynamic_offset_ = reserve_scratch(dynamic_.emplace(spec, node).scratch_bytes());
+      dynamic_offset_ = reserve_scratch(dynamic_.emplace(runner_.layer(), node).scratch_bytes());
   }
 
  private:
   void compute(const Operands& operands) const override {
     std::byte* const scratch = data_of(operands.scratch);
-    const auto dynamic = dynamic_ ? dynamic_->fill(operands, scratch + dynamic_offset_)
-                                  : kernels::DynamicEpilogueParams();
+    const auto dynamic =
+        dynamic_ ? dynamic_->fill(operands, scratch + dynamic_offset_) : DynamicTables();
     runner_.run(operands.context, Batch::of(operands.inputs[0]),
                 has_residual_ ? Batch::of(operands.inputs[1]) : Batch{},
-                Batch::of(operands.outputs[0]), scratch, dynamic_ ? &dynamic : nullptr);
+                Batch::of(operands.outputs[0]), scratch, dynamic);
   }
 
   LayerRunner runner_;
   bool has_residual_;
-  std::optional<DynamicEpilogueTables> dynamic_;
+  std::optional<DynamicLayout> dynamic_;
   size_t dynamic_offset_ = 0;
 };
 
@@ -143,7 +144,7 @@ class BatchedProduct final : public CpuWorkload {
       return LayerOperands{
           .input = Batch::of(operands.inputs[0]).image(matrix_of(image, a_strides_), 1, rows),
           .output = Batch::of(operands.outputs[0]).image(image, 1, rows),
-          .weights = packed + matrix_of(image, b_strides_) * panels.bytes()};
+          .dynamic = {packed + matrix_of(image, b_strides_) * panels.bytes()}};
     };
     schedule_.run(operands.context, operands_of, packed + schedule_offset_);
   }
@@ -185,14 +186,13 @@ LayerRunner::LayerRunner(const Context& context, LayerSpec spec, const Target& t
       sums_bytes_(scalar_epilogue_ ? whole_lines(layer_->spec().output.bytes()) : 0) {}
 
 void LayerRunner::run(const Context& context, Batch input, Batch residual, Batch output,
-                      std::byte* scratch, const kernels::DynamicEpilogueParams* dynamic) const {
+                      std::byte* scratch, const DynamicTables& dynamic) const {
   const LayerSpec& spec = layer_->spec();
   const Batch sums = scalar_epilogue_ ? Batch{scratch, spec.filters * kernels::unit_bytes} : output;
   const auto operands_of = [&](int64_t image) {
     return LayerOperands{input.image(image, spec.rows.input, spec.columns.input),
                          sums.image(image, spec.rows.output, spec.columns.output),
-                         residual.image(image, spec.rows.output, spec.columns.output), nullptr,
-                         dynamic};
+                         residual.image(image, spec.rows.output, spec.columns.output), dynamic};
   };
   schedule_.run(context, operands_of, scratch + sums_bytes_);
   if (scalar_epilogue_) {

@@ -15,7 +15,7 @@ class LayerRunner {
   const Layer& layer() const { return *layer_; }
   size_t scratch_bytes() const { return sums_bytes_ + schedule_.scratch_bytes(); }
   void run(const Context& context, Batch input, Batch residual, Batch output, std::byte* scratch,
-           const kernels::DynamicEpilogueParams* dynamic = nullptr) const;
+           const DynamicTables& dynamic = {}) const;
 
  private:
   std::optional<ScalarEpilogue> scalar_epilogue_;

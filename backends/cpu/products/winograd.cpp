@@ -54,6 +54,8 @@ class Winograd final : public Layer {
     return text("winograd {}x{}", std::string_view(dots_.name), dots_.lanes);
   }
 
+  const std::byte* bias() const override { return epilogue_.params().bias; }
+
   LayerCosts costs() const override {
     // Transformed tiles should stay in the cache, and be enough to repay streaming the weights.
     const int64_t budget = this_processor().second_cache / 4;
@@ -225,7 +227,7 @@ class Winograd final : public Layer {
     for (int64_t line = 0; line < tile.lines.count; ++line) {
       direct_.multiply(gathered, line, tile.columns.count, plain,
                        results(operands, tile.lines.first + line, tile.columns.first, filters),
-                       epilogue_.params());
+                       epilogue_.params(operands));
     }
   }
 
@@ -259,7 +261,7 @@ class Winograd final : public Layer {
       for (int64_t row = 0; row < output.line_count; ++row) {
         output.lines[row] = results(operands, line + row, region.columns.first, filters);
       }
-      transforms_.output(sums, output, epilogue_.params());
+      transforms_.output(sums, output, epilogue_.params(operands));
       sums.data += tiles_over(1, region.columns.count) * sums.tile_stride;
     }
   }

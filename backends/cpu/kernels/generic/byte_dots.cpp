@@ -3,7 +3,7 @@
 namespace ulna::kernels::ULNA_ISA {
 namespace {
 
-struct ByteUnit {
+struct ByteUnit : ByteStaging {
   using Sum = Ints;
   static constexpr int numbers = 4;
   static constexpr int widest_panel = vector_registers / 8;
@@ -27,10 +27,6 @@ struct ByteUnit {
 #else
   using InnerLoop = ByBroadcast;
 #endif
-
-  static void stage(const std::byte* from, int64_t count, ByteEncoding encoding, std::byte* to) {
-    map_bytes(from, to, count, [&](Bytes bytes) { return bytes ^ encoding.flip; });
-  }
 
   static void interleave(const std::byte* const* lines, int64_t count, ByteEncoding encoding,
                          std::byte* to) {

@@ -5,6 +5,13 @@
 
 namespace ulna::kernels::ULNA_ISA {
 
+/// For units of four bytes.
+struct ByteStaging {
+  static void stage(const std::byte* from, int64_t count, ByteEncoding encoding, std::byte* to) {
+    map_bytes(from, to, count, [&](Bytes bytes) { return bytes ^ encoding.flip; });
+  }
+};
+
 template <class Unit>
 void stage(const Staging& staging) {
   const Staging rows = staging;

@@ -15,6 +15,16 @@ struct Progress {
   int64_t row = 0;
   int64_t column = 0;
 
+  /// Spreads the fetching of what is upcoming over `tiles`.
+  static Progress start(const Gemm& gemm, int64_t tiles) {
+    constexpr int64_t cache_line = 64;
+    if (gemm.upcoming_bytes <= 0 || tiles == 0) return {gemm.input, gemm.weights, 0};
+    int64_t steps = 0;
+    for (int64_t i = 0; i < gemm.run_count; ++i) steps += gemm.runs[i].units * tiles;
+    return {gemm.input, gemm.upcoming,
+            least((gemm.upcoming_bytes + steps - 1) / steps, cache_line)};
+  }
+
   ULNA_INLINE const std::byte* next_row(const Gemm& gemm) {
     const std::byte* const current = input;
     input += gemm.stride;
@@ -49,6 +59,9 @@ template <class Unit, int Rows, int Vectors>
 
     Tile<typename Unit::Sum, Rows, Vectors> tile(epilogue, gemm.results, 0);
     if (fetches_results) tile.fetch_results(progress.row);
+    if constexpr (Unit::numbers == 4) {
+      if (gemm.row_sums != nullptr) tile.add_weight_offsets(gemm.row_sums + progress.row);
+    }
     InnerLoop::arrange(tile);
     const std::byte* weights = gemm.weights;
     const Run* run = gemm.runs;
@@ -65,15 +78,7 @@ template <class Unit, int Rows, int Vectors>
 template <class Unit, int Vectors>
 void gemm_panel(const Gemm& gemm, const EpilogueParams& epilogue) {
   constexpr int rows = Unit::InnerLoop::tile_rows(Vectors);
-  constexpr int64_t cache_line = 64;
-  Progress progress{gemm.input, gemm.weights, 0};
-  if (gemm.upcoming_bytes > 0 && gemm.rows >= rows) {
-    int64_t steps = 0;
-    for (int64_t i = 0; i < gemm.run_count; ++i) steps += gemm.runs[i].units;
-    steps *= gemm.rows / rows;
-    progress.upcoming = gemm.upcoming;
-    progress.upcoming_step = least((gemm.upcoming_bytes + steps - 1) / steps, cache_line);
-  }
+  Progress progress = Progress::start(gemm, gemm.rows / rows);
 
   // The last few rows go to the smallest tile that holds them.
   const int64_t rest = gemm.rows % rows > 4 ? 0 : gemm.rows % rows;

@@ -21,6 +21,18 @@ class Tile {
 
   ULNA_INLINE Sum& at(int row, int vector) { return sums_[row][vector]; }
 
+  /// Makes up for the zero points that weights have kept.
+  ULNA_INLINE void add_weight_offsets(const int32_t* row_sums) {
+    ULNA_UNROLL
+    for (int v = 0; v < Vectors; ++v) {
+      const Words offsets = load<Words>(epilogue_.weight_offsets + channel(v));
+      ULNA_UNROLL
+      for (int r = 0; r < Rows; ++r) {
+        sums_[r][v] = as<Sum>(as<Words>(sums_[r][v]) + offsets * splat<Words>(row_sums[r]));
+      }
+    }
+  }
+
   /// Asks for the memory that float results from `row` on will need.
   ULNA_INLINE void fetch_results(int64_t row) const {
     if constexpr (std::is_same_v<Sum, Floats>) {
@@ -151,9 +163,6 @@ class Tile {
   ULNA_INLINE void apply_dynamic(const DynamicEpilogueParams& dynamic) {
     ULNA_UNROLL
     for (int v = 0; v < Vectors; ++v) {
-      const Words bias = load<Words>(dynamic.bias + channel(v));
-      change_column(v, [&](Ints x) { return as<Ints>(as<Words>(x) + bias); });
-      if (dynamic.scales == nullptr) continue;
       const Floats scales = load(dynamic.scales + channel(v));
       const Floats addends = load(dynamic.addends + channel(v));
       change_column(v, [&](Ints x) { return as<Ints>(to_floats(x) * scales + addends); });

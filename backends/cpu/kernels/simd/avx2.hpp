@@ -73,6 +73,10 @@ ULNA_INLINE NibbleSums dot_nibbles(NibbleSums sums, Bytes nibbles, Bytes bytes) 
   return sums;
 }
 
+/// The sum of each two products of unsigned `a` and signed `b`, saturated.
+ULNA_INLINE Shorts multiply_byte_pairs(Bytes a, Bytes b) {
+  return as<Shorts>(_mm256_maddubs_epi16(raw(a), raw(b)));
+}
 ULNA_INLINE Ints total_of(NibbleSums sums) {
   return as<Ints>(_mm256_madd_epi16(raw(sums), _mm256_set1_epi16(1)));
 }

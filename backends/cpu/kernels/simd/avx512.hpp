@@ -88,6 +88,10 @@ ULNA_INLINE NibbleSums dot_nibbles(NibbleSums sums, Bytes nibbles, Bytes bytes) 
   return sums;
 }
 
+/// The sum of each two products of unsigned `a` and signed `b`, saturated.
+ULNA_INLINE Shorts multiply_byte_pairs(Bytes a, Bytes b) {
+  return as<Shorts>(_mm512_maddubs_epi16(raw(a), raw(b)));
+}
 ULNA_INLINE Ints total_of(NibbleSums sums) {
   return as<Ints>(_mm512_madd_epi16(raw(sums), _mm512_set1_epi16(1)));
 }
