@@ -38,6 +38,16 @@ struct Pool {
   }
 };
 
+/// columns [P, taps, places...] -> planes [P, spatial...]. Each column holds the taps of the window
+/// at one of its places, and is added to the plane there. The padding is then cut off, or is zeros
+/// that are added if it is negative.
+struct OverlapAdd {
+  static constexpr std::string_view name = "overlap_add";
+  Window window;
+
+  void fields(auto& field) { window.fields(field); }
+};
+
 /// float32 images [N, H, W, C], float32 regions [R, 4] as (left, top, right, bottom), the image
 /// that each is in [R] -> [R, rows, columns, C], pooled over each bin of a grid on the region.
 struct PoolRegions {
