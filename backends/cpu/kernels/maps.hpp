@@ -57,7 +57,7 @@ struct MapConstants {
 
 using MapKernel = void (*)(const Map&, const MapConstants&);
 
-/// A kernel on float32, under the name of the core operator that it computes.
+/// A kernel that reads or writes float32, under the name of the core operator that it computes.
 struct FloatMap {
   const char* name;
   MapKernel kernel;
@@ -70,7 +70,7 @@ struct FloatMaps {
   size_t count;
 };
 
-/// Kernels that read or write bytes. Those named `exact` round as LiteRT does.
+/// Kernels that read or write integers. Those named `exact` round as LiteRT does.
 struct ByteMaps {
   /// A negative multiplier makes `add` subtract. The exact sums take multipliers below 1.
   MapKernel add, multiply;
@@ -88,6 +88,12 @@ struct ByteMaps {
   MapKernel int32_to_float, float16_to_float, float_to_float16;
   /// These two give int32, and make the bias of a dynamically quantised product.
   MapKernel widen, multiply_int32;
+
+  /// On int16 with zero points of 0. Results are limited to `min` and `max`.
+  MapKernel add_shorts, multiply_shorts;
+  /// These take the scale from `alpha`, the zero point from `beta` and the type's range from `min`
+  /// and `max`, and serve int16 and uint16.
+  MapKernel quantize_shorts, exact_quantize_shorts, dequantize_shorts;
 };
 
 }  // namespace ulna::kernels

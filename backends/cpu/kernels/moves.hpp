@@ -22,7 +22,9 @@ struct Moves {
   void (*copy)(const Block&);
   /// The elements are four bytes each. Row `i` of `from` becomes column `i` of `to`.
   void (*transpose)(const Block&);
+  /// The same for elements of one byte, and of two.
   void (*transpose_bytes)(const Block&);
+  void (*transpose_shorts)(const Block&);
 };
 
 }  // namespace ulna::kernels

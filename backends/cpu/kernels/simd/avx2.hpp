@@ -122,14 +122,22 @@ ULNA_INLINE Bytes narrow(Ints a, Ints b, Ints c, Ints d, int16_t offset) {
 }
 
 ULNA_INLINE Bytes look_up(const std::byte* table, Bytes indices) {
-  Bytes found{};
-  for (int first = 0; first < 256; first += 16, indices -= 16) {
-    // An index beyond these 16 entries gets its top bit set, and so selects zero.
-    const __m256i nearby = _mm256_adds_epu8(raw(indices), _mm256_set1_epi8(0x70));
-    const __m256i entries = _mm256_broadcastsi128_si256(load<__m128i>(table + first));
-    found |= as<Bytes>(_mm256_shuffle_epi8(entries, nearby));
-  }
-  return found;
+  // The low four bits pick within each 16 entries, and each higher bit between two candidates.
+  const __m256i low = raw(indices & 15);
+  const auto either = [&](__m256i a, __m256i b, int bit) {
+    return _mm256_blendv_epi8(a, b, raw(as<Words>(indices) << (7 - bit)));
+  };
+  const auto among_32 = [&](int first) {
+    const auto among_16 = [&](const std::byte* entries) {
+      return _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load<__m128i>(entries)), low);
+    };
+    return either(among_16(table + first), among_16(table + first + 16), 4);
+  };
+  const auto among_128 = [&](int first) {
+    return either(either(among_32(first), among_32(first + 32), 5),
+                  either(among_32(first + 64), among_32(first + 96), 5), 6);
+  };
+  return as<Bytes>(either(among_128(0), among_128(128), 7));
 }
 
 }  // namespace ulna::kernels::ULNA_ISA
