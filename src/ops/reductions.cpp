@@ -150,9 +150,13 @@ void evaluate(const Context& context, const Cumulate& op, Tensors in, Tensors ou
   visit_wide(in[0].type(), [&]<class Wide>(Wide) {
     std::vector<Wide> values = load_all<Wide>(context, in[0]);
     for (int64_t line = 0; line < lines.count; ++line) {
-      for (int64_t i = 1; i < lines.length; ++i) {
-        const int64_t place = lines.at(line, i);
-        values[place] = apply_binary(step_of(op.kind), values[place - lines.stride], values[place]);
+      // Adding to minus zero changes no number, not even a zero's sign.
+      auto total = static_cast<Wide>(op.kind == ReduceKind::product ? 1 : op.exclusive ? 0 : -0.0);
+      for (int64_t i = 0; i < lines.length; ++i) {
+        Wide& value = values[lines.at(line, op.reverse ? lines.length - 1 - i : i)];
+        const Wide next = apply_binary(step_of(op.kind), total, value);
+        value = op.exclusive ? total : next;
+        total = next;
       }
     }
     store_all(context, out[0], values);

@@ -28,16 +28,25 @@ struct Reduce {
   }
 };
 
-/// Running sums or products, which include the element itself.
+/// Running sums or products.
 struct Cumulate {
   static constexpr std::string_view name = "cumulate";
+  static constexpr int newest_version = 2;
 
   ReduceKind kind = ReduceKind::sum;
   int axis = 0;
+  /// Whether each result leaves out its own element.
+  bool exclusive = false;
+  /// Whether it runs from the last element to the first.
+  bool reverse = false;
+
+  int version() const { return exclusive || reverse ? 2 : 1; }
 
   void fields(auto& field) {
     field("kind", kind);
     field("axis", axis);
+    field("exclusive", exclusive);
+    field("reverse", reverse);
   }
 };
 
