@@ -40,7 +40,7 @@ struct Cumulate {
   /// Whether it runs from the last element to the first.
   bool reverse = false;
 
-  int version() const { return exclusive || reverse ? 2 : 1; }
+  int version(size_t /*inputs*/) const { return exclusive || reverse ? 2 : 1; }
 
   void fields(auto& field) {
     field("kind", kind);
