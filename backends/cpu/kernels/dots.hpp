@@ -53,8 +53,7 @@ struct EpilogueParams {
   const float* multipliers = nullptr;
   const int32_t* mantissas = nullptr;
   const int32_t* exponents = nullptr;
-  /// Sums start with this times their entry in `Gemm::row_sums`. It is minus the weights' zero
-  /// point.
+  /// Minus the zero point that weights have kept. Sums gain this times the sum of their row.
   const int32_t* weight_offsets = nullptr;
 };
 
@@ -191,6 +190,9 @@ struct DotKernels {
   void (*gemm)(const Gemm&, const EpilogueParams&);
   /// Gives the same bits as `gemm`. It may be null.
   void (*gemv)(const Gemv&, const EpilogueParams&);
+  /// The same for pairs of int16 whose weights are narrowed to unsigned bytes, which keep a zero
+  /// point. It may be null.
+  void (*narrow_gemv)(const Gemv&, const EpilogueParams&);
   void (*depthwise)(const Depthwise&, const EpilogueParams&);
   /// Multiplies in registers alone, to measure the processor's limit. Gives the count of products.
   int64_t (*spin)(int64_t steps);

@@ -24,7 +24,8 @@ ULNA_DECLARE_KERNELS(bf16)
     isa::float_dots, pairs::short_dots, bytes, bursts, bfloat16s, isa::float_strips,               \
         codes::nibble_strips, codes::byte_strips, isa::winograd, isa::float_maps, isa::byte_maps,  \
         isa::reductions, isa::folds, isa::moves, isa::attention, isa::fourier, isa::normalization, \
-        isa::pooling, isa::recurrent, isa::resampling, isa::largest_magnitude, narrower            \
+        isa::pooling, isa::recurrent, isa::resampling, isa::unpacked, isa::largest_magnitude,      \
+        narrower                                                                                   \
   }
 
 namespace ulna::kernels {

@@ -21,6 +21,7 @@ struct NormalizationKernels;
 struct PoolingKernels;
 struct RecurrentKernels;
 struct ResamplingKernels;
+struct UnpackedKernels;
 
 /// The kernels of one instruction set.
 struct Kernels {
@@ -49,6 +50,7 @@ struct Kernels {
   const PoolingKernels& pooling;
   const RecurrentKernels& recurrent;
   const ResamplingKernels& resampling;
+  const UnpackedKernels& unpacked;
   LargestMagnitude& largest_magnitude;
   /// A set with shorter vectors, for tensors with too few channels to fill these. May be null.
   const Kernels* narrower;
@@ -79,5 +81,6 @@ struct Kernels {
   extern const PoolingKernels pooling;             \
   extern const RecurrentKernels recurrent;         \
   extern const ResamplingKernels resampling;       \
+  extern const UnpackedKernels unpacked;           \
   LargestMagnitude largest_magnitude;              \
   }
