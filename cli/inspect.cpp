@@ -123,7 +123,9 @@ Inspection inspect(const ModelArguments& arguments) {
   inspection.problems.assign(model.unsupported().begin(), model.unsupported().end());
   if (!inspection.problems.empty()) return inspection;
   try {
-    const Session session(model, resolved_options(model, arguments));
+    Options options = resolved_options(model, arguments);
+    options.prepare = false;
+    const Session session(model, std::move(options));
     inspection.plan = session.report();
     inspection.setup = setup_of(session, inspection.plan);
   } catch (const Error& error) {

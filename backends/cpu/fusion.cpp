@@ -49,13 +49,20 @@ bool extend(const Context& context, Fusion& fusion, const Fusion& next, const Ta
   return true;
 }
 
-/// A matrix product's rows may have moved since it was fused.
-LayerSpec with_rows_of(const NodeView& node, LayerSpec spec) {
-  spec.input.shape = node.input_info().shape;
-  spec.output.shape = node.output_info().shape;
-  const int64_t rows = spec.input.shape.elements() / spec.channels;
-  spec.columns = {rows, rows};
-  return spec;
+/// The fused `layers` of `node`, with extents and padding that may have moved since.
+std::vector<LayerSpec> at_present_extents(std::vector<LayerSpec> layers, const NodeView& node) {
+  auto layer = layers.begin();
+  for (const NodeView& member : node.replaced()) {
+    const std::optional<LayerSpec> present = layer_of(member);
+    if (!present) continue;
+    layer->images = present->images;
+    layer->rows = present->rows;
+    layer->columns = present->columns;
+    layer->input.shape = present->input.shape;
+    layer->output.shape = present->output.shape;
+    ++layer;
+  }
+  return layers;
 }
 
 /// What a fused node's workload is made from.
@@ -119,10 +126,9 @@ WorkloadPointer make_fused(const NodeView& node, const Target& target) {
   if (const auto* table = std::get_if<StripSource>(recipe)) {
     return make_strip_gather(*table, 0, node, target);
   }
-  const auto& layers = std::get<std::vector<LayerSpec>>(*recipe);
-  if (layers.size() > 1) return make_depth_first_workload(node.context(), layers, target);
-  if (!layers[0].is_matrix_product) return make_layer_workload(layers[0], node, target);
-  return make_layer_workload(with_rows_of(node, layers[0]), node, target);
+  const std::vector layers = at_present_extents(std::get<std::vector<LayerSpec>>(*recipe), node);
+  if (layers.size() == 1) return make_layer_workload(layers[0], node, target);
+  return make_depth_first_workload(node.context(), layers, target);
 }
 
 }  // namespace ulna::cpu

@@ -25,6 +25,8 @@ void read_session_option(const NamedOption& option, SessionArguments& settings) 
     run.exact = parse_flag(name, value);
   } else if (name == "fast_math") {
     run.fast_math = parse_flag(name, value);
+  } else if (name == "prepare") {
+    run.prepare = parse_flag(name, value);
   } else if (name == "isa") {
     run.isa = value;
   } else if (name == "backend_path") {

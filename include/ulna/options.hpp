@@ -54,6 +54,10 @@ struct Options {
   /// Asked about every 10 ms while planning or running, on the thread that is doing so. If it says
   /// true, that call throws `cancelled`. For deadlines and signals; it must not throw.
   std::function<bool()> should_stop{};
+
+  /// Plan and pack at once all that the first run is likely to need, even if shapes are free.
+  /// Without this, only the first stage of a model whose shapes are known is planned ahead.
+  bool prepare = true;
 };
 
 }  // namespace ulna

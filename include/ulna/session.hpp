@@ -20,7 +20,7 @@ namespace ulna {
 /// which case they take turns.
 class ULNA_API Session {
  public:
-  /// Plans at once if the input shapes are known, so that any refusal comes here.
+  /// Plans and packs ahead of the first run. If the input shapes are known, any refusal comes here.
   explicit Session(Model model, Options options = {});
   Session(Session&&) noexcept;
   Session& operator=(Session&&) noexcept;

@@ -81,8 +81,8 @@ size_t ulna_type_size(int32_t type);
 const char* ulna_last_error(void);
 
 /* `options` is null, or a list of "name=value" that ends in null. The names are backends, threads,
-   exact, fast_math, isa, signature, cache_dir, backend_path, memory_limit and cache_limit (both in
-   bytes), and BACKEND.OPTION. */
+   exact, fast_math, isa, prepare, signature, cache_dir, backend_path, memory_limit and cache_limit
+   (both in bytes), and BACKEND.OPTION. */
 ulna_status ulna_load(const char* path, const char* const* options, ulna_session** session);
 /* Copies the bytes. */
 ulna_status ulna_load_bytes(const void* bytes, size_t size, const char* const* options,

@@ -23,6 +23,11 @@ Extent Extent::combine_moving(Operation operation, Extent a, Extent b) {
   return (a.moves() ? a : b).formula_->owner->combine(operation, a, b);
 }
 
+Extent Extent::call(const Function& function, Extent a, Extent b) {
+  if (!a.moves() && !b.moves()) return function(a.sample_, b.sample_);
+  return (a.moves() ? a : b).formula_->owner->call(function, a, b);
+}
+
 bool Extent::moving_less(Extent a, Extent b) {
   if (a.moves() && b.moves()) return less(a - b, 0);
   const bool is_less = a.sample_ < b.sample_;

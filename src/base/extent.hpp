@@ -3,6 +3,7 @@
 #include <array>
 #include <concepts>
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
 #include <span>
 #include <string>
@@ -57,6 +58,11 @@ class Extent {
   int32_t formula_index() const;
 
   friend std::string to_string(Extent extent) { return std::to_string(extent.sample_); }
+
+  /// For what no polynomial can say, such as a product of floats. `function` is called for each new
+  /// shape, on any thread, and must neither throw nor allocate.
+  using Function = std::function<int64_t(int64_t, int64_t)>;
+  static Extent call(const Function& function, Extent a, Extent b = 0);
 
   // What the operators below are written with.
   static Extent combine(Operation operation, Extent a, Extent b);
@@ -171,6 +177,12 @@ bool operator>=(A a, B b) {
 template <class A, MeetsExtent<A> B>
 Extent ceil_div(A a, B b) {
   return a == 0 ? Extent(0) : (a - 1) / b + 1;
+}
+
+/// Rounds towards minus infinity, for `b > 0`.
+template <class A, MeetsExtent<A> B>
+Extent floor_div(A a, B b) {
+  return a < 0 ? -ceil_div(-Extent(a), b) : a / b;
 }
 
 /// Throws `unsupported` if a shape can't have so many axes.

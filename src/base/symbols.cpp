@@ -41,9 +41,8 @@ std::optional<Polynomial> divide_exactly(Polynomial rest, const Polynomial& divi
 }
 
 std::optional<int64_t> value_of(const Formula& formula, FormulaValues values) {
-  // Earlier guards have shown that the divisor is positive.
-  if (const auto& parts = formula.quotient)
-    return parts->dividend.at(values) / parts->divisor.at(values);
+  if (const auto& call = formula.call)
+    return call->function(call->a.at(values), call->b.at(values));
   int64_t sum = 0;
   for (const auto& [factors, coefficient] : formula.terms) {
     int64_t term = coefficient;
@@ -65,16 +64,20 @@ bool Formula::allows(int64_t number) const {
   return number >= least && number <= most && std::ranges::count(excluded, number) == 0;
 }
 
-Symbols::Symbols(std::span<const int64_t> samples) : count_(samples.size()) {
-  for (const int64_t sample : samples) {
-    Formula& symbol = add_factor(sample, uint64_t{1} << formulas_.size());
-    symbol.decides_its_symbol = true;
-    symbol.at_least(least_value);
-  }
+Symbols::Symbols(std::span<const int64_t> samples) {
+  for (const int64_t sample : samples) add(sample);
+}
+
+void Symbols::add(int64_t sample) {
+  Formula& symbol = add_factor(sample, uint64_t{1} << count());
+  symbol.decides_its_symbol = true;
+  symbol.at_least(least_value);
+  places_.push_back(symbol.index);
 }
 
 bool Symbols::evaluate(std::vector<int64_t>& values) const {
   values.resize(formulas_.size());
+  for (size_t symbol = count(); symbol-- > 0;) values[places_[symbol]] = values[symbol];
   for (const Formula& formula : formulas_) {
     const std::optional<int64_t> value = value_of(formula, values);
     if (!value || !formula.allows(*value)) return false;
@@ -117,8 +120,13 @@ Extent Symbols::divide(Extent dividend, Extent divisor) {
   const int64_t sample = dividend.sample() / divisor.sample();
   if (const auto exact = divide_exactly(terms_of(dividend), terms_of(divisor)))
     return find_or_add(*exact, sample);
-  Formula& formula = add_factor(sample, symbols_of(dividend) | symbols_of(divisor));
-  formula.quotient = {dividend, divisor};
+  // The divisor's guard comes first, so a run never divides by 0.
+  return call(std::divides(), dividend, divisor);
+}
+
+Extent Symbols::call(const Extent::Function& function, Extent a, Extent b) {
+  Formula& formula = add_factor(function(a.sample(), b.sample()), symbols_of(a) | symbols_of(b));
+  formula.call = {function, a, b};
   return extent_of(formula);
 }
 
@@ -129,14 +137,14 @@ Extent Symbols::find_or_add(const Polynomial& terms, int64_t sample) {
   if (terms.size() > max_terms || terms.rbegin()->first.size() > max_degree) throw MustBeFixed{};
 
   Formula formula{this, static_cast<int32_t>(formulas_.size()), sample, terms};
-  bool has_quotient = false;
+  bool has_call = false;
   for (const auto& [factors, coefficient] : terms) {
     for (const int32_t factor : factors) {
       formula.symbols |= formulas_[factor].symbols;
-      has_quotient |= formulas_[factor].quotient.has_value();
+      has_call |= formulas_[factor].call.has_value();
     }
   }
-  formula.decides_its_symbol = !has_quotient && std::has_single_bit(formula.symbols);
+  formula.decides_its_symbol = !has_call && std::has_single_bit(formula.symbols);
   return extent_of(*(by_terms_[terms] = &formulas_.emplace_back(std::move(formula))));
 }
 

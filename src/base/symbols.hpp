@@ -15,7 +15,7 @@ namespace ulna {
 
 class Symbols;
 
-/// The sorted indices of some formulas, each a symbol or a quotient, which are multiplied.
+/// The sorted indices of some formulas, each a symbol or a call, which are multiplied.
 struct Factors : std::vector<int32_t> {
   /// By degree first, so that a polynomial's last term leads a long division.
   friend bool operator<(const Factors& a, const Factors& b) {
@@ -29,9 +29,11 @@ using Polynomial = std::map<Factors, int64_t>;
 
 /// What a moving extent is, and its guard: the values that it may take.
 struct Formula {
-  struct Quotient {
-    Extent dividend;
-    Extent divisor;
+  /// Most are divisions that leave a remainder.
+  struct Call {
+    Extent::Function function;
+    Extent a;
+    Extent b;
   };
 
   void at_least(int64_t bound) { least = std::max(least, bound); }
@@ -42,13 +44,13 @@ struct Formula {
   Symbols* owner;
   int32_t index;
   int64_t sample;
-  /// For a symbol or a quotient, just itself.
+  /// For a symbol or a call, just itself.
   Polynomial terms;
   /// A bit for each symbol that it depends on.
   uint64_t symbols = 0;
   /// Whether it is a polynomial in just one symbol.
   bool decides_its_symbol = false;
-  std::optional<Quotient> quotient{};
+  std::optional<Call> call{};
 
   int64_t least = INT64_MIN;
   int64_t most = INT64_MAX;
@@ -69,15 +71,18 @@ class Symbols {
   Symbols& operator=(const Symbols&) = delete;
   ~Symbols() = default;
 
-  size_t count() const { return count_; }
-  Extent operator[](size_t symbol) { return extent_of(formulas_[symbol]); }
+  /// One more symbol. There may be `max_count`.
+  void add(int64_t sample);
+  size_t count() const { return places_.size(); }
+  Extent operator[](size_t symbol) { return extent_of(formulas_[places_[symbol]]); }
 
-  /// `values` starts with one for each symbol, and gains those of the other formulas. False if a
-  /// guard fails, or a formula overflows.
+  /// `values` has one for each symbol, and is left with one for each formula. False if a guard
+  /// fails, or a formula overflows.
   bool evaluate(std::vector<int64_t>& values) const;
 
-  /// At least one of the two is an extent of these symbols.
+  // At least one of the two is an extent of these symbols.
   Extent combine(Extent::Operation operation, Extent a, Extent b);
+  Extent call(const Extent::Function& function, Extent a, Extent b);
 
  private:
   /// An operation, and then the formula's index or -1, and the sample, of each operand.
@@ -92,10 +97,11 @@ class Symbols {
   Extent work_out(Extent::Operation operation, Extent a, Extent b);
   Extent divide(Extent dividend, Extent divisor);
   Extent find_or_add(const Polynomial& terms, int64_t sample);
-  /// A symbol or a quotient.
+  /// A symbol or a call.
   Formula& add_factor(int64_t sample, uint64_t symbols);
 
-  size_t count_;
+  /// Where each symbol is among the formulas.
+  std::vector<int32_t> places_;
   /// Each comes after those that it is made of.
   std::deque<Formula> formulas_;
   std::map<Polynomial, Formula*> by_terms_;

@@ -58,7 +58,7 @@ Extents complete_shape(Extents shape, Extent elements) {
   return shape;
 }
 
-void pad_to_same(Window& window, const Shape& input, OddPadding odd) {
+void pad_to_same(MovingWindow& window, const Extents& input, OddPadding odd) {
   require_rank(input, window.rank() + 2, "the input");
   window.pad_before = window.pad_after = Shape::filled(window.rank(), 0);
   for (int axis = 0; axis < window.rank(); ++axis) {
@@ -66,10 +66,11 @@ void pad_to_same(Window& window, const Shape& input, OddPadding odd) {
     check_model(window.size[axis] > 0 && stride > 0 && window.dilation[axis] > 0,
                 "window size {}, stride {} and dilation {} must be positive", window.size,
                 window.stride, window.dilation);
-    const int64_t extent = input[axis + 1];
-    const int64_t last_start = (ceil_div(extent, stride) - 1) * stride;
     const int64_t last_tap = checked_mul(window.size[axis] - 1, window.dilation[axis]);
-    const int64_t total = std::max<int64_t>(checked_add(last_start - extent + 1, last_tap), 0);
+    if (last_tap == 0) continue;
+    const Extent extent = input[axis + 1];
+    const Extent last_start = (ceil_div(extent, stride) - 1) * stride;
+    const Extent total = std::max<Extent>(last_start - extent + 1 + last_tap, 0);
     window.pad_before[axis] = odd == OddPadding::after ? total / 2 : total - total / 2;
     window.pad_after[axis] = total - window.pad_before[axis];
   }

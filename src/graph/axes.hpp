@@ -9,6 +9,7 @@
 #include <ulna/shape.hpp>
 
 #include "base/extent.hpp"
+#include "ops/shapes.hpp"
 
 // Arithmetic on the axes, shapes and windows that a file states. All of it checks its arguments.
 
@@ -38,7 +39,7 @@ enum class OddPadding : uint8_t { after, before };
 
 /// Pads `window` so that it yields `ceil(extent / stride)` results for each spatial axis of the
 /// channels-last `input`.
-void pad_to_same(Window& window, const Shape& input, OddPadding odd = OddPadding::after);
+void pad_to_same(MovingWindow& window, const Extents& input, OddPadding odd = OddPadding::after);
 
 /// Evenly spaced indices along one axis.
 struct Stretch {

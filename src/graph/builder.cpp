@@ -163,7 +163,7 @@ ValueIds Builder::add_all(Op op, ValueIds inputs, const std::optional<Encoding>&
   std::optional<ExtentList> elements =
       results.size() == 1 ? follow_extents(op, inputs, results[0]) : std::nullopt;
   if (elements && std::ranges::none_of(*elements, &Extent::moves))
-    return {integers(results[0], std::vector<int64_t>(elements->begin(), elements->end()))};
+    return {constant(tensor_of(results[0], *elements))};
 
   for (ValueInfo& result : results)
     outputs.push_back(add_value(std::move(result), {}, static_cast<int32_t>(nodes_.size())));
@@ -174,12 +174,17 @@ ValueIds Builder::add_all(Op op, ValueIds inputs, const std::optional<Encoding>&
 
 std::optional<ExtentList> Builder::follow_extents(const Op& op, std::span<const ValueId> inputs,
                                                   const ValueInfo& result) const {
-  const auto is_list = [&](ValueId id) { return is_known(id) && could_hold_extents(info(id)); };
+  const auto is_list = [&](ValueId id) {
+    return (is_constant(id) || moving_elements_.contains(id)) && could_hold_extents(info(id));
+  };
   if (!std::ranges::all_of(inputs, is_list) || !op.is_pure() || !could_hold_extents(result))
     return std::nullopt;
   std::vector<ListOperand> operands;
   operands.reserve(inputs.size());
-  for (const ValueId id : inputs) operands.push_back({shape(id), read_extents(id)});
+  for (const ValueId id : inputs) {
+    operands.push_back(
+        {type(id), shape(id), is_constant(id) ? elements_of(read(id)) : moving_elements_.at(id)});
+  }
   return evaluate_on_extents(context_, op, operands, result);
 }
 
@@ -297,8 +302,7 @@ std::vector<int64_t> Builder::read_integers(ValueId id) const {
 }
 
 ExtentList Builder::read_extents(ValueId id) const {
-  if (const auto found = moving_elements_.find(id); found != moving_elements_.end())
-    return found->second;
+  if (!is_constant(id) && is_known(id)) return moving_elements_.at(id);
   const std::vector<int64_t> numbers = read_integers(id);
   return {numbers.begin(), numbers.end()};
 }

@@ -5,6 +5,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include <ulna/backend/elements.hpp>
+
 #include "graph/graph.hpp"
 #include "graph/moving_elements.hpp"
 #include "graph/stable_vector.hpp"
@@ -76,8 +78,10 @@ class Builder {
   Tensor read(ValueId id) const { return (*this)[id].tensor(context_); }
   std::vector<double> read_reals(ValueId id) const;
   std::vector<int64_t> read_integers(ValueId id) const;
-  /// Whether a value is a constant, or a list that is computed from extents and constants alone.
-  bool is_known(ValueId id) const { return is_constant(id) || moving_elements_.contains(id); }
+  /// Whether a value is a constant, or a list of integers that extents and constants alone decide.
+  bool is_known(ValueId id) const {
+    return is_constant(id) || (!is_float(type(id)) && moving_elements_.contains(id));
+  }
   /// The elements of such a value.
   ExtentList read_extents(ValueId id) const;
 

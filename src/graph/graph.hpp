@@ -51,6 +51,9 @@ struct Node {
   ValueIds outputs;
   /// The nodes of the file that this came from.
   Sources sources{};
+  /// For a precompiled node, the range of `Graph::replaced` that it stands for.
+  int32_t first_replaced = 0;
+  int32_t replaced_count = 0;
 
   template <class Kind>
   bool is() const {
@@ -71,7 +74,11 @@ struct Graph {
   ValueIds inputs{};
   ValueIds outputs{};
   std::shared_ptr<const SourceNames> names{};
+  /// The nodes that back ends have fused. Their ids count down from -1.
+  std::vector<Node> replaced{};
 
+  const Node& node(int32_t id) const { return id < 0 ? replaced[~id] : nodes[id]; }
+  Node& node(int32_t id) { return id < 0 ? replaced[~id] : nodes[id]; }
   const Value& operator[](ValueId id) const { return values[index_of(id)]; }
   Value& operator[](ValueId id) { return values[index_of(id)]; }
   const TensorInfo& info(ValueId id) const { return (*this)[id].info; }

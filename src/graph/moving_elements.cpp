@@ -1,9 +1,11 @@
 #include "graph/moving_elements.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 
 #include "base/data_type.hpp"
+#include "ops/support/scalar.hpp"
 #include "ops/support/strided.hpp"
 
 namespace ulna {
@@ -58,21 +60,46 @@ std::optional<Extent> apply(BinaryKind kind, Extent a, Extent b) {
       if (b <= 0) return std::nullopt;
       return kind == BinaryKind::divide ? a / b : a % b;
     case BinaryKind::floor_divide:
-    case BinaryKind::modulo: {
+    case BinaryKind::modulo:
       if (b <= 0) return std::nullopt;
-      const Extent floor = a < 0 ? -ceil_div(-a, b) : a / b;
-      return kind == BinaryKind::floor_divide ? floor : a - floor * b;
-    }
+      return kind == BinaryKind::floor_divide ? floor_div(a, b) : a - floor_div(a, b) * b;
     default: return std::nullopt;
   }
 }
 
-std::optional<ExtentList> apply(BinaryKind kind, Operands operands, const Shape& shape) {
+double real_of(int64_t bits) {
+  return std::bit_cast<double>(bits);
+}
+
+/// `number`, stored in `type`, as an element.
+template <class Number>
+int64_t stored_as(DataType type, Number number) {
+  std::array<std::byte, sizeof(double)> stored{};
+  store_elements(type, std::span<const Number>(&number, 1), stored.data());
+  int64_t whole = 0;
+  double real = 0;
+  load_elements(type, stored.data(), {&whole, 1});
+  load_elements(type, stored.data(), {&real, 1});
+  return is_float(type) ? std::bit_cast<int64_t>(real) : whole;
+}
+
+Extent apply_to_reals(BinaryKind kind, Extent a, Extent b, DataType result) {
+  const auto function = [=](int64_t x, int64_t y) {
+    return stored_as(result, apply_binary(kind, real_of(x), real_of(y)));
+  };
+  return Extent::call(function, a, b);
+}
+
+std::optional<ExtentList> apply(BinaryKind kind, Operands operands, const TensorInfo& info) {
+  const Shape& shape = info.shape;
   op::Cursor a = op::Cursor::broadcast(operands[0].shape, shape);
   op::Cursor b = op::Cursor::broadcast(operands[1].shape, shape);
   ExtentList results(shape.elements());
   for (Extent& result : results) {
-    const auto value = apply(kind, operands[0].elements[a.next()], operands[1].elements[b.next()]);
+    const Extent x = operands[0].elements[a.next()];
+    const Extent y = operands[1].elements[b.next()];
+    const auto value =
+        is_float(operands[0].type) ? apply_to_reals(kind, x, y, info.type) : apply(kind, x, y);
     if (!value) return std::nullopt;
     result = *value;
   }
@@ -83,6 +110,23 @@ template <class Function>
 ExtentList map_each(ExtentList elements, Function function) {
   std::ranges::transform(elements, elements.begin(), function);
   return elements;
+}
+
+/// For a cast or a unary operator that takes or gives floats.
+std::optional<ExtentList> map_reals(const Op& op, const ListOperand& operand, DataType result) {
+  Extent::Function function;
+  if (const auto* unary = op.as<op::Unary>()) {
+    function = [unary = *unary, result](int64_t x, int64_t /*unused*/) {
+      return stored_as(result, apply_unary(unary, real_of(x)));
+    };
+  } else if (op.is<op::Cast>()) {
+    function = [from_real = is_float(operand.type), result](int64_t x, int64_t /*unused*/) {
+      return from_real ? stored_as(result, real_of(x)) : stored_as(result, x);
+    };
+  } else {
+    return std::nullopt;
+  }
+  return map_each(operand.elements, [&](Extent x) { return Extent::call(function, x); });
 }
 
 /// Before any wrapping to the result's type.
@@ -98,12 +142,13 @@ std::optional<ExtentList> work_out(const Context& context, const Op& op, Operand
     return rearrange(context, op, operands, result.shape);
   if (op.is<op::Gather>()) return rearrange(context, op, operands, result.shape, 1);
   if (op.is<op::Select>()) return rearrange(context, op, operands, result.shape, 0);
-  if (const auto* binary = op.as<op::Binary>()) return apply(binary->kind, operands, result.shape);
+  if (const auto* binary = op.as<op::Binary>()) return apply(binary->kind, operands, result);
 
   const ExtentList& elements = operands[0].elements;
-  if (op.is<op::Cast>() && result.type == DataType::boolean)
-    return map_each(elements, [](Extent x) { return x != 0; });
-  if (op.is<op::Cast>() || op.is<op::Reshape>()) return elements;
+  const bool has_reals = is_float(operands[0].type) || is_float(result.type);
+  if (op.is<op::Reshape>() && (!has_reals || operands[0].type == result.type)) return elements;
+  if (has_reals) return map_reals(op, operands[0], result.type);
+  if (op.is<op::Cast>()) return elements;
   if (const auto* unary = op.as<op::Unary>()) {
     if (unary->kind == UnaryKind::negate) return map_each(elements, [](Extent x) { return -x; });
     if (unary->kind != UnaryKind::abs) return std::nullopt;
@@ -121,13 +166,43 @@ std::optional<ExtentList> work_out(const Context& context, const Op& op, Operand
 
 bool could_hold_extents(const ValueInfo& info) {
   const DataType type = info.type;
-  return (type == DataType::int64 || type == DataType::int32 || type == DataType::boolean) &&
+  return (type == DataType::int64 || type == DataType::int32 || type == DataType::boolean ||
+          type == DataType::float32 || type == DataType::float64) &&
          !info.quantization && !info.shape.moves() && info.shape.elements() <= longest_list;
+}
+
+ExtentList elements_of(const Tensor& list) {
+  std::vector<int64_t> numbers(list.size());
+  if (is_float(list.type())) {
+    std::vector<double> reals(list.size());
+    load_elements(list.type(), list.bytes().data(), reals);
+    std::ranges::transform(reals, numbers.begin(),
+                           [](double x) { return std::bit_cast<int64_t>(x); });
+  } else {
+    load_elements(list.type(), list.bytes().data(), numbers);
+  }
+  return {numbers.begin(), numbers.end()};
+}
+
+Tensor tensor_of(const TensorInfo& info, const ExtentList& elements) {
+  const Tensor list(info);
+  const std::vector<int64_t> numbers(elements.begin(), elements.end());
+  if (is_float(info.type)) {
+    std::vector<double> reals(numbers.size());
+    std::ranges::transform(numbers, reals.begin(), real_of);
+    store_elements(info.type, std::span<const double>(reals), list.mutable_bytes().data());
+  } else {
+    store_elements(info.type, std::span(numbers), list.mutable_bytes().data());
+  }
+  return list;
 }
 
 std::optional<ExtentList> evaluate_on_extents(const Context& context, const Op& op,
                                               Operands operands, const TensorInfo& result) {
   std::optional<ExtentList> elements = work_out(context, op, operands, result);
+  // A test is decided by its samples, with a guard.
+  if (elements && result.type == DataType::boolean)
+    return map_each(*elements, [](Extent x) { return x != 0; });
   const auto wraps = [](Extent x) { return x < INT32_MIN || x > INT32_MAX; };
   if (elements && result.type == DataType::int32 && std::ranges::any_of(*elements, wraps))
     return std::nullopt;

@@ -8,6 +8,13 @@
 #include "ops/shapes.hpp"
 
 namespace ulna {
+namespace {
+
+Extent amount_cropped(Extent padding) {
+  return padding < 0 ? padding : Extent(0);
+}
+
+}  // namespace
 
 double Term::number() const {
   check_model(elements() == 1, "{} should hold one number", info());
@@ -133,14 +140,14 @@ Term Term::look_up(Term rows) const {
   return gather(0, (rows < 0).select(rows - rows.scalar_of(extent(0)), rows));
 }
 
-Term Term::crop(const Shape& before, const Shape& after) const {
+Term Term::crop(const Extents& before, const Extents& after) const {
   check_model(before.rank() == rank() && after.rank() == rank(),
               "padding {} and {} doesn't have one amount for each axis of {}", before, after,
               shape());
   std::vector<lower::Stretch> kept;
   for (int axis = 0; axis < rank(); ++axis) {
-    const int64_t head = std::min<int64_t>(before[axis], 0);
-    const Extent count = extent(axis) + head + std::min<int64_t>(after[axis], 0);
+    const Extent head = amount_cropped(before[axis]);
+    const Extent count = extent(axis) + head + amount_cropped(after[axis]);
     check_model(count >= 0, "padding {} and {} removes more than all of {}", before, after,
                 shape());
     kept.push_back({-head, count});
@@ -148,17 +155,17 @@ Term Term::crop(const Shape& before, const Shape& after) const {
   return slice(kept);
 }
 
-Term Term::pad(Shape before, Shape after, Term fill) const {
+Term Term::pad(Extents before, Extents after, Term fill) const {
   const Term kept = crop(before, after);
-  for (int64_t& amount : before) amount = std::max<int64_t>(amount, 0);
-  for (int64_t& amount : after) amount = std::max<int64_t>(amount, 0);
+  for (Extent& amount : before) amount -= amount_cropped(amount);
+  for (Extent& amount : after) amount -= amount_cropped(amount);
   const Shape none = Shape::filled(rank(), 0);
-  return before == none && after == none ? kept : kept.apply(op::Pad{before, after}, {fill});
+  return before == none && after == none ? kept : kept.apply(pad_by(before, after), {fill});
 }
 
-Term Term::pad(int64_t axis, int64_t before, int64_t after, double fill) const {
-  Shape head = Shape::filled(rank(), 0);
-  Shape tail = head;
+Term Term::pad(int64_t axis, Extent before, Extent after, double fill) const {
+  Extents head = Extents::filled(rank(), 0);
+  Extents tail = head;
   head[this->axis(axis)] = before;
   tail[this->axis(axis)] = after;
   return pad(head, tail, scalar(fill));

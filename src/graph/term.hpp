@@ -114,10 +114,10 @@ class Term {
   /// `gather(0, rows)`, for which a negative row is out of range too.
   Term look_up(Term rows) const;
   /// Applies only the negative amounts of some padding.
-  Term crop(const Shape& before, const Shape& after) const;
+  Term crop(const Extents& before, const Extents& after) const;
   /// Negative amounts crop, which happens first. `fill` has one element.
-  Term pad(Shape before, Shape after, Term fill) const;
-  Term pad(int64_t axis, int64_t before, int64_t after, double fill = 0) const;
+  Term pad(Extents before, Extents after, Term fill) const;
+  Term pad(int64_t axis, Extent before, Extent after, double fill = 0) const;
 
   // Adding an empty term, or multiplying or masking by one, changes nothing.
   friend Term operator+(Term a, Term b) { return a.join(BinaryKind::add, b); }

@@ -134,11 +134,12 @@ Results infer(const Pad& op, const Inputs& in) {
   check_not_per_channel(in[0]);
   check_same_encoding(in[0], in[1]);
   check_model(in[1].shape.elements() == 1, "fill value {} should have one element", in[1]);
+  const Extents before = in.attribute("before", op.before);
+  const Extents after = in.attribute("after", op.after);
   ValueInfo result = in[0];
   for (int axis = 0; axis < result.shape.rank(); ++axis) {
-    check_model(op.before[axis] >= 0 && op.after[axis] >= 0, "padding along axis {} is negative",
-                axis);
-    result.shape[axis] += checked_add(op.before[axis], op.after[axis]);
+    check_model(before[axis] >= 0 && after[axis] >= 0, "padding along axis {} is negative", axis);
+    result.shape[axis] += before[axis] + after[axis];
   }
   return {result};
 }

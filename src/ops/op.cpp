@@ -142,7 +142,8 @@ std::string_view Op::assign_numbers(std::string_view name, const Shape& numbers)
   std::string_view kept;
   for_each_field(*definition_, data_.get(), [&](const op::Field& field) {
     if (field.name != name) return;
-    const bool is_list = std::holds_alternative<Shape*>(field.member);
+    const bool is_list = std::holds_alternative<Shape*>(field.member) ||
+                         std::holds_alternative<op::Field::Pair>(field.member);
     op::write(field, is_list ? Attribute::Value(numbers) : numbers[0]);
     kept = field.name;
   });

@@ -205,10 +205,12 @@ void pool_samples(const Context& context, const PoolRegions& op, const float* im
 
 Results infer(const Pool& op, const Inputs& in) {
   in.expect(1);
-  const Shape shape = slide(op.window, in[0]);
+  const Extents shape = slide(op.window, in);
   if (op.counted_before.rank() > 0 || op.counted_after.rank() > 0) {
-    check_measures("counted padding", op.counted_before, op.window.rank(), 0);
-    check_measures("counted padding", op.counted_after, op.window.rank(), 0);
+    check_measures("counted padding", in.attribute("counted_before", op.counted_before),
+                   op.window.rank(), 0);
+    check_measures("counted padding", in.attribute("counted_after", op.counted_after),
+                   op.window.rank(), 0);
   }
   check_type(in[0], in[0].type != DataType::boolean);
   check_not_per_channel(in[0]);

@@ -276,7 +276,7 @@ double determinant(const Context& context, std::span<double> matrix, int64_t siz
 
 Results infer(const Conv& op, const Inputs& in) {
   in.expect(2, 4);
-  Extents shape = slide(op.window, in[0]);
+  Extents shape = slide(op.window, in);
   shape[shape.rank() - 1] = check_filters(op.window, op.groups, in);
   const ValueInfo result = product_result(in, shape, 0, op.bounds);
   if (in.size() > 3) {
@@ -297,16 +297,15 @@ int64_t multiply_adds(const Conv& /*op*/, const Inputs& in, const Shape& output)
 
 Results infer(const TransposedConv& op, const Inputs& in) {
   in.expect(2, 3);
-  const Window& window = op.window;
-  check_window(window, in[0], -max_measure);
-  Extents shape = Shape(in[0].shape);
+  const MovingWindow window = checked_window(op.window, in, -max_measure);
+  Extents shape = in[0].shape;
   for (int axis = 0; axis < window.rank(); ++axis) {
-    const int64_t margin = window.reach(axis) - window.pad_before[axis] - window.pad_after[axis];
+    const Extent margin = window.reach(axis) - window.pad_before[axis] - window.pad_after[axis];
     shape[axis + 1] = (shape[axis + 1] - 1) * window.stride[axis] + margin;
     check_model(shape[axis + 1] >= 0, "padding {} and {} crops more than there is of {}",
                 window.pad_before, window.pad_after, in[0]);
   }
-  shape[shape.rank() - 1] = check_filters(window, op.groups, in);
+  shape[shape.rank() - 1] = check_filters(op.window, op.groups, in);
   return {product_result(in, shape, 0, op.bounds)};
 }
 

@@ -8,7 +8,7 @@ namespace ulna::op {
 
 Results infer(const Random& op, const Inputs& in) {
   in.expect(0);
-  return {{DataType::float32, op.shape}};
+  return {{DataType::float32, in.attribute("shape", op.shape)}};
 }
 
 void evaluate(const Context& /*context*/, const Random& op, Tensors /*in*/, Tensors out) {

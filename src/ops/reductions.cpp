@@ -168,9 +168,10 @@ Results infer(const TopK& op, const Inputs& in) {
   check_axis(in[0], op.axis);
   check_not_per_channel(in[0]);
   Extents shape = in[0].shape;
-  check_model(op.count >= 0 && op.count <= shape[op.axis],
-              "can't take {} elements along axis {} of {}", op.count, op.axis, in[0]);
-  shape[op.axis] = op.count;
+  const Extent count = in.attribute("count", op.count);
+  check_model(count >= 0 && count <= shape[op.axis], "can't take {} elements along axis {} of {}",
+              op.count, op.axis, in[0]);
+  shape[op.axis] = count;
   return {in[0].with(shape), {DataType::int64, shape}};
 }
 

@@ -13,22 +13,35 @@
 namespace ulna::op {
 namespace {
 
-void check_sampling(const Sampling& sampling, int64_t extent) {
+/// The rows and the columns.
+std::array<MovingSampling, 2> samplings_of(const Resize& op, const Inputs& in) {
+  const auto read = [&](std::string_view name, int64_t Sampling::* member) {
+    return in.attribute(name, Shape{op.rows.*member, op.columns.*member});
+  };
+  const Extents size = read("size", &Sampling::size);
+  const Extents step = read("step", &Sampling::step);
+  const Extents offset = read("offset", &Sampling::offset);
+  const Extents denominator = read("denominator", &Sampling::denominator);
+  return {{{size[0], step[0], offset[0], denominator[0]},
+           {size[1], step[1], offset[1], denominator[1]}}};
+}
+
+void check_sampling(const MovingSampling& sampling, Extent extent) {
   check_model(sampling.size >= 0, "can't resize to {}", sampling.size);
   check_model(extent > 0 || sampling.size == 0, "can't resize an empty image");
   check_model(sampling.denominator > 0, "the denominator {} should be positive",
               sampling.denominator);
-  checked_add(checked_mul(sampling.size, sampling.step), sampling.offset);
+  // This throws if the last position would overflow.
+  static_cast<void>(sampling.size * sampling.step + sampling.offset);
 }
 
-/// LiteRT's blend multiplies the positions, or their denominators, along both axes by a pixel.
-void check_blend(const Resize& op, const Shape& image) {
-  const auto& [kind, rows, columns, rounding] = op;
-  if (kind != ResizeKind::linear || rounding == Rounding::nearest_even) return;
-  checked_mul(image[1], rows.denominator);
-  checked_mul(image[2], columns.denominator);
-  checked_mul(checked_mul(rows.denominator, columns.denominator), UINT16_MAX);
-  checked_mul(rows.size * rows.step, columns.size * columns.step);
+/// LiteRT's blend multiplies the positions, or their denominators, along both axes by a pixel. Each
+/// of these products throws if it would overflow.
+void check_blend(const MovingSampling& rows, const MovingSampling& columns, const Extents& image) {
+  static_cast<void>(image[1] * rows.denominator);
+  static_cast<void>(image[2] * columns.denominator);
+  static_cast<void>(rows.denominator * columns.denominator * UINT16_MAX);
+  static_cast<void>(rows.size * rows.step * (columns.size * columns.step));
 }
 
 /// Calls `visit(output pixel, the image's first row, row sample, column sample)` for each pixel.
@@ -106,11 +119,13 @@ Results infer(const Resize& op, const Inputs& in) {
   const DataType type = in[0].type;
   check_type(in[0], op.kind == ResizeKind::nearest || is_float(type) || is_8_bit(type) ||
                         type == DataType::int16);
-  const Shape& shape = in[0].shape;
-  check_sampling(op.rows, shape[1]);
-  check_sampling(op.columns, shape[2]);
-  if (!is_float(type)) check_blend(op, shape);
-  return {in[0].with({shape[0], op.rows.size, op.columns.size, shape[3]})};
+  const Extents& shape = in[0].shape;
+  const auto [rows, columns] = samplings_of(op, in);
+  check_sampling(rows, shape[1]);
+  check_sampling(columns, shape[2]);
+  if (!is_float(type) && op.kind == ResizeKind::linear && op.rounding != Rounding::nearest_even)
+    check_blend(rows, columns, shape);
+  return {in[0].with({shape[0], rows.size, columns.size, shape[3]})};
 }
 
 void evaluate(const Context& context, const Resize& op, Tensors in, Tensors out) {

@@ -18,6 +18,45 @@ MovingView::operator Op() const {
   return op.with_extents("shape", shape).with_extents("starts", starts);
 }
 
+MovingWindow::MovingWindow(const Window& window)
+    : size(window.size),
+      stride(window.stride),
+      dilation(window.dilation),
+      pad_before(window.pad_before),
+      pad_after(window.pad_after) {}
+
+MovingWindow MovingWindow::of(const Op& op) {
+  MovingWindow window = Window{op.extents("size"), op.extents("stride"), op.extents("dilation")};
+  window.pad_before = op.extents("pad_before");
+  window.pad_after = op.extents("pad_after");
+  return window;
+}
+
+MovingWindow::operator Window() const {
+  return {size, stride, dilation, pad_before, pad_after};
+}
+
+Op with_window(const Op& op, const MovingWindow& window) {
+  return op.with_extents("size", window.size)
+      .with_extents("stride", window.stride)
+      .with_extents("dilation", window.dilation)
+      .with_extents("pad_before", window.pad_before)
+      .with_extents("pad_after", window.pad_after);
+}
+
+Op resize_to(ResizeKind kind, const MovingSampling& rows, const MovingSampling& columns,
+             Rounding rounding) {
+  return Op(op::Resize{.kind = kind, .rounding = rounding})
+      .with_extents("size", {rows.size, columns.size})
+      .with_extents("step", {rows.step, columns.step})
+      .with_extents("offset", {rows.offset, columns.offset})
+      .with_extents("denominator", {rows.denominator, columns.denominator});
+}
+
+Op pad_by(const Extents& before, const Extents& after) {
+  return Op(op::Pad{}).with_extents("before", before).with_extents("after", after);
+}
+
 Op reshape_to(const Extents& shape) {
   const Op op = op::Reshape{shape.samples()};
   return shape.moves() ? op.with_extents("shape", shape) : op;

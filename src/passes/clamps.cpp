@@ -9,7 +9,7 @@ namespace {
 /// Whether back ends' kernels for this node end in a clamp.
 bool takes_bounds(const Node& node) {
   if (const auto* binary = node.as<op::Binary>()) return binary->kind <= BinaryKind::divide;
-  if (const auto* pool = node.as<op::Pool>()) return pool->kind != PoolKind::arg_maximum;
+  if (node.is<op::Pool>()) return node.op.sample().as<op::Pool>()->kind != PoolKind::arg_maximum;
   return node.op.bounds() != nullptr;
 }
 

@@ -19,7 +19,7 @@ bool needs_stored_type(const Editor& editor, const Node& node) {
 
 bool only_moves(const Node& node) {
   return node.is<op::Reshape>() || node.is<op::View>() || node.as<op::Concat>() ||
-         node.as<op::Pad>() || node.as<op::Select>() || node.as<op::Gather>() ||
+         node.is<op::Pad>() || node.as<op::Select>() || node.as<op::Gather>() ||
          node.as<op::GatherElements>() || node.as<op::GatherSlices>();
 }
 

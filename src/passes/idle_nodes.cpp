@@ -24,12 +24,12 @@ bool changes_nothing(const Node& node, const ValueInfo& info) {
   if (const auto* rescale = node.as<op::Rescale>()) {
     return limits_nothing(rescale->bounds, info.type);
   }
-  if (const auto* resize = node.as<op::Resize>()) {
+  if (const auto* resize = node.op.moves() ? nullptr : node.as<op::Resize>()) {
     return resize->rounding == Rounding::nearest_even &&
            samples_in_place(resize->rows, resize->kind) &&
            samples_in_place(resize->columns, resize->kind);
   }
-  return node.is<op::Reshape>() || node.as<op::Cast>() || node.as<op::Pad>() ||
+  return node.is<op::Reshape>() || node.as<op::Cast>() || node.is<op::Pad>() ||
          (node.as<op::Reduce>() && !info.quantization);
 }
 

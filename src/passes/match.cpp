@@ -56,8 +56,8 @@ bool is_close(double value, double expected) {
 }
 
 bool is_product(const Node& node) {
-  return node.as<op::Conv>() || node.as<op::TransposedConv>() || node.as<op::MatMul>() ||
-         node.as<op::BlockMatMul>();
+  return node.is<op::Conv>() || node.is<op::TransposedConv>() || node.is<op::MatMul>() ||
+         node.is<op::BlockMatMul>();
 }
 
 }  // namespace ulna::passes

@@ -35,8 +35,9 @@ Op untransposed(const Op& op, const Shape& order) {
     return MovingView{untransposed_list(view.shape, order), view.axes,
                       untransposed_list(view.starts, order), untransposed_list(view.steps, order)};
   }
-  if (const auto* pad = op.as<op::Pad>()) {
-    return op::Pad{untransposed_list(pad->before, order), untransposed_list(pad->after, order)};
+  if (op.is<op::Pad>()) {
+    return pad_by(untransposed_list(op.extents("before"), order),
+                  untransposed_list(op.extents("after"), order));
   }
   const auto moved = [&](int64_t axis) { return order[static_cast<int>(axis)]; };
   if (const auto axis = op.attribute("axis"))
@@ -62,13 +63,13 @@ bool takes_any_order(const Editor& editor, const Node& node) {
   if (const auto* gather = node.as<op::Gather>()) {
     return gather->batch_axes == 0 && editor.rank(node.inputs[1]) == 1;
   }
-  return node.op.is_elementwise() || node.as<op::Concat>() || node.as<op::Pad>() ||
-         node.as<op::Reduce>() || node.as<op::Cumulate>() || node.as<op::TopK>();
+  return node.op.is_elementwise() || node.as<op::Concat>() || node.is<op::Pad>() ||
+         node.as<op::Reduce>() || node.as<op::Cumulate>() || node.is<op::TopK>();
 }
 
 /// The inputs whose axes line up with the result's.
 std::span<const ValueId> aligned_inputs(const Node& node) {
-  const bool only_first = node.as<op::Lookup>() || node.as<op::Gather>() || node.as<op::Pad>();
+  const bool only_first = node.as<op::Lookup>() || node.as<op::Gather>() || node.is<op::Pad>();
   return std::span(node.inputs).first(only_first ? 1 : node.inputs.size());
 }
 

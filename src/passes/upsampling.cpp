@@ -14,26 +14,26 @@ namespace {
 constexpr size_t max_upsampled_parts = 16;
 
 const op::Conv* as_pointwise(const Node& node) {
-  const auto* conv = node.as<op::Conv>();
+  const auto* conv = node.op.moves() ? nullptr : node.as<op::Conv>();
   if (!conv || conv->groups != 1 || conv->window.rank() != 2) return nullptr;
   return conv->window == Window::dense({1, 1}) ? conv : nullptr;
 }
 
-int64_t pixels_of(const Shape& image) {
+Extent pixels_of(const Extents& image) {
   return image.elements(1, 3);
 }
 
 /// The one-pixel image that `id` repeats.
 std::optional<ValueId> match_repeated_pixel(const Editor& editor, ValueId id) {
   const Node* producer = editor.producer(id);
-  if (!producer || !(producer->as<op::Resize>() || producer->is<op::View>())) return {};
+  if (!producer || !(producer->is<op::Resize>() || producer->is<op::View>())) return {};
   const Match<op::View> view{producer};
   if (view && !(std::ranges::is_sorted(view->axes) && view->steps[0] == 1 && view->steps[3] == 1)) {
     return {};
   }
-  const Shape& image = editor.shape(id);
+  const Extents& image = editor.shape(id);
   const ValueId pixel = producer->inputs[0];
-  if (pixels_of(image) < 2 || editor.shape(pixel) != Shape{image[0], 1, 1, image[3]}) return {};
+  if (pixels_of(image) < 2 || editor.shape(pixel) != Extents{image[0], 1, 1, image[3]}) return {};
   return pixel;
 }
 
@@ -47,11 +47,12 @@ Replacement convolve_before_upsampling(Editor& editor, const Node& node) {
   const ValueInfo& small = editor.info(resize[0]);
   const ValueInfo& result = editor.info(node.outputs[0]);
   if (2 * pixels_of(small.shape) > pixels_of(result.shape)) return {};
+  const Op& upsampling = resize.node().op;
 
   ValueIds inputs = node.inputs;
   inputs[0] = resize[0];
-  if (resize->kind == ResizeKind::nearest) {
-    return editor.add(*resize, {editor.repeat(node, std::move(inputs))});
+  if (upsampling.sample().as<op::Resize>()->kind == ResizeKind::nearest) {
+    return editor.add(upsampling, {editor.repeat(node, std::move(inputs))});
   }
   // Interpolation commutes with sums, but not with rounding or limits. It also costs enough that
   // it shouldn't be given many more channels.
@@ -62,7 +63,7 @@ Replacement convolve_before_upsampling(Editor& editor, const Node& node) {
   };
   if (!std::ranges::all_of(std::span(node.inputs).subspan(1), is_finite)) return {};
   const ValueId sums = editor.add(op::Conv{conv->window}, std::move(inputs));
-  return editor.clamp(editor.add(*resize, {sums}), conv->bounds);
+  return editor.clamp(editor.add(upsampling, {sums}), conv->bounds);
 }
 
 Replacement convolve_repeated_pixel_once(Editor& editor, const Node& node) {

@@ -88,15 +88,17 @@ void Binding::append(const Context& context, const Tensor& item) {
 }
 
 Binding Binding::trimmed(const Context& context, int axis, int64_t count) const {
-  const Tensor padded = elements(context);
-  const Shape& shape = padded.shape();
+  const Shape& shape = info().shape;
   check_model(count >= 0 && count <= shape[axis], "{} has no {} indices along axis {}", shape,
               count, axis);
-  TensorInfo info = padded.info();
-  info.shape[axis] = count;
+  TensorInfo kept = info();
+  kept.shape[axis] = count;
   Axes free = free_axes_;
   free.insert(axis);
-  Binding result = allocate(context, std::move(info)).with_free_axes(free);
+  if (tensor() == nullptr && constant() == nullptr)
+    return Binding(Value{kept}).with_free_axes(free);
+  const Tensor padded = elements(context);
+  Binding result = allocate(context, std::move(kept)).with_free_axes(free);
 
   const size_t index_bytes = shape.elements(axis + 1, shape.rank()) * size_of(padded.type());
   const int64_t rows = result.tensor()->size() == 0 ? 0 : shape.elements(0, axis);

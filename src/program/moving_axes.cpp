@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/data_type.hpp"
 #include "base/symbols.hpp"
 
 namespace ulna {
@@ -37,27 +38,34 @@ MovingAxes find_moving_axes(const Environment& environment) {
       const size_t symbol = std::ranges::find(samples, extents[axis]) - samples.begin();
       if (symbol == Symbols::max_count) continue;
       if (symbol == samples.size()) samples.push_back(extents[axis]);
-      axes.push_back({slot, axis, symbol});
+      axes.push_back({slot, axis, symbol, binding.list() != nullptr});
     }
   }
   return axes;
 }
 
-MovingAxes without_symbols(MovingAxes axes, uint64_t symbols) {
-  std::erase_if(axes, [&](const MovingAxis& axis) { return (symbols >> axis.symbol & 1) != 0; });
-  return axes;
+std::optional<int64_t> element_of(const Binding& binding, int index) {
+  if (const KnownList* list = binding.list())
+    return index < std::ssize(list->numbers) ? std::optional(list->numbers[index]) : std::nullopt;
+  const Tensor* tensor = binding.tensor();
+  if (tensor == nullptr || index >= tensor->size()) return std::nullopt;
+  int64_t element = 0;
+  load_elements(tensor->type(), &tensor->bytes()[index * size_of(tensor->type())], {&element, 1});
+  return element;
 }
 
 bool read_symbols(const MovingAxes& axes, size_t count, const Environment& environment,
                   std::vector<int64_t>& values) {
   constexpr int64_t unread = -1;
   values.assign(count, unread);
-  for (const auto& [slot, axis, symbol] : axes) {
+  for (const auto& [slot, axis, symbol, is_element] : axes) {
     const Binding* input = environment.find(slot);
-    if (input == nullptr || axis >= std::ssize(extents_in(*input))) return false;
-    const int64_t extent = extents_in(*input)[axis];
-    if (values[symbol] != unread && values[symbol] != extent) return false;
-    values[symbol] = extent;
+    if (input == nullptr || (!is_element && axis >= input->info().shape.rank())) return false;
+    const std::optional<int64_t> extent =
+        is_element ? element_of(*input, axis) : input->info().shape[axis];
+    if (!extent || *extent < Symbols::least_value) return false;
+    if (values[symbol] != unread && values[symbol] != *extent) return false;
+    values[symbol] = *extent;
   }
   // No formula uses a symbol that was fixed, or that of an input which the stage never read.
   std::ranges::replace(values, unread, Symbols::least_value);

@@ -2,6 +2,7 @@
 
 #include <compare>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "program/environment.hpp"
@@ -11,15 +12,27 @@ namespace ulna {
 /// An axis of what a stage is given, whose extent is traced as a symbol.
 struct MovingAxis {
   Slot slot = Slot::none;
-  /// If the slot holds a `KnownList`, this is the index of the element that stands for the axis.
   int axis = 0;
   /// Symbols are numbered in the order in which they first appear.
   size_t symbol = 0;
+  /// Whether the slot holds a list, and `axis` is the index of an element that stands for an
+  /// extent.
+  bool is_element = false;
 
   auto operator<=>(const MovingAxis&) const = default;
 };
 
 using MovingAxes = std::vector<MovingAxis>;
+
+/// What may move in one trace. By default, nothing does.
+struct Freedom {
+  MovingAxes axes{};
+  /// A bit for each symbol that must be a plain number. After those of `axes` come the integers
+  /// that the run has found, and that a shape depends on, in the order in which they are met.
+  uint64_t fixed = ~uint64_t{0};
+  /// The trace sets this if it has used any symbol.
+  bool is_used = false;
+};
 
 /// Those that the file leaves to the caller, for an input of this rank.
 Axes free_axes_of(const TensorSpec& spec, int rank);
@@ -29,8 +42,8 @@ Axes free_axes_of(const TensorSpec& spec, int rank);
 /// because nothing holds an exporter to them.
 MovingAxes find_moving_axes(const Environment& environment);
 
-/// `axes` without those of the symbols whose bits are set.
-MovingAxes without_symbols(MovingAxes axes, uint64_t symbols);
+/// An element of a `KnownList`, or of a tensor of int32 or int64. Nothing if there is no such.
+std::optional<int64_t> element_of(const Binding& binding, int index);
 
 /// Sets `values` to that of each of `count` symbols. False if axes that share one disagree, or one
 /// is missing. Allocates nothing once `values` has room.

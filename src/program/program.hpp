@@ -103,6 +103,8 @@ struct Program {
   std::string format;
   std::vector<TensorSpec> input_specs;
   std::vector<TensorSpec> output_specs;
+  /// What the file calls each axis of each input, if its format has such names.
+  std::vector<std::vector<std::string>> input_axis_names;
   std::vector<std::string> signatures;
   std::map<std::string, int> operators;
   /// Under `LoadOptions::allow_unsupported`, one reason for each thing that is refused. If there

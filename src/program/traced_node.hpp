@@ -26,9 +26,11 @@ class TracedNode {
   virtual ValueId input(int index) = 0;
   /// The input as a constant, for when a shape depends on its elements. If they are known only at
   /// run time, this ends the stage (by an exception that is not an `Error`), and the node is
-  /// lowered again for each value that turns up. So ask for nothing else this way. A list that
-  /// is computed from extents is fixed by this, and is better read by `Builder::read_extents`.
+  /// lowered again for each value that turns up. So ask for nothing else this way.
   virtual ValueId known_input(int index) = 0;
+  /// The same, except that a short list of integers may move, whether it is computed from extents
+  /// or found by the run. Read it with `Builder::read_extents`.
+  virtual ValueId extents_input(int index) = 0;
 
   /// Does nothing if the output is omitted.
   virtual void set_output(int index, ValueId value) = 0;

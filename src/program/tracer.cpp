@@ -35,19 +35,22 @@ struct PendingTrim {
 class Tracer final : TracedNode {
  public:
   Tracer(const Context& context, const Traceable& code, size_t start,
-         const Environment& environment, bool exact, const MovingAxes& moving)
+         const Environment& environment, bool exact, Freedom& freedom)
       : code_(code),
         environment_(environment),
         exact_(exact),
+        freedom_(freedom),
         start_(start),
         place_(start),
         builder_(context, code.names) {
-    if (moving.empty()) return;
+    size_t count = 0;
+    for (const MovingAxis& axis : freedom.axes) {
+      count = std::max(count, axis.symbol + 1);
+      if (may_move(axis.symbol)) moving_axes_[axis.slot].push_back(axis);
+    }
     std::vector<int64_t> samples;
-    read_symbols(moving, std::ranges::max(moving, {}, &MovingAxis::symbol).symbol + 1, environment,
-                 samples);
+    read_symbols(freedom.axes, count, environment, samples);
     symbols_ = std::make_shared<Symbols>(samples);
-    for (const MovingAxis& axis : moving) moving_axes_[axis.slot].push_back(axis);
   }
 
   Trace trace_stage() && {
@@ -155,12 +158,22 @@ class Tracer final : TracedNode {
       return builder_.integers(builder_.info(value),
                                std::vector<int64_t>(elements.begin(), elements.end()));
     }
+    return found_by_run(index, &Tracer::specialise);
+  }
+
+  ValueId extents_input(int index) override {
+    const ValueId value = input(index);
+    return builder_.is_known(value) ? value : found_by_run(index, &Tracer::specialise_list);
+  }
+
+  ValueId found_by_run(int index, std::optional<ValueId> (Tracer::*learn)(ValueId)) {
+    const ValueId value = input(index);
     require_fixed_if_foldable(value);
     // In a loop the elements may differ in every pass. The node is then a stage of its own, so that
     // the rest of the body is planned again only if a shape changes.
     const bool alone = code_.flow.is_in_loop(place_);
     if (alone && place_ != start_) throw ElementsUnknown{};
-    const std::optional<ValueId> known = specialise(value);
+    const std::optional<ValueId> known = (this->*learn)(value);
     if (!known) throw ElementsUnknown{};
     if (alone) ended_ = true;
     return specialised_[index] = *known;
@@ -231,12 +244,23 @@ class Tracer final : TracedNode {
     if (found == moving_axes_.end()) return 0;
     uint32_t bits = 0;
     for (const MovingAxis& axis : found->second) {
-      extents[axis.axis] = (*symbols_)[axis.symbol];
+      extents[axis.axis] = use_symbol(axis);
       bits |= 1U << axis.axis;
-      stage_.moving_axes.push_back(axis);
     }
-    stage_.symbols = symbols_;
     return bits;
+  }
+
+  bool may_move(size_t symbol) const { return (freedom_.fixed >> symbol & 1) == 0; }
+
+  Extent use_symbol(const MovingAxis& axis) {
+    freedom_.is_used = true;
+    stage_.symbols = symbols_;
+    stage_.moving_axes.push_back(axis);
+    return (*symbols_)[axis.symbol];
+  }
+
+  ValueId list_like(const TensorInfo& info, const ExtentList& elements) {
+    return builder_.cast(builder_.reshape(builder_.list(elements), info.shape), info.type);
   }
 
   ValueId add_list(Slot slot) {
@@ -245,7 +269,7 @@ class Tracer final : TracedNode {
     ExtentList elements(list.numbers.begin(), list.numbers.end());
     list.moving = put_symbols(slot, elements);
     stage_.guards.push_back({.slot = slot, .info = info, .list = std::move(list)});
-    return builder_.cast(builder_.reshape(builder_.list(elements), info.shape), info.type);
+    return list_like(info, elements);
   }
 
   ValueId add_input(Slot slot) {
@@ -290,6 +314,33 @@ class Tracer final : TracedNode {
     const ValueId known = builder_.constant(Tensor::borrow(builder_.info(value), tensor->bytes()));
     guard.elements = builder_[known].constant.get(builder_.context());
     return known;
+  }
+
+  /// The same, with a symbol for each element of a list of integers that could be an extent.
+  std::optional<ValueId> specialise_list(ValueId value) {
+    if (const auto known = lists_.find(value); known != lists_.end()) return known->second;
+    const auto found = guard_of_input_.find(value);
+    const DataType type = builder_.type(value);
+    if (found == guard_of_input_.end() || !could_hold_extents(builder_.info(value)) ||
+        !is_integer(type))
+      return specialise(value);
+    Guard& guard = stage_.guards[found->second];
+    const Binding& binding = environment_[guard.slot];
+    if (binding.tensor() == nullptr) return specialise(value);
+
+    KnownList& list = guard.list.emplace();
+    ExtentList elements;
+    for (int i = 0; const std::optional<int64_t> number = element_of(binding, i); ++i) {
+      list.numbers.push_back(*number);
+      elements.emplace_back(*number);
+      const size_t symbol = symbols_->count();
+      if (*number < Symbols::least_value || symbol == Symbols::max_count) continue;
+      symbols_->add(*number);
+      if (!may_move(symbol)) continue;
+      list.moving |= 1U << i;
+      elements.back() = use_symbol({guard.slot, i, symbol, true});
+    }
+    return lists_[value] = list_like(guard.info, elements);
   }
 
   // ---- The end of the stage ----
@@ -351,6 +402,7 @@ class Tracer final : TracedNode {
   const Traceable& code_;
   const Environment& environment_;
   const bool exact_;
+  Freedom& freedom_;
   const size_t start_;
   size_t place_;
   bool ended_ = false;
@@ -363,6 +415,8 @@ class Tracer final : TracedNode {
   std::vector<Slot> write_order_;
   std::vector<Slot> consumed_;
   std::unordered_map<ValueId, size_t> guard_of_input_;
+  /// What `specialise_list` has made of inputs.
+  std::unordered_map<ValueId, ValueId> lists_;
   std::vector<PendingTrim> trims_;
   ValueIds outputs_;
   std::unordered_map<ValueId, int> output_of_;
@@ -373,9 +427,9 @@ class Tracer final : TracedNode {
   std::map<int, ValueId> specialised_;
 };
 
-bool agree_where_fixed(const KnownList& guarded, const KnownList& given) {
-  for (size_t i = 0; i < guarded.numbers.size(); ++i) {
-    if ((guarded.moving >> i & 1) == 0 && guarded.numbers[i] != given.numbers[i]) return false;
+bool agree_where_fixed(const KnownList& guarded, const Binding& given) {
+  for (int i = 0; i < std::ssize(guarded.numbers); ++i) {
+    if ((guarded.moving >> i & 1) == 0 && guarded.numbers[i] != element_of(given, i)) return false;
   }
   return true;
 }
@@ -392,9 +446,11 @@ bool Guard::holds(const Environment& environment) const {
   for (int axis = 0; axis < info.shape.rank(); ++axis) {
     if (given.shape[axis] != info.shape[axis] && !moving.contains(axis)) return false;
   }
-  if (list) return binding->list() != nullptr && agree_where_fixed(*list, *binding->list());
-
-  if (const Value* constant = binding->constant()) return key == constant->constant.key();
+  // Shapes that the user has named get a plan of their own.
+  if ((moving.mask & ~binding->free_axes().mask) != 0) return false;
+  if (list && !agree_where_fixed(*list, *binding)) return false;
+  if (const Value* constant = binding->constant())
+    return list ? binding->list() != nullptr && !elements : key == constant->constant.key();
   if (key) return false;
   if (!elements) return true;
   const Tensor* tensor = binding->tensor();
@@ -419,8 +475,8 @@ std::string Traceable::describe_node(int32_t source) const {
 }
 
 Trace trace(const Context& context, const Traceable& code, size_t start,
-            const Environment& environment, bool exact, const MovingAxes& moving) {
-  return Tracer(context, code, start, environment, exact, moving).trace_stage();
+            const Environment& environment, bool exact, Freedom& freedom) {
+  return Tracer(context, code, start, environment, exact, freedom).trace_stage();
 }
 
 }  // namespace ulna

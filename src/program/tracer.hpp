@@ -23,7 +23,7 @@ struct Guard {
   std::optional<Buffer> elements{};
   /// The axes whose extents are symbols, and so may differ from `info`.
   Axes moving{};
-  /// Set in place of `key` for a list in which some elements are symbols.
+  /// Set for a list, constant or not, in which some elements are symbols.
   std::optional<KnownList> list{};
 
   bool holds(const Environment& environment) const;
@@ -107,9 +107,15 @@ struct Traceable {
 /// before a loop's start, an `Append` or `Watch`, or a branch or shape that depends on what the
 /// stage itself computes, and after a node with a trimmed output. Errors name the source node.
 ///
-/// The extents of `moving` axes become symbols. If the trace needs the number for one, it throws
+/// What `freedom` allows becomes symbols. If the trace needs the number for one, it throws
 /// `MustBeFixed`.
 Trace trace(const Context& context, const Traceable& code, size_t start,
-            const Environment& environment, bool exact, const MovingAxes& moving = {});
+            const Environment& environment, bool exact, Freedom& freedom);
+/// The same with every extent fixed.
+inline Trace trace(const Context& context, const Traceable& code, size_t start,
+                   const Environment& environment, bool exact) {
+  Freedom nothing;
+  return trace(context, code, start, environment, exact, nothing);
+}
 
 }  // namespace ulna

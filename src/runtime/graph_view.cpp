@@ -141,6 +141,15 @@ std::shared_ptr<const void> NodeView::blob() const {
   return compiled ? compiled->blob : nullptr;
 }
 
+std::vector<NodeView> NodeView::replaced() const {
+  const Node& node = node_of(*this);
+  std::vector<NodeView> members;
+  members.reserve(node.replaced_count);
+  for (int32_t i = 0; i < node.replaced_count; ++i)
+    members.push_back({*context_, *graph_, ~(node.first_replaced + i)});
+  return members;
+}
+
 std::vector<TensorView> SubgraphView::inputs_of(std::span<const NodeView> part) const {
   const ValueIds computed = sorted_operands(part, &Node::outputs);
   const ValueIds read = sorted_operands(part, &Node::inputs);

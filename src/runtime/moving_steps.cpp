@@ -28,9 +28,10 @@ bool suits_memory(const WorkloadTraits& traits, const Step& step, const Schedule
          traits.keeps == step.traits.keeps && traits.updates == step.traits.updates;
 }
 
-/// Whether the operator only passes on the extents that move. A view that cuts rows at a moving
-/// length does more, since a fused product would keep the number of columns.
-bool moves_only_in_shape(const Op& op) {
+/// Whether a back end may fuse the operator without knowing which of its attributes move. A product
+/// that is fused with a view which cuts its rows would keep the number of columns.
+bool may_be_fused(const Op& op) {
+  if (op.is<op::Conv>() || op.is<op::TransposedConv>()) return true;
   return op.is<op::Reshape>() || (op.is<op::View>() && !op.extents("starts").moves() &&
                                   !op.extents("shape").back().moves());
 }
@@ -49,17 +50,15 @@ std::vector<std::pair<ValueId, Op>> take_moving_operators(Graph& graph) {
 void find_moving_operators(std::vector<std::pair<ValueId, Op>> taken, Schedule& schedule) {
   if (taken.empty()) return;
   std::unordered_map<ValueId, int> producers;
-  const std::vector<Node>& nodes = schedule.graph().nodes;
-  for (int index = 0; index < std::ssize(nodes); ++index) {
-    if (!nodes[index].is<op::Precompiled>() && !nodes[index].outputs.empty())
-      producers[nodes[index].outputs[0]] = index;
+  const Graph& graph = schedule.graph();
+  for (auto id = -static_cast<int>(graph.replaced.size()); id < std::ssize(graph.nodes); ++id) {
+    const Node& node = graph.node(id);
+    if (!node.is<op::Precompiled>() && !node.outputs.empty()) producers[node.outputs[0]] = id;
   }
   for (auto& [output, op] : taken) {
-    if (const auto producer = producers.find(output); producer != producers.end()) {
-      schedule.moving_operators.emplace(producer->second, std::move(op));
-    } else if (!moves_only_in_shape(op)) {
-      throw MustBeFixed{};
-    }
+    const int producer = producers.at(output);
+    if (producer < 0 && !may_be_fused(op)) throw MustBeFixed{};
+    schedule.moving_operators.emplace(producer, std::move(op));
   }
 }
 
@@ -98,9 +97,8 @@ MovingSteps::Remade MovingSteps::remake(const Context& context, const Step& step
   const Backend& backend = *schedule_.runtime.backends()[step.backend].backend;
   const NodeView node = node_view(context, graph, step.node);
   try {
-    if (node.as<op::Precompiled>() != nullptr || backend.supports(node).supported) {
-      std::unique_ptr<Workload> workload = backend.make_workload(node);
-      if (!workload) fail(ErrorKind::backend, "make_workload returned null");
+    const bool taken = node.as<op::Precompiled>() != nullptr || backend.supports(node).supported;
+    if (std::unique_ptr<Workload> workload = taken ? backend.make_workload(node) : nullptr) {
       const WorkloadTraits traits = workload->traits();
       if (suits_memory(traits, step, schedule_)) return {std::move(workload), traits.scratch_bytes};
     }
@@ -116,7 +114,7 @@ const Graph& MovingSteps::graph_at(FormulaValues values) {
     if (value.moving) value.info.shape = value.moving->at(values);
   }
   for (const auto& [node, op] : schedule_.moving_operators) {
-    graph.nodes[node].op = op.at(values);
+    graph.node(node).op = op.at(values);
   }
   return graph;
 }

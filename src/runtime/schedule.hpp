@@ -102,7 +102,7 @@ struct Schedule {
 
   // These are empty unless extents move. All above is then for the run that was traced.
   std::vector<int64_t> samples;
-  /// By node. The graph has them at their samples.
+  /// By the ids of their nodes. The graph has them at their samples.
   std::map<int, Op> moving_operators;
   ConstantPrecedent precedent;
 

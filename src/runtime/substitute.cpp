@@ -26,6 +26,7 @@ class Substituter {
 
     op::Precompiled op{std::move(substitution.name), {}, std::move(substitution.blob)};
     for (const TensorView& output : substitution.outputs) op.outputs.push_back(output.info());
+    const auto first_replaced = static_cast<int32_t>(graph_.replaced.size());
     Sources sources;
     Assignment merged{.backend = partition_.assignments[place].backend};
     for (const NodeView& member : substitution.nodes) {
@@ -39,10 +40,15 @@ class Substituter {
           merged.refusals.push_back(std::move(refusal));
         }
       }
+      graph_.replaced.push_back(node_of(member));
       if (member.id() != place) states_[member.id()] = State::replaced;
     }
-    graph_.nodes[place] = {op, values_of(substitution.inputs), values_of(substitution.outputs),
-                           std::move(sources)};
+    graph_.nodes[place] = {op,
+                           values_of(substitution.inputs),
+                           values_of(substitution.outputs),
+                           std::move(sources),
+                           first_replaced,
+                           static_cast<int32_t>(substitution.nodes.size())};
     partition_.assignments[place] = std::move(merged);
   }
 

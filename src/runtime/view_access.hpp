@@ -28,9 +28,8 @@ struct ViewAccess {
   }
 };
 
-/// `view.id()` is the node's index in its graph.
 inline const Node& node_of(const NodeView& view) {
-  return ViewAccess::graph(view).nodes[view.id()];
+  return ViewAccess::graph(view).node(view.id());
 }
 
 inline ValueId value_of(const TensorView& view) {

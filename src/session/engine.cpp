@@ -6,6 +6,7 @@
 
 #include "base/fail.hpp"
 #include "program/watching.hpp"
+#include "session/likely_shapes.hpp"
 
 namespace ulna {
 namespace {
@@ -46,8 +47,8 @@ std::vector<Tensor> Engine::interpret(const Context& context, const RunRequest& 
   // Shapes that the user has named have a plan of their own.
   const bool named =
       shapes_.known && std::ranges::equal(request.inputs, shapes_.shapes, {}, &Tensor::shape);
-  std::vector<Tensor> outputs = interpreter->interpret(context, request, variables,
-                                                       named ? Planning::exact : Planning::moving);
+  std::vector<Tensor> outputs = interpreter->interpret(
+      context, request, variables, named ? Planning::fixed_inputs : Planning::moving);
   const std::scoped_lock lock(mutex_);
   idle_.push_back(std::move(interpreter));
   return outputs;
@@ -61,6 +62,24 @@ std::shared_ptr<const PlannedStage> Engine::first_stage(const Context& context,
   return Interpreter(code(), stages_).first_stage(context, shapes_.shapes, variables);
 } catch (...) {
   rethrow_at(describe([&](size_t input) { return shapes_.shapes[input]; }));
+}
+
+void Engine::prepare(const Context& context, const Variables& variables) try {
+  // A plan that is for guessed extents alone would never be used.
+  if (!stages_.takes_moving_extents()) return;
+  const auto turn = variables.take_turn_if_any(context);
+  const auto rehearse = [&](std::span<const Shape> shapes, Planning planning) {
+    return Interpreter(code(), stages_).rehearse(context, shapes, variables, planning);
+  };
+  if (shapes_.known) {
+    rehearse(shapes_.shapes, Planning::fixed_inputs);
+    return;
+  }
+  for (const std::vector<Shape>& shapes : likely_shapes(code().program)) {
+    if (rehearse(shapes, Planning::moving)) return;
+  }
+} catch (...) {
+  rethrow_at(ModelAccess::name(model_));
 }
 
 std::unique_ptr<Interpreter> Engine::take_interpreter() {

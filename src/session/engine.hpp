@@ -35,6 +35,9 @@ class Engine : public std::enable_shared_from_this<Engine> {
   std::shared_ptr<const PlannedStage> first_stage(const Context& context,
                                                   const Variables& variables);
 
+  /// Plans the stages that the first run is likely to need, which packs their weights.
+  void prepare(const Context& context, const Variables& variables);
+
   /// An engine for the same model, which watches `names`. The latest is kept.
   std::shared_ptr<Engine> watching(const Context& context, const std::vector<std::string>& names);
   /// The engine of one of the file's signatures, with the same weights and memory limit. Each is

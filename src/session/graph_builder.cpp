@@ -73,7 +73,9 @@ Window make_window(const Shape& input, const Shape& size, const WindowOptions& o
   if (options.pad_to_same) {
     check_argument(options.pad_before.rank() == 0 && options.pad_after.rank() == 0,
                    "give either pad_to_same or amounts of padding");
-    lower::pad_to_same(window, input);
+    MovingWindow padded = window;
+    lower::pad_to_same(padded, input);
+    return padded;
   }
   return window;
 }

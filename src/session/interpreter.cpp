@@ -16,14 +16,6 @@ Tensor as_declared(const Tensor& tensor, const TensorSpec& spec) {
   return Tensor::borrow(info, tensor.mutable_bytes(), std::make_shared<Tensor>(tensor));
 }
 
-Axes axes_that_move(const Extents* shape) {
-  Axes axes;
-  for (int axis = 0; shape != nullptr && axis < shape->rank(); ++axis) {
-    if ((*shape)[axis].moves()) axes.insert(axis);
-  }
-  return axes;
-}
-
 KnownList evaluate(const ExtentList& elements, FormulaValues values) {
   KnownList list;
   for (const Extent element : elements) {
@@ -77,13 +69,17 @@ void Interpreter::bind_inputs(const Context& context, const RunRequest& request)
     const Tensor& given = request.inputs[i];
     const TensorInfo& declared = code_.program.input_specs[i].info;
     Tensor input = Tensor::borrow(with_shape(declared, given.shape()), given.bytes());
-    environment_.bind(
-        code_.program.inputs[i],
-        Binding(std::move(input))
-            .with_free_axes(free_axes_of(code_.program.input_specs[i], given.shape().rank())));
+    bind_input(i, Binding(std::move(input)));
   }
   for (const Slot slot : code_.program.outputs) detach(context, slot, request.outputs);
   for (const Slot slot : code_.flow.variables()) detach(context, slot, request.outputs);
+}
+
+void Interpreter::bind_input(size_t index, Binding input) {
+  const TensorSpec& spec = code_.program.input_specs[index];
+  const Axes free =
+      planning_ == Planning::moving ? free_axes_of(spec, input.info().shape.rank()) : Axes();
+  environment_.bind(code_.program.inputs[index], std::move(input).with_free_axes(free));
 }
 
 // A plan guards its own inputs. This is for one that is passed on, to be read after the last plan.
@@ -158,8 +154,8 @@ void Interpreter::execute_plan(const Context& context, const PlannedStage& plann
     plan_inputs_.push_back(environment_[slot].elements(context));
   }
   for (const PlannedStage::Output& output : planned.outputs) {
-    results_.push_back(destination(context, output, request, variables)
-                           .with_free_axes(axes_that_move(output.moving.get())));
+    results_.push_back(
+        destination(context, output, request, variables).with_free_axes(output.free_axes()));
     plan_outputs_.push_back(results_.back().elements(context));
   }
   if (request.before_plan) request.before_plan(planned, plan_inputs_);
@@ -170,8 +166,7 @@ void Interpreter::execute_plan(const Context& context, const PlannedStage& plann
 
 Binding Interpreter::destination(const Context& context, const PlannedStage::Output& output,
                                  const RunRequest& request, Variables& variables) const {
-  const TensorInfo info =
-      output.moving ? with_shape(output.info, output.moving->at(values_)) : output.info;
+  const TensorInfo info = output.info_at(values_);
   if (output.model_output && !request.outputs.empty()) {
     const Tensor& buffer = request.outputs[*output.model_output];
     check_output_buffer(code_.program.output_specs[*output.model_output], buffer, info);

@@ -42,9 +42,19 @@ class Interpreter {
                                                   std::span<const Shape> shapes,
                                                   const Variables& variables);
 
+  /// Plans the stages that a run would meet, and runs none, by guessing what they would find. It
+  /// stops quietly where a guess is wrong. False if not even the first stage could be planned.
+  bool rehearse(const Context& context, std::span<const Shape> shapes, const Variables& variables,
+                Planning planning);
+
  private:
   void bind_initial_values(const Variables& variables);
   void bind_inputs(const Context& context, const RunRequest& request);
+  void bind_input(size_t index, Binding input);
+  /// As `advance`, without running. Where a branch could go the other way, `others` gains the slots
+  /// with which it would. Gives nothing if there is no going on.
+  std::optional<size_t> pretend(const Context& context, size_t place,
+                                std::vector<std::pair<size_t, Environment>>& others);
   /// Does the instruction or the stage at `place`, and gives the place after it.
   size_t advance(const Context& context, size_t place, const RunRequest& request,
                  Variables& variables);

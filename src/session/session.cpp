@@ -41,6 +41,12 @@ struct Session::State {
     return engine->first_stage(start_call().context(), variables);
   }
 
+  void prepare() const {
+    // With no guess to blame, any refusal is reported.
+    if (engine->knows_shapes()) first_stage();
+    if (engine->options().prepare) engine->prepare(start_call().context(), variables);
+  }
+
   /// Calls `work` in its turn to read or replace the variables, and names the model in any error.
   template <class Work>
   auto with_variables(Work work) try {
@@ -73,7 +79,7 @@ Session::Session(Model model, Options options) {
   } catch (...) {
     rethrow_at(name);
   }
-  if (state_->engine->knows_shapes()) state_->first_stage();
+  state_->prepare();
   state_->preparation_time = clock.now();
 }
 
@@ -179,7 +185,7 @@ Session Session::with_signature(const std::string& name) const {
     return Session(std::make_unique<State>(state_->first_engine, engine,
                                            own.shared_with(context, engine->code())));
   });
-  if (other.state_->engine->knows_shapes()) other.state_->first_stage();
+  other.state_->prepare();
   return other;
 }
 

@@ -5,6 +5,7 @@
 
 #include "backends/built_in.hpp"
 #include "base/fail.hpp"
+#include "base/tensor_info.hpp"
 #include "passes/passes.hpp"
 #include "runtime/registry.hpp"
 #include "runtime/runtime.hpp"
@@ -44,11 +45,27 @@ void find_destinations(const Traceable& code, PlannedStage& planned) {
 
 }  // namespace
 
+TensorInfo PlannedStage::Output::info_at(FormulaValues values) const {
+  return moving ? with_shape(info, moving->at(values)) : info;
+}
+
+Axes PlannedStage::Output::free_axes() const {
+  Axes axes;
+  for (int axis = 0; moving && axis < moving->rank(); ++axis) {
+    if ((*moving)[axis].moves()) axes.insert(axis);
+  }
+  return axes;
+}
+
 StageCache::StageCache(const Traceable& code, const Options& options, CacheFolder weights)
     : code_(code),
       exact_(options.exact),
       weights_(std::move(weights)),
       runtime_(make_runtime(options, built_in_backends())) {}
+
+bool StageCache::takes_moving_extents() const {
+  return runtime_->takes_moving_extents();
+}
 
 std::shared_ptr<const PlannedStage> StageCache::get(const Context& context, const Wanted& wanted,
                                                     std::vector<int64_t>& values) {
@@ -78,7 +95,7 @@ std::shared_ptr<const PlannedStage> StageCache::find(const Wanted& wanted,
   const std::scoped_lock lock(mutex_);
   Stages& stages = stages_[wanted.place];
   const auto found = std::ranges::find_if(stages, [&](const auto& planned) {
-    return (wanted.planning == Planning::moving || !planned->stage.symbols) &&
+    return (wanted.planning != Planning::exact || !planned->stage.symbols) &&
            planned->stage.serves(wanted.environment, values);
   });
   if (found == stages.end()) return nullptr;
@@ -174,16 +191,18 @@ PlannedStage StageCache::plan_all_that_can_move(const Context& call, const Wante
                                                 Precedent& precedent) {
   ConstantCache cache(precedent.folds, precedent.exists, weights_);
   const Context context = call.with_constant_cache(&cache);
-  const bool may_move = wanted.planning == Planning::moving && runtime_->takes_moving_extents();
-  const MovingAxes free = may_move ? find_moving_axes(wanted.environment) : MovingAxes();
-  if (free.empty()) return plan(context, wanted, {}, precedent);
+  if (wanted.planning == Planning::exact || !takes_moving_extents()) {
+    Freedom nothing;
+    return plan(context, wanted, nothing, precedent);
+  }
+  const MovingAxes free = find_moving_axes(wanted.environment);
 
   if (precedent.fixed_symbols.size() > max_remembered_axes) precedent.fixed_symbols.clear();
   FixedSymbols& always = precedent.fixed_symbols[free];
   for (FixedSymbols fixed = always;;) {
-    const MovingAxes moving = without_symbols(free, fixed.bits);
+    Freedom freedom{free, fixed.bits};
     try {
-      PlannedStage planned = plan(context, wanted, moving, precedent);
+      PlannedStage planned = plan(context, wanted, freedom, precedent);
       planned.fixed_by = std::move(fixed.causes);
       return planned;
     } catch (const MustBeFixed& need) {
@@ -191,7 +210,7 @@ PlannedStage StageCache::plan_all_that_can_move(const Context& call, const Wante
       fixed.add(need);
     } catch (const Error& error) {
       // With every extent known, more is folded, and fewer operators are left to refuse.
-      if (moving.empty() || !is_about_the_model(error)) throw;
+      if (!freedom.is_used || !is_about_the_model(error)) throw;
       fixed.add({.cause = error.what()});
     }
   }
@@ -203,9 +222,9 @@ void StageCache::FixedSymbols::add(const MustBeFixed& need) {
   if (std::ranges::count(causes, cause) == 0) causes.push_back(std::move(cause));
 }
 
-PlannedStage StageCache::plan(const Context& context, const Wanted& wanted,
-                              const MovingAxes& moving, Precedent& precedent) {
-  auto [stage, graph] = trace(context, code_, wanted.place, wanted.environment, exact_, moving);
+PlannedStage StageCache::plan(const Context& context, const Wanted& wanted, Freedom& freedom,
+                              Precedent& precedent) {
+  auto [stage, graph] = trace(context, code_, wanted.place, wanted.environment, exact_, freedom);
   graph = simplify(context, std::move(graph),
                    {.exact = exact_, .takes_blocks = takes_blocks(*runtime_)});
   PlannedStage planned{.stage = std::move(stage), .weight = stage_overhead + graph.nodes.size()};

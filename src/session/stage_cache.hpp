@@ -27,6 +27,9 @@ struct PlannedStage {
     std::shared_ptr<const Extents> moving{};
     std::optional<size_t> model_output{};
     std::optional<size_t> variable{};
+
+    TensorInfo info_at(FormulaValues values) const;
+    Axes free_axes() const;
   };
 
   Stage stage;
@@ -45,8 +48,12 @@ struct PlannedStage {
   mutable Charge charge{};
 };
 
-/// Whether a stage may serve other input shapes too, through extents that move.
-enum class Planning : uint8_t { exact, moving };
+/// Whether a stage may serve other shapes too, through extents that move.
+enum class Planning : uint8_t {
+  exact,
+  fixed_inputs,  ///< Only what a run finds may move, such as the number of boxes after an NMS.
+  moving,
+};
 
 /// Plans stages on demand, and keeps the most recently used ones that start at each place. Under
 /// a memory limit, all but the latest at each place give way. Thread-safe.
@@ -74,6 +81,7 @@ class StageCache {
 
   /// Has each stage that is planned from now on keep its graph.
   void keep_graphs() { keeps_graphs_ = true; }
+  bool takes_moving_extents() const;
 
   /// A stage that starts at `place`, and whose guards hold. Allocates nothing if it is cached.
   /// `values` is left with that of each of its formulas.
@@ -117,7 +125,7 @@ class StageCache {
   PlannedStage plan_with_precedent(const Context& context, const Wanted& wanted);
   PlannedStage plan_all_that_can_move(const Context& context, const Wanted& wanted,
                                       Precedent& precedent);
-  PlannedStage plan(const Context& context, const Wanted& wanted, const MovingAxes& moving,
+  PlannedStage plan(const Context& context, const Wanted& wanted, Freedom& freedom,
                     Precedent& precedent);
   static ConstantSizes large_constants(const Stage& stage, const Graph& graph);
 

@@ -6,6 +6,8 @@
 #include <cmath>
 #include <span>
 
+#include "backends/cpu/kernels/resampling.hpp"
+
 namespace ulna::cpu {
 namespace {
 
@@ -149,9 +151,9 @@ class Attender::Run {
     for (int64_t i = 0; i < segments; ++i) {
       const float share = part(i).total * std::exp(part(i).largest - row.largest);
       row.total += share;
-      kernels_.moves.blend(i == 0 ? part(0).result : row.result, part(i).result,
-                           i == 0 || share == 0 ? 0 : share / row.total, attender_.value_depth_,
-                           row.result);
+      kernels_.resampling.blend(i == 0 ? part(0).result : row.result, part(i).result,
+                                i == 0 || share == 0 ? 0 : share / row.total,
+                                attender_.value_depth_, row.result);
     }
   }
 

@@ -161,8 +161,8 @@ class DepthFirstWorkload final : public CpuWorkload {
 
 bool pays_depth_first(const Context& context, std::span<const LayerSpec> layers,
                       const Target& target) {
-  if (layers.size() > most_layers) return false;
   const LayerSpec& last = layers.back();
+  if (layers.size() > most_layers || last.rows.output == 1) return false;
   const int64_t bands = bands_for(last, target.threads);
   const PerLayer held = lines_behind(layers, turn_lines(last));
   const PerLayer banded = lines_behind(layers, ceil_div(last.rows.output, bands));
@@ -196,6 +196,11 @@ bool pays_depth_first(const Context& context, std::span<const LayerSpec> layers,
 
 WorkloadPointer make_depth_first_workload(const Context& context, std::span<const LayerSpec> layers,
                                           const Target& target) {
+  // Going without the transforms would round otherwise than a plan for these extents does.
+  const auto is_winograd = [&](const LayerSpec& spec) {
+    return suits_winograd(context, spec, target);
+  };
+  if (std::ranges::any_of(layers, is_winograd)) return nullptr;
   return std::make_unique<DepthFirstWorkload>(context, layers, target);
 }
 

@@ -90,6 +90,7 @@ Options to_options(const nb::dict& keywords) {
   read(keywords, "exact", options.exact);
   read(keywords, "fast_math", options.fast_math);
   read(keywords, "isa", options.isa);
+  read(keywords, "prepare", options.prepare);
   read(keywords, "backend_paths", options.backend_paths);
   read(keywords, "backend_options", options.backend_options);
   read(keywords, "memory_limit", options.memory_limit);

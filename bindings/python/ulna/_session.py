@@ -65,6 +65,7 @@ class Request:
             "exact": bool(given["exact"]),
             "fast_math": bool(given["fast_math"]),
             "isa": as_text(given["isa"] or "", "isa"),
+            "prepare": bool(given.get("prepare", True)),
             "shapes": {name: as_shape(name, extents) for name, extents in shapes.items()},
             "backend_paths": as_paths(given["backend_paths"]),
             "backend_options": as_backend_options(given["backend_options"]),
@@ -220,6 +221,7 @@ def load(
     backend_options: Mapping[str, Mapping[str, object]] | None = None,
     memory_strategy: MemoryStrategy = "offsets",
     memory_limit: int | None = None,
+    prepare: bool = True,
 ) -> Session:
     """Loads a TFLite, ONNX, TOSA or saved model, and makes it ready to run.
 
@@ -239,6 +241,7 @@ def load(
         backend_options: By back end, then by option name.
         memory_strategy: How tensors whose lifetimes don't overlap share memory.
         memory_limit: The bytes that the session may hold. By default, all that the process can.
+        prepare: Plan and pack now what the first run is likely to need, even if shapes are free.
     """
     arguments = locals()
     content = bytes(model) if isinstance(model, bytes | bytearray | memoryview) else None

@@ -97,6 +97,9 @@ class ULNA_API NodeView {
 
   /// The blob of a "precompiled" node, or null.
   std::shared_ptr<const void> blob() const;
+  /// The nodes that a "precompiled" one stands for, in order, and with the present extents. Their
+  /// ids are negative.
+  std::vector<NodeView> replaced() const;
 
   bool operator==(const NodeView&) const = default;
 

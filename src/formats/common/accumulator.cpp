@@ -17,7 +17,7 @@ namespace {
 constexpr double byte_reach = 255;
 
 bool is_product(const Op& op) {
-  return op.as<op::Conv>() || op.as<op::TransposedConv>() || op.as<op::MatMul>();
+  return op.is<op::Conv>() || op.is<op::TransposedConv>() || op.is<op::MatMul>();
 }
 
 Op without_epilogue(const Op& op) {

@@ -19,11 +19,14 @@ int64_t integer_steps(int64_t start, int64_t limit, int64_t delta) {
   return static_cast<int64_t>(count);
 }
 
-int64_t real_steps(Term start, Term limit, Term delta) {
-  // In the operands' own precision: 0.3 / 0.1 is 3 in float32, and a little more in float64.
-  const double count = std::ceil(((limit - start) / delta).number());
-  check_model(count < 0x1p62, "a range can't have {} elements", count);
-  return count > 0 ? static_cast<int64_t>(count) : 0;
+/// No tensor has so many elements.
+constexpr double longest_range = 0x1p62;
+
+void check_range(Term start, Term limit, Term delta) {
+  check_model(limit.type() == start.type() && delta.type() == start.type(),
+              "a range's start, limit and step must have one type, but are {}, {} and {}",
+              start.type(), limit.type(), delta.type());
+  check_model(delta.number() != 0, "a range's step can't be 0");
 }
 
 }  // namespace
@@ -46,15 +49,27 @@ Term forbid_negative(Term indices) {
   return (indices < 0).select(indices.scalar(lowest_value(indices.type())), indices);
 }
 
+Term range_length(Term start, Term limit, Term delta) {
+  check_range(start, limit, delta);
+  // In the operands' own precision: 0.3 / 0.1 is 3 in float32, and a little more in float64.
+  const Term steps = ((limit - start) / delta).apply(UnaryKind::ceil);
+  return (steps < longest_range).select(steps, steps.scalar(longest_range)).cast(DataType::int64);
+}
+
+Term real_range(Term start, Extent length, Term delta) {
+  check_model(length < static_cast<int64_t>(longest_range),
+              "a range's length must be a finite number");
+  return iota(start.builder(), start.type(), std::max<Extent>(length, 0)) * delta + start;
+}
+
 Term range(Term start, Term limit, Term delta) {
   start = start.reshape({});
   limit = limit.reshape({});
   delta = delta.reshape({});
   const DataType type = start.type();
-  check_model(limit.type() == type && delta.type() == type,
-              "a range's start, limit and step must have one type, but are {}, {} and {}", type,
-              limit.type(), delta.type());
-  check_model(delta.number() != 0, "a range's step can't be 0");
+  if (is_float(type))
+    return real_range(start, range_length(start, limit, delta).read_extents()[0], delta);
+  check_range(start, limit, delta);
   if (!start.is_constant() || !limit.is_constant()) {
     const int64_t step = delta.read_integers()[0];
     const Extent first = start.read_extents()[0];
@@ -64,14 +79,12 @@ Term range(Term start, Term limit, Term delta) {
     if (step == 1) return start.with(start.builder().range(first, count)).cast(type);
     return iota(start.builder(), type, count) * delta + start;
   }
-  const int64_t count = is_float(type)
-                            ? real_steps(start, limit, delta)
-                            : integer_steps(start.read_integers()[0], limit.read_integers()[0],
-                                            delta.read_integers()[0]);
+  const int64_t count =
+      integer_steps(start.read_integers()[0], limit.read_integers()[0], delta.read_integers()[0]);
   return iota(start.builder(), type, count) * delta + start;
 }
 
-Term one_hot(Term indices, int64_t depth, int64_t axis, Term on, Term off) {
+Term one_hot(Term indices, Extent depth, int64_t axis, Term on, Term off) {
   const int rank = indices.rank() + 1;
   const int place = checked_axis(axis, rank);
   const Term classes = iota(indices.builder(), DataType::int64, depth).along(place, rank);

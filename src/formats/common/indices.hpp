@@ -17,10 +17,13 @@ Term forbid_negative(Term indices);
 /// From `start` up to `limit` in steps of `delta`, which are one-element constants of one type.
 /// Integer ends need only be known.
 Term range(Term start, Term limit, Term delta);
+/// The same for floats, in two parts. Only `delta` need be constant. The length is an int64.
+Term range_length(Term start, Term limit, Term delta);
+Term real_range(Term start, Extent length, Term delta);
 
 /// Inserts an axis of `depth`, which holds `on` at each index and `off` elsewhere. An index that
 /// is negative or too large selects nothing.
-Term one_hot(Term indices, int64_t depth, int64_t axis, Term on, Term off);
+Term one_hot(Term indices, Extent depth, int64_t axis, Term on, Term off);
 
 struct ArgExtremum {
   bool greatest = true;

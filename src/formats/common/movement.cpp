@@ -10,37 +10,37 @@ namespace ulna::lower {
 namespace {
 
 /// The element that each of `positions` reads, where some lie outside an axis of `extent`.
-Term fold_positions(Term positions, int64_t extent, Border border) {
-  const auto last = static_cast<double>(extent - 1);
-  if (border == Border::edge || extent == 1) return positions.clamp({0, last});
-  if (border == Border::wrap) return positions.apply(BinaryKind::modulo, last + 1);
-
+Term fold_positions(Term positions, Extent extent, Border border) {
+  const auto number = [&](Extent value) { return positions.scalar_of(value); };
+  if (border == Border::edge || extent == 1)
+    return positions.clamp({.min = 0}).apply(BinaryKind::minimum, number(extent - 1));
+  if (border == Border::wrap) return positions.apply(BinaryKind::modulo, number(extent));
   const bool repeats_edge = border == Border::symmetric;
-  const Term phase = positions.apply(BinaryKind::modulo, 2 * (repeats_edge ? last + 1 : last));
-  const double turn = repeats_edge ? 2 * last + 1 : 2 * last;
-  return phase.apply(BinaryKind::minimum, turn - phase);
+  const Extent period = 2 * (repeats_edge ? extent : extent - 1);
+  const Term phase = positions.apply(BinaryKind::modulo, number(period));
+  return phase.apply(BinaryKind::minimum, number(repeats_edge ? period - 1 : period) - phase);
 }
 
-void check_block(const Shape& shape, int64_t block) {
+void check_block(const Extents& shape, int64_t block) {
   require_rank(shape, 4, "the input");
   check_model(block > 0, "the block size is {}, but must be positive", block);
 }
 
 }  // namespace
 
-Term slice_from(Term x, int64_t axis, Term start, int64_t count) {
+Term slice_from(Term x, int64_t axis, Term start, Extent count) {
   start = start.reshape({});
-  if (start.is_constant()) return x.slice(axis, start.read_integers().front(), count);
+  if (start.is_known()) return x.slice(axis, start.read_extents().front(), count);
   return x.gather(axis, forbid_negative(iota(x.builder(), start.type(), count) + start));
 }
 
 Term reverse_sequences(Term x, Term lengths, int64_t batch_axis, int64_t time_axis) {
-  const Shape shape = x.shape();
+  const Extents shape = x.shape();
   const int batch = x.axis(batch_axis);
   const int time = x.axis(time_axis);
   check_model(batch != time, "the batch axis and the time axis are both {}", time);
-  check_model(lengths.shape() == Shape{shape[batch]}, "{} sequences can't have lengths of shape {}",
-              shape[batch], lengths.shape());
+  check_model(lengths.shape() == Extents{shape[batch]},
+              "{} sequences can't have lengths of shape {}", shape[batch], lengths.shape());
 
   lengths = lengths.cast(DataType::int64).along(batch, x.rank());
   const Term steps = iota(x.builder(), DataType::int64, shape[time]).along(time, x.rank());
@@ -48,16 +48,15 @@ Term reverse_sequences(Term x, Term lengths, int64_t batch_axis, int64_t time_ax
   return x.apply(op::GatherElements{time}, {sources.broadcast(shape)});
 }
 
-Term pad(Term x, const Shape& before, const Shape& after, Border border) {
+Term pad(Term x, const Extents& before, const Extents& after, Border border) {
   x = x.crop(before, after);
   for (int axis = x.rank() - 1; axis >= 0; --axis) {
-    const int64_t head = std::max<int64_t>(before[axis], 0);
-    const int64_t tail = std::max<int64_t>(after[axis], 0);
+    const Extent head = std::max<Extent>(before[axis], 0);
+    const Extent tail = std::max<Extent>(after[axis], 0);
     if (head == 0 && tail == 0) continue;
-    const int64_t extent = x.extent(axis);
+    const Extent extent = x.extent(axis);
     check_model(extent > 0, "an empty axis has no border to extend");
-    const int64_t padded = checked_add(checked_add(head, extent), tail);
-    const Term positions = iota(x.builder(), DataType::int64, padded) - head;
+    const Term positions = x.with(x.builder().range(-head, head + extent + tail));
     x = x.gather(axis, fold_positions(positions, extent, border));
   }
   return x;
@@ -78,7 +77,7 @@ Term tile(Term x, const Extents& repeats) {
 }
 
 Term depth_to_space(Term x, int64_t block, DepthOrder order) {
-  const Shape in = x.shape();
+  const Extents in = x.shape();
   check_block(in, block);
   const int64_t area = checked_mul(block, block);
   check_model(in[3] % area == 0, "{} channels don't fill blocks of size {}", in[3], block);
@@ -88,16 +87,16 @@ Term depth_to_space(Term x, int64_t block, DepthOrder order) {
   } else {
     x = x.reshape({in[0], in[1], in[2], channels, block, block}).transpose({0, 1, 4, 2, 5, 3});
   }
-  return x.reshape({in[0], checked_mul(in[1], block), checked_mul(in[2], block), channels});
+  return x.reshape({in[0], in[1] * block, in[2] * block, channels});
 }
 
 Term space_to_depth(Term x, int64_t block, DepthOrder order) {
-  const Shape in = x.shape();
+  const Extents in = x.shape();
   check_block(in, block);
   check_model(in[1] % block == 0 && in[2] % block == 0, "{} doesn't divide into blocks of {}", in,
               block);
-  const int64_t rows = in[1] / block;
-  const int64_t columns = in[2] / block;
+  const Extent rows = in[1] / block;
+  const Extent columns = in[2] / block;
   x = x.reshape({in[0], rows, block, columns, block, in[3]});
   x = x.transpose(order == DepthOrder::block_major ? Shape{0, 1, 3, 2, 4, 5}
                                                    : Shape{0, 1, 3, 5, 2, 4});

@@ -9,7 +9,7 @@
 namespace ulna::lower {
 
 /// `count` indices along `axis` from `start`, one integer that may be computed at run time.
-Term slice_from(Term x, int64_t axis, Term start, int64_t count);
+Term slice_from(Term x, int64_t axis, Term start, Extent count);
 
 /// Reverses the first `lengths[i]` steps of each sequence `i`.
 Term reverse_sequences(Term x, Term lengths, int64_t batch_axis, int64_t time_axis);
@@ -23,7 +23,7 @@ enum class Border : uint8_t {
 };
 
 /// Negative amounts crop, which happens first.
-Term pad(Term x, const Shape& before, const Shape& after, Border border);
+Term pad(Term x, const Extents& before, const Extents& after, Border border);
 
 Term tile(Term x, const Extents& repeats);
 

@@ -50,6 +50,7 @@ Program import_model(const std::shared_ptr<const ModelFile>& file, const LoadOpt
   Program program = to_program(model, file, options, refusals);
   for (const ValueInfoProto* input : free_inputs(*model.graph)) {
     add_spec(*input, true, program.input_specs, refusals);
+    program.input_axis_names.emplace_back(input->axis_names.begin(), input->axis_names.end());
   }
   for (const ValueInfoProto& output : model.graph->outputs) {
     add_spec(output, false, program.output_specs, refusals);

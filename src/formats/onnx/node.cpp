@@ -82,9 +82,12 @@ Term OnnxNode::known(int index) const {
   return inputs_ ? input(index) : real(term(lowering_.known_input(index)));
 }
 
+Term OnnxNode::extents(int index) const {
+  return inputs_ ? input(index) : real(term(lowering_.extents_input(index)));
+}
+
 ExtentList OnnxNode::known_extents(int index) const {
-  const Term x = input(index);
-  return (x.is_known() ? x : known(index)).read_extents();
+  return extents(index).read_extents();
 }
 
 Extent OnnxNode::known_extent(int index) const {

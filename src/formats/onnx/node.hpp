@@ -62,7 +62,8 @@ class OnnxNode {
   std::vector<int64_t> known_integers(int index) const { return known(index).read_integers(); }
   std::vector<double> known_reals(int index) const { return known(index).read_reals(); }
   int64_t known_integer(int index) const { return known_extent(index); }
-  /// These keep what is computed from extents free to move.
+  /// These leave integers free to move, as `TracedNode::extents_input` does.
+  Term extents(int index) const;
   ExtentList known_extents(int index) const;
   Extent known_extent(int index) const;
   Extents known_shape(int index) const;

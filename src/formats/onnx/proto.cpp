@@ -144,23 +144,27 @@ void read_sparse_tensor(Fields fields, SparseTensorProto& tensor) {
   }
 }
 
-int64_t read_extent(Fields fields) {
-  int64_t extent = free_extent;
-  while (fields.next(1)) extent = std::max(fields.integer(), free_extent);
-  return extent;
+void read_extent(Fields fields, int64_t& extent, std::string_view& name) {
+  while (fields.next()) {
+    switch (fields.number()) {
+      case 1: extent = std::max(fields.integer(), free_extent); break;
+      case 2: name = fields.string(); break;
+      default: fields.skip();
+    }
+  }
 }
 
-void read_shape(Fields fields, std::vector<int64_t>& shape) {
-  while (fields.next(1)) shape.push_back(read_extent(fields.message()));
+void read_shape(Fields fields, ValueInfoProto& value) {
+  std::vector<int64_t>& shape = value.shape ? *value.shape : value.shape.emplace();
+  while (fields.next(1))
+    read_extent(fields.message(), shape.emplace_back(free_extent), value.axis_names.emplace_back());
 }
 
 void read_tensor_type(Fields fields, ValueInfoProto& value) {
   while (fields.next()) {
     switch (fields.number()) {
       case 1: value.type = ElementType{fields.integer()}; break;
-      case 2:
-        read_shape(fields.message(), value.shape ? *value.shape : value.shape.emplace());
-        break;
+      case 2: read_shape(fields.message(), value); break;
       default: fields.skip();
     }
   }

@@ -53,6 +53,8 @@ struct ValueInfoProto {
   ElementType type = ElementType::undefined;
   /// Extents that are named or unknown are `free_extent`.
   std::optional<std::vector<int64_t>> shape;
+  /// One for each extent, which is empty unless it is named.
+  std::vector<std::string_view> axis_names;
 };
 
 struct GraphProto;

@@ -21,7 +21,7 @@ Table& add_to(std::vector<std::unique_ptr<Table>>& tables) {
 
 std::vector<int32_t> numbers_of(const ValueIds& ids) {
   std::vector<int32_t> numbers(ids.size());
-  std::ranges::transform(ids, numbers.begin(), index_of);
+  std::ranges::transform(ids, numbers.begin(), [](ValueId id) { return index_of(id); });
   return numbers;
 }
 

@@ -39,8 +39,8 @@ Term TfliteNode::weights(int index) const {
   return stored.reinterpret({DataType::int8, quantization});
 }
 
-int64_t TfliteNode::known_integer(int index) const {
-  const std::vector<int64_t> values = known_integers(index);
+Extent TfliteNode::known_extent(int index) const {
+  const ExtentList values = known_extents(index);
   check_model(values.size() == 1, "input {} must be one integer, but has {}", index, values.size());
   return values.front();
 }

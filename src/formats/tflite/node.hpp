@@ -43,11 +43,15 @@ class TfliteNode {
   /// As `TracedNode::known_input`: only for values that a shape depends on.
   Term known(int index) const { return term(lowering.known_input(index)); }
   std::vector<int64_t> known_integers(int index) const { return known(index).read_integers(); }
-  int64_t known_integer(int index) const;
-  Shape known_shape(int index) const { return Shape(known_integers(index)); }
+  int64_t known_integer(int index) const { return known_extent(index); }
+  /// These leave integers free to move, as `TracedNode::extents_input` does.
+  Term extents(int index) const { return term(lowering.extents_input(index)); }
+  ExtentList known_extents(int index) const { return extents(index).read_extents(); }
+  Extent known_extent(int index) const;
+  Extents known_shape(int index) const { return Extents(known_extents(index)); }
 
   Term scalar(DataType type, double value) const { return term(builder().scalar({type}, value)); }
-  Term iota(int64_t count, DataType type) const { return lower::iota(builder(), type, count); }
+  Term iota(Extent count, DataType type) const { return lower::iota(builder(), type, count); }
 
   const Declaration& declared_input(int index) const;
   const Declaration& declared_output(int index = 0) const;

@@ -15,18 +15,21 @@ int64_t origin_of(const Window& window, int axis, int64_t index) {
 
 }  // namespace
 
-void check_measures(std::string_view name, const Shape& list, int count, int64_t least) {
+void check_measures(std::string_view name, const Extents& list, int count, int64_t least) {
   check_model(list.rank() == count, "{} {} should have {} entries", name, list, count);
-  for (const int64_t entry : list) {
+  for (const Extent entry : list) {
     check_model(entry >= least && entry <= max_measure, "{} {} should have entries from {} to {}",
                 name, list, least, max_measure);
   }
 }
 
-void check_window(const Window& window, const TensorInfo& input, int64_t least_padding) {
+MovingWindow checked_window(const Window& sample, const Inputs& in, int64_t least_padding) {
+  MovingWindow window = sample;
+  window.pad_before = in.attribute("pad_before", sample.pad_before);
+  window.pad_after = in.attribute("pad_after", sample.pad_after);
   const int rank = window.rank();
   check_supported(rank == 2 || rank == 3, "is not implemented for {} spatial axes", rank);
-  check_rank(input, rank + 2);
+  check_rank(in[0], rank + 2);
   check_measures("window", window.size, rank, 1);
   check_measures("stride", window.stride, rank, 1);
   check_measures("dilation", window.dilation, rank, 1);
@@ -36,16 +39,16 @@ void check_window(const Window& window, const TensorInfo& input, int64_t least_p
     check_model(window.reach(axis) <= max_measure, "window {} with dilation {} is too large",
                 window.size, window.dilation);
   }
+  return window;
 }
 
-Shape slide(const Window& window, const TensorInfo& input) {
-  check_window(window, input, 0);
-  Shape shape = input.shape;
+Extents slide(const Window& sample, const Inputs& in) {
+  const MovingWindow window = checked_window(sample, in, 0);
+  Extents shape = in[0].shape;
   for (int axis = 0; axis < window.rank(); ++axis) {
-    const int64_t padded =
-        checked_add(shape[axis + 1], window.pad_before[axis] + window.pad_after[axis]);
+    const Extent padded = shape[axis + 1] + (window.pad_before[axis] + window.pad_after[axis]);
     check_model(padded >= window.reach(axis),
-                "{} is smaller than window {} with dilation {}, even when padded", input,
+                "{} is smaller than window {} with dilation {}, even when padded", in[0],
                 window.size, window.dilation);
     shape[axis + 1] = (padded - window.reach(axis)) / window.stride[axis] + 1;
   }

@@ -9,15 +9,20 @@
 #include <ulna/backend/context.hpp>
 #include <ulna/backend/ops/resampling.hpp>
 
+#include "ops/shapes.hpp"
+#include "ops/support/checks.hpp"
+
 namespace ulna::op {
 
 /// Every measure of a window fits an int32, so that products of two can't overflow.
 inline constexpr int64_t max_measure = std::numeric_limits<int32_t>::max();
 
-void check_measures(std::string_view name, const Shape& list, int count, int64_t least);
-void check_window(const Window& window, const TensorInfo& input, int64_t least_padding);
+void check_measures(std::string_view name, const Extents& list, int count, int64_t least);
+/// The operator's window over its first input. Its struct has only the `sample` of any padding that
+/// moves.
+MovingWindow checked_window(const Window& sample, const Inputs& in, int64_t least_padding);
 /// The input's shape, with the number of places that the window takes along each spatial axis.
-Shape slide(const Window& window, const TensorInfo& input);
+Extents slide(const Window& sample, const Inputs& in);
 
 /// A place in a window that falls on the input. Both are flat indices over the spatial axes.
 struct Tap {

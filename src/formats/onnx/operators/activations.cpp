@@ -172,7 +172,7 @@ Lower along_axis(NodeReader& reader, Function function) {
     const Term x = node.stored(0);
     const int axis = x.axis(stated);
     if (!flattens || axis == x.rank() - 1) return function(node, x, axis);
-    const Shape rows{x.shape().elements(0, axis), x.shape().elements(axis, x.rank())};
+    const Extents rows{x.shape().elements(0, axis), x.shape().elements(axis, x.rank())};
     return function(node, x.reshape(rows), 1).reshape(x.shape());
   };
 }

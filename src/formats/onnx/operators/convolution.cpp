@@ -14,8 +14,9 @@ struct Convolution {
   explicit Convolution(NodeReader& reader)
       : attributes(WindowAttributes::read(reader)), groups(reader.positive("group", 1)) {}
 
-  op::Conv over(Term x, Term weights) const {
-    return {to_core(attributes.over(x.shape(), spatial_extents(weights.shape()))), groups};
+  Op over(Term x, Term weights) const {
+    const MovingWindow window = attributes.over(x.shape(), spatial_extents(weights.shape()));
+    return with_window(op::Conv{.groups = groups}, to_core(window));
   }
 
   WindowAttributes attributes;
@@ -39,18 +40,20 @@ Lower conv(NodeReader& reader) {
   };
 }
 
-/// Pads the channels-last `x` with `fill`, in place of the window's own padding.
-Term pad_explicitly(Term x, Window& window, Term fill) {
-  for (Shape* amounts : {&window.pad_before, &window.pad_after}) {
+/// Pads the channels-last `x` with `fill`, in place of the convolution's own padding.
+Term pad_explicitly(Term x, Op& conv, Term fill) {
+  MovingWindow window = MovingWindow::of(conv);
+  for (Extents* amounts : {&window.pad_before, &window.pad_after}) {
     amounts->insert(0, 0);
     amounts->push_back(0);
   }
   x = x.pad(window.pad_before, window.pad_after, fill);
   window.pad_before = window.pad_after = Shape::filled(window.rank(), 0);
+  conv = with_window(conv, window);
   return x;
 }
 
-Term convolve_integers(op::Conv op, const Offset& x, const Offset& weights) {
+Term convolve_integers(Op op, const Offset& x, const Offset& weights) {
   const int rank = weights.values.rank();
   const Term zero_points = weights.zero_point ? weights.zero_point.along(0, rank) : Term();
   const auto centered = [&] { return Offset{weights.values, zero_points}.centered(); };
@@ -60,7 +63,7 @@ Term convolve_integers(op::Conv op, const Offset& x, const Offset& weights) {
   auto [image, zero_point] = x.absorbed(0);
   Term bias;
   if (zero_point) {
-    image = pad_explicitly(image, op.window, zero_point);
+    image = pad_explicitly(image, op, zero_point);
     const Term sums = centered().reduce(ReduceKind::sum, Axes::range(1, rank)).flatten();
     bias = sums.apply(UnaryKind::negate) * zero_point.cast(DataType::int32);
   }
@@ -71,7 +74,7 @@ Lower conv_integer(NodeReader& reader) {
   return [convolution = Convolution(reader)](const OnnxNode& node) {
     const Term x = node.input(0);
     const Term weights = node.input(1);
-    const op::Conv op = convolution.over(x, weights);
+    const Op op = convolution.over(x, weights);
     const Term zero_point = node.has_input(2) ? node.input(2).reshape({}) : Term();
     const Term y =
         convolve_integers(op, {to_core(x), zero_point}, {to_core(weights), node.optional(3)});
@@ -92,30 +95,32 @@ class ConvTranspose {
   Term operator()(const OnnxNode& node) const {
     const Term x = node.stored(0);
     const Term weights = node.weights(1);
-    const op::TransposedConv op{to_core(window(x.shape(), spatial_extents(weights.shape()))),
-                                convolution_.groups};
+    const Op op = with_window(op::TransposedConv{.groups = convolution_.groups},
+                              to_core(window(x.shape(), spatial_extents(weights.shape()))));
     return convolve(node, op, x, outputs_first(weights));
   }
 
  private:
-  Window window(const Shape& input, const Shape& kernel) const {
+  MovingWindow window(const Extents& input, const Shape& kernel) const {
     const int rank = kernel.rank();
     lower::require_rank(input, rank + 2, "the input");
     const std::optional<lower::OddPadding> same = convolution_.attributes.same;
     const Shape extra = per_axis(output_padding_, rank, 0);
     // Some exporters include the batch and the channels.
     const bool whole = output_shape_.rank() == rank + 2;
-    const Shape wanted = per_axis(whole ? spatial_extents(output_shape_) : output_shape_, rank, -1);
+    const Shape wanted =
+        per_axis(whole ? Shape(spatial_extents(output_shape_)) : output_shape_, rank, -1);
 
-    Window window = convolution_.attributes.stated(kernel);
+    MovingWindow window = convolution_.attributes.stated(kernel);
     for (int axis = 0; axis < rank; ++axis) {
       if (same || wanted[axis] >= 0) {
-        const int64_t stretched = checked_mul(input[axis + 2], window.stride[axis]);
-        const int64_t full = checked_add(stretched - window.stride[axis], window.reach(axis));
-        const int64_t total = full + extra[axis] - (wanted[axis] >= 0 ? wanted[axis] : stretched);
+        const Extent stretched = input[axis + 2] * window.stride[axis];
+        const Extent full = stretched - window.stride[axis] + window.reach(axis);
+        const Extent total =
+            full + extra[axis] - (wanted[axis] >= 0 ? Extent(wanted[axis]) : stretched);
         // A result that is larger than the computed one grows at its end.
-        const int64_t half = same == lower::OddPadding::after ? total / 2 : total - total / 2;
-        window.pad_before[axis] = std::max<int64_t>(half, 0);
+        const Extent half = same == lower::OddPadding::after ? total / 2 : total - total / 2;
+        window.pad_before[axis] = std::max<Extent>(half, 0);
         window.pad_after[axis] = total - window.pad_before[axis];
       }
       window.pad_after[axis] -= extra[axis];

@@ -124,11 +124,12 @@ class Slice {
 
   /// Entry `i` of the starts (input 1) or the ends (input 2), as an index within reach of the axis.
   static Term bound(const OnnxNode& node, int input, const Course& course, int i) {
-    const auto extent = static_cast<double>(node.weights(0).extent(course.axes[i]));
+    const Extent extent = node.weights(0).extent(course.axes[i]);
     const Term stated = node.input(input).flatten().slice(0, i, 1).cast(DataType::int64);
-    const Term index = (stated < 0).select(stated.clamp({.max = 0}) + extent, stated);
-    if (course.steps[i] > 0) return index.clamp({0, extent});
-    return index.clamp({std::min(input == 1 ? 0.0 : -1.0, extent - 1), extent - 1});
+    const Term index = (stated < 0).select(stated.clamp({.max = 0}) + node.integer(extent), stated);
+    const bool forwards = course.steps[i] > 0;
+    return index.clamp({.min = forwards || input == 1 ? 0.0 : -1.0})
+        .apply(BinaryKind::minimum, node.integer(forwards ? extent : extent - 1));
   }
 
   Term measure(const OnnxNode& node) const {
@@ -144,7 +145,7 @@ class Slice {
   }
 
   Term slice_at_run_time(const OnnxNode& node) const {
-    const std::vector<int64_t> extents = node.known_integers(*extents_input_);
+    const ExtentList extents = node.known_extents(*extents_input_);
     const Course along = course(node, extents.size());
     Term x = node.stored(0);
     for (int i = 0; i < along.axes.rank(); ++i) {
@@ -161,11 +162,11 @@ class Slice {
 };
 
 /// Negative amounts crop, and may reach past the input into the padding at its other end.
-Term pad_with(Term fill, Term x, const Shape& before, const Shape& after) {
+Term pad_with(Term fill, Term x, const Extents& before, const Extents& after) {
   Extents shape = x.shape();
   bool leaves_input = true;
   for (int axis = 0; axis < x.rank(); ++axis) {
-    leaves_input &= std::min(before[axis], after[axis]) >= -shape[axis];
+    leaves_input &= before[axis] >= -shape[axis] && after[axis] >= -shape[axis];
     shape[axis] = shape[axis] + before[axis] + after[axis];
     check_model(shape[axis] >= 0, "padding {} and {} removes more than all of {}", before, after,
                 x.shape());
@@ -186,12 +187,12 @@ Lower pad(NodeReader& reader) {
   return [=](const OnnxNode& node) {
     const bool has_fill = node.has_input(2) && node.weights(2).elements() > 0;
     const Term x = border || (!has_fill && value == 0) ? node.stored(0) : node.stored_as_target(0);
-    const std::vector<int64_t> pads = *amounts.read(node);
+    const ExtentList pads = *amounts.read_extents(node);
     const size_t count = node.has_input(3) ? node.input(3).elements() : Extent(x.rank());
     check_model(pads.size() == 2 * count, "it has {} pads for {} axes", pads.size(), count);
     const Shape axes = axes_or_first(x, listed_axes.read(node), count);
-    Shape before = Shape::filled(x.rank(), 0);
-    Shape after = before;
+    Extents before = Extents::filled(x.rank(), 0);
+    Extents after = before;
     for (int i = 0; i < axes.rank(); ++i) {
       before[x.axis(axes[i])] = pads[i];
       after[x.axis(axes[i])] = pads[count + i];
@@ -208,10 +209,10 @@ Lower center_crop_pad(NodeReader& reader) {
   const ListArgument listed_axes = reader.list_argument("axes", any_number, 2);
   return [listed_axes](const OnnxNode& node) {
     Term x = node.input(0);
-    const Shape wanted = node.known_shape(1);
+    const Extents wanted = node.known_shape(1);
     const Shape axes = axes_or_first(x, listed_axes.attribute, wanted.rank());
     for (int i = 0; i < axes.rank(); ++i) {
-      const int64_t growth = wanted[i] - x.extent(axes[i]);
+      const Extent growth = wanted[i] - x.extent(axes[i]);
       x = x.pad(axes[i], growth / 2, growth - growth / 2);
     }
     return x;

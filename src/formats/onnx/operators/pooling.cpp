@@ -22,25 +22,30 @@ class Pooling {
 
   /// With `counts_padding`, an average divides by the stated padding too, but never by what
   /// `ceil_mode` adds to it.
-  op::Pool over(Term x, PoolKind kind, bool counts_padding = false) const {
-    Window window = attributes_.over(x.shape(), attributes_.size);
-    const Window stated = to_core(window);
+  Op over(Term x, PoolKind kind, bool counts_padding = false) const {
+    MovingWindow window = attributes_.over(x.shape(), attributes_.size);
+    const MovingWindow stated = to_core(window);
     if (ceil_mode_) round_up(window, spatial_extents(x.shape()));
-    if (!counts_padding) return {kind, to_core(window)};
-    const Window counted = is_contrib_ ? to_core(window) : stated;
-    return {kind, to_core(window), counted.pad_before, counted.pad_after};
+    const Op pool = with_window(op::Pool{kind}, to_core(window));
+    return counts_padding ? counting(pool, is_contrib_ ? to_core(window) : stated) : pool;
+  }
+
+  /// An average that divides by the padding of `counted` too.
+  static Op counting(const Op& pool, const MovingWindow& counted) {
+    return pool.with_extents("counted_before", counted.pad_before)
+        .with_extents("counted_after", counted.pad_after);
   }
 
  private:
   /// Pads for one more window where some input is left over, if that window starts on the input.
-  static void round_up(Window& window, const Shape& extents) {
+  static void round_up(MovingWindow& window, const Extents& extents) {
     for (int axis = 0; axis < window.rank(); ++axis) {
-      const int64_t input_end = checked_add(window.pad_before[axis], extents[axis]);
-      const int64_t room = checked_add(input_end, window.pad_after[axis]) - window.reach(axis);
-      const int64_t last_start = -floor_div(-room, window.stride[axis]) * window.stride[axis];
+      const Extent input_end = window.pad_before[axis] + extents[axis];
+      const Extent room = input_end + window.pad_after[axis] - window.reach(axis);
+      const Extent last_start = -floor_div(-room, window.stride[axis]) * window.stride[axis];
       const int64_t excess = last_start >= input_end ? window.stride[axis] : 0;
       window.pad_after[axis] =
-          std::max<int64_t>(window.pad_after[axis] + last_start - excess - room, 0);
+          std::max<Extent>(window.pad_after[axis] + last_start - excess - room, 0);
     }
   }
 
@@ -50,24 +55,23 @@ class Pooling {
   bool is_contrib_;
 };
 
-Term pool(Term x, const op::Pool& op, const std::optional<Encoding>& target = {}) {
+Term pool(Term x, const Op& op, const std::optional<Encoding>& target = {}) {
   return from_core(to_core(x).apply(op, {}, target), x.rank());
 }
 
 /// From positions within one channel to positions in the whole of `input`.
-Term flat_positions(const OnnxNode& node, Term positions, const Shape& input, bool column_major) {
-  const Shape extents = spatial_extents(input);
+Term flat_positions(const OnnxNode& node, Term positions, const Extents& input, bool column_major) {
+  const Extents extents = spatial_extents(input);
   if (column_major) {
-    const Shape strides = dense_strides(extents);
     Term transposed;
     for (int axis = 0; axis < extents.rank(); ++axis) {
-      const Term index = (positions / node.integer(strides[axis]))
+      const Term index = (positions / node.integer(extents.elements(axis + 1, extents.rank())))
                              .apply(BinaryKind::remainder, node.integer(extents[axis]));
       transposed = transposed + index * node.integer(extents.elements(0, axis));
     }
     positions = transposed;
   }
-  Shape planes = Shape::filled(input.rank(), 1);
+  Extents planes = Extents::filled(input.rank(), 1);
   planes[0] = input[0];
   planes[1] = input[1];
   return positions +
@@ -100,11 +104,10 @@ Lower lp_pool(NodeReader& reader) {
   const auto power = static_cast<double>(reader.positive("p", 2));
   return [pooling = Pooling(reader), power](const OnnxNode& node) {
     const Term x = node.input(0);
-    op::Pool op = pooling.over(x, PoolKind::average);
-    op.counted_before = op.window.pad_before;
-    op.counted_after = op.window.pad_after;
+    const Op mean = pooling.over(x, PoolKind::average);
+    const MovingWindow window = MovingWindow::of(mean);
     const Term powers = x.widen().apply(UnaryKind::abs).apply(BinaryKind::power, power);
-    const Term sums = pool(powers, op) * op.window.size.elements();
+    const Term sums = pool(powers, Pooling::counting(mean, window)) * window.size.elements();
     return sums.apply(BinaryKind::power, 1 / power).cast(x.type());
   };
 }
@@ -134,11 +137,11 @@ Lower global_lp_pool(NodeReader& reader) {
 Lower max_unpool(NodeReader& reader) {
   return [attributes = WindowAttributes::read(reader)](const OnnxNode& node) {
     const Term x = node.input(0);
-    const Window window = attributes.over(x.shape(), attributes.size);
-    Shape shape = x.shape();
+    const MovingWindow window = attributes.over(x.shape(), attributes.size);
+    Extents shape = x.shape();
     for (int axis = 0; axis < window.rank(); ++axis) {
-      const int64_t margin = window.reach(axis) - window.pad_before[axis] - window.pad_after[axis];
-      shape[axis + 2] = checked_add(checked_mul(shape[axis + 2] - 1, window.stride[axis]), margin);
+      const Extent margin = window.reach(axis) - window.pad_before[axis] - window.pad_after[axis];
+      shape[axis + 2] = (shape[axis + 2] - 1) * window.stride[axis] + margin;
     }
     if (node.has_input(2)) shape = node.known_shape(2);
     lower::require_rank(shape, x.rank(), "output_shape");

@@ -16,11 +16,12 @@ Lower random(NodeReader& reader) {
   op::Random draw{reader.has_input(0) ? Shape() : Shape(reader.integers("shape")), normal};
   if (reader.has("seed")) draw.seed = std::bit_cast<uint32_t>(reader.real("seed"));
   return [=](const OnnxNode& node) {
-    const TensorInfo like =
-        node.has_input(0) ? TensorInfo(node.input(0).info()) : TensorInfo{.shape = draw.shape};
+    const ValueInfo like =
+        node.has_input(0) ? node.input(0).info() : ValueInfo(DataType::float32, draw.shape);
     const DataType type = stated.value_or(like.type);
     check_model(is_float(type), "its result should be a float, not {}", type);
-    const Term values = node.term(node.builder().add(Op(draw).with({"shape", like.shape}), {}));
+    const Term values =
+        node.term(node.builder().add(Op(draw).with_extents("shape", like.shape), {}));
     return (values * factor + offset).cast(type);
   };
 }

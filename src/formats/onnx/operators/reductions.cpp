@@ -107,8 +107,9 @@ Lower top_k(NodeReader& reader) {
       reader.version() < 10 ? std::optional(reader.integer("k")) : std::nullopt;
   return [=](const OnnxNode& node) {
     const Term x = node.stored(0);
-    const op::TopK op{x.axis(axis), count ? *count : node.known_integer(1), greatest};
-    const std::vector<Term> results = x.apply_all(op);
+    const Op op = op::TopK{.axis = x.axis(axis), .greatest = greatest};
+    const std::vector<Term> results =
+        x.apply_all(op.with_extent("count", count ? Extent(*count) : node.known_extent(1)));
     node.set_output(1, results[1]);
     return results[0];
   };

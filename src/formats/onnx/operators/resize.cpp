@@ -28,11 +28,15 @@ enum class Coordinates : uint8_t {
 enum class Aspect : uint8_t { stretch, not_larger, not_smaller };
 
 struct Ratio {
-  int64_t over = 1;
-  int64_t under = 1;
+  Extent over = 1;
+  Extent under = 1;
 
   double value() const { return static_cast<double>(over) / static_cast<double>(under); }
 };
+
+Extent common_divisor(Extent a, Extent b) {
+  return Extent::call([](int64_t x, int64_t y) { return std::gcd(x, y); }, a, b);
+}
 
 /// The simplest fraction that rounds to `scale`. A third, say, then puts ties where its author
 /// meant them, which the nearest float does not.
@@ -47,10 +51,21 @@ Ratio simplest_ratio(float scale) {
   }
 }
 
+/// The product in float32, rounded down. `ratio` is the simplest for `scale`.
+Extent scaled_extent(Extent extent, float scale, const Ratio& ratio) {
+  // A product that is exact stays a polynomial, which other extents can be seen to equal.
+  if (ratio.value() == scale && extent <= max_extent / ratio.over)
+    return extent * ratio.over / ratio.under;
+  const auto product = [scale](int64_t from, int64_t /*unused*/) {
+    return static_cast<int64_t>(std::min(scale * static_cast<float>(from), 2.0F * max_extent));
+  };
+  return Extent::call(product, extent);
+}
+
 /// What happens along one axis.
 struct Stretching {
-  int64_t from = 0;
-  int64_t to = 0;
+  Extent from = 0;
+  Extent to = 0;
   Ratio scale{};
   /// The part of the input to read, as fractions of it.
   double crop_start = 0;
@@ -130,7 +145,7 @@ class Resize {
 
   std::vector<Stretching> plan_axes(const OnnxNode& node, Term x) const {
     std::vector<Stretching> plan;
-    for (const int64_t extent : x.shape()) plan.push_back({extent, extent});
+    for (const Extent extent : x.shape()) plan.push_back({extent, extent});
     std::vector<Stretching*> listed;
     listed.reserve(plan.size());
     for (const int64_t axis : axes_) listed.push_back(&plan[x.axis(axis)]);
@@ -144,7 +159,7 @@ class Resize {
     if (coordinates_ == Coordinates::crop) apply_crop(node.known_reals(1), listed);
     for (const Stretching& axis : plan) {
       check_model(axis.from > 0 || axis.to == 0, "it can't resize an empty axis");
-      check_supported(!changes(axis) || std::max(axis.from, axis.to) <= max_extent,
+      check_supported(!changes(axis) || (axis.from <= max_extent && axis.to <= max_extent),
                       "it can't resize {} elements to {}; the limit is {}", axis.from, axis.to,
                       max_extent);
     }
@@ -157,15 +172,16 @@ class Resize {
     for (size_t i = 0; i < axes.size(); ++i) {
       const auto scale = static_cast<float>(scales[i]);
       if (scale == 1) continue;
-      const float extent = scale * static_cast<float>(axes[i]->from);
-      check_model(scale >= 1.0F / max_extent && std::max(scale, extent) <= max_extent,
-                  "it can't scale {} elements by {}", axes[i]->from, scale);
-      axes[i]->scale = simplest_ratio(scale);
-      axes[i]->to = static_cast<int64_t>(extent);
+      Stretching& axis = *axes[i];
+      const bool in_range = scale >= 1.0F / max_extent && scale <= max_extent;
+      if (in_range) axis.scale = simplest_ratio(scale);
+      if (in_range) axis.to = scaled_extent(axis.from, scale, axis.scale);
+      check_model(in_range && axis.to <= max_extent, "it can't scale {} elements by {}", axis.from,
+                  scale);
     }
   }
 
-  void apply_sizes(const Shape& sizes, std::span<Stretching* const> axes) const {
+  void apply_sizes(const Extents& sizes, std::span<Stretching* const> axes) const {
     check_model(sizes.rank() == std::ssize(axes), "it has {} sizes for {} axes", sizes.rank(),
                 axes.size());
     for (int i = 0; i < sizes.rank(); ++i) {
@@ -178,8 +194,7 @@ class Resize {
     const Ratio common = (aspect_ == Aspect::not_larger ? least : most)->scale;
     for (Stretching* axis : axes) {
       axis->scale = common;
-      const int64_t doubled = checked_mul(checked_mul(axis->from, common.over), 2);
-      axis->to = checked_add(doubled, common.under) / (2 * common.under);
+      axis->to = (2 * axis->from * common.over + common.under) / (2 * common.under);
     }
   }
 
@@ -202,7 +217,7 @@ class Resize {
   // ---- Positions ----
 
   /// Where the results lie in the input, for any coordinates but those of a crop.
-  Sampling positions(const Stretching& axis) const {
+  MovingSampling positions(const Stretching& axis) const {
     const auto [over, under] = axis.scale;
     if (!changes(axis)) return {axis.to};
     switch (coordinates_) {
@@ -220,8 +235,8 @@ class Resize {
   }
 
   /// The same in lowest terms, and for `nearest` moved so that each floor is the element to read.
-  Sampling sampling(const Stretching& axis) const {
-    Sampling s = positions(axis);
+  MovingSampling sampling(const Stretching& axis) const {
+    MovingSampling s = positions(axis);
     if (filter_ == Filter::nearest) {
       s = {s.size, 2 * s.step, 2 * s.offset, 2 * s.denominator};
       const Tie tie = tie_for(axis);
@@ -229,10 +244,10 @@ class Resize {
       if (tie == Tie::round_up) s.offset += s.denominator / 2;
       if (tie == Tie::round_down) s.offset += s.denominator / 2 - 1;
       // Less than one common unit of the step and the denominator never changes a floor.
-      const int64_t unit = std::gcd(s.step, s.denominator);
+      const Extent unit = common_divisor(s.step, s.denominator);
       s.offset = floor_div(s.offset, unit) * unit;
     }
-    const int64_t common = std::gcd(std::gcd(s.step, s.offset), s.denominator);
+    const Extent common = common_divisor(common_divisor(s.step, s.offset), s.denominator);
     return {s.size, s.step / common, s.offset / common, s.denominator / common};
   }
 
@@ -244,8 +259,8 @@ class Resize {
   /// For `nearest`, a position whose floor is the element to read.
   double position(const Stretching& axis, int64_t index) const {
     if (coordinates_ != Coordinates::crop) {
-      const Sampling s = sampling(axis);
-      return Ratio{checked_add(checked_mul(index, s.step), s.offset), s.denominator}.value();
+      const MovingSampling s = sampling(axis);
+      return Ratio{index * s.step + s.offset, s.denominator}.value();
     }
     const double place = crop_position(axis, index);
     if (filter_ != Filter::nearest || tie_ == Tie::floor) return place;
@@ -265,18 +280,19 @@ class Resize {
 
   /// The core's resize, where it serves: an image whose rows and columns are all that changes.
   Term resize_image(Term x, std::span<const Stretching> plan, std::span<const int> changed) const {
-    const bool blurs =
-        antialias_ && std::ranges::any_of(plan, [](auto& a) { return a.scale.value() < 1; });
+    const bool blurs = antialias_ && std::ranges::any_of(plan, [](auto& a) {
+                         return a.scale.over < a.scale.under;
+                       });
     const bool suits = filter_ == Filter::nearest ||
                        (filter_ == Filter::linear && (is_float(x.type()) || is_8_bit(x.type())));
     if (x.rank() != 4 || !suits || blurs || coordinates_ == Coordinates::crop) return {};
     const ResizeKind kind = filter_ == Filter::nearest ? ResizeKind::nearest : ResizeKind::linear;
     if (changed.front() >= 2) {
-      const op::Resize op{kind, sampling(plan[2]), sampling(plan[3])};
+      const Op op = resize_to(kind, sampling(plan[2]), sampling(plan[3]));
       return x.move_axis(1, -1).apply(op).move_axis(-1, 1);
     }
     if (changed.front() < 1 || changed.back() > 2) return {};
-    return x.apply(op::Resize{kind, sampling(plan[1]), sampling(plan[2])});
+    return x.apply(resize_to(kind, sampling(plan[1]), sampling(plan[2])));
   }
 
   double weight_at(double distance) const {

@@ -119,15 +119,20 @@ Lower constant_of_shape(NodeReader& reader) {
 
 Lower range(NodeReader& reader) {
   const DataType stash = reader.type("stash_type").value_or(DataType::float32);
-  return [stash](const OnnxNode& node) {
+  const auto operand = [stash](Term x) {
+    return (is_float(x.type()) && size_of(x.type()) == 2 ? x.cast(stash) : x).reshape({});
+  };
+  // A range of floats depends on its ends only for its length, which may then move.
+  const int length = reader.prepare(3, [=](const OnnxNode& node) {
+    if (!is_float(node.input(0).type())) return node.integer(0);
+    return lower::range_length(operand(node.input(0)), operand(node.input(1)),
+                               operand(node.known(2)));
+  });
+  return [=](const OnnxNode& node) {
     const DataType type = node.input(0).type();
-    const DataType working = is_float(type) && size_of(type) == 2 ? stash : type;
-    const auto operand = [&](int index) {
-      // The ends of a range of integers may move.
-      const bool as_given = index < 2 && !is_float(type) && node.input(index).is_known();
-      return (as_given ? node.input(index) : node.known(index)).cast(working);
-    };
-    return lower::range(operand(0), operand(1), operand(2)).cast(type);
+    const Term delta = operand(node.known(2));
+    if (!is_float(type)) return lower::range(node.extents(0), node.extents(1), delta);
+    return lower::real_range(operand(node.input(0)), node.known_extent(length), delta).cast(type);
   };
 }
 

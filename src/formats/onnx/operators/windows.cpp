@@ -49,11 +49,11 @@ Window WindowAttributes::stated(const Shape& kernel) const {
           per_axis(pad_before, rank, 0), per_axis(pad_after, rank, 0)};
 }
 
-Window WindowAttributes::over(const Shape& input, const Shape& kernel) const {
+MovingWindow WindowAttributes::over(const Extents& input, const Shape& kernel) const {
   lower::require_rank(input, kernel.rank() + 2, "the input");
-  Window window = stated(kernel);
+  MovingWindow window = stated(kernel);
   if (same) {
-    Shape channels_last = input;
+    Extents channels_last = input;
     channels_last.erase(1);
     channels_last.push_back(input[1]);
     lower::pad_to_same(window, channels_last, *same);
@@ -68,19 +68,19 @@ Shape per_axis(const Shape& list, int rank, int64_t fill) {
   return list;
 }
 
-Shape spatial_extents(const Shape& shape) {
+Extents spatial_extents(const Extents& shape) {
   check_model(shape.rank() >= 3, "shape {} has no spatial axis", shape);
-  return Shape(std::span(shape.begin() + 2, shape.end()));
+  return Extents(std::span(shape.begin() + 2, shape.end()));
 }
 
 Term to_core(Term image) {
   return (image.rank() == 3 ? image.unsqueeze(2) : image).move_axis(1, -1);
 }
 
-Window to_core(Window window) {
+MovingWindow to_core(MovingWindow window) {
   if (window.rank() != 1) return window;
   for (Shape* list : {&window.size, &window.stride, &window.dilation}) list->insert(0, 1);
-  for (Shape* list : {&window.pad_before, &window.pad_after}) list->insert(0, 0);
+  for (Extents* list : {&window.pad_before, &window.pad_after}) list->insert(0, 0);
   return window;
 }
 

@@ -18,7 +18,7 @@ struct WindowAttributes {
   /// The window of size `kernel`, with the padding that the attributes list.
   Window stated(const Shape& kernel) const;
   /// The same with any automatic padding for the channels-first `input`.
-  Window over(const Shape& input, const Shape& kernel) const;
+  MovingWindow over(const Extents& input, const Shape& kernel) const;
 
   Shape size;
   Shape stride;
@@ -35,11 +35,11 @@ Shape read_measures(NodeReader& reader, std::string_view name, int64_t least);
 Shape per_axis(const Shape& list, int rank, int64_t fill);
 
 /// The extents after the batch and the channels.
-Shape spatial_extents(const Shape& shape);
+Extents spatial_extents(const Extents& shape);
 
 // The core's forms. One spatial axis becomes an image of one row.
 Term to_core(Term image);
-Window to_core(Window window);
+MovingWindow to_core(MovingWindow window);
 /// Back to channels-first, with `rank` axes.
 Term from_core(Term image, int rank);
 

@@ -87,7 +87,7 @@ Term divide(const TfliteNode& node) {
     const auto quotient = fixed_point::Division::of(scales.x, scales.y, scales.result);
     return look_up(x, y, node.encoding(), Key{}.with("divide"), quotient).clamp(fused_bounds(node));
   }
-  const Shape shape = broadcast_shapes(x.shape(), y.shape());
+  const Extents shape = broadcast_shapes(x.shape(), y.shape());
   const Term z =
       x.broadcast(shape).apply(op::QuantizedDivide{}, {y.broadcast(shape)}, node.encoding());
   return z.clamp(fused_bounds(node));

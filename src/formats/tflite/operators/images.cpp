@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <bit>
 
 #include "formats/tflite/operators/windows.hpp"
 #include "graph/axes.hpp"
@@ -9,24 +10,23 @@ namespace {
 
 // ---- Pooling ----
 
-op::Pool pooling(const TfliteNode& node, PoolKind kind, Term x) {
+Op over_window(const TfliteNode& node, const op::Pool& pool, Term x) {
   const Shape size{node.settings.integer("size_h"), node.settings.integer("size_w")};
-  return {.kind = kind, .window = window_over(node, x.shape(), size)};
+  return with_window(pool, window_over(node, x.shape(), size));
 }
 
 /// LiteRT pools stored values, and never rescales them.
 template <PoolKind Kind>
 Term pool_2d(const TfliteNode& node) {
   const Term x = node.input(0);
-  op::Pool pool = pooling(node, Kind, x);
-  pool.bounds = fused_bounds(node);
+  op::Pool pool{.kind = Kind, .bounds = fused_bounds(node)};
   if (Kind == PoolKind::average) pool.rounding = usual_rounding(x);
-  return x.apply(pool);
+  return x.apply(over_window(node, pool, x));
 }
 
 Term l2_pool_2d(const TfliteNode& node) {
   const Term x = node.input(0);
-  const Term energy = (x * x).apply(pooling(node, PoolKind::average, x));
+  const Term energy = (x * x).apply(over_window(node, {PoolKind::average}, x));
   return energy.apply(UnaryKind::sqrt).clamp(fused_bounds(node));
 }
 
@@ -40,11 +40,12 @@ Term pool_3d(const TfliteNode& node) {
     return Shape{all[1], all[2], all[3]};
   };
   const Term x = node.input(0);
-  op::Pool pool{Kind, Window::dense(spatial("ksize"))};
-  pool.window.stride = spatial("strides");
-  if (node.settings.words("padding") == "SAME") lower::pad_to_same(pool.window, x.shape());
+  MovingWindow window = Window::dense(spatial("ksize"));
+  window.stride = spatial("strides");
+  if (node.settings.words("padding") == "SAME") lower::pad_to_same(window, x.shape());
+  op::Pool pool{Kind};
   if (Kind == PoolKind::average) pool.rounding = usual_rounding(x);
-  return x.apply(pool);
+  return x.apply(with_window(pool, window));
 }
 
 void check_pool_3d(const Operator& source) {
@@ -58,21 +59,21 @@ void check_pool_3d(const Operator& source) {
 
 /// One axis of a resize. Neighbouring outputs are `numerator / denominator` inputs apart.
 struct Stretching {
-  int64_t extent;
-  int64_t size;
+  Extent extent;
+  Extent size;
   bool align_corners;
   bool half_pixel;
 
-  int64_t numerator() const { return align_corners && size > 1 ? extent - 1 : extent; }
-  int64_t denominator() const { return align_corners && size > 1 ? size - 1 : size; }
+  Extent numerator() const { return align_corners && size > 1 ? extent - 1 : extent; }
+  Extent denominator() const { return align_corners && size > 1 ? size - 1 : size; }
 };
 
 /// The rows and the columns of input 0, resized to input 1.
 std::array<Stretching, 2> stretchings(const TfliteNode& node) {
-  const Shape size = node.known_shape(1);
-  const Shape& shape = node.input(0).shape();
+  const Extents size = node.known_shape(1);
+  const Extents& shape = node.input(0).shape();
   lower::require_rank(shape, 4, "the input");
-  const auto fits = [](int64_t extent) { return extent > 0 && extent <= INT32_MAX; };
+  const auto fits = [](Extent extent) { return extent > 0 && extent <= INT32_MAX; };
   check_model(
       size.rank() == 2 && fits(size[0]) && fits(size[1]) && fits(shape[1]) && fits(shape[2]),
       "{} can't be resized to {}", shape, size);
@@ -82,14 +83,14 @@ std::array<Stretching, 2> stretchings(const TfliteNode& node) {
            {shape[2], size[1], align_corners, half_pixel}}};
 }
 
-Sampling linear_sampling(const Stretching& axis, DataType type) {
-  const int64_t numerator = axis.numerator();
-  const int64_t denominator = axis.denominator();
+MovingSampling linear_sampling(const Stretching& axis, DataType type) {
+  const Extent numerator = axis.numerator();
+  const Extent denominator = axis.denominator();
   if (type == DataType::int8 || type == DataType::int16) {
     // LiteRT keeps 10 bits of the step for these types, which moves the samples noticeably.
     constexpr int64_t unit = 1024;
-    const int64_t step = (unit * numerator + denominator / 2) / denominator;
-    return {axis.size, step, axis.half_pixel ? step / 2 - unit / 2 : 0, unit};
+    const Extent step = (unit * numerator + denominator / 2) / denominator;
+    return {axis.size, step, axis.half_pixel ? step / 2 - unit / 2 : Extent(0), unit};
   }
   if (!axis.half_pixel) return {axis.size, numerator, 0, denominator};
   return {axis.size, 2 * numerator, numerator - denominator, 2 * denominator};
@@ -98,8 +99,8 @@ Sampling linear_sampling(const Stretching& axis, DataType type) {
 Term resize_bilinear(const TfliteNode& node) {
   const auto [rows, columns] = stretchings(node);
   const Term x = node.input(0);
-  return x.apply(op::Resize{ResizeKind::linear, linear_sampling(rows, x.type()),
-                            linear_sampling(columns, x.type()), usual_rounding(x)});
+  return x.apply(resize_to(ResizeKind::linear, linear_sampling(rows, x.type()),
+                           linear_sampling(columns, x.type()), usual_rounding(x)));
 }
 
 void check_bilinear(const Operator& source) {
@@ -107,9 +108,9 @@ void check_bilinear(const Operator& source) {
               "it can't both align corners and use half-pixel centres");
 }
 
-Sampling nearest_sampling(const Stretching& axis) {
-  const int64_t offset =
-      (axis.half_pixel ? axis.numerator() : 0) + (axis.align_corners ? axis.denominator() : 0);
+MovingSampling nearest_sampling(const Stretching& axis) {
+  const Extent offset =
+      axis.numerator() * int{axis.half_pixel} + axis.denominator() * int{axis.align_corners};
   return {axis.size, 2 * axis.numerator(), offset, 2 * axis.denominator()};
 }
 
@@ -118,23 +119,29 @@ int64_t nearest_source(const Stretching& axis, int64_t index) {
   const float step = static_cast<float>(axis.numerator()) / static_cast<float>(axis.denominator());
   const float position = (static_cast<float>(index) + (axis.half_pixel ? 0.5F : 0.0F)) * step;
   const float source = axis.align_corners ? std::round(position) : std::floor(position);
-  return std::min(static_cast<int64_t>(source), axis.extent - 1);
+  return std::min<int64_t>(static_cast<int64_t>(source), axis.extent - 1);
 }
 
 bool samples_as_litert(const Stretching& axis) {
   // Beyond this, checking costs more than the gather that is right anyway.
   if (axis.size > 1 << 16) return false;
-  const Sampling sampling = nearest_sampling(axis);
+  // A step that is a power of two is exact in float32, whatever the extents.
+  const int64_t factor =
+      axis.denominator().sample() / std::max<int64_t>(axis.numerator().sample(), 1);
+  if (std::has_single_bit(static_cast<uint64_t>(factor)) &&
+      axis.denominator() == axis.numerator() * factor)
+    return true;
+  const MovingSampling sampling = nearest_sampling(axis);
   for (int64_t i = 0; i < axis.size; ++i) {
     const int64_t source = (i * sampling.step + sampling.offset) / sampling.denominator;
-    if (std::min(source, axis.extent - 1) != nearest_source(axis, i)) return false;
+    if (std::min<int64_t>(source, axis.extent - 1) != nearest_source(axis, i)) return false;
   }
   return true;
 }
 
 Term gather_nearest(Term x, int place, const Stretching& axis) {
   const TensorInfo info{DataType::int64, {axis.size}};
-  const Key key = Key{}.with("nearest", axis.extent, axis.align_corners, axis.half_pixel);
+  const Key key = Key{}.with("nearest", int64_t{axis.extent}, axis.align_corners, axis.half_pixel);
   const Constant sources = Constant::derived(
       key, info.bytes(), [=](const Context& /*context*/, std::span<std::byte> memory) {
         const std::span indices = Tensor::borrow(info, memory).mutable_values<int64_t>();
@@ -148,7 +155,7 @@ Term resize_nearest(const TfliteNode& node) {
   const Term x = node.input(0);
   if (samples_as_litert(rows) && samples_as_litert(columns)) {
     return x.apply(
-        op::Resize{ResizeKind::nearest, nearest_sampling(rows), nearest_sampling(columns)});
+        resize_to(ResizeKind::nearest, nearest_sampling(rows), nearest_sampling(columns)));
   }
   return gather_nearest(gather_nearest(x, 2, columns), 1, rows);
 }

@@ -57,7 +57,7 @@ Term embedding_lookup(const TfliteNode& node) {
 // ---- Writing ----
 
 Term scatter_nd(const TfliteNode& node) {
-  const Shape shape = node.known_shape(2);
+  const Extents shape = node.known_shape(2);
   const Term updates = node.input(1).relabel({});
   const bool logical = updates.type() == DataType::boolean;
   return updates.filled(shape, 0).apply(
@@ -66,7 +66,7 @@ Term scatter_nd(const TfliteNode& node) {
 }
 
 Term sparse_to_dense(const TfliteNode& node) {
-  const Shape shape = node.known_shape(1);
+  const Extents shape = node.known_shape(1);
   const Term indices = index_input(node, 0).reshape({-1, shape.rank()});
   const Term values = node.input(2).relabel({}).broadcast({indices.extent(0)});
   const Term background = node.input(3).relabel({}).reshape({}).broadcast(shape);

@@ -49,15 +49,13 @@ Term transposed_convolution(const TfliteNode& node) {
   const Term weights = node.real_input(1);
   lower::require_rank(x.shape(), 4, "the input");
   lower::require_rank(weights.shape(), 4, "the filter");
-  op::TransposedConv conv{unpadded_window(node.settings, {weights.extent(1), weights.extent(2)})};
+  MovingWindow window = unpadded_window(node.settings, {weights.extent(1), weights.extent(2)});
   if (pads_to_same(node.source)) {
-    Shape output = x.shape();
-    for (const int axis : {0, 1}) {
-      output[axis + 1] = checked_mul(output[axis + 1], conv.window.stride[axis]);
-    }
-    fit_transposed(conv.window, x.shape(), output, true);
+    Extents output = x.shape();
+    for (const int axis : {0, 1}) output[axis + 1] *= window.stride[axis];
+    fit_transposed(window, x.shape(), output, true);
   }
-  return x.apply(conv, {weights, node.real_input(2)});
+  return x.apply(with_window(op::TransposedConv{}, window), {weights, node.real_input(2)});
 }
 
 Shape pool_size(const TfliteNode& node) {

@@ -39,10 +39,10 @@ Term unpack(const TfliteNode& node) {
   return {};
 }
 
-Term split_into(const TfliteNode& node, Term x, int axis, std::span<const int64_t> sizes) {
+Term split_into(const TfliteNode& node, Term x, int axis, const ExtentList& sizes) {
   check_model(std::ssize(sizes) == node.output_count(), "it has {} outputs, but {} sizes",
               node.output_count(), sizes.size());
-  int64_t start = 0;
+  Extent start = 0;
   for (int i = 0; i < node.output_count(); ++i) {
     node.set_output(i, x.slice(axis, start, sizes[i]));
     start += sizes[i];
@@ -56,16 +56,16 @@ Term split(const TfliteNode& node) {
   const Term x = node.input(1);
   const int axis = x.axis(node.known_integer(0));
   const int parts = std::max(node.output_count(), 1);
-  return split_into(node, x, axis, std::vector<int64_t>(parts, x.extent(axis) / parts));
+  return split_into(node, x, axis, ExtentList(parts, x.extent(axis) / parts));
 }
 
 Term split_v(const TfliteNode& node) {
-  std::vector<int64_t> sizes = node.known_integers(1);
+  ExtentList sizes = node.known_extents(1);
   const Term x = node.input(0);
   const int axis = x.axis(node.known_integer(2));
-  if (const auto open = std::ranges::find(sizes, -1); open != sizes.end()) {
-    int64_t others = 1;
-    for (const int64_t size : sizes) others = checked_add(others, size);
+  if (const auto open = std::find(sizes.begin(), sizes.end(), -1); open != sizes.end()) {
+    Extent others = 1;
+    for (const Extent size : sizes) others += size;
     *open = x.extent(axis) - others;
   }
   return split_into(node, x, axis, sizes);
@@ -74,13 +74,13 @@ Term split_v(const TfliteNode& node) {
 // ---- Slices ----
 
 Term slice(const TfliteNode& node) {
-  const Shape sizes = node.known_shape(2);
+  const Extents sizes = node.known_shape(2);
   Term x = node.input(0);
-  const Shape shape = x.shape();
+  const Extents shape = x.shape();
   check_model(sizes.rank() == shape.rank() && node.input(1).shape() == Shape{shape.rank()},
               "it doesn't have one start and one size for each axis of {}", shape);
-  if (node.input(1).is_constant() || std::ranges::count(sizes, -1) > 0) {
-    const Shape starts = node.known_shape(1);
+  if (node.input(1).is_known() || std::count(sizes.begin(), sizes.end(), -1) > 0) {
+    const Extents starts = node.known_shape(1);
     std::vector<lower::Stretch> stretches(shape.rank());
     for (int axis = 0; axis < shape.rank(); ++axis) {
       check_model(starts[axis] >= 0, "it can't start at {}", starts);
@@ -160,7 +160,7 @@ class Subscription {
 
  private:
   int axis() const { return static_cast<int>(stretches_.size()); }
-  int64_t extent() const { return x_.extent(axis()); }
+  Extent extent() const { return x_.extent(axis()); }
 
   void take(const lower::Stretch& stretch) {
     shape_.push_back(stretch.count);
@@ -172,20 +172,20 @@ class Subscription {
   }
 
   void take_range(int place) {
-    std::optional<int64_t> begin;
-    std::optional<int64_t> end;
-    if (!items_[place].open_begin) begin = node_.known_integers(1)[place];
-    if (!items_[place].open_end) end = node_.known_integers(2)[place];
+    std::optional<Extent> begin;
+    std::optional<Extent> end;
+    if (!items_[place].open_begin) begin = node_.known_extents(1)[place];
+    if (!items_[place].open_end) end = node_.known_extents(2)[place];
     if (end && node_.settings.flag("relative_end")) {
-      end = checked_add(*end, lower::python_slice(extent(), begin, {}, steps_[place]).start);
+      end = *end + lower::python_slice(extent(), begin, {}, steps_[place]).start;
     }
     take(lower::python_slice(extent(), begin, end, steps_[place]));
   }
 
   /// The index may stay a run-time value, as a loop's counter does.
   void take_index(int place) {
-    if (items_[place].open_begin || node_.input(1).is_constant()) {
-      const int64_t index = items_[place].open_begin ? 0 : node_.known_integers(1)[place];
+    if (items_[place].open_begin || node_.input(1).is_known()) {
+      const Extent index = items_[place].open_begin ? Extent(0) : node_.known_extents(1)[place];
       stretches_.push_back({index < 0 ? index + extent() : index, 1});
     } else {
       x_ = x_.gather(axis(), node_.input(1).slice(0, place, 1));
@@ -200,7 +200,7 @@ class Subscription {
   int unnamed_ = 0;
   Term x_;
   std::vector<lower::Stretch> stretches_;
-  Shape shape_;
+  Extents shape_;
 };
 
 Term strided_slice(const TfliteNode& node) {
@@ -210,13 +210,13 @@ Term strided_slice(const TfliteNode& node) {
 // ---- Padding ----
 
 struct Margins {
-  Shape before;
-  Shape after;
+  Extents before;
+  Extents after;
 };
 
 /// Reads pairs of amounts.
 Margins margins_in(const TfliteNode& node, int index) {
-  const std::vector<int64_t> amounts = node.known_integers(index);
+  const ExtentList amounts = node.known_extents(index);
   check_model(
       amounts.size() % 2 == 0 && std::ranges::all_of(amounts, [](auto n) { return n >= 0; }),
       "its padding must be pairs of amounts, none of them negative");
@@ -262,7 +262,7 @@ Term spread(Term x, const Shape& gaps, Term fill) {
 }
 
 Term dilate(const TfliteNode& node) {
-  Shape gaps = node.known_shape(1);
+  Shape gaps(node.known_integers(1));
   for (int64_t& gap : gaps) gap = checked_add(gap, -1);
   const Term x = node.input(0);
   return spread(x, gaps, node.input(2).relabel(x.quantization()));
@@ -278,7 +278,7 @@ Term stablehlo_pad(const TfliteNode& node) {
 // ---- Reordering ----
 
 Term transpose(const TfliteNode& node) {
-  Shape axes = node.known_shape(1);
+  Shape axes(node.known_integers(1));
   for (int64_t& axis : axes) axis = checked_axis(axis, axes.rank());
   return node.input(0).transpose(axes);
 }
@@ -310,7 +310,7 @@ Term in_blocks(const TfliteNode& node) {
 /// What SPACE_TO_BATCH_ND and its inverse share. One spatial axis is treated as two.
 struct BatchBlocks {
   explicit BatchBlocks(const TfliteNode& node)
-      : size(node.known_shape(1)), margins(margins_in(node, 2)) {
+      : size(node.known_integers(1)), margins(margins_in(node, 2)) {
     shape = node.input(0).shape();
     flat = size.rank() == 1;
     check_model((flat || size.rank() == 2) && shape.rank() == size.rank() + 2 &&
@@ -320,14 +320,14 @@ struct BatchBlocks {
       size.push_back(1);
       shape.insert(2, 1);
     }
-    for (Shape* amounts : {&margins.before, &margins.after}) {
-      *amounts = {0, (*amounts)[0], flat ? 0 : (*amounts)[1], 0};
+    for (Extents* amounts : {&margins.before, &margins.after}) {
+      *amounts = {0, (*amounts)[0], flat ? Extent(0) : (*amounts)[1], 0};
     }
   }
 
   Shape size;
   Margins margins;
-  Shape shape;
+  Extents shape;
   bool flat;
 };
 
@@ -335,8 +335,8 @@ Term space_to_batch(const TfliteNode& node) {
   const auto [size, margins, shape, flat] = BatchBlocks(node);
   Term x = node.input(0).relabel(node.encoding().quantization).reshape(shape);
   x = x.pad(margins.before, margins.after, real_zero(x));
-  const int64_t rows = x.extent(1) / size[0];
-  const int64_t columns = x.extent(2) / size[1];
+  const Extent rows = x.extent(1) / size[0];
+  const Extent columns = x.extent(2) / size[1];
   x = x.reshape({shape[0], rows, size[0], columns, size[1], shape[3]});
   x = x.transpose({2, 4, 0, 1, 3, 5});
   x = x.reshape({x.shape().elements(0, 3), rows, columns, shape[3]});
@@ -345,12 +345,12 @@ Term space_to_batch(const TfliteNode& node) {
 
 Term batch_to_space(const TfliteNode& node) {
   auto [size, margins, shape, flat] = BatchBlocks(node);
-  const int64_t batch = shape[0] / size.elements();
+  const Extent batch = shape[0] / size.elements();
   Term x = node.input(0).reshape({size[0], size[1], batch, shape[1], shape[2], shape[3]});
   x = x.transpose({2, 3, 0, 4, 1, 5});
   x = x.reshape({batch, x.shape().elements(1, 3), x.shape().elements(3, 5), shape[3]});
-  for (Shape* amounts : {&margins.before, &margins.after}) {
-    for (int64_t& amount : *amounts) amount = -amount;
+  for (Extents* amounts : {&margins.before, &margins.after}) {
+    for (Extent& amount : *amounts) amount = -amount;
   }
   x = x.pad(margins.before, margins.after, real_zero(x));
   return flat ? x.squeeze(2) : x;

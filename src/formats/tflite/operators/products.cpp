@@ -58,10 +58,11 @@ std::array<int64_t, 4> rescale_row(fixed_point::Multiplier multiplier, bool wide
 /// Takes the int64 `sums` of `x` by `weights` to the node's int16 output.
 Term rescale_sums(const TfliteNode& node, Term sums, Term x, Term weights, bool wide) {
   require_quantized(node.encoding());
-  const TensorInfo result{DataType::int16, sums.shape(), node.encoding().quantization};
+  const TensorInfo result{DataType::int16, sums.shape().samples(), node.encoding().quantization};
   std::vector<int64_t> rows;
-  for (const auto& channel : fixed_point::product_rescales(x.context(), Rounding::fixed_point,
-                                                           x.info(), weights.info(), result)) {
+  for (const auto& channel :
+       fixed_point::product_rescales(x.context(), Rounding::fixed_point, x.info().sample(),
+                                     weights.info().sample(), result)) {
     check_model(channel.real >= 0, "{} has a negative scale", weights.info());
     std::ranges::copy(rescale_row(channel.fixed, wide), std::back_inserter(rows));
   }
@@ -74,11 +75,13 @@ Term rescale_sums(const TfliteNode& node, Term sums, Term x, Term weights, bool 
 // ---- Convolutions ----
 
 template <class Convolution>
-Term add_convolution(const TfliteNode& node, Convolution conv, Term x, Term weights, int bias) {
+Term add_convolution(const TfliteNode& node, Convolution conv, const MovingWindow& window, Term x,
+                     Term weights, int bias) {
   const auto add = [&](const Encoding& result) {
-    return lower::convolve_by_planes(conv, x, weights, [&](const Op& op, Term a, Term w) {
-      return apply_product(node, op, a, w, bias_for(node, a, bias), result);
-    });
+    return lower::convolve_by_planes(
+        with_window(conv, window), x, weights, [&](const Op& op, Term a, Term w) {
+          return apply_product(node, op, a, w, bias_for(node, a, bias), result);
+        });
   };
   // With an int32 bias, LiteRT rounds 16-bit results as it does 8-bit ones.
   if (node.lowering.exact() && x.type() == DataType::int16 && node.has_input(bias) &&
@@ -93,9 +96,9 @@ Term add_convolution(const TfliteNode& node, Convolution conv, Term x, Term weig
 Term convolve(const TfliteNode& node, Term x, Term weights) {
   const Shape& filter = weights.shape();
   check_model(filter.back() > 0, "the filter has no input channels");
-  const op::Conv conv{window_over(node, x.shape(), window_size(filter)),
-                      x.shape().back() / filter.back()};
-  return add_convolution(node, conv, x, weights, 2);
+  const MovingWindow window = window_over(node, x.shape(), window_size(filter));
+  return add_convolution(node, op::Conv{.groups = x.shape().back() / filter.back()}, window, x,
+                         weights, 2);
 }
 
 /// Input 1, reordered from the file's layout by `axes`.
@@ -123,12 +126,12 @@ Term conv_3d(const TfliteNode& node) {
 }
 
 Term convolve_transposed(const TfliteNode& node, const Shape& filter_axes) {
-  const Shape output = node.known_shape(0);
+  const Extents output = node.known_shape(0);
   const Term x = node.input(2);
   const Term weights = filter(node, x, filter_axes);
-  op::TransposedConv conv{unpadded_window(node.settings, window_size(weights.shape()))};
-  fit_transposed(conv.window, x.shape(), output, pads_to_same(node.source));
-  const Term y = add_convolution(node, conv, x, weights, 3);
+  MovingWindow window = unpadded_window(node.settings, window_size(weights.shape()));
+  fit_transposed(window, x.shape(), output, pads_to_same(node.source));
+  const Term y = add_convolution(node, op::TransposedConv{}, window, x, weights, 3);
   check_model(y.shape() == output, "it gives shape {}, but is asked for {}", y.shape(), output);
   return y;
 }
@@ -183,7 +186,7 @@ Term fully_connected(const TfliteNode& node) {
                       weights_for(node, x, 1), bias_for(node, x, 2), node.encoding());
   }
   if (node.settings.flag("keep_axes")) {
-    Shape shape = input.shape();
+    Extents shape = input.shape();
     check_model(shape.rank() > 0 && shape.back() == depth, "{} doesn't end in {}", shape, depth);
     shape[shape.rank() - 1] = weights.extent(0);
     y = y.reshape(shape);

@@ -34,7 +34,7 @@ Term quantized_product(const TfliteNode& node) {
   const Axes axes = reduced_axes(node);
   const Term x = node.input(0);
   Shape order;
-  Shape shape = x.shape();
+  Extents shape = x.shape();
   for (const bool reduced : {false, true}) {
     for (int axis = 0; axis < shape.rank(); ++axis) {
       if (axes.contains(axis) != reduced) continue;
@@ -59,9 +59,9 @@ Term arg_extremum(const TfliteNode& node) {
 }
 
 Term top_k(const TfliteNode& node) {
-  const int64_t count = node.known_integer(1);
+  const Extent count = node.known_extent(1);
   const Term x = node.input(0);
-  const std::vector<Term> best = x.apply_all(op::TopK{x.axis(-1), count});
+  const std::vector<Term> best = x.apply_all(Op(op::TopK{x.axis(-1)}).with_extent("count", count));
   node.set_output(1, best[1].cast(node.declared_output(1).info.type));
   return best[0];
 }

@@ -11,22 +11,22 @@ bool is_complex(const TfliteNode& node) {
 }
 
 /// The shape of input 0 as the model sees it, without the axis of a complex number's parts.
-Shape outer_shape(const TfliteNode& node) {
-  Shape shape = node.input(0).shape();
+Extents outer_shape(const TfliteNode& node) {
+  Extents shape = node.input(0).shape();
   if (is_complex(node)) shape.erase(lower::checked_axis(-1, shape.rank()));
   return shape;
 }
 
-Term reshape_to(const TfliteNode& node, Shape shape) {
+Term reshaped(const TfliteNode& node, Extents shape) {
   if (is_complex(node)) shape.push_back(2);
   const Term x = node.input(0);
   const Encoding result{x.type(), node.encoding().quantization};
-  return result == x.encoding() ? x.reshape(shape) : x.apply(op::Reshape{shape}, {}, result);
+  return result == x.encoding() ? x.reshape(shape) : x.apply(reshape_to(shape), {}, result);
 }
 
 Term reshape(const TfliteNode& node) {
   const Declaration* stated = node.source.input(1);
-  Shape shape;
+  Extents shape;
   if (stated != nullptr && node.input(1).rank() == 1) {
     shape = node.known_shape(1);
   } else {
@@ -34,21 +34,21 @@ Term reshape(const TfliteNode& node) {
     // Old converters wrote a scalar's shape so.
     if (shape == Shape{0}) shape = {};
   }
-  return reshape_to(node, lower::complete_shape(shape, outer_shape(node).elements()));
+  return reshaped(node, lower::complete_shape(shape, outer_shape(node).elements()));
 }
 
 Term squeeze(const TfliteNode& node) {
-  return reshape_to(node, lower::squeezed(outer_shape(node), node.settings.integers("axes")));
+  return reshaped(node, lower::squeezed(outer_shape(node), node.settings.integers("axes")));
 }
 
 Term expand_dims(const TfliteNode& node) {
-  Shape shape = outer_shape(node);
+  Extents shape = outer_shape(node);
   shape.insert(lower::checked_axis(node.known_integer(1), shape.rank() + 1), 1);
-  return reshape_to(node, shape);
+  return reshaped(node, shape);
 }
 
-Term output_list(const TfliteNode& node, const Shape& list) {
-  return node.term(node.builder().integers({node.encoding().type, {list.rank()}}, list));
+Term output_list(const TfliteNode& node, const Extents& list) {
+  return node.term(node.builder().list(list)).cast(node.encoding().type);
 }
 
 Term shape(const TfliteNode& node) {
@@ -60,7 +60,7 @@ Term rank(const TfliteNode& node) {
 }
 
 Term broadcast_args(const TfliteNode& node) {
-  const Shape first = node.known_shape(0);
+  const Extents first = node.known_shape(0);
   return output_list(node, broadcast_shapes(first, node.known_shape(1)));
 }
 
@@ -77,8 +77,8 @@ Term zeros_like(const TfliteNode& node) {
 }
 
 Term range(const TfliteNode& node) {
-  const Term start = node.known(0);
-  const Term limit = node.known(1);
+  const Term start = node.extents(0);
+  const Term limit = node.extents(1);
   return lower::range(start, limit, node.known(2));
 }
 

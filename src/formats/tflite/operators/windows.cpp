@@ -27,19 +27,19 @@ Window unpadded_window(const Settings& settings, const Shape& size) {
   return window;
 }
 
-Window window_over(const TfliteNode& node, const Shape& input, const Shape& size) {
-  Window window = unpadded_window(node.settings, size);
+MovingWindow window_over(const TfliteNode& node, const Extents& input, const Shape& size) {
+  MovingWindow window = unpadded_window(node.settings, size);
   if (pads_to_same(node.source)) lower::pad_to_same(window, input);
   return window;
 }
 
-void fit_transposed(Window& window, const Shape& input, const Shape& output, bool same) {
+void fit_transposed(MovingWindow& window, const Extents& input, const Extents& output, bool same) {
   lower::require_rank(input, window.rank() + 2, "the input");
   lower::require_rank(output, window.rank() + 2, "the output");
   if (same) lower::pad_to_same(window, output);
   for (int axis = 0; axis < window.rank(); ++axis) {
     const int64_t reach = checked_mul(window.size[axis] - 1, window.dilation[axis]) + 1;
-    const int64_t whole = checked_add(checked_mul(input[axis + 1] - 1, window.stride[axis]), reach);
+    const Extent whole = (input[axis + 1] - 1) * window.stride[axis] + reach;
     check_model(output[axis + 1] >= 0, "the output can't have shape {}", output);
     window.pad_after[axis] = whole - window.pad_before[axis] - output[axis + 1];
   }

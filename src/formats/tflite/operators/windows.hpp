@@ -14,9 +14,9 @@ void check_window(const Operator& source);
 Window unpadded_window(const Settings& settings, const Shape& size);
 
 /// The same, padded as the node says for `input`.
-Window window_over(const TfliteNode& node, const Shape& input, const Shape& size);
+MovingWindow window_over(const TfliteNode& node, const Extents& input, const Shape& size);
 
 /// Crops or extends a transposed convolution of `input` to give `output`.
-void fit_transposed(Window& window, const Shape& input, const Shape& output, bool same);
+void fit_transposed(MovingWindow& window, const Extents& input, const Extents& output, bool same);
 
 }  // namespace ulna::tflite
