@@ -65,8 +65,8 @@ Graph simplify(const Context& context, Graph graph, const PassOptions& options) 
   // Fuse what are now neighbours.
   sweep(editor, drop_idle_node, merge_views, merge_concatenations, slice_one_part, view_to_reshape,
         merge_reshapes, sink_reshape, sink_padding, fold_padding, fold_cropping,
-        fold_transposed_operand, fold_into_weights, merge_scalings, fuse_clamp, expand_power,
-        tabulate, DropDuplicates());
+        fold_transposed_operand, fold_into_weights, fold_into_integer_bias, merge_scalings,
+        fuse_clamp, expand_power, tabulate, DropDuplicates());
   // Spare products needless work, now that they hold their bias and bounds.
   sweep(editor, one_hot_to_gather, convolve_before_upsampling, convolve_repeated_pixel_once,
         hoist_row_slice, merge_reshapes);

@@ -99,6 +99,27 @@ Replacement fold_into_weights(Editor& editor, const Node& node) {
   return editor.add(product->op.with(binary->bounds), std::move(inputs));
 }
 
+// Sums wrap, so the order of the additions changes nothing.
+Replacement fold_into_integer_bias(Editor& editor, const Node& node) {
+  const ValueInfo& result = editor.info(node.outputs[0]);
+  const auto sum = match_binary(editor, node.outputs[0], BinaryKind::add);
+  if (!sum || result.type != DataType::int32) return {};
+  for (const auto& [sums, addend] : {std::pair(sum[0], sum[1]), std::pair(sum[1], sum[0])}) {
+    const Node* product = sole_producer(editor, sums);
+    if (!product || !is_product(*product) || !product->op.bounds()->unbounded()) continue;
+    // Some back ends take only a constant bias, so none is made to vary.
+    if (product->inputs.size() != 3 || editor.is_constant(product->inputs[2])) continue;
+    const Extent channels = result.shape.back();
+    const Extents& shape = editor.shape(addend);
+    if (editor.info(sums) != result || shape.elements() != channels || shape.back() != channels)
+      continue;
+    ValueIds inputs = product->inputs;
+    inputs[2] = editor.binary(BinaryKind::add, inputs[2], editor.reshape(addend, {channels}));
+    return editor.repeat(*product, std::move(inputs));
+  }
+  return {};
+}
+
 Replacement merge_scalings(Editor& editor, const Node& node) {
   const auto* outer = node.as<op::Binary>();
   if (!outer || outer->kind != BinaryKind::multiply) return {};

@@ -12,6 +12,11 @@ bool is_product_for_one(const Editor& editor, ValueId id) {
 
 /// Whether `node` could be fused into the producer of `id`, if it read that directly.
 bool could_fuse(const Editor& editor, const Node& node, ValueId id) {
+  // Integer sums become floats on their way to being scaled.
+  if (node.is<op::Cast>())
+    return is_product_for_one(editor, id) && editor.type(id) == DataType::int32;
+  if (const auto cast = match_sole<op::Cast>(editor, id))
+    return editor.type(cast[0]) == DataType::int32 && is_product_for_one(editor, cast[0]);
   if (match_sole<op::Binary>(editor, id)) return !node.as<op::Binary>();
   return is_product_for_one(editor, id);
 }
@@ -49,7 +54,9 @@ Replacement merge_reshapes(Editor& editor, const Node& node) {
 }
 
 Replacement sink_reshape(Editor& editor, const Node& node) {
-  if (!node.as<op::Unary>() && !node.as<op::Clamp>() && !node.as<op::Binary>()) return {};
+  if (!node.as<op::Unary>() && !node.as<op::Clamp>() && !node.as<op::Binary>() &&
+      !node.is<op::Cast>())
+    return {};
   for (const ValueId id : node.inputs) {
     const auto reshape = match_sole<op::Reshape>(editor, id);
     if (reshape && editor.shape(id) == editor.shape(node.outputs[0]) &&

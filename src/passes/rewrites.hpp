@@ -83,6 +83,8 @@ Replacement one_hot_to_gather(Editor& editor, const Node& node);
 
 /// Scaling and shifting each channel by constants, such as a batch norm, into weights and bias.
 Replacement fold_into_weights(Editor& editor, const Node& node);
+/// An addition to each channel of a product's int32 sums, into a bias that the run computes.
+Replacement fold_into_integer_bias(Editor& editor, const Node& node);
 /// Two multiplications by constants as one.
 Replacement merge_scalings(Editor& editor, const Node& node);
 /// A matrix product reads its second operand either way round.

@@ -17,9 +17,22 @@ class Substituter {
         computed_by_(graph_.values.size(), none),
         listed_by_(graph_.values.size(), none) {}
 
+  /// In the back end's order, so that the node which it lists first leads the step in reports.
+  static Sources sources_of(const std::vector<NodeView>& members) {
+    Sources sources;
+    for (const NodeView& member : members) {
+      for (const int32_t source : node_of(member).sources) {
+        // One node of the file often becomes several neighbours.
+        if (sources.empty() || sources.back() != source) sources.push_back(source);
+      }
+    }
+    return sources;
+  }
+
   /// The new node takes the place of the last that it replaces.
   void replace(Substitution& substitution) {
     if (substitution.nodes.empty()) reject(substitution, "has no nodes");
+    Sources sources = sources_of(substitution.nodes);
     std::ranges::sort(substitution.nodes, {}, &NodeView::id);
     const int place = substitution.nodes.back().id();
     check_operands(substitution, place);
@@ -27,13 +40,8 @@ class Substituter {
     op::Precompiled op{std::move(substitution.name), {}, std::move(substitution.blob)};
     for (const TensorView& output : substitution.outputs) op.outputs.push_back(output.info());
     const auto first_replaced = static_cast<int32_t>(graph_.replaced.size());
-    Sources sources;
     Assignment merged{.backend = partition_.assignments[place].backend};
     for (const NodeView& member : substitution.nodes) {
-      for (const int32_t source : node_of(member).sources) {
-        // One node of the file often becomes several neighbours.
-        if (sources.empty() || sources.back() != source) sources.push_back(source);
-      }
       merged.replaced_multiply_adds += partition_.multiply_adds(member.id());
       for (Assignment::Refusal& refusal : partition_.assignments[member.id()].refusals) {
         if (std::ranges::count(merged.refusals, refusal) == 0) {

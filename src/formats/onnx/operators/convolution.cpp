@@ -53,21 +53,28 @@ Term pad_explicitly(Term x, Op& conv, Term fill) {
   return x;
 }
 
+/// `x` is channels-last, and the weights are as the file has them.
 Term convolve_integers(Op op, const Offset& x, const Offset& weights) {
-  const int rank = weights.values.rank();
-  const Term zero_points = weights.zero_point ? weights.zero_point.along(0, rank) : Term();
-  const auto centered = [&] { return Offset{weights.values, zero_points}.centered(); };
   const Offset filters = weights.absorbed(0);
-  if (filters.zero_point) return x.centered().apply(op, {centered()});
+  if (filters.zero_point) {
+    // X (W - w) = X W - (X 1) w, where one filter of ones serves all those that share their input.
+    Extents shape = weights.values.shape();
+    if (op.extent("groups") == 1) shape[0] = 1;
+    const Term totals = convolve_integers(op, x, {weights.values.filled(shape, 1)});
+    return convolve_integers(op, x, {weights.values}) -
+           totals * filters.zero_point.flatten().cast(DataType::int32);
+  }
 
   auto [image, zero_point] = x.absorbed(0);
   Term bias;
   if (zero_point) {
     image = pad_explicitly(image, op, zero_point);
-    const Term sums = centered().reduce(ReduceKind::sum, Axes::range(1, rank)).flatten();
-    bias = sums.apply(UnaryKind::negate) * zero_point.cast(DataType::int32);
+    bias = zero_point_bias(zero_point, filters.values, /*filters_last=*/false);
   }
-  return image.apply(op, {filters.values, bias}, Encoding{DataType::int32});
+  const auto apply = [&](const Op& conv, Term input, Term filter) {
+    return input.apply(conv, {filter, bias}, Encoding{DataType::int32});
+  };
+  return lower::convolve_by_planes(op, image, to_core(filters.values), apply);
 }
 
 Lower conv_integer(NodeReader& reader) {
@@ -76,8 +83,7 @@ Lower conv_integer(NodeReader& reader) {
     const Term weights = node.input(1);
     const Op op = convolution.over(x, weights);
     const Term zero_point = node.has_input(2) ? node.input(2).reshape({}) : Term();
-    const Term y =
-        convolve_integers(op, {to_core(x), zero_point}, {to_core(weights), node.optional(3)});
+    const Term y = convolve_integers(op, {to_core(x), zero_point}, {weights, node.optional(3)});
     return from_core(y, x.rank());
   };
 }

@@ -4,10 +4,12 @@
 #include <array>
 #include <cmath>
 
+#include "base/data_type.hpp"
 #include "base/fail.hpp"
 #include "base/function_ref.hpp"
 #include "formats/onnx/rules.hpp"
 #include "graph/axes.hpp"
+#include "ops/support/weight_sums.hpp"
 
 namespace ulna::onnx {
 namespace {
@@ -83,17 +85,20 @@ Term multiply_integer_matrices(Offset a, Offset b) {
   const Offset columns = list ? b.absorbed(b.values.rank() - 1) : b;
 
   // (A - a)(B - b) = AB - a sum(B - b) - sum(A) b. The second term is usually just a bias.
+  if (rows.zero_point && rows.zero_point.elements() == 1 && rows.zero_point.rank() <= 2 &&
+      !columns.zero_point && b.values.rank() == 2) {
+    const Term bias = zero_point_bias(rows.zero_point, columns.values, /*filters_last=*/true);
+    return rows.values.apply(op::MatMul{}, {columns.values, bias}, Encoding{DataType::int32});
+  }
+
   Term shift;
   if (rows.zero_point) {
     const bool symmetric = !columns.zero_point && !columns.values.quantization();
     const Term sums = (symmetric ? columns : b).centered().sum(-2);
     shift = rows.zero_point.cast(DataType::int32) * sums.apply(UnaryKind::negate);
   }
-  const Shape bias_shape{b.values.extent(-1)};
-  const bool is_bias = shift && shift.shape() == Shape{1, bias_shape[0]};
-  const Term bias = is_bias ? shift.reshape(bias_shape) : Term();
-  Term result = rows.values.apply(op::MatMul{}, {columns.values, bias}, Encoding{DataType::int32});
-  if (!is_bias) result = result + shift;
+  const Term result =
+      rows.values.apply(op::MatMul{}, {columns.values}, Encoding{DataType::int32}) + shift;
   if (!columns.zero_point) return result;
   const Offset multiplied = rows.zero_point ? Offset{a.values} : a;
   return result - multiplied.centered().sum(-1) * columns.zero_point.cast(DataType::int32);
@@ -130,6 +135,31 @@ Offset Offset::absorbed(int axis) const {
 Term Offset::centered() const {
   const Term wide = values.cast(DataType::int32);
   return zero_point ? wide - zero_point.cast(DataType::int32) : wide;
+}
+
+Term zero_point_bias(Term input_zero_point, Term weights, bool filters_last) {
+  const Term factor = input_zero_point.reshape({}).cast(DataType::int32);
+  const Extent filters = weights.extent(filters_last ? -1 : 0);
+  check_model(is_8_bit(weights.type()), "its weights are {}, and not of 8 bits", weights.type());
+  if (!weights.is_constant()) {
+    const Axes summed = filters_last ? Axes::only(0) : Axes::range(1, weights.rank());
+    const Term totals = weights.cast(DataType::int32).reduce(ReduceKind::sum, summed).flatten();
+    const std::span<const int32_t> stored = weights.quantization().zero_points();
+    if (stored.empty() || filters == 0) return totals.apply(UnaryKind::negate) * factor;
+    const Term zero_points = weights.constant(Tensor::borrow({std::ssize(stored)}, stored));
+    return (zero_points * totals.scalar_of(weights.elements() / filters) - totals) * factor;
+  }
+  // Folding that formula would widen every weight.
+  const Value& value = weights.builder()[weights];
+  const auto fill = [value, filters_last](const Context& context, std::span<std::byte> to) {
+    const std::span sums(reinterpret_cast<uint32_t*>(to.data()), to.size() / sizeof(uint32_t));
+    std::ranges::fill(sums, 0);
+    add_weight_sums(value.info, value.constant.get(context).bytes, filters_last, sums);
+    for (uint32_t& sum : sums) sum = -sum;
+  };
+  const TensorInfo info{DataType::int32, {static_cast<int64_t>(filters)}};
+  const Key key = value.constant.key().with("negated sums", value.info, filters_last);
+  return weights.constant(info, Constant::derived(key, info.bytes(), fill)) * factor;
 }
 
 Term multiply_integers(const Offset& a, const Offset& b) {

@@ -39,6 +39,10 @@ struct Offset {
   Term centered() const;
 };
 
+/// What a product by 8-bit `weights` must add to each channel, if it leaves the input's zero point
+/// in. Filters run along the weights' first axis, or else along their last.
+Term zero_point_bias(Term input_zero_point, Term weights, bool filters_last);
+
 /// The int32 product of two matrices, less their zero points.
 Term multiply_integers(const Offset& a, const Offset& b);
 /// The same in float32, which never wraps, however long the sums are.
