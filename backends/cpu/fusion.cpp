@@ -4,6 +4,7 @@
 #include <variant>
 
 #include "backends/cpu/products/depth_first.hpp"
+#include "backends/cpu/products/dynamic_operands.hpp"
 #include "backends/cpu/products/layer_workload.hpp"
 #include "backends/cpu/products/strip_fusion.hpp"
 #include "base/hash_map.hpp"
@@ -21,17 +22,26 @@ struct Fusion {
   TensorView output;
 };
 
-Fusion with_epilogue(LayerSpec spec, FusedProduct fused) {
+Fusion with_epilogue(LayerSpec spec, FusedProduct fused, const FactorMatcher& factors) {
   const NodeView product = fused.nodes[0];
   std::vector inputs{product.input(0)};
   const auto add_input = [&](const TensorView& tensor) {
     inputs.push_back(tensor);
     return static_cast<int>(inputs.size() - 1);
   };
+  const auto add_factors = [&](const TensorView& tensor, int& list, int& scalar) {
+    const std::optional<FactorMatcher::Factors> found = factors.match(tensor);
+    list = add_input(found ? found->list : tensor);
+    if (!found) return;
+    scalar = add_input(found->scalar);
+    fused.nodes.push_back(found->node);
+  };
+  DynamicOperands& dynamic = spec.dynamic;
   if (fused.residual) add_input(*fused.residual);
-  if (spec.dynamic.bias > 0) spec.dynamic.bias = add_input(product.input(2));
-  if (fused.scales) spec.dynamic.scales = add_input(*fused.scales);
-  if (fused.addends) spec.dynamic.addends = add_input(*fused.addends);
+  if (dynamic.weights > 0) dynamic.weights = add_input(product.input(1));
+  if (dynamic.bias > 0) add_factors(product.input(2), dynamic.bias, dynamic.bias_factor);
+  if (fused.scales) add_factors(*fused.scales, dynamic.scales, dynamic.scale_factor);
+  if (fused.addends) dynamic.addends = add_input(*fused.addends);
   spec.epilogue = std::move(fused.epilogue);
   return {{std::move(spec)}, std::move(fused.nodes), std::move(inputs), fused.output};
 }
@@ -84,11 +94,12 @@ Substitution substitution_of(auto& fusion, Recipe recipe) {
 std::vector<Substitution> fuse(const SubgraphView& subgraph, const Target& target) {
   EpilogueMatcher epilogues(subgraph, {.narrow_residual = true, .scaled_sums = true});
   StripMatcher strips(subgraph, target);
+  const FactorMatcher factors(subgraph);
   std::vector<Fusion> layers;
   for (const NodeView& node : std::views::reverse(subgraph.nodes())) {
     if (strips.take(node, epilogues)) continue;
     if (std::optional<LayerSpec> spec = layer_of(node)) {
-      layers.push_back(with_epilogue(std::move(*spec), epilogues.match(node)));
+      layers.push_back(with_epilogue(std::move(*spec), epilogues.match(node), factors));
     }
   }
 

@@ -26,10 +26,7 @@ class Depthwise final : public Layer {
         weight_stride_(unit_lines_ * spec.columns.size * vector_bytes_),
         encoding_(staged_encoding(spec, dots_)),
         epilogue_(context, spec, dots_) {
-    const Key key = spec.weights.constant.key().with("depthwise", spec.weights.info, dots_.lanes,
-                                                     dots_.numbers_per_unit);
-    const auto fill = [this](const Context& call, std::span<std::byte> to) { pack(call, to); };
-    weights_ = Constant::derived(key, vectors() * weight_stride_, fill).get(context);
+    if (spec.weights.constant) weights_ = packed(context);
 
     // Interleaved lines are four times the size of their bytes, and should stay in the first cache.
     const int64_t tile_bytes =
@@ -49,7 +46,7 @@ class Depthwise final : public Layer {
   LayerCosts costs() const override {
     const int64_t steps = vectors() * (unit_lines_ * spec_.columns.size + 4);
     return {.cycles = static_cast<double>(steps) * static_cast<double>(spec_.pixels()),
-            .weight_bytes = std::ssize(weights_.bytes),
+            .weight_bytes = vectors() * weight_stride_,
             .pixels = spec_.pixels(),
             .column_grain = tile_pixels};
   }
@@ -89,9 +86,21 @@ class Depthwise final : public Layer {
   }
   int64_t vectors() const { return ceil_div(spec_.channels, dots_.lanes); }
 
-  void pack(const Context& context, std::span<std::byte> packed) const {
-    std::ranges::fill(packed, std::byte{0});
-    const Buffer source = spec_.weights.constant.get(context);
+  const std::byte* weights_of(const LayerOperands& operands) const {
+    return operands.dynamic.weights != nullptr ? operands.dynamic.weights : weights_.bytes.data();
+  }
+
+  Buffer packed(const Context& context) const {
+    const Key key = spec_.weights.constant.key().with("depthwise", spec_.weights.info, dots_.lanes,
+                                                      dots_.numbers_per_unit);
+    const auto fill = [this](const Context& call, std::span<std::byte> to) {
+      pack(0, spec_.weights.constant.get(call).bytes.data(), to.data());
+    };
+    return Constant::derived(key, vectors() * weight_stride_, fill).get(context);
+  }
+
+  void pack(int64_t /*part*/, const std::byte* weights, std::byte* packed) const override {
+    std::memset(packed, 0, vectors() * weight_stride_);
     const int64_t width = spec_.columns.size;
     const int per_unit = dots_.numbers_per_unit;
     const int size = kernels::unit_bytes / per_unit;
@@ -99,14 +108,19 @@ class Depthwise final : public Layer {
       const int64_t vector = slot / dots_.lanes;
       const int64_t lane = slot % dots_.lanes;
       const int64_t channel = std::min(vector * dots_.lanes, spec_.channels - dots_.lanes) + lane;
-      const CenteredWeights centered(spec_.weights.info, source.bytes.data(), channel);
-      std::byte* first = packed.data() + vector * weight_stride_ + lane * kernels::unit_bytes;
+      const CenteredWeights centered(spec_.weights.info, weights, channel);
+      std::byte* first = packed + vector * weight_stride_ + lane * kernels::unit_bytes;
       for (int64_t row = 0; row < spec_.rows.size; ++row) {
         std::byte* to = first + row / per_unit * width * vector_bytes_ + row % per_unit * size;
         for (int64_t column = 0; column < width; ++column, to += vector_bytes_) {
           const int64_t index = channel * spec_.depth() + row * width + column;
-          const int32_t bits = is_float() ? source.as<int32_t>()[index] : centered[index];
-          std::memcpy(to, &bits, size);
+          if (is_float()) {
+            std::memcpy(to, weights + index * sizeof(float), sizeof(float));
+          } else if (size == 2) {
+            *reinterpret_cast<int16_t*>(to) = static_cast<int16_t>(centered[index]);
+          } else {
+            *to = static_cast<std::byte>(centered[index]);
+          }
         }
       }
     }
@@ -121,7 +135,7 @@ class Depthwise final : public Layer {
   void float_line(const LayerOperands& operands, int64_t line, Range columns,
                   kernels::Depthwise& call) const {
     std::array<const std::byte*, tallest_window> lines;
-    call.weights = weights_.bytes.data();
+    call.weights = weights_of(operands);
     call.line_count = 0;
     for (int64_t row = 0; row < spec_.rows.size; ++row) {
       if (const int64_t y = line_under(line, row); y >= 0) {
@@ -153,7 +167,7 @@ class Depthwise final : public Layer {
     };
 
     std::array<const std::byte*, tallest_window> lines;
-    call.weights = weights_.bytes.data();
+    call.weights = weights_of(operands);
     call.lines = lines.data();
     call.line_count = unit_lines_;
     call.width = right - left;

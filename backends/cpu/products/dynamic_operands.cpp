@@ -24,11 +24,17 @@ void add_table(T* __restrict table, int64_t length, const T* __restrict addends)
 
 }  // namespace
 
-DynamicLayout::DynamicLayout(const Layer& layer, const NodeView& node)
+DynamicLayout::DynamicLayout(const Layer& layer, const NodeView& node, const Target& target)
     : layer_(layer),
       inputs_(layer.spec().dynamic),
       length_(table_length(layer.spec())),
-      one_scale_(inputs_.scales > 0 && node.input_info(inputs_.scales).shape.elements() == 1) {}
+      one_scale_(inputs_.scales > 0 && node.input_info(inputs_.scales).shape.elements() == 1) {
+  if (inputs_.weights == 0) return;
+  const LayerCosts costs = layer.costs();
+  packed_bytes_ = costs.weight_bytes;
+  parts_ = costs.parts;
+  packing_threads_ = target.threads_for(static_cast<double>(packed_bytes_) / 8);
+}
 
 template <class T>
 T* DynamicLayout::table_of(const Operands& operands, int input, int factor,
@@ -54,6 +60,13 @@ const std::byte* DynamicLayout::bias_of(const Operands& operands, std::byte* mem
 DynamicTables DynamicLayout::fill(const Operands& operands, std::byte* scratch) const {
   const auto memory = [&](int index) { return scratch + index * length_ * kernels::unit_bytes; };
   DynamicTables tables;
+  if (inputs_.weights > 0) {
+    std::byte* const packed = scratch + tables_bytes();
+    parallel_for(operands.context, packing_threads_, parts_, [&](int64_t part, int) {
+      layer_.pack(part, data_of(operands.inputs[inputs_.weights]), packed);
+    });
+    tables.weights = packed;
+  }
   if (inputs_.bias > 0) {
     tables.bias = layer_.spec().input.type == DataType::float32
                       ? bias_of<float>(operands, memory(0))
@@ -71,6 +84,24 @@ DynamicTables DynamicLayout::fill(const Operands& operands, std::byte* scratch) 
     tables.scaling.addends = zeros;
   }
   return tables;
+}
+
+FactorMatcher::FactorMatcher(const SubgraphView& subgraph) {
+  for (const NodeView& node : subgraph.nodes()) {
+    const auto* op = node.as<op::Binary>();
+    if (op == nullptr || op->kind != BinaryKind::multiply || !op->bounds.unbounded() ||
+        subgraph.use_count(node.output()) != 1 || node.output_info().quantization) {
+      continue;
+    }
+    const size_t list = node.input(0).is_constant() ? 0 : 1;
+    if (node.input(list).is_constant() && node.input_info(1 - list).shape.rank() == 0)
+      products_.emplace(node.output().id(), Factors{node, node.input(list), node.input(1 - list)});
+  }
+}
+
+std::optional<FactorMatcher::Factors> FactorMatcher::match(const TensorView& operand) const {
+  const auto found = products_.find(operand.id());
+  return found == products_.end() ? std::nullopt : std::optional(found->second);
 }
 
 }  // namespace ulna::cpu

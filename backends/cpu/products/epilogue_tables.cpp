@@ -4,8 +4,8 @@
 
 #include <ulna/backend/formulas.hpp>
 
-#include "backends/cpu/products/panels.hpp"
 #include "base/data_type.hpp"
+#include "ops/support/weight_sums.hpp"
 
 namespace ulna::cpu {
 namespace {
@@ -27,7 +27,8 @@ std::vector<fixed_point::ChannelRescale> exact_rescales(const Context& context,
                                        spec.output);
 }
 
-/// Three arrays of 32-bit entries: the biases, then whatever the rescaling or activation needs.
+/// Four arrays of 32-bit entries: the biases, two for the rescaling or activation, and the offsets
+/// of the weights.
 class TableWriter {
  public:
   TableWriter(const Context& context, const LayerSpec& spec, std::span<std::byte> memory)
@@ -45,15 +46,14 @@ class TableWriter {
     const uint32_t zero_point = byte_encoding(spec_.input).zero_point - (signed_bytes ? 128 : 0);
     if (zero_point == 0) return;
     const Buffer source = spec_.weights.constant.get(context_);
-    const int64_t depth = spec_.depth();
-    const int64_t step = spec_.filters_last ? spec_.filters : 1;
-    for (int64_t filter = 0; filter < spec_.filters; ++filter) {
-      const std::byte* first = source.bytes.data() + filter * (spec_.filters_last ? 1 : depth);
-      const CenteredWeights weights(spec_.weights.info, first, filter);
-      uint32_t sum = 0;
-      for (int64_t i = 0; i < depth; ++i) sum += weights[i * step];
-      table<uint32_t>(0)[filter] -= zero_point * sum;
-    }
+    std::vector<uint32_t> sums = context_.workspace<uint32_t>(spec_.filters);
+    add_weight_sums(spec_.weights.info, source.bytes, spec_.filters_last, sums);
+    for (int64_t i = 0; i < spec_.filters; ++i) table<uint32_t>(0)[i] -= zero_point * sums[i];
+  }
+
+  void add_weight_offsets(int32_t middle) const {
+    for (int64_t i = 0; i < spec_.filters; ++i)
+      table<int32_t>(3)[i] = -signed_zero_point(spec_.weights.info, i) - middle;
   }
 
   void add_slopes() const {
@@ -109,7 +109,7 @@ Key key_or_none(const Constant& constant) {
 }  // namespace
 
 EpilogueTables::EpilogueTables(const Context& context, const LayerSpec& spec,
-                               const kernels::DotKernels& dots)
+                               const kernels::DotKernels& dots, bool narrow_weights)
     : params_{.min = static_cast<float>(spec.epilogue.bounds.min),
               .max = static_cast<float>(spec.epilogue.bounds.max),
               .activation = activation_of(spec.epilogue),
@@ -117,26 +117,29 @@ EpilogueTables::EpilogueTables(const Context& context, const LayerSpec& spec,
               .encoding = byte_encoding(spec.output, spec.epilogue.bounds)} {
   const bool folds = dots.numbers_per_unit == 4;
   const bool rescales = params_.rescaling != kernels::Rescaling::none;
-  if (!spec.bias && !spec.epilogue.slopes && !folds && !rescales) return;
+  if (!spec.bias && !spec.epilogue.slopes && !folds && !rescales && !narrow_weights) return;
 
   const auto fill = [&](const Context& call, std::span<std::byte> memory) {
     const TableWriter tables(call, spec, memory);
     if (spec.bias) tables.add_bias();
     if (folds) tables.subtract_zero_point(dots.signed_bytes);
+    if (folds || narrow_weights) tables.add_weight_offsets(narrow_weights ? 128 : 0);
     if (spec.epilogue.slopes) tables.add_slopes();
     tables.add_rescaling(params_.rescaling);
   };
   const Key key = key_or_none(spec.bias).with(
       "epilogue", key_or_none(spec.epilogue.slopes), key_or_none(spec.weights.constant), folds,
-      dots.signed_bytes, spec.filters, spec.filters_last, spec.input.type, spec.input.quantization,
-      spec.weights.info, spec.output.quantization, spec.rounding, key_or_none(spec.rescales));
+      narrow_weights, dots.signed_bytes, spec.filters, spec.filters_last, spec.input.type,
+      spec.input.quantization, spec.weights.info, spec.output.quantization, spec.rounding,
+      key_or_none(spec.rescales));
   const int64_t length = table_length(spec);
-  tables_ = Constant::derived(key, 3 * length * kernels::unit_bytes, fill).get(context);
+  tables_ = Constant::derived(key, 4 * length * kernels::unit_bytes, fill).get(context);
 
   params_.bias = tables_.bytes.data();
   params_.slopes = params_.multipliers = tables_.as<float>() + length;
   params_.mantissas = tables_.as<int32_t>() + length;
   params_.exponents = tables_.as<int32_t>() + 2 * length;
+  params_.weight_offsets = tables_.as<int32_t>() + 3 * length;
   if (params_.rescaling == kernels::Rescaling::nearest) {
     params_.amplifies = std::ranges::max(std::span(params_.multipliers, spec.filters)) >= 1;
   } else if (spec.rescales && exact_rescales(context, spec).front().rule == RescaleRule::once) {
@@ -162,11 +165,17 @@ bool ScalarEpilogue::is_needed(const Context& context, const LayerSpec& spec) {
   });
 }
 
+std::optional<ScalarEpilogue> ScalarEpilogue::take(const Context& context, LayerSpec& spec) {
+  if (!is_needed(context, spec)) return std::nullopt;
+  return ScalarEpilogue(context, spec);
+}
+
 ScalarEpilogue::ScalarEpilogue(const Context& context, LayerSpec& spec)
     : output_(Encoding::of(spec.output)),
       min_(std::max({spec.epilogue.bounds.min, lowest_value(output_.type), -0x1p62})),
       max_(std::min({spec.epilogue.bounds.max, highest_value(output_.type), 0x1p62})),
       wraps_(is_8_bit(spec.input.type)),
+      long_sums_(!wraps_ && spec.depth() > deepest_short_sum),
       biases_(spec.filters) {
   if (spec.bias) {
     load_elements(wraps_ ? DataType::int32 : DataType::int64, spec.bias.get(context).bytes.data(),
@@ -177,7 +186,7 @@ ScalarEpilogue::ScalarEpilogue(const Context& context, LayerSpec& spec)
   } else if (output_.quantization) {
     rescales_ = exact_rescales(context, spec);
   }
-  spec.output = {DataType::int32, spec.output.shape};
+  spec.output = {long_sums_ ? DataType::int64 : DataType::int32, spec.output.shape};
   spec.bias = spec.rescales = {};
   spec.epilogue.bounds = {};
 }
@@ -191,15 +200,18 @@ int64_t ScalarEpilogue::result(int64_t sum, size_t channel) const {
   return static_cast<int64_t>(std::clamp(scaled + output_.quantization.zero_point(), min_, max_));
 }
 
-void ScalarEpilogue::operator()(const int32_t* sums, int64_t pixels, std::byte* output,
+void ScalarEpilogue::operator()(const std::byte* sums, int64_t pixels, std::byte* output,
                                 int64_t stride) const {
   constexpr size_t chunk = 64;
   std::array<int64_t, chunk> results{};
   const size_t size = size_of(output_.type);
+  const auto* words = reinterpret_cast<const int32_t*>(sums);
+  const auto* longs = reinterpret_cast<const int64_t*>(sums);
+  const auto next_sum = [&] { return long_sums_ ? *longs++ : int64_t{*words++}; };
   for (int64_t pixel = 0; pixel < pixels; ++pixel, output += stride) {
     for (size_t first = 0; first < biases_.size(); first += chunk) {
       const size_t count = std::min(chunk, biases_.size() - first);
-      for (size_t i = 0; i < count; ++i) results[i] = result(*sums++, first + i);
+      for (size_t i = 0; i < count; ++i) results[i] = result(next_sum(), first + i);
       store_elements(output_.type, std::span<const int64_t>(results.data(), count),
                      output + first * size);
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "backends/cpu/products/layer.hpp"
@@ -10,7 +11,9 @@ namespace ulna::cpu {
 /// A layer's `kernels::EpilogueParams`, with the tables that it points to.
 class EpilogueTables {
  public:
-  EpilogueTables(const Context& context, const LayerSpec& spec, const kernels::DotKernels& dots);
+  /// `narrow_weights` are those of `DotKernels::narrow_gemv`.
+  EpilogueTables(const Context& context, const LayerSpec& spec, const kernels::DotKernels& dots,
+                 bool narrow_weights = false);
 
   const kernels::EpilogueParams& params() const { return params_; }
   /// With the bias of the run, if it has one.
@@ -25,24 +28,31 @@ class EpilogueTables {
   Buffer tables_;
 };
 
-/// Finishes the int32 sums of layers whose results no kernel gives: those with 16-bit inputs or
+/// Sums of more 16-bit by 8-bit products could overflow the kernels' 32 bits.
+inline constexpr int64_t deepest_short_sum = 511;
+
+/// Finishes the sums of layers whose results no kernel gives: those with 16-bit inputs or
 /// outputs, and those rounded in double precision.
 class ScalarEpilogue {
  public:
   static bool is_needed(const Context& context, const LayerSpec& spec);
 
-  /// Takes its work out of `spec`, which is left to give plain sums.
-  ScalarEpilogue(const Context& context, LayerSpec& spec);
+  /// If one is needed, takes its work out of `spec`, which is left to give plain sums.
+  static std::optional<ScalarEpilogue> take(const Context& context, LayerSpec& spec);
 
-  void operator()(const int32_t* sums, int64_t pixels, std::byte* output, int64_t stride) const;
+  void operator()(const std::byte* sums, int64_t pixels, std::byte* output, int64_t stride) const;
 
  private:
+  ScalarEpilogue(const Context& context, LayerSpec& spec);
+
   int64_t result(int64_t sum, size_t channel) const;
 
   Encoding output_;
   double min_;
   double max_;
   bool wraps_;
+  /// Whether the layer gives int64.
+  bool long_sums_;
   std::vector<int64_t> biases_;
   /// One of these is empty, or both are for an output that is not quantised.
   std::vector<float> multipliers_;

@@ -43,7 +43,8 @@ class FewFilters final : public Layer {
   }
 
   size_t scratch_bytes(int64_t lines, int64_t columns) const override {
-    return single_.scratch_bytes(lines, columns);
+    return std::max(single_.scratch_bytes(lines, columns),
+                    joined_.scratch_bytes(lines, ceil_div(columns, pixels_)));
   }
 
   void compute(const LayerOperands& operands, const Region& region,

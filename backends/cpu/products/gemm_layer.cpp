@@ -27,31 +27,20 @@ int64_t pick_step(const Slide& slide) {
 GemmLayer::GemmLayer(const Context& context, const LayerSpec& spec, const Target& target)
     : Layer(spec),
       set_(*target.kernels),
-      dots_(dots_for(spec, set_)),
+
       rows_(over_patch(spec.rows)),
       columns_(over_patch(spec.columns)),
       joins_taps_(spec.groups == 1 && spec.columns.dilation == 1),
       run_count_(rows_.size * (joins_taps_ ? 1 : columns_.size)),
+      product_(context, spec_, run_count_, target),
       pixel_bytes_(spec.channels * kernels::unit_bytes / dots_.numbers_per_unit),
-      panels_(dots_, spec.filters, spec.depth() / run_count_, run_count_, spec.groups),
-      encoding_(staged_encoding(spec, dots_)),
-      epilogue_(context, spec, dots_) {
+
+      encoding_(staged_encoding(spec, dots_)) {
   const bool as_stored = size_of(spec.input.type) * dots_.numbers_per_unit == kernels::unit_bytes &&
                          encoding_.flip == 0;
   // The last unit of a run may reach past it, which only scratch memory allows.
   const bool whole_units = panels_.run_length() % dots_.numbers_per_unit == 0;
   staged_ = !(as_stored && whole_units && spec.rows.picks() && spec.columns.picks());
-  if (spec.weights.constant) {
-    weights_ = packed_weights(context, spec.weights, weight_strides(), panels_, target);
-  }
-}
-
-WeightStrides GemmLayer::weight_strides() const {
-  return spec_.filters_last ? WeightStrides{1, spec_.filters} : WeightStrides{spec_.depth(), 1};
-}
-
-void GemmLayer::pack(int64_t panel, const std::byte* weights, std::byte* to) const {
-  panels_.pack(panel, spec_.weights.info, weights, weight_strides(), set_.moves, to);
 }
 
 std::string GemmLayer::name() const {
@@ -83,6 +72,10 @@ size_t GemmLayer::runs_bytes() const {
 }
 
 size_t GemmLayer::scratch_bytes(int64_t lines, int64_t columns) const {
+  return patch_bytes(lines, columns) + product_.scratch_bytes(checked_mul(lines, columns));
+}
+
+size_t GemmLayer::patch_bytes(int64_t lines, int64_t columns) const {
   if (!staged_) return 0;
   const int64_t pixels = checked_mul(rows_.reach(lines), columns_.reach(columns));
   return runs_bytes() + whole_lines(checked_mul(pixels, pixel_bytes_) + kernels::unit_bytes);
@@ -145,56 +138,20 @@ bool GemmLayer::is_finite(const Region& region, const Patch& patch) const {
   return true;
 }
 
-Range GemmLayer::multiply_row(const LayerOperands& operands, const Region& region,
-                              const std::byte* row, const std::byte* weights) const {
-  const bool ends_narrow = panels_[region.parts.end() - 1].filters.count < panels_.width();
-  const int64_t count = region.parts.count - (ends_narrow ? 1 : 0);
-  if (count < 2) return region.parts;
-  // Each stream goes on in the next call from where it stopped.
-  const int64_t spacing = ceil_div<int64_t>(count, kernels::Gemv::max_panels);
-  kernels::Gemv gemv{.input = row, .units = panels_.run_units()};
-  for (int64_t first = 0; first < spacing; ++first) {
-    gemv.panels = 0;
-    for (int64_t index = first; index < count; index += spacing, ++gemv.panels) {
-      const Panels::Panel panel = panels_[region.parts.first + index];
-      gemv.weights[gemv.panels] = weights + panel.offset;
-      gemv.results[gemv.panels] =
-          results(operands, region.lines.first, region.columns.first, panel.filters);
-    }
-    dots_.gemv(gemv, epilogue_.params(operands));
-  }
-  return {region.parts.first + count, region.parts.count - count};
-}
-
 void GemmLayer::multiply(const LayerOperands& operands, const Region& region, const Patch& patch,
-                         const kernels::Run* runs) const {
-  const std::byte* weights =
-      operands.dynamic.weights ? operands.dynamic.weights : weights_.bytes.data();
-  const int64_t block_bytes = panels_.run_length() * kernels::unit_bytes / dots_.numbers_per_unit;
-  kernels::Gemm gemm{.rows = region.lines.count * region.columns.count,
+                         const kernels::Run* runs, std::byte* scratch) const {
+  kernels::Gemm gemm{.input = patch.data,
+                     .rows = region.lines.count * region.columns.count,
                      .stride = columns_.stride * patch.pixel_stride,
                      .width = region.columns.count,
                      .runs = runs,
                      .run_count = run_count_};
   gemm.gap = rows_.stride * patch.line_stride - gemm.width * gemm.stride;
+  const auto results_of = [&](Range filters) {
+    return results(operands, region.lines.first, region.columns.first, filters);
+  };
   const bool needs_care = has_filler(spec_, panels_, dots_) && !is_finite(region, patch);
-  const bool is_one_row = gemm.rows == 1 && run_count_ == 1 && spec_.groups == 1 && !needs_care;
-  const Range parts = is_one_row && dots_.gemv != nullptr
-                          ? multiply_row(operands, region, patch.data, weights)
-                          : region.parts;
-  for (int64_t index = parts.first; index < parts.end(); ++index) {
-    const Panels::Panel panel = panels_[index];
-    gemm.input = patch.data + panel.block * block_bytes;
-    gemm.weights = weights + panel.offset;
-    gemm.upcoming = gemm.weights + panel.bytes;
-    gemm.upcoming_bytes = std::min(panel.bytes, panels_.bytes() - panel.offset - panel.bytes);
-    gemm.results = results(operands, region.lines.first, region.columns.first, panel.filters);
-    if (needs_care) {
-      multiply_without_filler(spec_, panels_, set_, gemm, epilogue_.params(operands));
-    } else {
-      dots_.gemm(gemm, epilogue_.params(operands));
-    }
-  }
+  product_.multiply(gemm, region.parts, operands, results_of, needs_care, scratch);
 }
 
 void GemmLayer::compute(const LayerOperands& operands, const Region& region,
@@ -205,7 +162,7 @@ void GemmLayer::compute(const LayerOperands& operands, const Region& region,
     const Patch patch{
         input.at(spec_.rows.origin(region.lines.first), spec_.columns.origin(region.columns.first)),
         input.pixel_stride * spec_.columns.stride, input.line_stride * spec_.rows.stride};
-    return multiply(operands, region, patch, &run);
+    return multiply(operands, region, patch, &run, scratch);
   }
   auto* runs = reinterpret_cast<kernels::Run*>(scratch);
   const Patch patch{scratch + runs_bytes(), pixel_bytes_,
@@ -214,7 +171,8 @@ void GemmLayer::compute(const LayerOperands& operands, const Region& region,
     list_runs(patch.line_stride, runs);
     stage(input, region, patch);
   }
-  multiply(operands, region, patch, runs);
+  multiply(operands, region, patch, runs,
+           scratch + patch_bytes(region.lines.count, region.columns.count));
 }
 
 }  // namespace ulna::cpu

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "backends/cpu/products/epilogue_tables.hpp"
-#include "backends/cpu/products/panels.hpp"
+#include "backends/cpu/products/panel_product.hpp"
 
 namespace ulna::cpu {
 
@@ -15,14 +14,15 @@ class GemmLayer final : public Layer {
 
   std::string name() const override;
   LayerCosts costs() const override;
-  const std::byte* bias() const override { return epilogue_.params().bias; }
+  const std::byte* bias() const override { return product_.epilogue().params().bias; }
   size_t scratch_bytes(int64_t lines, int64_t columns) const override;
   void compute(const LayerOperands& operands, const Region& region,
                std::byte* scratch) const override;
 
   const Panels& panels() const { return panels_; }
-  /// Packs one panel of weights that are not constant.
-  void pack(int64_t panel, const std::byte* weights, std::byte* to) const;
+  void pack(int64_t panel, const std::byte* weights, std::byte* to) const override {
+    product_.pack(panel, weights, to);
+  }
 
  private:
   /// The input, or the part of it that a window which only picks pixels would read.
@@ -32,31 +32,27 @@ class GemmLayer final : public Layer {
     int64_t line_stride;
   };
 
-  WeightStrides weight_strides() const;
   size_t runs_bytes() const;
+  size_t patch_bytes(int64_t lines, int64_t columns) const;
   void list_runs(int64_t line_stride, kernels::Run* runs) const;
   void stage(const Image& input, const Region& region, const Patch& patch) const;
   void multiply(const LayerOperands& operands, const Region& region, const Patch& patch,
-                const kernels::Run* runs) const;
-  /// For a region of one pixel and one run. Does the panels of full width, and gives the rest.
-  Range multiply_row(const LayerOperands& operands, const Region& region, const std::byte* row,
-                     const std::byte* weights) const;
+                const kernels::Run* runs, std::byte* scratch) const;
   bool is_finite(const Region& region, const Patch& patch) const;
 
   const kernels::Kernels& set_;
-  const kernels::DotKernels& dots_;
   /// The window over the staged patch, which leaves out pixels that a stride skips entirely.
   Slide rows_;
   Slide columns_;
   /// Whether each line of the window is one run.
   bool joins_taps_;
   int64_t run_count_;
+  PanelProduct product_;
+  const kernels::DotKernels& dots_ = product_.dots();
+  const Panels& panels_ = product_.panels();
   int64_t pixel_bytes_;
-  Panels panels_;
   bool staged_;
   kernels::ByteEncoding encoding_;
-  Buffer weights_;
-  EpilogueTables epilogue_;
 };
 
 }  // namespace ulna::cpu

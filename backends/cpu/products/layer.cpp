@@ -6,14 +6,6 @@
 namespace ulna::cpu {
 namespace {
 
-/// Whether the weights, less their zero points, fit in signed bytes.
-bool is_symmetric(const TensorInfo& weights) {
-  const int32_t middle = weights.type == DataType::int8 ? 0 : 128;
-  const auto zero_points = weights.quantization.zero_points();
-  if (zero_points.empty()) return middle == 0;
-  return std::ranges::all_of(zero_points, [&](int32_t zero) { return zero == middle; });
-}
-
 /// The time that `channels` sums take for each product, with the lanes that they leave idle.
 double lane_cost(const kernels::DotKernels& dots, int64_t channels) {
   // Shorter vectors also take more loads and instructions.
@@ -63,13 +55,21 @@ kernels::ByteEncoding staged_encoding(const LayerSpec& spec, const kernels::DotK
   return encoding;
 }
 
+bool is_symmetric(const TensorInfo& weights) {
+  const int32_t middle = weights.type == DataType::int8 ? 0 : 128;
+  const auto zero_points = weights.quantization.zero_points();
+  if (zero_points.empty()) return middle == 0;
+  return std::ranges::all_of(zero_points, [&](int32_t zero) { return zero == middle; });
+}
+
 const kernels::DotKernels& dots_for(const LayerSpec& spec, const kernels::Kernels& set) {
   if (spec.input.type == DataType::float32) {
     return spec.fast_math && set.bfloat16s != nullptr ? *set.bfloat16s : set.floats;
   }
-  // Bytes need the sums of their weights folded into the bias ahead of time.
+  // Bytes need the sums of their weights folded into the bias ahead of time. A depthwise layer
+  // would take as long to make up for their zero point as it saves.
   const bool bytes = set.bytes != nullptr && is_8_bit(spec.input.type) && spec.weights.constant &&
-                     is_symmetric(spec.weights.info);
+                     (!is_depthwise(spec) || is_symmetric(spec.weights.info));
   return bytes ? *set.bytes : set.shorts;
 }
 
@@ -82,8 +82,8 @@ LayerPointer make_layer(const Context& context, LayerSpec spec, const Target& ta
   }
   if (suits_winograd(context, spec, target)) return make_winograd(context, spec, target);
   // Shallow sums would spend longer converting their input than they save.
-  spec.fast_math =
-      target.fast_math && spec.groups == 1 && spec.depth() >= 32 && spec.channels % 2 == 0;
+  spec.fast_math = target.fast_math && spec.weights.constant && spec.groups == 1 &&
+                   spec.depth() >= 32 && spec.channels % 2 == 0;
   if (LayerPointer layer = make_few_filters(context, spec, target)) return layer;
   const auto any = [](const kernels::DotKernels&) { return true; };
   Target narrowed = target;

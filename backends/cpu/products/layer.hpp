@@ -42,6 +42,21 @@ struct Weights {
   static Weights of(const TensorView& tensor) { return {tensor.info(), tensor.lazy_constant()}; }
 };
 
+/// Constant weights, which stay in memory from their first reading on. A layer may have to judge
+/// them, pack them and sum them, and each of those could otherwise fold them again.
+class HeldWeights : public Weights {
+ public:
+  HeldWeights(const Weights& weights) : Weights(weights) {}  // NOLINT(google-explicit-constructor)
+
+  const std::byte* read(const Context& context) const {
+    if (!held_.owner) held_ = constant.get(context);
+    return held_.bytes.data();
+  }
+
+ private:
+  mutable Buffer held_;
+};
+
 /// Which inputs of a step hold what its layer gets only in a run, or 0 for one that is absent.
 struct DynamicOperands {
   int weights = 0;
@@ -83,6 +98,8 @@ struct LayerSpec {
   /// Set if the convolution states its rescales. `rounding` is then `fixed_point`.
   Constant rescales{};
   bool is_matrix_product = false;
+  /// Whether a convolution's images have a single pixel, as those of a classifier's head do.
+  bool has_one_pixel = false;
 
   DynamicOperands dynamic{};
   /// Whether floats may be multiplied as bfloat16.
@@ -177,6 +194,9 @@ class Layer {
   virtual void compute(const LayerOperands& operands, const Region& region,
                        std::byte* scratch) const = 0;
 
+  /// For weights that are not constant: lays out those of one part, within `weight_bytes` at `to`.
+  virtual void pack(int64_t /*part*/, const std::byte* /*weights*/, std::byte* /*to*/) const {}
+
  protected:
   /// For the pixels from (`line`, `column`) on, and the given `channels`.
   kernels::Results results(const LayerOperands& operands, int64_t line, int64_t column,
@@ -193,6 +213,13 @@ LayerPointer make_layer(const Context& context, LayerSpec spec, const Target& ta
 
 /// How `dots` stages the input of `spec`. The zero point has the bits that a unit holds for it.
 kernels::ByteEncoding staged_encoding(const LayerSpec& spec, const kernels::DotKernels& dots);
+
+/// The zero point that a filter's 8-bit weights have as signed bytes.
+inline int32_t signed_zero_point(const TensorInfo& weights, int64_t filter) {
+  return weights.quantization.zero_point(filter) - (weights.type == DataType::uint8 ? 128 : 0);
+}
+/// Whether that is 0 for every filter.
+bool is_symmetric(const TensorInfo& weights);
 
 /// The kind of unit for `spec`, from among `set`.
 const kernels::DotKernels& dots_for(const LayerSpec& spec, const kernels::Kernels& set);

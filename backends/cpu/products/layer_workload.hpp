@@ -7,7 +7,7 @@
 
 namespace ulna::cpu {
 
-/// A layer with constant weights, over a whole batch.
+/// A layer over a whole batch.
 class LayerRunner {
  public:
   LayerRunner(const Context& context, LayerSpec spec, const Target& target);
@@ -24,19 +24,14 @@ class LayerRunner {
   size_t sums_bytes_;
 };
 
-/// Checks the operands of any product. Only a matrix product may have weights that are not
-/// constant.
-Support check_product(const NodeView& node, int64_t depth);
+/// Checks the operands of any product.
+Support check_product(const NodeView& node);
 
 /// The layer that a supported `Conv`, or `MatMul` by one constant matrix, is. Otherwise nothing.
 std::optional<LayerSpec> layer_of(const NodeView& node);
 
 /// The parts of a spec that every product takes from its node.
 LayerSpec base_spec(const NodeView& node, const Bounds& bounds, Rounding rounding);
-
-/// Whether the kernels store a layer's int32 sums, and so can apply a
-/// `kernels::DynamicEpilogueParams`.
-bool gives_raw_sums(const LayerSpec& spec);
 
 /// The step for a node whose first input is the layer's, and whose second is its residual if it has
 /// one. The rest are its `DynamicOperands`, or constants.

@@ -1,5 +1,6 @@
 #include "backends/cpu/products/panels.hpp"
 
+#include <array>
 #include <cstring>
 
 #include "base/half.hpp"
@@ -16,6 +17,17 @@ struct Bfloat16Weights {
     return to_bfloat16(reinterpret_cast<const float*>(data)[index]).bits;
   }
 };
+
+/// 8-bit weights as signed bytes, with their zero point.
+struct SignedWeights {
+  CenteredWeights centered;
+  int32_t filler;
+  int32_t operator[](int64_t index) const { return centered[index] + filler; }
+};
+
+/// The most numbers of each filter that are converted at once.
+constexpr int64_t packing_chunk = 128;
+constexpr int64_t most_panel_filters = kernels::DotKernels::max_vectors * 16;
 
 }  // namespace
 
@@ -79,22 +91,95 @@ void Panels::pack_each(const Panel& panel, WeightStrides strides, Read read, std
     const auto weights = read(filter);
     const int64_t lane = column % spacing;
     Number* packed = reinterpret_cast<Number*>(to) + (column - lane) * step + lane;
+    const auto at = [&](uint64_t i) -> Number& {
+      return packed[(i & -step) * width + (i & (step - 1)) * spacing];
+    };
+    if constexpr (requires { weights.filler; }) {
+      for (int64_t i = 0; i < runs_ * padded_run; ++i) at(i) = static_cast<Number>(weights.filler);
+    }
     const int64_t start = filter / group_filters_ % merged_ * group_run_length_;
     int64_t source = filter * strides.filter;
     for (int64_t run = 0; run < runs_; ++run) {
       const uint64_t first = run * padded_run + start;
       for (uint64_t i = first; i < first + group_run_length_; ++i, source += strides.depth) {
-        packed[(i & -step) * width + (i & (step - 1)) * spacing] =
-            static_cast<Number>(weights[source]);
+        at(i) = static_cast<Number>(weights[source]);
       }
     }
   }
 }
 
-void Panels::pack(int64_t index, const TensorInfo& info, const std::byte* weights,
+void Panels::place_units(kernels::Block block, int64_t first, const kernels::Moves& moves) const {
+  constexpr int64_t unit = kernels::unit_bytes;
+  if (dots_->packing == kernels::Packing::units) {
+    block.to += first * block.to_stride;
+    return moves.transpose(block);
+  }
+  const int64_t half_vector = dots_->lanes * unit / 2;
+  for (int64_t filter = 0; filter < block.rows; ++filter) {
+    const std::byte* from = block.from + filter * block.from_stride;
+    const int64_t lane = filter % dots_->lanes;
+    for (int64_t i = first; i < first + block.columns; ++i, from += unit) {
+      if (dots_->packing == kernels::Packing::unit_pairs) {
+        std::memcpy(block.to + (i & -2) * block.to_stride + (2 * filter + (i & 1)) * unit, from,
+                    unit);
+      } else {
+        std::byte* to = block.to + i * block.to_stride + filter * unit - lane * unit / 2;
+        std::memcpy(to, from, unit / 2);
+        std::memcpy(to + half_vector, from + unit / 2, unit / 2);
+      }
+    }
+  }
+}
+
+// Weights are converted by the kernel that stages inputs, a chunk of each filter at a time.
+void Panels::pack_bytes(const Panel& panel, const TensorInfo& info, const std::byte* weights,
+                        WeightStrides strides, const kernels::Moves& moves, std::byte* to) const {
+  const int64_t size = kernels::unit_bytes / dots_->numbers_per_unit;
+  const int64_t count = panel.filters.count;
+  const uint8_t flip = (info.type == DataType::int8) == (size == 2) ? 0x80 : 0;
+  const int64_t together = info.quantization.per_channel() ? 1 : count;
+  std::array<std::byte, most_panel_filters * packing_chunk> rows;
+  std::array<std::byte, most_panel_filters * packing_chunk * 2> numbers;
+  const int64_t stride = packing_chunk * size;
+  const int64_t row_bytes = panel.bytes / filter_bytes_ * kernels::unit_bytes;
+  if (count * filter_bytes_ < panel.bytes || packed_units() > run_units())
+    std::memset(to, 0, panel.bytes);
+
+  const auto pack_chunk = [&](int64_t run, int64_t first, int64_t length) {
+    const int64_t units = ceil_div(length, dots_->numbers_per_unit);
+    const std::byte* from = weights + panel.filters.first * strides.filter +
+                            (run * group_run_length_ + first) * strides.depth;
+    int64_t from_stride = strides.filter;
+    if (strides.depth != 1) {
+      moves.transpose_bytes({from, strides.depth, rows.data(), packing_chunk, length, count});
+      from = rows.data();
+      from_stride = packing_chunk;
+    }
+    for (int64_t i = 0; i < count; i += together) {
+      const int32_t zero_point = signed_zero_point(info, panel.filters.first + i);
+      std::byte* const row = &numbers[i * stride];
+      dots_->stage({from + i * from_stride,
+                    from_stride,
+                    row,
+                    stride,
+                    together,
+                    length,
+                    {flip, static_cast<uint8_t>(zero_point + 128)}});
+      const int64_t room = units * kernels::unit_bytes - length * size;
+      for (int64_t j = 0; room > 0 && j < together; ++j)
+        std::memset(row + j * stride + length * size, size == 1 ? zero_point : 0, room);
+    }
+    place_units({numbers.data(), stride, to, row_bytes, count, units},
+                run * packed_units() + first / dots_->numbers_per_unit, moves);
+  };
+  for (int64_t run = 0; run < runs_; ++run) {
+    for (int64_t first = 0; first < group_run_length_; first += packing_chunk)
+      pack_chunk(run, first, std::min(packing_chunk, group_run_length_ - first));
+  }
+}
+
+void Panels::pack(const Panel& panel, const TensorInfo& info, const std::byte* weights,
                   WeightStrides strides, const kernels::Moves& moves, std::byte* to) const {
-  const Panel panel = (*this)[index];
-  to += panel.offset;
   const int64_t size = kernels::unit_bytes / dots_->numbers_per_unit;
   const bool floats = info.type == DataType::float32;
   const bool as_stored = floats ? size == 4 : size == 1 && info.type == DataType::int8;
@@ -112,6 +197,8 @@ void Panels::pack(int64_t index, const TensorInfo& info, const std::byte* weight
     return moves.copy({from, strides.depth * size, to, stride, units, count * size});
   }
 
+  if (!floats && merged_ == 1) return pack_bytes(panel, info, weights, strides, moves, to);
+
   const auto centered = [&](int64_t filter) { return CenteredWeights(info, weights, filter); };
   if (floats && size == 2) {
     pack_each<uint16_t>(panel, strides, [&](int64_t) { return Bfloat16Weights{weights}; }, to);
@@ -119,7 +206,10 @@ void Panels::pack(int64_t index, const TensorInfo& info, const std::byte* weight
     const auto plain = [&](int64_t) { return reinterpret_cast<const float*>(weights); };
     pack_each<float>(panel, strides, plain, to);
   } else if (size == 1) {
-    pack_each<int8_t>(panel, strides, centered, to);
+    const auto as_signed = [&](int64_t filter) {
+      return SignedWeights{centered(filter), signed_zero_point(info, filter)};
+    };
+    pack_each<int8_t>(panel, strides, as_signed, to);
   } else {
     pack_each<int16_t>(panel, strides, centered, to);
   }
@@ -154,13 +244,12 @@ int packing_threads(const Panels& panels, const Target& target) {
   return target.threads_for(static_cast<double>(panels.bytes()) / 16);
 }
 
-Buffer packed_weights(const Context& context, const Weights& weights, WeightStrides strides,
+Buffer packed_weights(const Context& context, const HeldWeights& weights, WeightStrides strides,
                       const Panels& panels, const Target& target) {
-  const auto fill = [=](const Context& call, std::span<std::byte> packed) {
-    const Buffer source = weights.constant.get(call);
+  const auto fill = [&](const Context& call, std::span<std::byte> packed) {
+    const std::byte* source = weights.read(call);
     parallel_for(call, packing_threads(panels, target), panels.count(), [&](int64_t i, int) {
-      panels.pack(i, weights.info, source.bytes.data(), strides, target.kernels->moves,
-                  packed.data());
+      panels.pack(i, weights.info, source, strides, target.kernels->moves, packed.data());
     });
   };
   const Key key =

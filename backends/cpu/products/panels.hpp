@@ -35,13 +35,23 @@ class Panels {
   int64_t run_units() const { return ceil_div(run_length(), dots_->numbers_per_unit); }
   int tile_rows() const { return dots_->tile_rows[width_ / dots_->lanes - 1]; }
   int64_t width() const { return width_; }
+  int64_t runs() const { return runs_; }
+  /// The bytes that each filter has.
+  int64_t filter_bytes() const { return filter_bytes_; }
   int64_t merged_groups() const { return merged_; }
   /// Names the layout.
   Key key(const Key& weights) const;
 
-  /// Writes one panel of `to`. Integer weights lose their zero points.
+  /// Writes one panel of `to`. As int16, weights lose their zero points. As bytes they are signed
+  /// and keep them, and so any room in a filter's units is filled with its zero point.
   void pack(int64_t index, const TensorInfo& info, const std::byte* weights, WeightStrides strides,
-            const kernels::Moves& moves, std::byte* to) const;
+            const kernels::Moves& moves, std::byte* to) const {
+    const Panel panel = (*this)[index];
+    pack(panel, info, weights, strides, moves, to + panel.offset);
+  }
+  /// The same, with `to` as the panel's own start.
+  void pack(const Panel& panel, const TensorInfo& info, const std::byte* weights,
+            WeightStrides strides, const kernels::Moves& moves, std::byte* to) const;
   /// The same for int16 weights, which `row` gives for each filter.
   void pack_shorts(int64_t index, FunctionRef<const int16_t*(int64_t filter)> row,
                    std::byte* to) const;
@@ -55,6 +65,11 @@ class Panels {
   int64_t packed_units() const;
   template <class Number, class Read>
   void pack_each(const Panel& panel, WeightStrides strides, Read read, std::byte* to) const;
+
+  void pack_bytes(const Panel& panel, const TensorInfo& info, const std::byte* weights,
+                  WeightStrides strides, const kernels::Moves& moves, std::byte* to) const;
+  /// Puts the units of each row of `block` in a panel, from unit `first` of its filter on.
+  void place_units(kernels::Block block, int64_t first, const kernels::Moves& moves) const;
 
   const kernels::DotKernels* dots_;
   int64_t runs_;
@@ -73,7 +88,7 @@ class Panels {
 int packing_threads(const Panels& panels, const Target& target);
 
 /// Constant weights as panels, shared by every plan that lays them out alike.
-Buffer packed_weights(const Context& context, const Weights& weights, WeightStrides strides,
+Buffer packed_weights(const Context& context, const HeldWeights& weights, WeightStrides strides,
                       const Panels& panels, const Target& target);
 
 /// Reads the elements of 8-bit weights, less their zero points.

@@ -139,7 +139,9 @@ Support check(const op::TransposedConv& op, const NodeView& node) {
   if (op.window.stride.elements() > most_phases || op.window.dilation.elements() > most_phases) {
     return Support::no("has no kernel for so large a stride or dilation");
   }
-  return check_product(node, node.input_info(1).shape.elements(1, 4));
+  if (base_spec(node, op.bounds, op.rounding).dynamic)
+    return Support::no("takes only constant weights and a constant bias");
+  return check_product(node);
 }
 
 WorkloadPointer make(const op::TransposedConv& op, const NodeView& node, const Target& target) {

@@ -283,8 +283,6 @@ bool has_small_sums(const Context& context, const LayerSpec& spec) {
   const int64_t below = byte_encoding(spec.input).zero_point;
   const int64_t above = 255 - below;
   for (int64_t filter = 0; filter < spec.filters; ++filter) {
-    // With a zero point that no byte holds, a transformed weight might not fit its 16 bits.
-    if (std::abs(int64_t{spec.weights.info.quantization.zero_point(filter)}) > 255) return false;
     const CenteredWeights weights(spec.weights.info, &source.bytes[filter * spec.depth()], filter);
     int64_t positive = 0;
     int64_t negative = 0;
@@ -310,8 +308,9 @@ bool suits_winograd(const Context& context, const LayerSpec& spec, const Target&
   const bool takes_bytes = is_8_bit(spec.input.type) && is_8_bit(spec.weights.info.type) &&
                            &dots_for(spec, *target.kernels) == &shorts &&
                            spec.channels >= 2 * shorts.lanes;
-  if (!target.winograd || (spec.input.type != DataType::float32 && !takes_bytes) ||
-      spec.groups != 1 || !is_plain(spec.rows) || !is_plain(spec.columns)) {
+  if (!target.winograd || !spec.weights.constant ||
+      (spec.input.type != DataType::float32 && !takes_bytes) || spec.groups != 1 ||
+      !is_plain(spec.rows) || !is_plain(spec.columns)) {
     return false;
   }
   // With fewer tiles than this, the time goes on fetching the weights.

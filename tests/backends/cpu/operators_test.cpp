@@ -62,6 +62,9 @@ TEST_P(Operators, AgreeWithTheReference) {
 INSTANTIATE_TEST_SUITE_P(Products, Operators,
                          testing::ValuesIn(product_cases().begin(), product_cases().end()),
                          name_of_case);
+INSTANTIATE_TEST_SUITE_P(Weights, Operators,
+                         testing::ValuesIn(weight_cases().begin(), weight_cases().end()),
+                         name_of_case);
 INSTANTIATE_TEST_SUITE_P(Strips, Operators,
                          testing::ValuesIn(strip_cases().begin(), strip_cases().end()),
                          name_of_case);

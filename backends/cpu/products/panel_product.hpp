@@ -1,0 +1,71 @@
+#pragma once
+
+#include <optional>
+
+#include "backends/cpu/products/burst_panels.hpp"
+#include "backends/cpu/products/epilogue_tables.hpp"
+
+namespace ulna::cpu {
+
+/// A layer's weights in the form that suits them and the processor, and what multiplies rows by
+/// them.
+class PanelProduct {
+ public:
+  /// A row of the input is `runs` runs. The spec must outlive this.
+  PanelProduct(const Context& context, const LayerSpec& spec, int64_t runs, const Target& target)
+      : PanelProduct(context, spec, HeldWeights(spec.weights), runs, target) {}
+
+  const kernels::DotKernels& dots() const { return dots_; }
+  const Panels& panels() const { return panels_; }
+  const EpilogueTables& epilogue() const { return epilogue_; }
+
+  /// Packs one panel of weights that are not constant.
+  void pack(int64_t panel, const std::byte* weights, std::byte* to) const;
+
+  /// For up to this many rows at a time.
+  size_t scratch_bytes(int64_t rows) const;
+
+  /// Where the given filters' results go.
+  using ResultsOf = FunctionRef<kernels::Results(Range filters)>;
+  /// Multiplies the rows that `gemm` describes by some of the panels. If `has_non_finite`, any
+  /// filler is left out.
+  void multiply(kernels::Gemm gemm, Range parts, const LayerOperands& operands, ResultsOf results,
+                bool has_non_finite, std::byte* scratch) const;
+
+ private:
+  enum class Form : uint8_t {
+    /// As `Panels` packs them, with nothing to make up for.
+    plain,
+    /// Bytes with a zero point, for which each row's sum is needed.
+    offset,
+    /// See `BurstPanels`.
+    bursts,
+    /// Pairs of int16 in half the memory, as unsigned bytes. They are widened a panel at a time.
+    narrow,
+  };
+
+  PanelProduct(const Context& context, const LayerSpec& spec, const HeldWeights& weights,
+               int64_t runs, const Target& target);
+
+  Form choose_form() const;
+  Buffer packed(const Context& context, const HeldWeights& weights, const Target& target) const;
+  /// For one row of one run. Does the panels of full width, and gives the rest.
+  Range multiply_row(const std::byte* row, Range parts, const std::byte* weights,
+                     const kernels::EpilogueParams& epilogue, ResultsOf results) const;
+  const int32_t* sum_rows(kernels::Gemm gemm, std::byte* scratch) const;
+  const std::byte* widen(const std::byte* narrow, int64_t count, std::byte* scratch) const;
+  void multiply_in_pieces(const kernels::Gemm& gemm, std::byte* scratch) const;
+
+  const LayerSpec& spec_;
+  const kernels::Kernels& set_;
+  std::optional<BurstPanels> bursts_;
+  const kernels::DotKernels& dots_;
+  Panels panels_;
+  Form form_;
+  Buffer weights_;
+  /// For `offset`, a panel of one vector that holds only ones.
+  Buffer ones_;
+  EpilogueTables epilogue_;
+};
+
+}  // namespace ulna::cpu
