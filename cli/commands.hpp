@@ -48,9 +48,16 @@ struct RunArguments {
   std::vector<std::string> tensors;
 };
 
+struct InspectArguments {
+  bool dot = false;
+  /// However many there are.
+  bool all_steps = false;
+};
+
 struct ProfileArguments {
   std::optional<std::string> trace;
   std::optional<std::string> html;
+  bool by_step = false;
   bool by_node = false;
 };
 
@@ -63,7 +70,7 @@ struct CompareArguments {
 };
 
 void run_command(const ModelArguments& arguments, const RunArguments& run);
-void inspect_command(const ModelArguments& arguments, bool dot);
+void inspect_command(const ModelArguments& arguments, const InspectArguments& wanted);
 /// Without a count of `runs`, these two run for about a second.
 void bench_command(const ModelArguments& arguments, std::optional<int> runs);
 void profile_command(const ModelArguments& arguments, std::optional<int> runs,

@@ -1,6 +1,8 @@
 // `ulna inspect` and `ulna backends`.
 
 #include <algorithm>
+#include <array>
+#include <map>
 
 #include "base/fail.hpp"
 #include "language.hpp"
@@ -9,6 +11,10 @@
 
 namespace ulna::cli {
 namespace {
+
+/// A longer plan is summarised, unless the user asks for all of it.
+constexpr size_t most_listed_steps = 150;
+constexpr size_t most_listed_edges = 10;
 
 void print_heading(std::string_view heading) {
   print_line();
@@ -50,8 +56,16 @@ void print_model(const std::string& path, const Model& model, const Metadata& me
   table.print();
 }
 
-void print_steps(const Setup& setup, const PlanReport& plan) {
-  print_heading("Steps on " + to_text(setup));
+std::string refusals_text(const PlanReport::Step& step) {
+  std::vector<std::string> refusals;
+  refusals.reserve(step.refusals.size());
+  for (const auto& [backend, reason] : step.refusals) {
+    refusals.push_back(text("{} declined: {}", backend, reason));
+  }
+  return join(refusals, "; ");
+}
+
+void print_steps(const PlanReport& plan) {
   Table table("rllllll");
   table.add({"#", "operator", "back end", "kernel", "output", "from"});
   for (size_t i = 0; i < plan.steps.size(); ++i) {
@@ -59,28 +73,36 @@ void print_steps(const Setup& setup, const PlanReport& plan) {
     std::vector<TensorInfo> outputs;
     outputs.reserve(step.outputs.size());
     for (const int tensor : step.outputs) outputs.push_back(plan.tensors[tensor].info);
-    std::vector<std::string> refusals;
-    refusals.reserve(step.refusals.size());
-    for (const auto& [backend, reason] : step.refusals) {
-      refusals.push_back(text("{} declined: {}", backend, reason));
-    }
     table.add({text("{}", i), step.op, step.backend, step.kernel, join(outputs),
-               to_text(step.sources), join(refusals, "; ")});
+               to_text(step.sources), refusals_text(step)});
   }
   table.print();
-  if (!plan.complete) print_line("  Further steps are planned as a run's values become known.");
 }
 
-void print_edges(const PlanReport& plan) {
+void print_kinds_of_step(const PlanReport& plan) {
+  std::map<std::array<std::string, 4>, int> counts;
+  for (const PlanReport::Step& step : plan.steps)
+    ++counts[{step.op, step.backend, step.kernel, refusals_text(step)}];
+  Table table("rllll");
+  table.add({"steps", "operator", "back end", "kernel"});
+  for (const auto& [kind, count] : counts)
+    table.add({text("{}", count), kind[0], kind[1], kind[2], kind[3]});
+  table.print();
+  print_line("  Give --steps to list them all.");
+}
+
+void print_edges(const PlanReport& plan, bool all) {
   if (plan.edges.empty()) return;
   print_heading("Edges between back ends");
   Table table("llll");
-  for (const PlanReport::Edge& edge : plan.edges) {
+  const size_t shown = all ? plan.edges.size() : std::min(plan.edges.size(), most_listed_edges);
+  for (const PlanReport::Edge& edge : std::span(plan.edges).first(shown)) {
     const PlanReport::NamedTensor& tensor = plan.tensors[edge.tensor];
     table.add({text("{} -> {}", edge.from, edge.to), to_string(edge.transfer),
                to_string(tensor.info), tensor.name});
   }
   table.print();
+  if (shown < plan.edges.size()) print_line(text("  and {} more", plan.edges.size() - shown));
 }
 
 void print_memory(const PlanReport::Memory& memory) {
@@ -92,13 +114,16 @@ void print_memory(const PlanReport::Memory& memory) {
   table.print();
 }
 
-void print_plan(const Setup& setup, const PlanReport& plan) {
-  print_steps(setup, plan);
-  print_edges(plan);
+void print_plan(const Setup& setup, const PlanReport& plan, bool all_steps) {
+  const bool lists_all = all_steps || plan.steps.size() <= most_listed_steps;
+  print_heading("Steps on " + to_text(setup));
+  lists_all ? print_steps(plan) : print_kinds_of_step(plan);
+  if (!plan.complete) print_line("  Further steps are planned as a run's values become known.");
+  print_edges(plan, lists_all);
   print_memory(plan.memory);
 }
 
-void print_inspection(const std::string& path, const Inspection& inspection) {
+void print_inspection(const std::string& path, const Inspection& inspection, bool all_steps) {
   print_model(path, inspection.model, inspection.metadata);
   if (!inspection.problems.empty()) {
     print_heading("Unsupported");
@@ -106,7 +131,7 @@ void print_inspection(const std::string& path, const Inspection& inspection) {
     return;
   }
   if (inspection.needs_shapes) return print_heading("No plan: " + *inspection.needs_shapes);
-  print_plan(inspection.setup, inspection.plan);
+  print_plan(inspection.setup, inspection.plan, all_steps);
 }
 
 /// A model that can't be run is still worth describing, so a refusal becomes part of the result.
@@ -136,7 +161,8 @@ Inspection inspect(const ModelArguments& arguments) {
   return inspection;
 }
 
-void print_language_model(const std::string& path, const LanguageInspection& inspection) {
+void print_language_model(const std::string& path, const LanguageInspection& inspection,
+                          bool all_steps) {
   const Generator& generator = inspection.generator;
   print_model(path, generator.model(), generator.model().metadata());
   print_heading("Generation");
@@ -147,11 +173,11 @@ void print_language_model(const std::string& path, const LanguageInspection& ins
   table.print();
   for (const auto& [name, work, planned] : inspection.phases) {
     print_heading(text("== {}: {} ==", name, work));
-    print_plan(planned.setup, planned.plan);
+    print_plan(planned.setup, planned.plan, all_steps);
   }
 }
 
-void inspect_language_model(const ModelArguments& arguments, bool dot) {
+void inspect_language_model(const ModelArguments& arguments, const InspectArguments& wanted) {
   Rehearsal rehearsal(arguments);
   LanguageInspection inspection{rehearsal.generator()};
   rehearsal.for_each_phase([&](const Phase& phase) {
@@ -159,8 +185,8 @@ void inspect_language_model(const ModelArguments& arguments, bool dot) {
     inspection.phases.push_back({phase.name, phase.work, {setup_of(phase.session, plan), plan}});
   });
   if (arguments.json) return print(to_json(inspection));
-  if (dot) return print(to_dot(inspection.phases.back().result.plan));
-  print_language_model(arguments.path, inspection);
+  if (wanted.dot) return print(to_dot(inspection.phases.back().result.plan));
+  print_language_model(arguments.path, inspection, wanted.all_steps);
 }
 
 }  // namespace
@@ -202,13 +228,13 @@ std::string to_text(const std::vector<SourceNode>& sources) {
   return join(ops, " + ");
 }
 
-void inspect_command(const ModelArguments& arguments, bool dot) {
-  if (is_language_model(arguments)) return inspect_language_model(arguments, dot);
+void inspect_command(const ModelArguments& arguments, const InspectArguments& wanted) {
+  if (is_language_model(arguments)) return inspect_language_model(arguments, wanted);
   const Inspection inspection = inspect(arguments);
   if (arguments.json) {
     print(to_json(inspection));
-  } else if (!dot) {
-    print_inspection(arguments.path, inspection);
+  } else if (!wanted.dot) {
+    print_inspection(arguments.path, inspection, wanted.all_steps);
   } else if (inspection.needs_shapes) {
     throw Error(ErrorKind::invalid_argument, *inspection.needs_shapes);
   } else if (inspection.problems.empty()) {
@@ -216,7 +242,7 @@ void inspect_command(const ModelArguments& arguments, bool dot) {
   }
   check_supported(inspection.problems.empty(), "{} can't be run:\n  {}", arguments.path,
                   join(inspection.problems, "\n  "));
-  if (inspection.metadata_error && !dot) throw Error(*inspection.metadata_error);
+  if (inspection.metadata_error && !wanted.dot) throw Error(*inspection.metadata_error);
 }
 
 void backends_command(const Options& options, bool json) {

@@ -152,7 +152,7 @@ Json plan_json(const PlanReport& plan) {
           {"memory", memory}};
 }
 
-Json profiled_step_json(const Profile::Step& step, const Timings& timings) {
+Json profiled_step_json(const Profile::Step& step) {
   const ProfileEvent& event = step.event;
   return {{"step", event.step},
           {"op", event.name},
@@ -160,11 +160,12 @@ Json profiled_step_json(const Profile::Step& step, const Timings& timings) {
           {"kernel", event.kernel},
           {"origin", event.origin},
           {"sources", array_of(event.sources, source_json)},
-          {"inputs", array_of(timings.inputs_of(step), info_json)},
+          {"inputs", array_of(event.inputs, info_json)},
           {"output", event.tensor},
           {"output_shape", array_of(event.shape)},
           {"multiply_adds", event.multiply_adds},
           {"bytes", event.bytes},
+          {"passes", step.passes},
           {"median_ms", step.time * milliseconds},
           {"device_ms", step.device_time * milliseconds},
           {"gmacs_per_second", gmacs_per_second(event.multiply_adds, step.time)}};
@@ -180,12 +181,30 @@ Json profiled_node_json(const Profile::Node& node) {
   return json;
 }
 
+Json profiled_operator_json(const Profile::Operator& group) {
+  return {{"op", group.op},
+          {"nodes", group.nodes},
+          {"steps", group.steps},
+          {"runs_as", group.runs_as},
+          {"multiply_adds", group.multiply_adds},
+          {"bytes", group.bytes},
+          {"median_ms", group.time * milliseconds}};
+}
+
+Json planning_json(const Profile::Planning& planning) {
+  return {{"in_load_ms", planning.in_load * milliseconds},
+          {"in_warm_up_ms", planning.in_warm_up * milliseconds},
+          {"in_each_run_ms", planning.in_each_run * milliseconds},
+          {"fixed_by", planning.fixed_by}};
+}
+
 Json timings_json(const Timings& timings) {
   Json json = setup_json(timings.setup);
   json["runs"] = timings.runs;
   json["total_ms"] = timings.total * milliseconds;
-  json["steps"] =
-      array_of(timings.steps, [&](auto& step) { return profiled_step_json(step, timings); });
+  json["planning"] = planning_json(timings.planning);
+  json["operators"] = array_of(timings.operators, profiled_operator_json);
+  json["steps"] = array_of(timings.steps, profiled_step_json);
   json["nodes"] = array_of(timings.nodes, profiled_node_json);
   return json;
 }

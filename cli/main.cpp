@@ -268,8 +268,10 @@ class CommandLine {
     CLI::App& command = add_model_command("inspect", "Show the signature, the plan and its memory");
     add_prompt_length(command);
     add_phase(command);
-    command.add_flag("--dot", dot_, "Print the plan as a Graphviz graph")->excludes("--json");
-    command.callback([this] { inspect_command(arguments_, dot_); });
+    command.add_flag("--steps", inspect_.all_steps, "List every step, however many there are");
+    command.add_flag("--dot", inspect_.dot, "Print the plan as a Graphviz graph")
+        ->excludes("--json");
+    command.callback([this] { inspect_command(arguments_, inspect_); });
   }
 
   void define_convert() {
@@ -298,9 +300,10 @@ class CommandLine {
   }
 
   void define_profile() {
-    CLI::App& command = add_timing_command("profile", "Time each step and each node");
+    CLI::App& command = add_timing_command("profile", "Show where the time goes");
     add_phase(command);
-    command.add_flag("--nodes", profile_.by_node, "List the file's nodes instead of the steps");
+    command.add_flag("--steps", profile_.by_step, "List every step");
+    command.add_flag("--nodes", profile_.by_node, "List every node of the file");
     add(command, "--trace", "FILE", "Write a run as trace JSON, for Perfetto",
         [this](auto& file) { profile_.trace = file; });
     add(command, "--html", "FILE", "Write a page with charts",
@@ -338,11 +341,11 @@ class CommandLine {
   CLI::App app_{"Runs trained neural networks from TFLite, ONNX and TOSA files.", "ulna"};
   ModelArguments arguments_;
   RunArguments run_;
+  InspectArguments inspect_;
   ProfileArguments profile_;
   CompareArguments compare_;
   std::optional<int> runs_;
   std::string destination_;
-  bool dot_ = false;
 };
 
 }  // namespace

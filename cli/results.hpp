@@ -131,14 +131,10 @@ struct Timings {
   int runs = 0;
   std::vector<Profile::Step> steps;
   std::vector<Profile::Node> nodes;
-  /// For the steps' inputs, as far as it goes.
-  PlanReport plan;
-  /// Whether the runs had a plan whose extents move, which may have steps that this one folds.
-  bool is_renumbered = false;
+  std::vector<Profile::Operator> operators;
+  Profile::Planning planning;
   /// The sum of the steps' medians.
   double total = 0;
-
-  std::vector<TensorInfo> inputs_of(const Profile::Step& step) const;
 };
 
 double gmacs_per_second(int64_t multiply_adds, double seconds);

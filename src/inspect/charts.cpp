@@ -48,7 +48,8 @@ struct Bar {
 std::vector<Bar> bars_of(std::span<const Profile::Step> steps) {
   std::vector<Bar> bars;
   for (const Profile::Step& step : steps) {
-    const std::string label = text("{} on {}", step.event.name, step.event.backend);
+    const std::vector<SourceNode>& sources = step.event.sources;
+    const std::string& label = sources.empty() ? step.event.name : sources.front().op;
     auto bar = std::ranges::find(bars, label, &Bar::label);
     if (bar == bars.end()) bar = bars.insert(bar, {label});
     bar->time += step.time;
@@ -58,7 +59,7 @@ std::vector<Bar> bars_of(std::span<const Profile::Step> steps) {
 
   constexpr size_t most_bars = 12;
   if (bars.size() <= most_bars) return bars;
-  Bar rest{text("{} other kinds", bars.size() - most_bars + 1)};
+  Bar rest{text("{} other operators", bars.size() - most_bars + 1)};
   for (; bars.size() >= most_bars; bars.pop_back()) {
     rest.time += bars.back().time;
     rest.steps.insert(rest.steps.end(), bars.back().steps.begin(), bars.back().steps.end());
@@ -67,7 +68,7 @@ std::vector<Bar> bars_of(std::span<const Profile::Step> steps) {
   return bars;
 }
 
-/// A long name loses its middle, since its end says which back end it is.
+/// A long name loses its middle, since its start may be only a domain.
 std::string shortened(const std::string& label) {
   constexpr size_t half = 19;
   if (label.size() <= 2 * half) return label;
@@ -101,16 +102,16 @@ std::string time_chart(std::span<const Profile::Step> steps, double total) {
     double x = left;
     for (const Profile::Step* step : bar.steps) {
       const ProfileEvent& event = step->event;
-      content +=
-          rectangle({x, y + 3, step->time * scale, pitch - 6}, "",
-                    text("step {}: {}, {}", event.step, time_text(step->time), event.origin));
+      content += rectangle({x, y + 3, step->time * scale, pitch - 6}, "",
+                           text("step {}: {}, {} on {}, {}", event.step, time_text(step->time),
+                                event.name, event.backend, event.origin));
       x += step->time * scale;
     }
     content += words(x + 8, y + 17, "start",
                      text("{}, {:.1f}%", time_text(bar.time), 100 * bar.time / total));
     y += pitch;
   }
-  return chart("Time by kind of operator", y, content);
+  return chart("Time by operator", y, content);
 }
 
 std::string memory_chart(const PlanReport& plan) {

@@ -19,7 +19,7 @@ std::string time_text(double seconds);
 extern const std::string_view page_style;
 extern const std::string_view page_script;
 
-/// An SVG bar for each kind of operator, longest first, with a segment for each of its steps.
+/// An SVG bar for each operator of the file, longest first, with a segment for each of its steps.
 std::string time_chart(std::span<const Profile::Step> steps, double total);
 
 /// An SVG rectangle for each block: steps across, and offset upwards.

@@ -33,6 +33,17 @@ std::string summary(std::span<const Profile::Step> steps, double total, const Pl
               figure("Arena", bytes_text(plan.memory.arena_bytes)));
 }
 
+std::string planning_summary(const Profile::Planning& planning) {
+  const std::string fixed_by =
+      planning.fixed_by.empty()
+          ? ""
+          : text(" A new shape needs a new plan because of {}.", escaped(join(planning.fixed_by)));
+  return text("<p>This is no part of the time above.{}</p><dl>{}{}{}</dl>", fixed_by,
+              figure("In load", time_text(planning.in_load)),
+              figure("In the first run", time_text(planning.in_warm_up)),
+              figure("In each later run", time_text(planning.in_each_run)));
+}
+
 std::string number_cell(double value, const std::string& shown) {
   return text(R"(<td class="number" data-value="{}">{}</td>)", value, shown);
 }
@@ -57,7 +68,8 @@ std::string row_of(const Profile::Step& step, double total) {
       long_cell(event.name),
       text("<td>{}</td>", escaped(event.backend)),
       long_cell(event.kernel),
-      long_cell(text("{} {}", event.shape, event.tensor)),
+      long_cell(text("{} {}{}", event.shape, event.tensor,
+                     step.passes > 1 ? text(", {} passes", step.passes) : "")),
       long_cell(join(sources, " + "))};
   return text("<tr>{}</tr>\n", join(cells, ""));
 }
@@ -89,9 +101,9 @@ std::string setup_of(const Session& session, int runs) {
 
 }  // namespace
 
-std::string Profile::to_html(const Session& session) const {
+std::string Profile::to_html(const Session& session, const std::vector<Shape>& shapes) const {
   const std::vector<Step> all = steps();
-  const PlanReport plan = session.report();
+  const PlanReport plan = shapes.empty() ? session.report() : session.report(shapes);
   double total = 0;
   for (const Step& step : all) total += step.time;
   const std::string name = std::filesystem::path(ModelAccess::name(session.model())).filename();
@@ -103,7 +115,8 @@ std::string Profile::to_html(const Session& session) const {
 <title>{0}: Ulna profile</title><style>{1}</style></head><body>
 <h1>{0}</h1><p>{2}</p>
 {3}
-<h2>Where the time goes</h2><p>Each segment is a step. Point at one to see which.</p>
+<h2>Planning</h2>{10}
+<h2>Where the time goes</h2><p>Each bar is an operator of the file, and each segment is a step. Point at one to see which.</p>
 {4}
 <h2>Memory plan</h2><p>Each rectangle is a tensor, or in orange a step's scratch memory: its lifetime across, and its place in the arena upwards. Without sharing they would take {5}.{6}</p>
 {7}
@@ -115,7 +128,8 @@ std::string Profile::to_html(const Session& session) const {
       summary(all, total, plan), markup::time_chart(all, total),
       bytes_text(plan.memory.unshared_bytes),
       plan.complete ? "" : " Only the steps before the first branch on a run's values are shown.",
-      markup::memory_chart(plan), table_of(all, total), markup::page_script);
+      markup::memory_chart(plan), table_of(all, total), markup::page_script,
+      planning_summary(planning_));
 }
 
 }  // namespace ulna

@@ -28,6 +28,8 @@ Json span_of(const ProfileEvent& event) {
   for (const SourceNode& source : event.sources) {
     details["sources"].push_back({{"op", source.op}, {"name", source.name}});
   }
+  if (event.kind == ProfileEvent::Kind::planning && !event.origin.empty())
+    details["fixed_by"] = event.origin;
   if (!event.tensor.empty()) details["tensor"] = event.tensor;
   return {{"ph", "X"},
           {"name", event.name},

@@ -138,6 +138,11 @@ InputShapes choose_shapes(std::span<const TensorSpec> specs, const Options& opti
   return chosen;
 }
 
+void check_shapes(std::span<const TensorSpec> specs, std::span<const Shape> shapes) {
+  check_count(specs, shapes.size(), "input");
+  for (size_t i = 0; i < specs.size(); ++i) check_input_shape(specs[i], shapes[i]);
+}
+
 void check_inputs(std::span<const TensorSpec> specs, std::span<const Tensor> inputs) {
   check_count(specs, inputs.size(), "input");
   for (size_t i = 0; i < specs.size(); ++i) {

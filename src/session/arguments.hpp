@@ -25,6 +25,7 @@ struct InputShapes {
 bool has_fixed_shape(const TensorSpec& spec);
 InputShapes choose_shapes(std::span<const TensorSpec> specs, const Options& options);
 
+void check_shapes(std::span<const TensorSpec> specs, std::span<const Shape> shapes);
 void check_inputs(std::span<const TensorSpec> specs, std::span<const Tensor> inputs);
 
 /// The tensors in the order of `specs`.

@@ -24,7 +24,9 @@ std::vector<Buffer> hold_constants_of_runs(const Context& context, const Traceab
     if (code.program.initial(slot).constant.is_stored()) hold(slot);
   }
   for (const Instruction& step : code.program.instructions) {
-    if (const auto* append = std::get_if<instruction::Append>(&step)) hold(append->item);
+    if (const auto* node = std::get_if<instruction::OnSequence>(&step);
+        node && node->op.reads_sequence())
+      std::ranges::for_each(node->inputs, hold);
   }
   return held;
 }
@@ -57,11 +59,12 @@ std::vector<Tensor> Engine::interpret(const Context& context, const RunRequest& 
 }
 
 std::shared_ptr<const PlannedStage> Engine::first_stage(const Context& context,
+                                                        std::span<const Shape> shapes,
                                                         const Variables& variables) try {
   const auto turn = variables.take_turn_if_any(context);
-  return Interpreter(code(), stages_).first_stage(context, shapes_.shapes, variables);
+  return Interpreter(code(), stages_).first_stage(context, shapes, variables);
 } catch (...) {
-  rethrow_at(describe([&](size_t input) { return shapes_.shapes[input]; }));
+  rethrow_at(describe([&](size_t input) { return shapes[input]; }));
 }
 
 void Engine::prepare(const Context& context, const Variables& variables) try {

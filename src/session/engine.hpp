@@ -31,8 +31,10 @@ class Engine : public std::enable_shared_from_this<Engine> {
   /// Runs the program on an interpreter that no other thread is using.
   std::vector<Tensor> interpret(const Context& context, const RunRequest& request,
                                 Variables& variables);
-  /// Plans for those shapes, or else for the default ones.
+  /// Those shapes, or else the default ones.
+  const std::vector<Shape>& shapes() const { return shapes_.shapes; }
   std::shared_ptr<const PlannedStage> first_stage(const Context& context,
+                                                  std::span<const Shape> shapes,
                                                   const Variables& variables);
 
   /// Plans the stages that the first run is likely to need, which packs their weights.

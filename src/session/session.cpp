@@ -37,13 +37,20 @@ struct Session::State {
     return watching->interpret(call.context(), request, variables);
   }
 
-  std::shared_ptr<const PlannedStage> first_stage() const {
-    return engine->first_stage(start_call().context(), variables);
+  std::shared_ptr<const PlannedStage> first_stage(std::span<const Shape> shapes) const {
+    return engine->first_stage(start_call().context(), shapes, variables);
+  }
+
+  PlanReport report(std::span<const Shape> shapes) const {
+    const std::shared_ptr<const PlannedStage> first = first_stage(shapes);
+    PlanReport report = first->plan ? first->plan->report() : PlanReport{};
+    report.complete = first->stage.next == engine->code().program.instructions.size();
+    return report;
   }
 
   void prepare() const {
     // With no guess to blame, any refusal is reported.
-    if (engine->knows_shapes()) first_stage();
+    if (engine->knows_shapes()) first_stage(engine->shapes());
     if (engine->options().prepare) engine->prepare(start_call().context(), variables);
   }
 
@@ -152,10 +159,12 @@ double Session::preparation_time() const noexcept {
 }
 
 PlanReport Session::report() const {
-  const std::shared_ptr<const PlannedStage> first = state_->first_stage();
-  PlanReport report = first->plan ? first->plan->report() : PlanReport{};
-  report.complete = first->stage.next == state_->engine->code().program.instructions.size();
-  return report;
+  return state_->report(state_->engine->shapes());
+}
+
+PlanReport Session::report(const std::vector<Shape>& shapes) const {
+  check_shapes(model().inputs(), shapes);
+  return state_->report(shapes);
 }
 
 void Session::reset() {

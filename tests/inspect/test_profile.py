@@ -5,12 +5,14 @@ import sys
 from html.parser import HTMLParser
 from pathlib import Path
 
+import numpy as np
 import pytest
 from onnx import helper
 
 import tiny_models as tiny
 import ulna
 from helpers import ROOT, run, seeded_inputs
+from onnx_nodes import Node
 
 HOSTILE = '<script>"&'
 
@@ -70,6 +72,46 @@ def test_nodes_account_for_all_of_the_time(cli, models):
     assert (first["name"], first["multiply_adds"]) == ("Convolution28", 28 * 28 * 8 * 25)
     assert {"op": "Relu", "name": "ReLU32"} in first["fused"]
     assert 'Conv "Convolution28"' in cli("profile", path, "--runs", 1, "--nodes").stdout
+
+
+@pytest.fixture
+def many_kinds(tmp_path):
+    """Two hundred steps, of twenty operators."""
+    kinds = "Abs Neg Sin Cos Tanh Sigmoid Erf Floor Ceil Round Sign Softsign Softplus Elu Selu"
+    kinds = [*kinds.split(), "Atan", "Asinh", "HardSwish", "Softmax", "LogSoftmax"]
+    nodes = [helper.make_node(op, ["x"], [f"y{i}"]) for i, op in enumerate(kinds)]
+    nodes += [helper.make_node("Softmax", [f"y{i}"], [f"y{i + 1}"]) for i in range(19, 199)]
+    outputs = [tiny.tensor(f"y{i}", "f4", ["n", 8]) for i in (*range(19), 199)]
+    return tiny.saved(tmp_path, tiny.model(nodes, [tiny.tensor("x", "f4", ["n", 8])], outputs))
+
+
+def test_a_large_model_fits_a_screen_unless_every_step_is_wanted(cli, many_kinds):
+    for command, most in ((["profile", "--runs", 1], 24), (["inspect"], 90)):
+        assert len(cli(*command, many_kinds).stdout.splitlines()) <= most
+        assert len(cli(*command, many_kinds, "--steps").stdout.splitlines()) > 200
+
+    result = json.loads(cli("profile", many_kinds, "--runs", 3, "--json").stdout)
+    operators = {group["op"]: group for group in result["operators"]}
+    assert operators["Softmax"]["nodes"] == 181
+    assert operators["Softmax"]["runs_as"] == ["softmax on cpu"]
+    times = [group["median_ms"] for group in result["operators"]]
+    assert times == sorted(times, reverse=True)
+    assert sum(times) == pytest.approx(result["total_ms"])
+    assert result["planning"]["in_load_ms"] > result["planning"]["in_each_run_ms"] == 0
+
+
+def test_planning_is_told_from_running(many_kinds):
+    session = ulna.load(many_kinds, prepare=False)
+    planning = session.measure([np.ones((3, 8), np.float32)], runs=2).planning
+    assert planning.in_warm_up > planning.in_each_run == 0
+    kinds = {event.kind for event in session.profile([np.ones((5, 8), np.float32)])}
+    assert kinds == {"resizing", "step"}
+
+
+def test_a_model_is_measured_at_shapes_other_than_its_default():
+    pool = Node("MaxPool", np.ones((1, 1, 9), np.float32), kernel_shape=[3])
+    pool.model.graph.input[0].type.tensor_type.shape.dim[2].dim_param = "length"
+    assert pool.load().measure(pool.feed, runs=1).operators[0].op == "MaxPool"
 
 
 def test_a_trace_shows_copies_and_waits(hostile):

@@ -44,12 +44,22 @@ nb::object metadata_record(const TensorMetadata& metadata) {
 }
 
 nb::object step_time_record(const Profile::Step& step) {
-  return make_record("StepTime", to_record(step.event), step.time, step.device_time);
+  return make_record("StepTime", to_record(step.event), step.time, step.device_time, step.passes);
 }
 
 nb::object node_time_record(const Profile::Node& node) {
   return make_record("NodeTime", source_record(node.source), tuple_of(node.fused, source_record),
                      tuple_of(node.steps), node.time, node.multiply_adds, node.bytes);
+}
+
+nb::object operator_time_record(const Profile::Operator& group) {
+  return make_record("OperatorTime", group.op, group.nodes, tuple_of(group.steps),
+                     tuple_of(group.runs_as), group.time, group.multiply_adds, group.bytes);
+}
+
+nb::object planning_record(const Profile::Planning& planning) {
+  return make_record("PlanningTime", planning.in_load, planning.in_warm_up, planning.in_each_run,
+                     tuple_of(planning.fixed_by));
 }
 
 nb::object entry_record(const Comparison::Entry& entry) {
@@ -75,10 +85,11 @@ nb::object to_record(const PlanReport& report) {
 }
 
 nb::object to_record(const ProfileEvent& event) {
-  return make_record("ProfileEvent", to_string(event.kind), event.name, event.step, event.start,
-                     event.duration, event.backend, event.kernel, event.origin,
-                     tuple_of(event.shape), event.multiply_adds, event.tensor, event.bytes,
-                     tuple_of(event.sources, source_record));
+  return make_record(
+      "ProfileEvent", to_string(event.kind), event.name, event.step, event.start, event.duration,
+      event.backend, event.kernel, event.origin, tuple_of(event.shape), event.multiply_adds,
+      event.tensor, event.bytes, tuple_of(event.sources, source_record),
+      tuple_of(event.inputs, [](const TensorInfo& info) { return to_python(info); }));
 }
 
 nb::object to_record(const BackendStatus& status) {
@@ -97,7 +108,9 @@ nb::object to_record(const Profile& profile, const std::string& page) {
   // Unlike a name, a page must be valid text to be saved.
   const nb::object html = checked(PyUnicode_DecodeUTF8(page.data(), std::ssize(page), "replace"));
   return make_record("Profile", tuple_of(profile.steps(), step_time_record),
-                     tuple_of(profile.nodes(), node_time_record), profile.to_trace(), html);
+                     tuple_of(profile.nodes(), node_time_record),
+                     tuple_of(profile.operators(), operator_time_record),
+                     planning_record(profile.planning()), profile.to_trace(), html);
 }
 
 nb::object to_record(const Difference& difference) {

@@ -41,9 +41,12 @@ nb::object measure(Runner& self, nb::handle inputs, int runs) {
   const Session& session = self.session();
   Profile profile;
   const std::string page = without_gil([&] {
-    session.run(bound.tensors);
+    profile.add_preparation(session.preparation_time());
+    profile.add_warm_up(session.profile(bound.tensors));
     for (int run = 0; run < runs; ++run) profile.add(session.profile(bound.tensors));
-    return profile.to_html(session);
+    std::vector<Shape> shapes;
+    for (const Tensor& input : bound.tensors) shapes.push_back(input.shape());
+    return profile.to_html(session, shapes);
   });
   return to_record(profile, page);
 }

@@ -150,7 +150,7 @@ class Session(_native.Runner):
         return {spec.name: array for spec, array in zip(self.outputs, outputs, strict=True)}
 
     def measure(self, inputs: "_Inputs", runs: int = 20) -> Profile:
-        """Runs once to warm up, and then times each step and each node over `runs`."""
+        """Runs once to warm up, and then times each step, node and operator over `runs`."""
         if as_count(runs, "runs") == 0:
             raise InvalidArgumentError("runs must be at least 1")
         return self._measure(inputs, runs)

@@ -188,14 +188,18 @@ class ProfileEvent:
     bytes: int
     """The size of its operands and results, with weights."""
     sources: tuple[SourceNode, ...]
+    inputs: tuple[TensorInfo, ...]
+    """Its operands, without constants."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class StepTime:
     event: ProfileEvent
     time: float
-    """The median, in seconds. For a step that only queues kernels, it is theirs."""
+    """The median for one run, in seconds. For a step that only queues kernels, it is theirs."""
     device_time: float
+    passes: int
+    """How often a run does the step, which is more than once in a loop."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -212,11 +216,39 @@ class NodeTime:
 
 
 @dataclass(frozen=True, kw_only=True)
+class OperatorTime:
+    """The steps that the nodes of one operator of the file lead."""
+
+    op: str
+    nodes: int
+    steps: tuple[int, ...]
+    runs_as: tuple[str, ...]
+    """What those steps are, such as "conv+add on cpu". The slowest kind comes first."""
+    time: float
+    multiply_adds: int
+    bytes: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlanningTime:
+    """The seconds that went on plans and packed weights. They are in no step's time."""
+
+    in_load: float
+    in_warm_up: float
+    in_each_run: float
+    fixed_by: tuple[str, ...]
+    """The nodes that kept free extents from moving."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Profile:
     """Where the time goes, over several runs."""
 
     steps: tuple[StepTime, ...]
     nodes: tuple[NodeTime, ...]
+    operators: tuple[OperatorTime, ...]
+    """The slowest comes first."""
+    planning: PlanningTime
     trace: str = field(repr=False)
     """The last run as Chrome's trace JSON, which Perfetto opens."""
     html: str = field(repr=False)
