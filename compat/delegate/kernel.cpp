@@ -32,7 +32,8 @@ void resize(litert::Context& context, litert::Tensor& tensor, const Shape& shape
 void copy_into(const Tensor& from, const litert::Tensor& to) {
   check_argument(from.shape() == shape_of(to), "a result is {}, but LiteRT expects {}",
                  from.shape(), shape_of(to));
-  std::ranges::copy(from.bytes(), borrow(to, from.type()).mutable_bytes().begin());
+  std::copy_n(from.bytes().data(), from.bytes().size(),
+              borrow(to, from.type()).mutable_bytes().data());
 }
 
 }  // namespace

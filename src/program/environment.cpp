@@ -7,31 +7,12 @@
 #include "base/data_type.hpp"
 #include "base/fail.hpp"
 #include "memory/allocation.hpp"
-#include "os/pages.hpp"
 
 namespace ulna {
 
-struct Binding::Storage {
-  Storage(const Context& context, size_t size) : capacity(size) {
-    context.require_room(size);
-    memory = allocate_bytes(size);
-    charge = context.charge(size);
-  }
-
-  std::shared_ptr<std::byte> memory;
-  /// Ends with the run, though the caller may keep the memory.
-  Charge charge;
-  size_t capacity;
-  /// The size of the longest tensor in it, which alone may grow in place.
-  size_t used = 0;
-  bool taken = false;
-};
-
-Binding::Binding(TensorInfo info, std::shared_ptr<Storage> storage) : storage_(std::move(storage)) {
-  storage_->used = info.bytes();
-  const std::span bytes(storage_->memory.get(), storage_->used);
-  content_ = Tensor::borrow(std::move(info), bytes, storage_->memory);
-}
+Binding::Binding(TensorInfo info, Storage storage)
+    : content_(Tensor::borrow(info, std::span(storage.data(), info.bytes()))),
+      storage_(std::move(storage)) {}
 
 Binding Binding::of_list(const TensorInfo& info, KnownList list) {
   std::vector<std::byte> bytes(info.bytes());
@@ -41,13 +22,15 @@ Binding Binding::of_list(const TensorInfo& info, KnownList list) {
   return binding;
 }
 
-Binding Binding::allocate(const Context& context, TensorInfo info) {
-  auto storage = std::make_shared<Storage>(context, info.bytes());
+Binding Binding::allocate(const Context& context, StoragePool& pool, TensorInfo info) {
+  Storage storage = pool.allocate(context, info.bytes());
   return {std::move(info), std::move(storage)};
 }
 
-const TensorInfo& Binding::info() const {
-  return tensor() != nullptr ? tensor()->info() : std::get<Value>(content_).info;
+const TensorInfo& Binding::info_without_tensor() const {
+  static const TensorInfo nothing{DataType::float32, {0}};
+  const auto* value = std::get_if<Value>(&content_);
+  return value != nullptr ? value->info : nothing;
 }
 
 const Value* Binding::constant() const {
@@ -62,32 +45,55 @@ Tensor Binding::elements(const Context& context) const {
 }
 
 Tensor Binding::take(const Context& context) const {
-  const bool spare = storage_ && !std::exchange(storage_->taken, true);
-  return spare ? *tensor() : copy_of(context, elements(context));
+  std::shared_ptr<const void> owner = storage_.give_away();
+  if (!owner) return copy_of(context, elements(context));
+  return Tensor::borrow(info(), tensor()->mutable_bytes(), std::move(owner));
 }
 
-void Binding::append(const Context& context, const Tensor& item) {
-  const Tensor list = elements(context);
-  check_model(list.shape().rank() > 0, "a scalar can't collect the results of a loop");
+void Binding::append(const Context& context, StoragePool& pool, const Binding& item) {
+  const Shape& shape = info().shape;
+  check_model(shape.rank() > 0, "a scalar can't collect the results of a loop");
   TensorInfo grown = item.info();
-  grown.shape.insert(0, list.shape()[0]);
-  grown.quantization = grown.quantization.on_axis(grown.quantization.axis() + 1);
-  check_model(list.shape()[0] == 0 || grown == list.info(),
+  grown.shape.insert(0, shape[0]);
+  if (grown.quantization.per_channel())
+    grown.quantization = grown.quantization.on_axis(grown.quantization.axis() + 1);
+  check_model(shape[0] == 0 || grown == info(),
               "a loop gives {} in one pass, which doesn't stack on the {} from earlier ones",
-              item.info(), list.info());
+              item.info(), info());
   ++grown.shape[0];
-
-  const size_t used = list.bytes().size();
-  std::shared_ptr<Storage> storage = storage_;
-  if (!storage || storage->used != used || storage->capacity < grown.bytes()) {
-    storage = std::make_shared<Storage>(context, checked_add(grown.bytes(), used));
-    std::ranges::copy(list.bytes(), storage->memory.get());
+  free_axes_ = {item.free_axes_.mask << 1 | 1};
+  list_ = nullptr;
+  if (item.is_described() || is_described()) {
+    content_ = Value{grown};
+    return;
   }
-  std::ranges::copy(item.bytes(), storage->memory.get() + used);
-  *this = Binding(std::move(grown), std::move(storage));
+
+  const Tensor added = item.elements(context);
+  const size_t size = grown.bytes();
+  const size_t used = size - added.bytes().size();
+  const bool leads = storage_ && tensor()->bytes().data() == storage_.data();
+  if (!leads || !storage_.grow(used, size)) {
+    const size_t ample = checked_add(size, used);
+    Storage larger = pool.allocate(context, ample);
+    larger.grow(ample, size);
+    if (used > 0) std::copy_n(elements(context).bytes().data(), used, larger.data());
+    storage_ = std::move(larger);
+  }
+  std::copy_n(added.bytes().data(), size - used, storage_.data() + used);
+  content_ = Tensor::borrow(std::move(grown), std::span(storage_.data(), size));
 }
 
-Binding Binding::trimmed(const Context& context, int axis, int64_t count) const {
+Binding Binding::part(TensorInfo info, size_t offset) const {
+  if (is_described()) return Binding(Value{std::move(info)});
+  const std::span<const std::byte> bytes = tensor()->bytes().subspan(offset, info.bytes());
+  // Without storage, a copy of the whole keeps any owner that it has.
+  if (!storage_) return Binding(Tensor::borrow(info, bytes, std::make_shared<Tensor>(*tensor())));
+  Binding part(Tensor::borrow(info, tensor()->mutable_bytes().subspan(offset, bytes.size())));
+  part.storage_ = storage_;
+  return part;
+}
+
+Binding Binding::trimmed(const Context& context, StoragePool& pool, int axis, int64_t count) const {
   const Shape& shape = info().shape;
   check_model(count >= 0 && count <= shape[axis], "{} has no {} indices along axis {}", shape,
               count, axis);
@@ -95,10 +101,9 @@ Binding Binding::trimmed(const Context& context, int axis, int64_t count) const 
   kept.shape[axis] = count;
   Axes free = free_axes_;
   free.insert(axis);
-  if (tensor() == nullptr && constant() == nullptr)
-    return Binding(Value{kept}).with_free_axes(free);
+  if (is_described()) return Binding(Value{kept}).with_free_axes(free);
   const Tensor padded = elements(context);
-  Binding result = allocate(context, std::move(kept)).with_free_axes(free);
+  Binding result = allocate(context, pool, std::move(kept)).with_free_axes(free);
 
   const size_t index_bytes = shape.elements(axis + 1, shape.rank()) * size_of(padded.type());
   const int64_t rows = result.tensor()->size() == 0 ? 0 : shape.elements(0, axis);
@@ -110,11 +115,6 @@ Binding Binding::trimmed(const Context& context, int axis, int64_t count) const 
   return result;
 }
 
-const Binding* Environment::find(Slot slot) const {
-  const int32_t position = positions_[index_of(slot)];
-  return position == absent ? nullptr : &entries_[position].binding;
-}
-
 const Binding& Environment::operator[](Slot slot) const {
   const Binding* binding = find(slot);
   if (binding == nullptr) fail(ErrorKind::internal, "slot {} is read while empty", index_of(slot));
@@ -122,30 +122,41 @@ const Binding& Environment::operator[](Slot slot) const {
 }
 
 std::vector<Slot> Environment::slots() const {
-  std::vector<Slot> slots(entries_.size());
-  std::ranges::transform(entries_, slots.begin(), &Entry::slot);
+  std::vector<Slot> slots;
+  for (const Entry& entry : entries_) {
+    if (entry.is_held) slots.push_back(entry.slot);
+  }
   std::ranges::sort(slots);
   return slots;
 }
 
 void Environment::bind(Slot slot, Binding binding) {
   int32_t& position = positions_[index_of(slot)];
-  if (position != absent) {
-    entries_[position].binding = std::move(binding);
+  if (position == absent) {
+    entries_.push_back({slot, std::move(binding)});
+    position = static_cast<int32_t>(entries_.size() - 1);
     return;
   }
-  entries_.push_back({slot, std::move(binding)});
-  position = static_cast<int32_t>(entries_.size() - 1);
+  Entry& entry = entries_[position];
+  const Shape& before = entry.binding.info().shape;
+  const Shape& now = binding.info().shape;
+  if (before.rank() == now.rank() && binding.constant() == nullptr) {
+    binding.free_axes_.mask |= entry.binding.free_axes_.mask;
+    for (int axis = 0; axis < now.rank(); ++axis) {
+      if (now[axis] != before[axis]) binding.free_axes_.insert(axis);
+    }
+  }
+  entry.binding = std::move(binding);
+  entry.is_held = true;
 }
 
 void Environment::release(Slot slot) {
-  const int32_t position = std::exchange(positions_[index_of(slot)], absent);
-  if (position == absent) return;
-  if (entries_.back().slot != slot) {
-    positions_[index_of(entries_.back().slot)] = position;
-    entries_[position] = std::move(entries_.back());
-  }
-  entries_.pop_back();
+  if (find(slot) == nullptr) return;
+  Entry& entry = entries_[positions_[index_of(slot)]];
+  entry.is_held = false;
+  entry.binding.content_ = Value{entry.binding.info()};
+  entry.binding.storage_ = {};
+  entry.binding.list_ = nullptr;
 }
 
 void Environment::clear() {

@@ -13,6 +13,9 @@ SlotUses slots_of(const Instruction& step) {
   if (const auto* append = std::get_if<instruction::Append>(&step)) {
     return {{&append->item, 1}, {&append->list, 1}, append->list, append->source};
   }
+  if (const auto* node = std::get_if<instruction::OnSequence>(&step)) {
+    return {node->inputs, {&node->output, 1}, Slot::none, node->source};
+  }
   if (const auto* watch = std::get_if<instruction::Watch>(&step)) return {{&watch->slot, 1}};
   const auto& jump = std::get<instruction::Jump>(step);
   return {{&jump.unless, 1}, {}, Slot::none, jump.source};

@@ -10,6 +10,7 @@
 #include <ulna/model.hpp>
 
 #include "graph/graph.hpp"
+#include "program/sequence_op.hpp"
 #include "program/slot.hpp"
 #include "program/traced_node.hpp"
 
@@ -43,6 +44,14 @@ struct Append {
   int32_t source = -1;
 };
 
+/// Makes, changes or reads a sequence. No operand is omitted, and a sequence is the first.
+struct OnSequence {
+  SequenceOp op;
+  std::vector<Slot> inputs;
+  Slot output = Slot::none;
+  int32_t source = -1;
+};
+
 /// Goes on at `target` if `unless` holds one false element, or always if that is `Slot::none`.
 /// A loop is a jump backwards.
 struct Jump {
@@ -59,7 +68,7 @@ struct Watch {
 }  // namespace instruction
 
 using Instruction = std::variant<instruction::Compute, instruction::Move, instruction::Append,
-                                 instruction::Jump, instruction::Watch>;
+                                 instruction::OnSequence, instruction::Jump, instruction::Watch>;
 
 /// The slots that an instruction names. Some may be `Slot::none`.
 struct SlotUses {

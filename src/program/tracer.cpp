@@ -6,7 +6,9 @@
 #include <utility>
 
 #include "base/fail.hpp"
+#include "base/function_ref.hpp"
 #include "base/hash_map.hpp"
+#include "program/traced_sequence.hpp"
 
 namespace ulna {
 namespace {
@@ -16,7 +18,7 @@ struct ElementsUnknown {};
 
 /// A value in the graph, or whatever a slot held when the stage began. Moving the latter about
 /// needs no guard, so a tensor that a stage only passes on may change shape freely.
-using Held = std::variant<ValueId, Slot>;
+using Held = std::variant<ValueId, Slot, TracedSequence>;
 
 /// What the stage has done with a slot.
 struct SlotHistory {
@@ -56,36 +58,67 @@ class Tracer final : TracedNode {
   Trace trace_stage() && {
     const std::vector<Instruction>& instructions = code_.program.instructions;
     while (place_ < instructions.size() && !ended_) {
-      const Instruction& instruction = instructions[place_];
-      if (code_.flow.is_needed_at(place_)) {
-        std::visit([this](const auto& kind) { trace(kind); }, instruction);
-      } else {
+      if (!code_.flow.is_needed_at(place_)) {
         ++place_;
+      } else if (touches_appended(instructions[place_])) {
+        break;
+      } else {
+        std::visit([this](const auto& kind) { trace(kind); }, instructions[place_]);
       }
-      if (code_.flow.carried_by_loop(place_) != nullptr) ended_ = true;
+      if (place_ == start_ || (code_.flow.carried_by_loop(place_) != nullptr && !goes_round()))
+        ended_ = true;
     }
     return finish();
   }
 
  private:
+  /// Whether to go on from the end of a loop's body to its start, so that the next pass's condition
+  /// needs no stage of its own. A known value would be planned for again on each pass.
+  bool goes_round() {
+    if (place_ >= start_ || std::exchange(has_gone_round_, true)) return false;
+    return std::ranges::none_of(*code_.flow.carried_by_loop(place_), [&](Slot slot) {
+      const Held content = slots_[slot].written.value_or(slot);
+      if (const auto* value = std::get_if<ValueId>(&content)) return builder_.is_known(*value);
+      const auto* before = std::get_if<Slot>(&content);
+      const Binding* binding = before != nullptr ? environment_.find(*before) : nullptr;
+      return binding != nullptr && binding->constant() != nullptr;
+    });
+  }
+
+  /// A list gains its item only once the stage has run.
+  bool touches_appended(const Instruction& instruction) const {
+    if (appended_.empty()) return false;
+    const SlotUses uses = slots_of(instruction);
+    const auto is_appended = [&](Slot slot) { return appended_.contains(slot); };
+    return std::ranges::any_of(uses.reads, is_appended) ||
+           std::ranges::any_of(uses.writes, is_appended);
+  }
+
+  /// Calls `work`, and names the node in whatever it throws.
+  void on_node(int32_t source, FunctionRef<void()> work) try {
+    builder_.set_sources(source < 0 ? Sources() : Sources{source});
+    work();
+  } catch (MustBeFixed& need) {
+    need.cause = code_.describe_node(source);
+    throw;
+  } catch (const Error& error) {
+    rethrow_at(code_.describe_node(source), error);
+  }
+
   // ---- Instructions. Each moves `place_` on, or ends the stage ----
 
   void trace(const instruction::Compute& node) {
     node_ = &node;
     node_outputs_.assign(node.outputs.size(), std::nullopt);
-    builder_.set_sources(node.source < 0 ? Sources() : Sources{node.source});
     try {
-      node.lower(*this);
-      store_outputs();
+      on_node(node.source, [&] {
+        node.lower(*this);
+        store_outputs();
+      });
       ++place_;
     } catch (const ElementsUnknown&) {
       trims_.clear();
       ended_ = true;
-    } catch (MustBeFixed& need) {
-      need.cause = code_.describe_node(node.source);
-      throw;
-    } catch (const Error& error) {
-      rethrow_at(code_.describe_node(node.source), error);
     }
     specialised_.clear();
   }
@@ -109,7 +142,45 @@ class Tracer final : TracedNode {
     ++place_;
   }
 
-  void trace(const instruction::Append& /*append*/) { ended_ = true; }
+  void trace(const instruction::Append& append) {
+    if (slots_[append.list].written) {
+      ended_ = true;
+      return;
+    }
+    stage_.appends.push_back({append.list, operand_for(held(append.item)), append.source});
+    appended_.insert(append.list);
+    ++place_;
+  }
+
+  void trace(const instruction::OnSequence& node) {
+    TracedSequence none;
+    const bool reads = node.op.reads_sequence();
+    const auto traced = [&] {
+      if (!reads) return &none;
+      std::optional<Held>& written = slots_[node.inputs.front()].written;
+      return written ? std::get_if<TracedSequence>(&*written) : nullptr;
+    };
+    ended_ = traced() == nullptr;
+    if (ended_) return;
+    on_node(node.source, [&] {
+      ValueIds tensors;
+      for (const Slot slot : std::span(node.inputs).subspan(reads)) tensors.push_back(read(slot));
+      ended_ = !traced()->allows(builder_, node.op, tensors);
+      if (ended_) return;
+      // One that nothing else reads can be changed in place.
+      const bool is_kept = reads && code_.flow.is_live(node.inputs.front(), place_ + 1);
+      TracedSequence sequence = is_kept ? *traced() : std::move(*traced());
+      TracedSequence::Result result = std::move(sequence).apply(builder_, node, tensors);
+      if (const auto* value = std::get_if<ValueId>(&result)) {
+        builder_.name(*value, static_cast<int32_t>(node.output));
+        write(node.output, *value);
+      } else {
+        write(node.output, std::get<TracedSequence>(std::move(result)));
+      }
+      ++place_;
+    });
+  }
+
   void trace(const instruction::Watch& /*watch*/) { ended_ = true; }
 
   void trace(const instruction::Jump& jump) {
@@ -215,7 +286,7 @@ class Tracer final : TracedNode {
   }
 
   void write(Slot slot, Held content) {
-    if (!std::exchange(slots_[slot].written, content)) write_order_.push_back(slot);
+    if (!std::exchange(slots_[slot].written, std::move(content))) write_order_.push_back(slot);
   }
 
   /// Brings what `slot` held when the stage began into the graph.
@@ -351,7 +422,25 @@ class Tracer final : TracedNode {
     return entry->second;
   }
 
-  void hand_on(Slot slot, Held content) {
+  Stage::Operand operand_for(const Held& content) {
+    if (const auto* from = std::get_if<Slot>(&content)) return *from;
+    const ValueId id = std::get<ValueId>(content);
+    if (builder_.is_constant(id))
+      return Value{builder_[id].info, builder_[id].constant.pinned(builder_.context())};
+    const auto input = guard_of_input_.find(id);
+    if (input != guard_of_input_.end()) return stage_.guards[input->second].slot;
+    return output_for(id);
+  }
+
+  void hand_on(Slot slot, const Held& content) {
+    if (const auto* sequence = std::get_if<TracedSequence>(&content)) {
+      std::vector<Stage::Operand> operands(sequence->operands().size());
+      for (int64_t i = 0; i < std::ssize(operands); ++i)
+        operands[i] = operand_for(sequence->operands()[i]);
+      stage_.sequences.push_back(
+          {slot, sequence->maker(), std::move(operands), sequence->source()});
+      return;
+    }
     if (const auto* from = std::get_if<Slot>(&content)) {
       stage_.forwards.push_back({slot, *from});
       return;
@@ -371,11 +460,12 @@ class Tracer final : TracedNode {
   /// Makes now the constants that a run reads as tensors, or every run would fold them again.
   void pin_constants() {
     const bool last = place_ == code_.program.instructions.size();
-    const bool appends =
-        !last && std::holds_alternative<instruction::Append>(code_.program.instructions[place_]);
+    const bool interpreted = !last && std::holds_alternative<instruction::OnSequence>(
+                                          code_.program.instructions[place_]);
     const std::vector<Slot>* carried = code_.flow.carried_by_loop(place_);
     for (auto& [slot, value] : stage_.constants) {
-      if (last || appends || (carried != nullptr && std::ranges::binary_search(*carried, slot))) {
+      if (last || interpreted ||
+          (carried != nullptr && std::ranges::binary_search(*carried, slot))) {
         value.constant = value.constant.pinned(builder_.context());
       }
     }
@@ -406,6 +496,7 @@ class Tracer final : TracedNode {
   const size_t start_;
   size_t place_;
   bool ended_ = false;
+  bool has_gone_round_ = false;
   std::shared_ptr<Symbols> symbols_;
   std::unordered_map<Slot, MovingAxes> moving_axes_;
   Builder builder_;
@@ -414,6 +505,7 @@ class Tracer final : TracedNode {
   HashMap<Slot, SlotHistory> slots_;
   std::vector<Slot> write_order_;
   std::vector<Slot> consumed_;
+  std::unordered_set<Slot> appended_;
   std::unordered_map<ValueId, size_t> guard_of_input_;
   /// What `specialise_list` has made of inputs.
   std::unordered_map<ValueId, ValueId> lists_;

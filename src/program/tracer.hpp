@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "base/symbols.hpp"
@@ -62,6 +63,22 @@ struct Stage {
     ExtentList elements;
   };
 
+  /// An output of the graph, what a slot held before the stage, or a constant.
+  using Operand = std::variant<int, Slot, Value>;
+  /// A list that gains an item.
+  struct Appended {
+    Slot list = Slot::none;
+    Operand item;
+    int32_t source = -1;
+  };
+  /// A slot that takes the sequence which `op` makes.
+  struct Sequenced {
+    Slot slot = Slot::none;
+    SequenceOp op;
+    std::vector<Operand> operands;
+    int32_t source = -1;
+  };
+
   /// Whether its guards hold. If so, `values` is left with that of each of its formulas.
   bool serves(const Environment& environment, std::vector<int64_t>& values) const;
 
@@ -76,6 +93,8 @@ struct Stage {
   std::vector<Forward> forwards;
   std::vector<Folded> constants;
   std::vector<Listed> lists;
+  std::vector<Appended> appends;
+  std::vector<Sequenced> sequences;
   /// Slots that nothing reads after this stage.
   std::vector<Slot> released;
   /// The place at which the program goes on.
@@ -104,8 +123,9 @@ struct Traceable {
 };
 
 /// Evaluates the program from `start` as far as that can be done without running anything. It stops
-/// before a loop's start, an `Append` or `Watch`, or a branch or shape that depends on what the
-/// stage itself computes, and after a node with a trimmed output. Errors name the source node.
+/// before a loop's start, a `Watch`, an operation on a sequence that only a run can do, or a branch
+/// or shape that depends on what the stage itself computes, and after a node with a trimmed output.
+/// One that starts within a loop may go round to where it started. Errors name the source node.
 ///
 /// What `freedom` allows becomes symbols. If the trace needs the number for one, it throws
 /// `MustBeFixed`.

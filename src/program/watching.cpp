@@ -23,7 +23,8 @@ void check_known(const std::string& name, const std::vector<std::string>& all) {
 }
 
 std::span<const Slot> written_by(const Instruction& instruction, bool with_moves) {
-  const bool computes = std::holds_alternative<instruction::Compute>(instruction);
+  const bool computes = std::holds_alternative<instruction::Compute>(instruction) ||
+                        std::holds_alternative<instruction::OnSequence>(instruction);
   return computes || with_moves ? slots_of(instruction).writes : std::span<const Slot>();
 }
 

@@ -33,7 +33,9 @@ class Joiner {
   }
 
   bool is_one_stage() const {
-    return trace_.stage.next == code_.program.instructions.size() && trace_.stage.trims.empty();
+    const Stage& stage = trace_.stage;
+    return stage.next == code_.program.instructions.size() && stage.trims.empty() &&
+           stage.appends.empty();
   }
 
   std::vector<TensorInfo> outputs() && {

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "base/enum_names.hpp"
 #include "base/fail.hpp"
 #include "base/tensor_info.hpp"
+#include "program/sequences.hpp"
 #include "session/arguments.hpp"
 
 namespace ulna {
@@ -16,7 +18,7 @@ Tensor as_declared(const Tensor& tensor, const TensorSpec& spec) {
   return Tensor::borrow(info, tensor.mutable_bytes(), std::make_shared<Tensor>(tensor));
 }
 
-KnownList evaluate(const ExtentList& elements, FormulaValues values) {
+KnownList list_at(const ExtentList& elements, FormulaValues values) {
   KnownList list;
   for (const Extent element : elements) {
     if (element.moves()) list.moving |= 1U << list.numbers.size();
@@ -33,6 +35,8 @@ Interpreter::Interpreter(const Traceable& code, StageCache& stages)
 std::vector<Tensor> Interpreter::interpret(const Context& context, const RunRequest& request,
                                            Variables& variables, Planning planning) {
   planning_ = planning;
+  pool_.begin_run(context);
+  step_numbers_.clear();
   bind_initial_values(variables);
   bind_inputs(context, request);
   for (size_t place = 0; place < code_.program.instructions.size();) {
@@ -87,16 +91,20 @@ void Interpreter::detach(const Context& context, Slot slot, std::span<const Tens
   const Binding* binding = buffers.empty() ? nullptr : environment_.find(slot);
   const Tensor* tensor = binding != nullptr ? binding->tensor() : nullptr;
   const auto overwrites = [&](const Tensor& buffer) { return overlap(buffer, *tensor); };
-  if (tensor != nullptr && std::ranges::any_of(buffers, overwrites))
-    environment_.bind(slot, Binding(copy_of(context, *tensor)));
+  if (tensor == nullptr || std::ranges::none_of(buffers, overwrites)) return;
+  Binding copy = Binding::allocate(context, pool_, tensor->info());
+  std::copy_n(tensor->bytes().data(), tensor->bytes().size(),
+              copy.tensor()->mutable_bytes().data());
+  environment_.bind(slot, std::move(copy));
 }
 
 size_t Interpreter::advance(const Context& context, size_t place, const RunRequest& request,
                             Variables& variables) {
   enter_loop(context, place);
   const Instruction& next = code_.program.instructions[place];
-  if (const auto* instruction = std::get_if<instruction::Append>(&next)) {
-    if (code_.flow.is_needed(instruction->list)) append(context, *instruction);
+  if (sequence_reader_at(place) != nullptr) {
+    step_numbers_.number(request.profiler, place, nullptr,
+                         [&] { read_sequence(context, place, request); });
     return place + 1;
   }
   if (const auto* watch = std::get_if<instruction::Watch>(&next)) {
@@ -122,8 +130,13 @@ size_t Interpreter::run_stage(const Context& context, const StageCache::Wanted& 
   const std::shared_ptr<const PlannedStage> planned = stages_.get(context, wanted, values_);
   for (const Stage::Forward& forward : planned->stage.forwards)
     detach(context, forward.from, request.outputs);
-  if (planned->plan) execute_plan(context, *planned, request, variables);
-  update_slots(context, planned->stage);
+  for (const Stage::Appended& append : planned->stage.appends) {
+    if (const auto* item = std::get_if<Slot>(&append.item)) detach(context, *item, request.outputs);
+  }
+  step_numbers_.number(request.profiler, wanted.place, planned, [&] {
+    if (planned->plan) execute_plan(context, *planned, request, variables);
+    update_slots(context, planned->stage, request);
+  });
   return planned->stage.next;
 }
 
@@ -138,14 +151,45 @@ void Interpreter::enter_loop(const Context& context, size_t place) {
   }
 }
 
-void Interpreter::append(const Context& context, const instruction::Append& append) {
-  try {
-    Binding list = read(append.list);
-    list.append(context, read(append.item).elements(context));
-    environment_.bind(append.list, std::move(list));
-  } catch (const Error& error) {
-    rethrow_at(code_.describe_node(append.source), error);
+const instruction::OnSequence* Interpreter::sequence_reader_at(size_t place) const {
+  const auto* node = std::get_if<instruction::OnSequence>(&code_.program.instructions[place]);
+  return node != nullptr && node->op.reads_sequence() && code_.flow.is_needed_at(place) ? node
+                                                                                        : nullptr;
+}
+
+void Interpreter::read_sequence(const Context& context, size_t place, const RunRequest& request) {
+  const instruction::OnSequence& node = *sequence_reader_at(place);
+  operands_.clear();
+  for (const Slot slot : node.inputs) operands_.push_back(read(context, slot, request));
+  // A sequence that nothing else holds is changed in place.
+  for (const Slot slot : node.inputs) {
+    if (!code_.flow.is_live(slot, place + 1)) environment_.release(slot);
   }
+  do_step(name_of(node.op.kind), node.source, request.profiler, [&]() -> const Binding& {
+    environment_.bind(node.output, apply(context, pool_, node.op, operands_));
+    return environment_[node.output];
+  });
+  operands_.clear();
+}
+
+void Interpreter::do_step(std::string_view name, int32_t source, Profiler* profiler,
+                          FunctionRef<const Binding&()> work) const try {
+  const double start = profiler != nullptr ? profiler->now() : 0;
+  const Binding& result = work();
+  if (profiler == nullptr) return;
+  const double end = profiler->now();
+  ProfileEvent event{.name = std::string(name),
+                     .step = profiler->step(),
+                     .start = start,
+                     .duration = end - start,
+                     .backend = "interpreter",
+                     .origin = code_.describe_node(source)};
+  if (result.tensor() != nullptr) event.shape = result.info().shape;
+  if (source >= 0) event.sources.push_back(code_.names->nodes[source]);
+  profiler->add(std::move(event));
+  profiler->set_step(profiler->step() + 1);
+} catch (const Error& error) {
+  rethrow_at(code_.describe_node(source), error);
 }
 
 void Interpreter::execute_plan(const Context& context, const PlannedStage& planned,
@@ -165,7 +209,7 @@ void Interpreter::execute_plan(const Context& context, const PlannedStage& plann
 }
 
 Binding Interpreter::destination(const Context& context, const PlannedStage::Output& output,
-                                 const RunRequest& request, Variables& variables) const {
+                                 const RunRequest& request, Variables& variables) {
   const TensorInfo info = output.info_at(values_);
   if (output.model_output && !request.outputs.empty()) {
     const Tensor& buffer = request.outputs[*output.model_output];
@@ -173,28 +217,73 @@ Binding Interpreter::destination(const Context& context, const PlannedStage::Out
     return Binding(Tensor::borrow(info, buffer.mutable_bytes()));
   }
   if (output.variable) return Binding(variables.next_buffer(context, *output.variable, info));
-  return Binding::allocate(context, info);
+  // The caller will keep it.
+  if (output.model_output) return {info, Storage(context, info.bytes())};
+  return Binding::allocate(context, pool_, info);
 }
 
-void Interpreter::update_slots(const Context& context, const Stage& stage) {
-  for (const Stage::Forward& forward : stage.forwards) {
-    forwarded_.push_back(environment_[forward.from]);
-  }
-  for (size_t i = 0; i < forwarded_.size(); ++i) {
-    environment_.bind(stage.forwards[i].slot, std::move(forwarded_[i]));
-  }
+void Interpreter::update_slots(const Context& context, const Stage& stage,
+                               const RunRequest& request) {
+  for (const Stage::Forward& forward : stage.forwards)
+    handed_on_.push_back(environment_[forward.from]);
+  collect_items(context, stage, request);
+  auto next = handed_on_.begin();
+  for (const Stage::Forward& forward : stage.forwards)
+    environment_.bind(forward.slot, std::move(*next++));
+  for (const Stage::Sequenced& sequence : stage.sequences)
+    environment_.bind(sequence.slot, std::move(*next++));
+
   for (const auto& [slot, output] : stage.results) environment_.bind(slot, results_[output]);
   for (const Stage::Trim& trim : stage.trims) {
     const int64_t count = results_[trim.count].tensor()->values<int64_t>().front();
-    environment_.bind(trim.slot, results_[trim.output].trimmed(context, trim.axis, count));
+    environment_.bind(trim.slot, results_[trim.output].trimmed(context, pool_, trim.axis, count));
   }
   for (const auto& [slot, value] : stage.constants) environment_.bind(slot, Binding(value));
-  for (const Stage::Listed& listed : stage.lists)
-    environment_.bind(listed.slot,
-                      Binding::of_list(listed.info, evaluate(listed.elements, values_)));
+  for (const Stage::Listed& listed : stage.lists) environment_.bind(listed.slot, evaluate(listed));
   for (const Slot slot : stage.released) environment_.release(slot);
-  forwarded_.clear();
+  handed_on_.clear();
   results_.clear();
+}
+
+void Interpreter::collect_items(const Context& context, const Stage& stage,
+                                const RunRequest& request) {
+  for (const Stage::Sequenced& sequence : stage.sequences) {
+    for (const Stage::Operand& operand : sequence.operands)
+      operands_.push_back(read(context, operand, request));
+    do_step(name_of(sequence.op.kind), sequence.source, request.profiler, [&]() -> const Binding& {
+      return handed_on_.emplace_back(apply(context, pool_, sequence.op, operands_));
+    });
+    operands_.clear();
+  }
+  for (const Stage::Appended& append : stage.appends) {
+    do_step("append", append.source, request.profiler, [&]() -> const Binding& {
+      const Binding item = read(context, append.item, request);
+      Binding& list = environment_.change(append.list);
+      list.append(context, pool_, item);
+      return list;
+    });
+  }
+}
+
+Binding Interpreter::read(const Context& context, const Stage::Operand& operand,
+                          const RunRequest& request) {
+  if (const auto* output = std::get_if<int>(&operand)) return results_[*output];
+  if (const auto* constant = std::get_if<Value>(&operand)) return Binding(*constant);
+  detach(context, std::get<Slot>(operand), request.outputs);
+  return read(std::get<Slot>(operand));
+}
+
+const Binding& Interpreter::evaluate(const Stage::Listed& listed) {
+  Binding& latest = lists_[listed.slot];
+  const KnownList* list = latest.list();
+  bool is_same = list != nullptr && latest.info() == listed.info;
+  for (size_t i = 0; is_same && i < listed.elements.size(); ++i) {
+    const Extent element = listed.elements[i];
+    is_same = list->numbers[i] == element.at(values_) &&
+              ((list->moving >> i & 1) != 0) == element.moves();
+  }
+  if (!is_same) latest = Binding::of_list(listed.info, list_at(listed.elements, values_));
+  return latest;
 }
 
 std::vector<Tensor> Interpreter::deliver_outputs(const Context& context,
@@ -208,7 +297,8 @@ std::vector<Tensor> Interpreter::deliver_outputs(const Context& context,
     const Tensor result = read(program.outputs[i]).elements(context);
     check_output_buffer(program.output_specs[i], buffers[i], result.info());
     std::byte* buffer = buffers[i].mutable_bytes().data();
-    if (result.bytes().data() != buffer) std::ranges::copy(result.bytes(), buffer);
+    const std::span<const std::byte> bytes = result.bytes();
+    if (bytes.data() != buffer) std::copy(bytes.begin(), bytes.end(), buffer);
   }
   return outputs;
 }

@@ -13,8 +13,8 @@ namespace {
 
 /// Unlike any extent of a layer, which a symbol would be taken to equal.
 constexpr int64_t likely_count = 101;
-/// One for each side of a branch.
-constexpr int most_visits = 2;
+/// Enough for a loop to begin, to go on and to end.
+constexpr int most_visits = 3;
 
 Tensor filled_with(const TensorInfo& info, int64_t value) {
   const Tensor tensor(info);
@@ -39,6 +39,7 @@ bool Interpreter::rehearse(const Context& context, std::span<const Shape> shapes
     bind_input(i, stand_in(with_shape(code_.program.input_specs[i].info, shapes[i])));
 
   bool began = false;
+  std::set<const PlannedStage*> met;
   std::vector<int> visits(code_.program.instructions.size());
   std::vector<std::pair<size_t, Environment>> paths{{0, environment_}};
   while (!paths.empty()) {
@@ -46,7 +47,7 @@ bool Interpreter::rehearse(const Context& context, std::span<const Shape> shapes
     environment_ = std::move(paths.back().second);
     paths.pop_back();
     while (place && *place < visits.size() && visits[*place]++ < most_visits) {
-      place = pretend(context, *place, paths);
+      place = pretend(context, *place, met, paths);
       began |= place.has_value();
     }
   }
@@ -54,15 +55,13 @@ bool Interpreter::rehearse(const Context& context, std::span<const Shape> shapes
 }
 
 std::optional<size_t> Interpreter::pretend(
-    const Context& context, size_t place, std::vector<std::pair<size_t, Environment>>& others) try {
+    const Context& context, size_t place, std::set<const PlannedStage*>& met,
+    std::vector<std::pair<size_t, Environment>>& others) try {
   enter_loop(context, place);
   const Instruction& next = code_.program.instructions[place];
   if (std::holds_alternative<instruction::Watch>(next)) return std::nullopt;
-  if (const auto* append = std::get_if<instruction::Append>(&next)) {
-    if (!code_.flow.is_needed(append->list)) return place + 1;
-    TensorInfo list = read(append->item).info();
-    list.shape.insert(0, likely_count);
-    environment_.bind(append->list, Binding(Value{list}).with_free_axes(Axes::only(0)));
+  if (sequence_reader_at(place) != nullptr) {
+    read_sequence(context, place, {});
     return place + 1;
   }
 
@@ -76,6 +75,8 @@ std::optional<size_t> Interpreter::pretend(
     others.emplace_back(place, environment_).second.bind(guard.slot, opposite);
   }
 
+  if (!met.insert(planned.get()).second) return std::nullopt;
+
   results_.clear();
   for (const PlannedStage::Output& output : planned->outputs)
     results_.push_back(stand_in(output.info_at(values_)).with_free_axes(output.free_axes()));
@@ -83,11 +84,17 @@ std::optional<size_t> Interpreter::pretend(
     const int64_t room = results_[trim.output].info().shape[trim.axis];
     results_[trim.count] = Binding(filled_with({DataType::int64}, std::min(room, likely_count)));
   }
-  update_slots(context, stage);
+  update_slots(context, stage, {});
+  for (const Stage::Appended& append : stage.appends) {
+    TensorInfo list = environment_[append.list].info();
+    list.shape[0] = likely_count;
+    environment_.bind(append.list, Binding(Value{list}));
+  }
   return stage.next;
 } catch (const Error& error) {
   if (error.kind() == ErrorKind::cancelled) throw;
-  forwarded_.clear();
+  handed_on_.clear();
+  operands_.clear();
   return std::nullopt;
 }
 

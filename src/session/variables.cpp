@@ -113,7 +113,8 @@ void Variables::commit(const Context& context, const Environment& environment) {
     contents.changed = !is_same(value, contents.current);
     if (!contents.changed) continue;
     const Tensor& next = next_buffer(context, i, value.info());
-    if (!is_same(value, next)) std::ranges::copy(value.bytes(), next.mutable_bytes().data());
+    if (!is_same(value, next))
+      std::copy_n(value.bytes().data(), value.bytes().size(), next.mutable_bytes().data());
   }
   if (uses_.empty()) return;
   const std::scoped_lock lock(store_->changing);

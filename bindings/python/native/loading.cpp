@@ -46,7 +46,7 @@ CustomOperator to_custom_operator(nb::handle adapter) {
                                            expected, attributes_record(attributes));
     for (size_t i = 0; i < outputs.size(); ++i) {
       const Tensor result = view_of(results[i], outputs[i].type()).value();
-      std::ranges::copy(result.bytes(), outputs[i].mutable_bytes().begin());
+      std::copy_n(result.bytes().data(), result.bytes().size(), outputs[i].mutable_bytes().data());
     }
   };
   return {describe, run};

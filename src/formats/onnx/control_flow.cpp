@@ -21,9 +21,10 @@ Slots joined(Slots head, const Slots& tail) {
 class Assembler {
  public:
   explicit Assembler(const ControlNode& node)
-      : program_(node.program), outlines_(node.outlines), source_(node.source) {}
+      : program_(node.program), sequences_(node.sequences), source_(node.source) {}
 
   Slot compute(Slots inputs, Lower lower) {
+    require_tensors(inputs);
     const Slot result = program_.add_slot("");
     auto lower_node = [lower = std::move(lower)](TracedNode& lowering) {
       lowering.set_output(0, lower(OnnxNode(lowering, {})));
@@ -37,17 +38,17 @@ class Assembler {
     return program_.add_constant("", tensor.info(), Constant::copy_of(tensor.bytes()));
   }
 
-  /// A slot that a sequence moves to becomes one, and its outline moves too.
+  /// A slot that a sequence moves to becomes one.
   void move(Slots from, Slots to) {
     for (const Slot slot : from) check_model(slot != Slot::none, "one of its operands is omitted");
-    for (size_t i = 0, count = from.size(); i < count; ++i) {
-      const bool is_sequence = outlines_.contains(from[i]);
-      if (written_.insert(to[i]).second && is_sequence) outlines_[to[i]] = program_.add_slot("");
-      check_supported(outlines_.contains(to[i]) == is_sequence,
+    for (size_t i = 0; i < from.size(); ++i) {
+      const bool is_sequence = sequences_.contains(from[i]);
+      if (written_.insert(to[i]).second && is_sequence) {
+        sequences_.insert(to[i]);
+        program_.names.tensors[index_of(to[i])].clear();
+      }
+      check_supported(sequences_.contains(to[i]) == is_sequence,
                       "a value that is a sequence on only one path");
-      if (!is_sequence) continue;
-      from.push_back(outlines_.at(from[i]));
-      to.push_back(outlines_.at(to[i]));
     }
     program_.instructions.emplace_back(instruction::Move{std::move(from), std::move(to)});
   }
@@ -61,6 +62,7 @@ class Assembler {
   }
 
   void jump(Label target, Slot unless = Slot::none) {
+    require_tensors({unless});
     program_.instructions.emplace_back(instruction::Jump{target, unless, source_});
   }
 
@@ -97,7 +99,7 @@ class Assembler {
     jump(end, compute({iteration, loop.trip_count, state.front()}, goes_on));
     const Slots results = body(iteration, state);
     for (size_t i = 0; i < lists.size(); ++i) {
-      check_model(!outlines_.contains(results[state.size() + i]), "a scan output is a sequence");
+      check_model(!sequences_.contains(results[state.size() + i]), "a scan output is a sequence");
       program_.instructions.emplace_back(
           instruction::Append{lists[i], results[state.size() + i], source_});
     }
@@ -109,13 +111,18 @@ class Assembler {
   }
 
  private:
+  void require_tensors(const Slots& slots) const {
+    for (const Slot slot : slots)
+      check_supported(!sequences_.contains(slot), "a sequence as input");
+  }
+
   static Term goes_on(const OnnxNode& step) {
     const Term condition = step.input(2).reshape({});
     return step.has_input(1) ? condition & (step.input(0) < step.input(1).reshape({})) : condition;
   }
 
   Program& program_;
-  Outlines& outlines_;
+  std::set<Slot>& sequences_;
   std::set<Slot> written_;
   int32_t source_;
 };

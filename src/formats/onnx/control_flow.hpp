@@ -1,10 +1,10 @@
 #pragma once
 
+#include <set>
 #include <vector>
 
 #include "base/function_ref.hpp"
 #include "formats/onnx/node_reader.hpp"
-#include "formats/onnx/operators/sequences.hpp"
 #include "program/program.hpp"
 
 namespace ulna::onnx {
@@ -14,7 +14,8 @@ using Slots = std::vector<Slot>;
 /// A node that holds graphs, on its way into a program as jumps around their instructions.
 struct ControlNode {
   Program& program;
-  Outlines& outlines;
+  /// The slots that hold sequences.
+  std::set<Slot>& sequences;
   NodeReader& reader;
   Slots inputs;
   /// None of these is omitted.

@@ -46,7 +46,7 @@ struct Rule {
   /// The oldest version of its domain that is implemented.
   int since = 1;
   Arity arity;
-  /// Reads and checks the attributes, once, at load.
+  /// Reads and checks the attributes, once, at load. Null for an operator on sequences.
   Lower (*read)(NodeReader&) = nullptr;
   Quantized quantized = Quantized::as_lowered;
   /// What about it is refused, for docs/operators.md.

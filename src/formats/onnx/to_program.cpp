@@ -1,5 +1,7 @@
 #include "formats/onnx/to_program.hpp"
 
+#include <algorithm>
+#include <set>
 #include <tuple>
 #include <unordered_set>
 
@@ -9,6 +11,7 @@
 #include "formats/onnx/binding.hpp"
 #include "formats/onnx/control_flow.hpp"
 #include "formats/onnx/node_order.hpp"
+#include "formats/onnx/operators/sequences.hpp"
 #include "program/custom.hpp"
 
 namespace ulna::onnx {
@@ -102,7 +105,7 @@ class ProgramWriter {
     }
     program_.outputs = add_graph(*model.graph, program_.inputs, {&model.opsets});
     for (const Slot slot : program_.outputs) {
-      if (outlines_.contains(slot)) refusals_.add("an output", "sequence type");
+      if (sequences_.contains(slot)) refusals_.add("an output", "sequence type");
     }
     if (refusals_.empty()) bind_lowerings(program_, std::move(read_nodes_));
     program_.data_files = tensors_.data_files();
@@ -223,7 +226,7 @@ class ProgramWriter {
     if (custom != nullptr) {
       require_tensors(inputs);
       add_compute(node, custom_lowering(name, *custom, custom_attributes(reader)), inputs, scope);
-    } else if (name == "Identity" && outlines_.contains(reader.operand(0).slot)) {
+    } else if (name == "Identity" && sequences_.contains(reader.operand(0).slot)) {
       for (const std::string_view output : node.outputs) scope.define(output, inputs.front());
     } else if (entry != nullptr) {
       add_operator(node, *entry, reader, inputs, scope);
@@ -242,11 +245,9 @@ class ProgramWriter {
   void add_operator(const NodeProto& node, const Rule& entry, NodeReader& reader, Slots inputs,
                     Scope& scope) {
     check_signature(entry, reader);
-    if (reads_sequence(entry.name)) {
-      append_outline(inputs, entry.arity);
-    } else {
-      require_tensors(inputs);
-    }
+    if (const std::optional<SequenceOp> op = read_sequence_op(entry, reader))
+      return add_sequence_op(node, *op, std::move(inputs), scope);
+    require_tensors(inputs);
     Lower lower = read(entry, reader);
     if (reader.prelude) {
       const Slot prepared = program_.add_slot("");
@@ -260,7 +261,6 @@ class ProgramWriter {
     read_nodes_.push_back(
         {program_.instructions.size(), std::move(lower), entry.quantized, reader.quantizes_to});
     add_compute(node, {}, inputs, scope);
-    if (gives_sequence(entry.name)) add_outline_output();
 
     const ElementType declared = reader.operand(0).declared;
     if (entry.quantized != Quantized::commutes || !is_4_bit(declared)) return;
@@ -269,24 +269,24 @@ class ProgramWriter {
 
   void require_tensors(std::span<const Slot> inputs) const {
     for (const Slot slot : inputs)
-      check_supported(!outlines_.contains(slot), "a sequence as input");
+      check_supported(!sequences_.contains(slot), "a sequence as input");
   }
 
-  /// Adds the outline of the sequence that is the first of `inputs`.
-  void append_outline(Slots& inputs, Arity arity) const {
-    require_tensors(std::span(inputs).subspan(1));
-    const auto outline = outlines_.find(inputs.front());
-    check_supported(outline != outlines_.end(), "an input other than a sequence made in the model");
-    inputs.resize(arity.inputs, Slot::none);
-    inputs.push_back(outline->second);
-  }
+  void add_sequence_op(const NodeProto& node, const SequenceOp& op, Slots inputs, Scope& scope) {
+    check_supported(!op.reads_sequence() || sequences_.contains(inputs.front()),
+                    "an input other than a sequence made in the model");
+    require_tensors(std::span(inputs).subspan(op.reads_sequence() ? 1 : 0));
+    while (!inputs.empty() && inputs.back() == Slot::none) inputs.pop_back();
+    check_model(std::ranges::count(inputs, Slot::none) == 0, "one of its operands is omitted");
+    check_model(!node.outputs.empty() && !node.outputs.front().empty(), "it has no output");
 
-  /// Makes the last instruction's output a sequence.
-  void add_outline_output() {
-    Slots& outputs = std::get<instruction::Compute>(program_.instructions.back()).outputs;
-    check_model(!outputs.empty() && outputs.front() != Slot::none, "it has no output");
-    outputs = {outputs.front(), program_.add_slot("")};
-    outlines_[outputs.front()] = outputs.back();
+    // Only tensors have names, since those are for watching.
+    const std::string_view name = node.outputs.front();
+    const Slot output = program_.add_slot(std::string(op.gives_sequence() ? "" : name));
+    scope.define(name, output);
+    if (op.gives_sequence()) sequences_.insert(output);
+    program_.instructions.emplace_back(
+        instruction::OnSequence{op, std::move(inputs), output, add_source(node)});
   }
 
   const CustomOperator* find_custom(const NodeProto& node) const {
@@ -363,7 +363,7 @@ class ProgramWriter {
     const auto add_body = [&](const GraphProto& graph, const Slots& arguments) {
       return add_graph(graph, arguments, {scope.opsets, scope.arguments, &scope, scope.depth + 1});
     };
-    const ControlNode control{program_, outlines_,        reader,  inputs,
+    const ControlNode control{program_, sequences_,       reader,  inputs,
                               outputs,  add_source(node), add_body};
     if (node.op_type == "If") add_if(control);
     if (node.op_type == "Loop") add_loop(control);
@@ -402,7 +402,7 @@ class ProgramWriter {
   Program program_;
   std::vector<ReadNode> read_nodes_;
   std::map<Slot, ElementType> narrow_types_;
-  Outlines outlines_;
+  std::set<Slot> sequences_;
   size_t expanded_nodes_ = 0;
   size_t expanded_bytes_ = 0;
   bool past_limits_ = false;

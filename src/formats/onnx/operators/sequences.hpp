@@ -1,23 +1,17 @@
 #pragma once
 
-#include <map>
-#include <string_view>
+#include <optional>
+#include <vector>
 
 #include "formats/onnx/rules.hpp"
-
-// A sequence takes two slots. Its own holds the elements of all its items, end to end, and its
-// outline lists each item's rank and extents. An operator gets the outline of the sequence that it
-// reads after all its other inputs, and gives that of its result as a second output.
+#include "program/sequence_op.hpp"
 
 namespace ulna::onnx {
 
-/// From the slot of each sequence to that of its outline.
-using Outlines = std::map<Slot, Slot>;
-
+/// These have no lowerings. Each node becomes an instruction of its own.
 std::vector<Rule> sequence_rules();
 
-/// Whether the operator's first input is a sequence, and whether its output is.
-bool reads_sequence(std::string_view name);
-bool gives_sequence(std::string_view name);
+/// Nothing unless the node has one of those rules.
+std::optional<SequenceOp> read_sequence_op(const Rule& rule, NodeReader& reader);
 
 }  // namespace ulna::onnx
