@@ -19,6 +19,10 @@ target_link_libraries(test_support PUBLIC ulna_internals GTest::gmock)
 # Optimising GoogleTest's macros takes far longer than running them.
 target_compile_options(test_support PRIVATE -O0)
 
+# Apart from the other helpers, so that only the programs that ask for it lose the usual one.
+add_library(counting_new OBJECT support/counting/allocations.cpp)
+target_include_directories(counting_new PUBLIC ${PROJECT_SOURCE_DIR})
+
 function(ulna_test name)
   if(NOT CMAKE_CROSSCOMPILING_EMULATOR)
     add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)

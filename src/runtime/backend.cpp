@@ -1,15 +1,18 @@
 #include <ulna/backend/backend.hpp>
 #include <ulna/backend/host_handle.hpp>
 
+#include "base/small_vector.hpp"
 #include "runtime/view_access.hpp"
 
 namespace ulna {
 namespace {
 
+/// Enough for all but the longest concatenations.
+using Borrowed = SmallVector<Tensor, 24>;
+
 template <class Byte>
-std::vector<Tensor> borrow_all(std::span<TensorHandle* const> handles) {
-  std::vector<Tensor> tensors;
-  tensors.reserve(handles.size());
+Borrowed borrow_all(std::span<TensorHandle* const> handles) {
+  Borrowed tensors;
   for (const TensorHandle* handle : handles) {
     const TensorInfo& info = handle->info();
     tensors.push_back(Tensor::borrow(info, std::span<Byte>(host_address(handle), info.bytes())));

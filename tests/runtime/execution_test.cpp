@@ -1,37 +1,12 @@
-#include <cstdlib>
 #include <iostream>
 #include <map>
-#include <new>
 #include <thread>
 
 #include <ulna/backend/profiler.hpp>
 
 #include "base/text.hpp"
 #include "tests/runtime/support.hpp"
-
-namespace {
-
-std::atomic<int64_t> allocations = 0;
-/// The number of the allocation that is to fail.
-std::atomic<int64_t> doomed = -1;
-
-}  // namespace
-
-// The library's own buffers are counted too, through the `shared_ptr` that owns each.
-void* operator new(size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
-  return allocations++ == doomed ? nullptr : std::malloc(bytes);
-}
-void* operator new(size_t bytes) {
-  void* const memory = operator new(bytes, std::nothrow);
-  if (!memory) throw std::bad_alloc();
-  return memory;
-}
-void operator delete(void* memory) noexcept {
-  std::free(memory);
-}
-void operator delete(void* memory, size_t /*bytes*/) noexcept {
-  std::free(memory);
-}
+#include "tests/support/counting/allocations.hpp"
 
 namespace ulna::test {
 namespace {

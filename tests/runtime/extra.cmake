@@ -1,3 +1,4 @@
+target_link_libraries(runtime_test PRIVATE counting_new)
 set_source_files_properties(runtime/execution_test.cpp PROPERTIES
                             COMPILE_DEFINITIONS ULNA_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 

@@ -1,17 +1,16 @@
 // Prints how often the steps of a warm generation allocate, for the model in the folder given:
 // greedy and then sampled, on one thread and then two.
 
-#include <atomic>
-#include <cstdlib>
 #include <iostream>
-#include <new>
 #include <vector>
 
 #include <ulna/generator.hpp>
 
+#include "tests/support/counting/allocations.hpp"
+
 namespace {
 
-std::atomic<int64_t> allocations = 0;
+using ulna::test::allocations;
 
 int64_t count_allocations(ulna::Generator& generator, const ulna::SamplingOptions& sampling) {
   // The prompt is past every window and rotary switch of the tests' models.
@@ -27,23 +26,6 @@ int64_t count_allocations(ulna::Generator& generator, const ulna::SamplingOption
 }
 
 }  // namespace
-
-// The library's own buffers are counted too, through the `shared_ptr` that owns each.
-void* operator new(size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
-  ++allocations;
-  return std::malloc(bytes);
-}
-void* operator new(size_t bytes) {
-  void* const memory = operator new(bytes, std::nothrow);
-  if (!memory) throw std::bad_alloc();
-  return memory;
-}
-void operator delete(void* memory) noexcept {
-  std::free(memory);
-}
-void operator delete(void* memory, size_t /*bytes*/) noexcept {
-  std::free(memory);
-}
 
 int main(int argc, char** argv) try {
   if (argc != 2) return 2;
