@@ -200,6 +200,8 @@ void check_tensor(const ValueInfo& info) {
   auto bytes = static_cast<int64_t>(size_of(info.type));
   for (const Extent extent : info.shape) {
     check_model(extent >= 0, "{} has a negative extent", info);
+    // Asking makes a guard, so that an extent of 0 or 1 stays so, whatever formula gives it.
+    static_cast<void>(extent > 1 || extent == 0);
     bytes = checked_mul(bytes, std::max<int64_t>(extent.sample(), 1));
   }
   check_supported(bytes <= limits::tensor_bytes,
