@@ -51,6 +51,12 @@ Match<op::View> match_transposition(const Editor& editor, ValueId id) {
   return view && is_transposition(*view, editor.shape(view[0])) ? view : Match<op::View>();
 }
 
+Shape inverse_of(const Shape& order) {
+  Shape axes = order;
+  for (int axis = 0; axis < order.rank(); ++axis) axes[static_cast<int>(order[axis])] = axis;
+  return axes;
+}
+
 bool is_close(double value, double expected) {
   return std::fabs(value - expected) <= 1e-6 * std::fabs(expected);
 }

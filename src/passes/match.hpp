@@ -92,6 +92,9 @@ std::optional<WithScalar> match_scaling(Editor& editor, ValueId id);
 /// The `View` that computes `id`, if it only reorders axes.
 Match<op::View> match_transposition(const Editor& editor, ValueId id);
 
+/// The order of axes that undoes `order`.
+Shape inverse_of(const Shape& order);
+
 /// Whether a constant is `expected`, as nearly as exporters write it in float32.
 bool is_close(double value, double expected);
 

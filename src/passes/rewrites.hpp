@@ -54,6 +54,10 @@ Replacement view_to_reshape(Editor& editor, const Node& node);
 /// A gather of evenly spaced constant indices is a slice.
 Replacement gather_to_view(Editor& editor, const Node& node);
 
+// regrouping.cpp
+/// Two transpositions around a reshape that only splits axes, or only joins them, as one.
+Replacement merge_transpositions_across_reshape(Editor& editor, const Node& node);
+
 // slices.cpp
 
 /// Takes a few rows before the work on them instead of after it. A prompt then computes the logits

@@ -22,12 +22,6 @@ List untransposed_list(const List& list, const Shape& order) {
   return result;
 }
 
-Shape inverse_of(const Shape& order) {
-  Shape axes = order;
-  for (int axis = 0; axis < order.rank(); ++axis) axes[static_cast<int>(order[axis])] = axis;
-  return axes;
-}
-
 /// The operator that does to `x` what `op` does to its transposition.
 Op untransposed(const Op& op, const Shape& order) {
   if (op.is<op::View>()) {

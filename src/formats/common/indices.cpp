@@ -87,8 +87,10 @@ Term range(Term start, Term limit, Term delta) {
 Term one_hot(Term indices, Extent depth, int64_t axis, Term on, Term off) {
   const int rank = indices.rank() + 1;
   const int place = checked_axis(axis, rank);
-  const Term classes = iota(indices.builder(), DataType::int64, depth).along(place, rank);
-  indices = indices.cast(DataType::int64).unsqueeze(place);
+  const bool is_narrow = indices.type() == DataType::int32 && depth <= INT32_MAX;
+  const DataType type = is_narrow ? DataType::int32 : DataType::int64;
+  const Term classes = iota(indices.builder(), type, depth).along(place, rank);
+  indices = indices.cast(type).unsqueeze(place);
   return indices.equals(classes).select(on.reshape({}), off.reshape({}));
 }
 
@@ -100,18 +102,22 @@ Term arg_extremum(Term x, int64_t axis, const ArgExtremum& options) {
   return options.keep_axis ? position : position.squeeze(place);
 }
 
-PaddedRows nonzero_coordinates(Term x) {
-  const Extents& shape = x.shape();
+PaddedList find_nonzero(Term x) {
   const Term mask = x.relabel({}).cast(DataType::boolean).flatten();
   const std::vector<Term> found = mask.apply_all(op::FindTrue{});
-  const Term flat = found[0].unsqueeze(1);
-  if (shape.rank() == 1) return {flat, found[1]};
+  return {found[0], found[1]};
+}
 
+Term coordinates_of(Term places, const Extents& shape) {
+  places = places.unsqueeze(0);
+  if (shape.rank() == 1) return places;
   Extents strides;
   for (int axis = 1; axis <= shape.rank(); ++axis)
     strides.push_back(shape.elements(axis, shape.rank()));
-  const auto row = [&](const Extents& values) { return x.with(x.builder().list(values)); };
-  return {(flat / row(strides)).apply(BinaryKind::remainder, row(shape)), found[1]};
+  const auto column = [&](const Extents& values) {
+    return places.with(places.builder().list(values)).unsqueeze(1);
+  };
+  return (places / column(strides)).apply(BinaryKind::remainder, column(shape));
 }
 
 }  // namespace ulna::lower

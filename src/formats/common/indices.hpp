@@ -36,12 +36,16 @@ struct ArgExtremum {
 Term arg_extremum(Term x, int64_t axis, const ArgExtremum& options);
 
 /// For `TracedNode::set_trimmed_output`, along axis 0.
-struct PaddedRows {
-  Term rows;
+struct PaddedList {
+  Term places;
   Term count;
 };
 
-/// The int64 coordinates [elements, rank] of the elements that aren't zero, in order.
-PaddedRows nonzero_coordinates(Term x);
+/// The int64 places of the elements that aren't zero, in order, as if `x` were flat. Trimmed before
+/// they are used, they cost time only in proportion to their count.
+PaddedList find_nonzero(Term x);
+
+/// The coordinates [rank, places] in `shape` of such places.
+Term coordinates_of(Term places, const Extents& shape);
 
 }  // namespace ulna::lower

@@ -21,6 +21,20 @@ Term fold_positions(Term positions, Extent extent, Border border) {
   return phase.apply(BinaryKind::minimum, number(repeats_edge ? period - 1 : period) - phase);
 }
 
+/// The `count` elements that come before an axis, or after it, if one view of `x` gives them.
+Term margin_of(Term x, int axis, Extent count, bool after, Border border) {
+  const Extent extent = x.extent(axis);
+  if (border == Border::edge) {
+    Extents shape = x.shape();
+    shape[axis] = count;
+    return x.slice(axis, after ? extent - 1 : Extent(0), 1).broadcast(shape);
+  }
+  const int64_t skipped = border == Border::reflect ? 1 : 0;
+  if (count > extent - skipped) return {};
+  if (border == Border::wrap) return x.slice(axis, after ? Extent(0) : extent - count, count);
+  return x.slice(axis, after ? extent - 1 - skipped : count - 1 + skipped, count, -1);
+}
+
 void check_block(const Extents& shape, int64_t block) {
   require_rank(shape, 4, "the input");
   check_model(block > 0, "the block size is {}, but must be positive", block);
@@ -42,10 +56,22 @@ Term reverse_sequences(Term x, Term lengths, int64_t batch_axis, int64_t time_ax
   check_model(lengths.shape() == Extents{shape[batch]},
               "{} sequences can't have lengths of shape {}", shape[batch], lengths.shape());
 
-  lengths = lengths.cast(DataType::int64).along(batch, x.rank());
-  const Term steps = iota(x.builder(), DataType::int64, shape[time]).along(time, x.rank());
+  // Any longer length is as wrong as this one, and could overflow.
+  lengths = lengths.cast(DataType::int64).unsqueeze(1);
+  lengths = lengths.apply(BinaryKind::minimum, lengths.scalar_of(shape[time] + 1));
+  const Term steps = iota(x.builder(), DataType::int64, shape[time]);
   const Term sources = (steps < lengths).select(lengths - 1 - steps, steps);
-  return x.apply(op::GatherElements{time}, {sources.broadcast(shape)});
+  if (time == 0 && batch == 1) {
+    Extents rows = shape;
+    rows.erase(0);
+    rows[0] *= shape[0];
+    const Term members = iota(x.builder(), DataType::int64, shape[1]);
+    const Term places = sources.transpose({1, 0}) * sources.scalar_of(shape[1]) + members;
+    return x.reshape(rows).gather(0, places);
+  }
+  // The batch axis goes first, and the time axis keeps its place among the rest.
+  const op::Gather gather{time < batch ? time + 1 : time, 1};
+  return x.move_axis(batch, 0).apply(gather, {sources}).move_axis(0, batch);
 }
 
 Term pad(Term x, const Extents& before, const Extents& after, Border border) {
@@ -56,6 +82,13 @@ Term pad(Term x, const Extents& before, const Extents& after, Border border) {
     if (head == 0 && tail == 0) continue;
     const Extent extent = x.extent(axis);
     check_model(extent > 0, "an empty axis has no border to extend");
+    std::vector<Term> parts{x};
+    if (head > 0) parts.insert(parts.begin(), margin_of(x, axis, head, false, border));
+    if (tail > 0) parts.push_back(margin_of(x, axis, tail, true, border));
+    if (parts.front() && parts.back()) {
+      x = concat(parts, axis);
+      continue;
+    }
     const Term positions = x.with(x.builder().range(-head, head + extent + tail));
     x = x.gather(axis, fold_positions(positions, extent, border));
   }

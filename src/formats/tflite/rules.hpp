@@ -57,6 +57,8 @@ struct Rule {
   /// Throws `unsupported` for an option that Ulna lacks, naming it. Runs when the model is loaded.
   void (*check)(const Operator& node) = nullptr;
   bool custom = false;
+  /// Sets one output, which `lower` then gets as its last input. A shape can depend on that.
+  void (*prepare)(const TfliteNode& node) = nullptr;
 };
 
 std::vector<Rule> activation_rules();

@@ -187,7 +187,16 @@ class ProgramWriter {
     return outputs;
   }
 
-  Operands builtin(const Operator& node, const Operands& inputs, const Rule& rule) {
+  Operands builtin(const Operator& node, Operands inputs, const Rule& rule) {
+    if (rule.prepare != nullptr) {
+      const Slot prepared = program_.add_slot("");
+      auto prepare = [structure = structure_, &node, &rule](TracedNode& operands) {
+        rule.prepare(TfliteNode(operands, node));
+      };
+      program_.instructions.emplace_back(Compute{
+          std::move(prepare), slots_of(inputs), {prepared}, program_.add_source(source_of(node))});
+      inputs.emplace_back(prepared);
+    }
     std::vector<Slot> states;
     for (const int index : state_inputs(node)) states.push_back(slot_of(inputs[index]));
     auto lower = [structure = structure_, &node, &rule](TracedNode& operands) {

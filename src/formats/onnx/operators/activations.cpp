@@ -195,7 +195,9 @@ Lower hardmax(NodeReader& reader) {
   return along_axis(reader, [](const OnnxNode& /*node*/, Term x, int axis) {
     x = real(x);
     if (x.elements() == 0) return x;
-    const Term winners = lower::arg_extremum(x, axis, {});
+    Term winners = lower::arg_extremum(x, axis, {});
+    // Narrow indices compare faster.
+    if (x.extent(axis) <= INT32_MAX) winners = winners.cast(DataType::int32);
     return lower::one_hot(winners, x.extent(axis), axis, x.scalar(1), x.scalar(0));
   });
 }

@@ -66,11 +66,23 @@ Lower tensor_scatter(NodeReader& reader) {
     const Term cache = node.input(0);
     const Term update = node.input(1);
     const int axis = cache.axis(stated);
-    Term places = node.iota(update.extent(axis)).along(axis, cache.rank());
-    if (node.has_input(2)) places = places + node.input(2).along(0, cache.rank());
+    check_model(axis > 0 && update.rank() == cache.rank(), "{} can't update axis {} of {}",
+                update.shape(), axis, cache.shape());
+    Extents expected = cache.shape();
+    expected[axis] = update.extent(axis);
+    check_model(update.shape() == expected, "{} can't update {}", update.shape(), cache.shape());
+    // The axes before `axis` count as one, and those after it move as whole slices.
+    const Extents rows{cache.extent(0), cache.shape().elements(1, axis), expected[axis], 1};
+    Term places = node.iota(rows[2]).along(2, 4);
+    if (node.has_input(2)) places = places + node.input(2).along(0, 4);
     if (circular) places = places.apply(BinaryKind::modulo, node.integer(cache.extent(axis)));
-    return cache.apply(op::ScatterElements{.axis = axis},
-                       {places.broadcast(update.shape()), update});
+    const Extent outer = rows[0] * rows[1];
+    const Extent inner = cache.shape().elements(axis + 1, cache.rank());
+    const Term lines = node.iota(outer).reshape({rows[0], rows[1], 1, 1});
+    const Term tuples = concat({lines.broadcast(rows), places.broadcast(rows)}, -1);
+    return cache.reshape({outer, cache.extent(axis), inner})
+        .apply(op::ScatterSlices{}, {tuples, update.reshape({rows[0], rows[1], rows[2], inner})})
+        .reshape(cache.shape());
   };
 }
 
@@ -80,26 +92,39 @@ Lower one_hot(NodeReader& reader) {
     const int64_t depth = node.known_integer(1);
     Term indices = node.input(0).cast(DataType::int64);
     if (wraps) indices = (indices < 0).select(indices + node.integer(depth), indices);
+    // Narrow indices compare faster.
+    if (depth < INT32_MAX)
+      indices = indices.clamp({-1, static_cast<double>(std::max<int64_t>(depth, 0))})
+                    .cast(DataType::int32);
     const Term values = node.input(2).reshape({2});
     return lower::one_hot(indices, depth, axis, values.at(0, 1), values.at(0, 0));
   };
 }
 
-Term non_zero(const OnnxNode& node) {
-  const auto [rows, count] = lower::nonzero_coordinates(node.input(0));
-  node.set_trimmed_output(0, rows.transpose({1, 0}), 1, count);
+Term list_nonzero(const OnnxNode& node, Term x) {
+  const auto [places, count] = lower::find_nonzero(x);
+  node.set_trimmed_output(0, places, 0, count);
   return {};
 }
 
+Lower non_zero(NodeReader& reader) {
+  const int places =
+      reader.prepare(1, [](const OnnxNode& node) { return list_nonzero(node, node.input(0)); });
+  return [places](const OnnxNode& node) {
+    return lower::coordinates_of(node.input(places), node.weights(0).shape());
+  };
+}
+
 Lower compress(NodeReader& reader) {
-  return [stated = reader.optional_integer("axis")](const OnnxNode& node) {
-    const Term x = stated ? node.input(0) : node.input(0).flatten();
-    const int axis = x.axis(stated.value_or(0));
+  const std::optional<int64_t> axis = reader.optional_integer("axis");
+  const int places = reader.prepare(2, [axis](const OnnxNode& node) {
+    const Extent extent = axis ? node.weights(0).extent(*axis) : node.weights(0).elements();
     const Term condition = node.input(1).flatten();
-    const Term kept = condition.slice(0, 0, std::min(condition.elements(), x.extent(axis)));
-    const std::vector<Term> found = kept.apply_all(op::FindTrue{});
-    node.set_trimmed_output(0, x.gather(axis, found[0]), axis, found[1]);
-    return Term();
+    return list_nonzero(node, condition.slice(0, 0, std::min(condition.elements(), extent)));
+  });
+  return [=](const OnnxNode& node) {
+    const Term x = axis ? node.input(0) : node.input(0).flatten();
+    return x.gather(axis.value_or(0), node.input(places));
   };
 }
 
@@ -154,7 +179,7 @@ std::vector<Rule> indexing_rules() {
       {"GatherElements", 11, takes(2), gather_elements, commutes},
       {"GatherND", 11, takes(2), gather_nd, commutes},
       {"NonMaxSuppression", 10, takes(2, 5), non_max_suppression},
-      {"NonZero", 9, takes(1), plain<non_zero>},
+      {"NonZero", 9, takes(1), non_zero},
       {"OneHot", 9, takes(3), one_hot},
       {"Scatter", 9, takes(3), scatter_elements},
       {"ScatterElements", 11, takes(3), scatter_elements},

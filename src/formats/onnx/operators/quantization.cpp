@@ -72,7 +72,11 @@ class Scaling {
     if (can_be_labelled(x.type())) {
       if (const Quantization quantization = label(node, x)) return x.relabel(quantization);
     }
-    const Term steps = Offset{x, spread(node, zero_point_, x)}.centered();
+    const Term zero_point = spread(node, zero_point_, x);
+    // A float holds the differences of narrow integers exactly, and saves a conversion.
+    const Term steps = zero_point && size_of(x.type()) <= 2
+                           ? x.cast(DataType::float32) - zero_point.cast(DataType::float32)
+                           : Offset{x, zero_point}.centered();
     return steps.cast(DataType::float32) * spread(node, layout_.scale, x).cast(DataType::float32);
   }
 

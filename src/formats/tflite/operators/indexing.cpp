@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <bit>
+#include <cmath>
 #include <limits>
 
 #include "base/arithmetic.hpp"
@@ -165,17 +167,35 @@ Term one_hot(const TfliteNode& node) {
   return lower::one_hot(node.input(0), depth, node.settings.integer("axis"), on, off);
 }
 
-Term where(const TfliteNode& node) {
-  const auto [rows, count] = lower::nonzero_coordinates(node.input(0));
-  node.lowering.set_trimmed_output(0, rows.cast(node.encoding().type), 0, count);
-  return {};
+void list_nonzero(const TfliteNode& node) {
+  const auto [places, count] = lower::find_nonzero(node.input(0));
+  node.lowering.set_trimmed_output(0, places, 0, count);
 }
 
+Term where(const TfliteNode& node) {
+  const Term places = node.term(node.lowering.input(node.input_count() - 1));
+  const Term coordinates = lower::coordinates_of(places, node.input(0).shape());
+  return coordinates.transpose({1, 0}).cast(node.encoding().type);
+}
+
+/// A binary search, which finds one bit of each result at a time.
 Term bucketize(const TfliteNode& node) {
-  const std::span<const double> limits = node.settings.reals("boundaries");
-  const Term x = node.input(0).cast(DataType::float64).unsqueeze(-1);
-  const Term below = x < x.constant({std::ssize(limits)}, limits);
-  return below.apply(UnaryKind::bitwise_not).cast(DataType::int32).sum(-1).squeeze(-1);
+  const std::span<const double> stated = node.settings.reals("boundaries");
+  // Entry `i` is the least value that has `i` boundaries at or below it.
+  std::vector<double> limits(std::bit_ceil(stated.size() + 1), HUGE_VAL);
+  limits[0] = -HUGE_VAL;
+  std::ranges::transform(stated, limits.begin() + 1,
+                         [](double limit) { return std::isnan(limit) ? -HUGE_VAL : limit; });
+  std::ranges::sort(limits);
+  Term x = node.input(0);
+  if (x.type() != DataType::float32) x = x.cast(DataType::float64);
+  const Term table = x.constant({std::ssize(limits)}, limits);
+  Term bucket = node.scalar(DataType::int32, 0);
+  for (int64_t bit = std::ssize(limits) / 2; bit > 0; bit /= 2) {
+    const Term higher = bucket + bit;
+    bucket = (x < table.gather(0, higher)).select(bucket, higher);
+  }
+  return bucket.clamp({.max = static_cast<double>(stated.size())}).broadcast(x.shape());
 }
 
 Term unique(const TfliteNode& node) {
@@ -209,7 +229,7 @@ std::vector<Rule> indexing_rules() {
       {"UNSORTED_SEGMENT_MIN", 1, f32 | i32, unsorted_segments<minimum>},
       {"UNSORTED_SEGMENT_PROD", 1, f32 | i32, unsorted_segments<multiply>},
       {"UNSORTED_SEGMENT_SUM", 1, f32 | i32, unsorted_segments<add>},
-      {"WHERE", 2, any, where},
+      {.name = "WHERE", .version = 2, .types = any, .lower = where, .prepare = list_nonzero},
   };
 }
 
