@@ -36,9 +36,11 @@ const Rule* rule_of(const NodeView& node) {
   return found == rules.end() ? nullptr : &found->second;
 }
 
-bool runs_plainly(const NodeView& node) {
+/// Null if no kernel serves the node.
+WorkloadPointer make_by_rule(const NodeView& node, const Target& target) {
   const Rule* rule = rule_of(node);
-  return !(rule && rule->takes_empty_operands) && has_empty_operand(node);
+  if (rule == nullptr || (!rule->takes_empty_operands && has_empty_operand(node))) return nullptr;
+  return !rule->check || rule->check(node).supported ? rule->make(node, target) : nullptr;
 }
 
 class CpuBackend final : public Backend {
@@ -51,11 +53,7 @@ class CpuBackend final : public Backend {
   std::vector<OperatorVersion> operators() const override { return all_operators(); }
   bool takes_moving_extents() const override { return true; }
 
-  Support supports(const NodeView& node) const override {
-    if (runs_plainly(node)) return Support::yes();
-    const Rule* rule = rule_of(node);
-    return rule ? rule->check(node) : Support::no("has no kernel for this operator");
-  }
+  Support supports(const NodeView& /*node*/) const override { return Support::yes(); }
 
   Rewrite rewrite(const SubgraphView& subgraph) const override {
     Rewrite result{.substitutions = fuse(subgraph, target_)};
@@ -65,7 +63,8 @@ class CpuBackend final : public Backend {
 
   std::unique_ptr<Workload> make_workload(const NodeView& node) const override {
     if (node.as<op::Precompiled>()) return make_fused(node, target_);
-    return runs_plainly(node) ? make_plain(node) : rule_of(node)->make(node, target_);
+    WorkloadPointer workload = make_by_rule(node, target_);
+    return workload ? std::move(workload) : make_plain(node);
   }
 
  private:

@@ -7,6 +7,7 @@
 #include "backends/cpu/products/dynamic_operands.hpp"
 #include "backends/cpu/products/layer_workload.hpp"
 #include "backends/cpu/products/strip_fusion.hpp"
+#include "backends/cpu/workloads/chains.hpp"
 #include "base/hash_map.hpp"
 #include "base/text.hpp"
 
@@ -76,7 +77,7 @@ std::vector<LayerSpec> at_present_extents(std::vector<LayerSpec> layers, const N
 }
 
 /// What a fused node's workload is made from.
-using Recipe = std::variant<std::vector<LayerSpec>, StripProductSpec, StripSource>;
+using Recipe = std::variant<std::vector<LayerSpec>, StripProductSpec, StripSource, MapStages>;
 
 /// `fusion` has the nodes, the inputs and the output.
 Substitution substitution_of(auto& fusion, Recipe recipe) {
@@ -126,11 +127,16 @@ std::vector<Substitution> fuse(const SubgraphView& subgraph, const Target& targe
     substitutions.push_back(fusion.product ? substitution_of(fusion, *fusion.product)
                                            : substitution_of(fusion, fusion.table));
   }
+  for (Chain& chain : find_chains(subgraph, substitutions, target))
+    substitutions.push_back(substitution_of(chain, std::move(chain.stages)));
   return substitutions;
 }
 
 WorkloadPointer make_fused(const NodeView& node, const Target& target) {
   const auto* recipe = static_cast<const Recipe*>(node.blob().get());
+  if (const auto* stages = std::get_if<MapStages>(recipe)) {
+    return make_map_workload(*stages, node, target);
+  }
   if (const auto* product = std::get_if<StripProductSpec>(recipe)) {
     return make_strip_product(*product, node, target);
   }

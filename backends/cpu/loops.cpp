@@ -59,10 +59,13 @@ StridedCopy::StridedCopy(const Shape& shape, const Shape& from, const Shape& to,
     run *= outer_.take(axis).extent;
   }
 
-  transposes_ = (run == 1 || (run == 4 && element_bytes == 4)) && dense_axis(0, run) >= 0 &&
-                dense_axis(1, run) >= 0;
+  transposes_ =
+      run == element_bytes && run <= 4 && dense_axis(0, run) >= 0 && dense_axis(1, run) >= 0;
   if (transposes_) {
-    kernel_ = run == 1 ? target.kernels->moves.transpose_bytes : target.kernels->moves.transpose;
+    const kernels::Moves& moves = target.kernels->moves;
+    kernel_ = run == 1   ? moves.transpose_bytes
+              : run == 2 ? moves.transpose_shorts
+                         : moves.transpose;
     const Loops::Axis rows = outer_.take(dense_axis(1, run));
     const Loops::Axis columns = outer_.take(dense_axis(0, run));
     block_ = {nullptr, rows.strides[0], nullptr, columns.strides[1], rows.extent, columns.extent};
@@ -74,23 +77,30 @@ StridedCopy::StridedCopy(const Shape& shape, const Shape& from, const Shape& to,
     split_ = {run, {1, 1}};
   } else {
     // A short innermost loop would spend its time on calls.
-    int axis = outer_.rank() - 1;
-    if (axis > 0 && outer_[axis].extent < 8 && outer_[axis - 1].extent >= 8) --axis;
-    split_ = outer_.take(axis);
+    const int last = outer_.rank() - 1;
+    if (last > 0 && outer_[last].extent < 8 && outer_[last - 1].extent >= 8)
+      short_ = outer_.take_innermost();
+    split_ = outer_.take_innermost();
     block_ = {nullptr, split_.strides[0], nullptr, split_.strides[1], 0, run};
   }
 }
 
 void StridedCopy::operator()(const Context& context, const std::byte* from, std::byte* to) const {
   const int64_t grain = transposes_ || splits_columns_ ? 64 : 1;
-  outer_.for_each_block(context, threads_, split_, grain,
-                        [&](const Loops::Offsets& offsets, int64_t count) {
-                          kernels::Block block = block_;
-                          block.from = from + offsets[0];
-                          block.to = to + offsets[1];
-                          (splits_columns_ ? block.columns : block.rows) = count;
-                          kernel_(block);
-                        });
+  // The passes over a short axis share a few rows at a time, while those are in the cache.
+  const int64_t batch = short_.extent > 1 ? 256 : split_.extent;
+  outer_.for_each_block(
+      context, threads_, split_, grain, [&](const Loops::Offsets& offsets, int64_t count) {
+        kernels::Block block = block_;
+        for (int64_t first = 0; first < count; first += batch) {
+          (splits_columns_ ? block.columns : block.rows) = std::min(batch, count - first);
+          for (int64_t i = 0; i < short_.extent; ++i) {
+            block.from = from + offsets[0] + first * split_.strides[0] + i * short_.strides[0];
+            block.to = to + offsets[1] + first * split_.strides[1] + i * short_.strides[1];
+            kernel_(block);
+          }
+        }
+      });
 }
 
 }  // namespace ulna::cpu

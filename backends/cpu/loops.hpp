@@ -72,6 +72,8 @@ class StridedCopy {
   /// What threads split: the block's columns if `splits_columns_`, and otherwise its rows.
   Loops::Axis split_;
   bool splits_columns_ = false;
+  /// An axis within `split_` that is too short for the kernel to loop over.
+  Loops::Axis short_;
   kernels::Block block_;
 };
 

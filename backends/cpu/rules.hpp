@@ -15,8 +15,9 @@ namespace ulna::cpu {
 /// How one kind of operator becomes a workload.
 struct Rule {
   std::string_view kind;
+  /// Which nodes its kernels serve. If it is empty, `make` is offered them all.
   std::function<Support(const NodeView&)> check;
-  /// Called only where `check` agreed.
+  /// Called only where `check` agreed. It may still give null.
   std::function<WorkloadPointer(const NodeView&, const Target&)> make;
   /// Unless this is set, neither function meets a node with an empty operand.
   bool takes_empty_operands = false;
@@ -36,6 +37,14 @@ Rule rule_for(WorkloadPointer (*make)(const Kind&, const NodeView&, const Target
       }};
 }
 
+/// One `make` for several kinds.
+template <class... Kinds>
+Rules rules_for(WorkloadPointer (*make)(const NodeView&, const Target&)) {
+  Rules rules;
+  for (const std::string_view kind : {Kinds::name...}) rules.push_back({kind, {}, make});
+  return rules;
+}
+
 /// The `make` of a kind that always becomes one class of step.
 template <class Built, class Kind>
 WorkloadPointer construct(const Kind& op, const NodeView& node, const Target& target) {
@@ -44,35 +53,48 @@ WorkloadPointer construct(const Kind& op, const NodeView& node, const Target& ta
 
 Rules attention_rules();
 Rules cached_attention_rules();
-Rules counting_rules();
+
 Rules dynamic_quantize_rules();
 Rules elementwise_rules();
 Rules fourier_rules();
 Rules recurrent_rules();
+Rules indexing_rules();
 Rules movement_rules();
 Rules normalization_rules();
-Rules plain_rules();
+
 Rules pooling_rules();
 Rules product_rules();
+Rules reduce_rules();
 Rules resampling_rules();
 Rules rotary_rules();
 Rules strip_gather_rules();
 Rules strip_product_rules();
 Rules top_k_rules();
 Rules transposed_conv_rules();
+Rules unique_rules();
 
-inline constexpr std::array rule_tables{attention_rules,     cached_attention_rules,
-                                        counting_rules,      dynamic_quantize_rules,
-                                        elementwise_rules,   fourier_rules,
-                                        recurrent_rules,     movement_rules,
-                                        normalization_rules, plain_rules,
-                                        pooling_rules,       product_rules,
-                                        resampling_rules,    rotary_rules,
-                                        strip_gather_rules,  strip_product_rules,
-                                        top_k_rules,         transposed_conv_rules};
+inline constexpr std::array rule_tables{attention_rules,
+                                        cached_attention_rules,
+                                        dynamic_quantize_rules,
+                                        elementwise_rules,
+                                        fourier_rules,
+                                        recurrent_rules,
+                                        indexing_rules,
+                                        movement_rules,
+                                        normalization_rules,
+                                        pooling_rules,
+                                        product_rules,
+                                        reduce_rules,
+                                        resampling_rules,
+                                        rotary_rules,
+                                        strip_gather_rules,
+                                        strip_product_rules,
+                                        top_k_rules,
+                                        transposed_conv_rules,
+                                        unique_rules};
 
-/// Runs the node as `reference` does: for rare operators, for the scalar integer recipes that
-/// only `exact` asks for, and for empty operands.
+/// Runs the node as `reference` does. Any that no rule serves runs so: rare operators and types,
+/// the scalar integer recipes that only `exact` asks for, and empty operands.
 inline WorkloadPointer make_plain(const NodeView& node) {
   return make_plain_workload(node, "plain");
 }

@@ -32,6 +32,11 @@ T* data_of(const TensorHandle* handle) {
   return handle ? reinterpret_cast<T*>(host_address(handle)) : nullptr;
 }
 
+/// The extents in this run.
+inline const Shape& shape_of(const TensorHandle* handle) {
+  return static_cast<const HostTensorHandle*>(handle)->info().shape;
+}
+
 class CpuWorkload : public Workload {
  public:
   WorkloadTraits traits() const final { return traits_; }

@@ -1,4 +1,4 @@
-ulna_module(kernels USES os SOURCES isa.cpp)
+ulna_module(kernels USES os SOURCES blockwise.cpp isa.cpp)
 
 # ulna_kernels(<isa> [FLAGS <flag>...] [SOURCES <file>...] [ALSO <file>...]) compiles files of generic/,
 # by default all that every processor can use, into the namespace of one instruction set. isa.cpp says

@@ -1,153 +1,203 @@
 #include <cstring>
-#include <vector>
+#include <numeric>
 
 #include "backends/cpu/loops.hpp"
 #include "backends/cpu/rules.hpp"
 #include "base/tensor_info.hpp"
-#include "ops/support/indices.hpp"
 
 namespace ulna::cpu {
 namespace {
 
 class View final : public CpuWorkload {
  public:
-  View(const StridedCopy& copy, int64_t offset) : copy_(copy), offset_(offset) {
-    traits_.kernel = copy.transposes() ? "transpose" : "copy";
-  }
-
- private:
-  void compute(const Operands& operands) const override {
-    copy_(operands.context, data_of(operands.inputs[0]) + offset_, data_of(operands.outputs[0]));
-  }
-
-  StridedCopy copy_;
-  int64_t offset_;
-};
-
-class Concat final : public CpuWorkload {
- public:
-  Concat(const op::Concat& op, const NodeView& node, const Target& target) {
-    traits_.kernel = "copy";
-    const Shape strides = dense_byte_strides(node.output_info());
-    int64_t offset = 0;
-    for (size_t i = 0; i < node.input_count(); ++i) {
-      const TensorInfo& input = node.input_info(i);
-      const StridedCopy copy(input.shape, dense_byte_strides(input), strides, size_of(input.type),
-                             target);
-      pieces_.push_back({copy, offset});
-      offset += input.shape[op.axis] * strides[op.axis];
+  View(const op::View& op, const NodeView& node, const Target& target)
+      : op_(op),
+        target_(target),
+        input_(node.input_info().shape),
+        bytes_(size_of(node.input_info().type)),
+        copy_(copy_for(op, input_)) {
+    traits_.kernel = copy_.copy.transposes() ? "transpose" : "copy";
+    traits_.follows_extents = true;
+    // Any other start may move, and no handle would show it.
+    for (int axis = 0; axis < op.shape.rank(); ++axis) {
+      const bool starts_at_0 = op.starts[axis] == 0 && op.steps[axis] == 1;
+      traits_.follows_extents &= starts_at_0 || input_[static_cast<int>(op.axes[axis])] == 1;
     }
   }
 
  private:
-  struct Piece {
+  struct Copy {
     StridedCopy copy;
     int64_t offset;
   };
 
+  Copy copy_for(const op::View& op, const Shape& input) const {
+    auto [offset, strides] = addressing_of(op, input);
+    for (int64_t& stride : strides) stride *= bytes_;
+    return {{op.shape, strides, dense_strides(op.shape, bytes_), bytes_, target_}, offset * bytes_};
+  }
+
   void compute(const Operands& operands) const override {
-    for (size_t i = 0; i < pieces_.size(); ++i) {
-      pieces_[i].copy(operands.context, data_of(operands.inputs[i]),
-                      data_of(operands.outputs[0]) + pieces_[i].offset);
+    const auto run = [&](const Copy& chosen) {
+      chosen.copy(operands.context, data_of(operands.inputs[0]) + chosen.offset,
+                  data_of(operands.outputs[0]));
+    };
+    const Shape& input = shape_of(operands.inputs[0]);
+    const Shape& output = shape_of(operands.outputs[0]);
+    if (input == input_ && output == op_.shape) return run(copy_);
+    run(copy_for({output, op_.axes, op_.starts, op_.steps}, input));
+  }
+
+  op::View op_;
+  Target target_;
+  Shape input_;
+  int64_t bytes_;
+  /// For the extents that the step was made with.
+  Copy copy_;
+};
+
+/// Copies rows of `bytes` that lie one after another.
+void copy_rows(const Context& context, const Target& target, const std::byte* from, int64_t rows,
+               int64_t bytes, std::byte* to, int64_t to_stride) {
+  const int threads = target.threads_for(static_cast<double>(rows * bytes) / 16);
+  parallel_ranges(context, threads, rows == 1 ? bytes : rows, rows == 1 ? 64 : 1,
+                  [&](int64_t first, int64_t count, int) {
+                    if (rows == 1)
+                      return static_cast<void>(std::memcpy(to + first, from + first, count));
+                    target.kernels->moves.copy({from + first * bytes, bytes, to + first * to_stride,
+                                                to_stride, count, bytes});
+                  });
+}
+
+/// Also serves the operators that keep their one input's bytes, as a concatenation along axis 0.
+class Concat final : public CpuWorkload {
+ public:
+  Concat(int axis, DataType type, const Target& target)
+      : axis_(axis), target_(target), bytes_(size_of(type)) {
+    traits_ = {.kernel = "copy", .follows_extents = true};
+  }
+
+ private:
+  void compute(const Operands& operands) const override {
+    const Shape& shape = shape_of(operands.outputs[0]);
+    const int64_t rows = shape.elements(0, axis_);
+    const int64_t stride = shape.elements(axis_, shape.rank()) * bytes_;
+    std::byte* to = data_of(operands.outputs[0]);
+    for (const TensorHandle* part : operands.inputs) {
+      const int64_t bytes = operands.inputs.size() == 1
+                                ? stride
+                                : shape_of(part).elements(axis_, shape.rank()) * bytes_;
+      if (rows * bytes > 0)
+        copy_rows(operands.context, target_, data_of(part), rows, bytes, to, stride);
+      to += bytes;
     }
   }
 
-  std::vector<Piece> pieces_;
+  int axis_;
+  Target target_;
+  int64_t bytes_;
 };
 
+/// Writes each byte of the result once, and in order.
 class Pad final : public CpuWorkload {
  public:
   Pad(const op::Pad& op, const NodeView& node, const Target& target)
-      : element_bytes_(size_of(node.input_info().type)),
+      : copy_(target.kernels->moves.copy),
+        element_bytes_(size_of(node.input_info().type)),
         bytes_(node.output_info().bytes()),
-        copy_(node.input_info().shape, dense_byte_strides(node.input_info()),
-              dense_byte_strides(node.output_info()), element_bytes_, target) {
+        run_(element_bytes_) {
     traits_.kernel = "pad";
+    threads_ = target.threads_for(static_cast<double>(bytes_) / 16);
     const Shape strides = dense_byte_strides(node.output_info());
     for (int axis = 0; axis < strides.rank(); ++axis) offset_ += op.before[axis] * strides[axis];
+    outer_ =
+        Loops(node.input_info().shape, std::array{dense_byte_strides(node.input_info()), strides});
+    if (outer_.rank() > 0 && outer_[outer_.rank() - 1].strides[1] == run_)
+      run_ *= outer_.take_innermost().extent;
+    rows_ = outer_.take_innermost();
   }
 
  private:
+  /// The fill value, many times over.
+  using Pattern = std::array<std::byte, 2048>;
+
   void compute(const Operands& operands) const override {
-    std::byte* to = data_of(operands.outputs[0]);
-    std::memcpy(to, data_of(operands.inputs[1]), element_bytes_);
-    // Doubles the filled part, until it would outgrow the cache.
-    for (size_t filled = element_bytes_; filled < bytes_;) {
-      const size_t more = std::min({filled, bytes_ - filled, size_t{8} << 10});
-      std::memcpy(to + filled, to, more);
-      filled += more;
-    }
-    copy_(operands.context, data_of(operands.inputs[0]), to + offset_);
-  }
-
-  size_t element_bytes_;
-  size_t bytes_;
-  StridedCopy copy_;
-  int64_t offset_ = 0;
-};
-
-class Gather final : public CpuWorkload {
- public:
-  Gather(const op::Gather& op, const NodeView& node, const Target& /*target*/)
-      : wide_(node.input_info(1).type == DataType::int64) {
-    traits_.kernel = "gather";
-    const Shape& data = node.input_info().shape;
-    const Shape& indices = node.input_info(1).shape;
-    batches_ = data.elements(0, op.batch_axes);
-    outer_ = data.elements(op.batch_axes, op.axis);
-    extent_ = data[op.axis];
-    slice_bytes_ = dense_byte_strides(node.input_info())[op.axis];
-    count_ = indices.elements(op.batch_axes, indices.rank());
-  }
-
- private:
-  void compute(const Operands& operands) const override {
-    wide_ ? gather<int64_t>(operands) : gather<int32_t>(operands);
-  }
-
-  template <class Index>
-  void gather(const Operands& operands) const {
-    const std::span indices(data_of<const Index>(operands.inputs[1]), batches_ * count_);
-    for (const int64_t index : indices) op::checked_index(index, extent_);
+    alignas(buffer_alignment) Pattern pattern;
+    copy_({data_of(operands.inputs[1]), 0, pattern.data(), element_bytes_,
+           std::min(std::ssize(pattern), bytes_) / element_bytes_, element_bytes_});
     const std::byte* from = data_of(operands.inputs[0]);
     std::byte* to = data_of(operands.outputs[0]);
-    for (int64_t table = 0; table < batches_ * outer_; ++table, from += extent_ * slice_bytes_) {
-      for (const int64_t index : indices.subspan(table / outer_ * count_, count_)) {
-        const std::byte* slice = from + (index < 0 ? index + extent_ : index) * slice_bytes_;
-        // The commonest short slice, as a move rather than a call.
-        slice_bytes_ == 4 ? std::memcpy(to, slice, 4) : std::memcpy(to, slice, slice_bytes_);
-        to += slice_bytes_;
-      }
+    fill(pattern, to, 1, offset_);
+    // Few enough rows that their lines are still in the cache when their gaps are filled.
+    const int64_t stride = rows_.strides[1];
+    const int64_t batch = std::max<int64_t>(8192 / std::max(stride, run_), 1);
+    const int64_t blocks = outer_.count();
+    parallel_ranges(
+        operands.context, threads_, blocks * rows_.extent, 1, [&](int64_t next, int64_t left, int) {
+          int64_t row = next % rows_.extent;
+          for (int64_t block = next / rows_.extent; left > 0; ++block, row = 0) {
+            std::byte* start = to + offset_ + outer_.offsets(block)[1];
+            for (int64_t count = 0; left > 0 && row < rows_.extent; row += count, left -= count) {
+              count = std::min({batch, left, rows_.extent - row});
+              copy_({from + (block * rows_.extent + row) * run_, run_, start + row * stride, stride,
+                     count, run_});
+              const int64_t gaps = std::min(count, rows_.extent - 1 - row);
+              fill(pattern, start + row * stride + run_, gaps, stride - run_);
+            }
+            if (row < rows_.extent) break;
+            std::byte* end = start + (rows_.extent - 1) * stride + run_;
+            const int64_t after =
+                block + 1 < blocks ? offset_ + outer_.offsets(block + 1)[1] : bytes_;
+            fill(pattern, end, 1, to + after - end);
+          }
+        });
+  }
+
+  /// Fills `bytes` in each of some rows.
+  void fill(const Pattern& pattern, std::byte* to, int64_t rows, int64_t bytes) const {
+    for (int64_t done = 0; rows > 0 && done < bytes; done += std::ssize(pattern)) {
+      copy_({pattern.data(), 0, to + done, rows_.strides[1], rows,
+             std::min(std::ssize(pattern), bytes - done)});
     }
   }
 
-  bool wide_;
-  int64_t batches_;
-  int64_t outer_;
-  int64_t extent_;
-  int64_t slice_bytes_;
-  int64_t count_;
+  void (*copy_)(const kernels::Block&);
+  int64_t element_bytes_;
+  int64_t bytes_;
+  /// The input is rows of `run_` bytes, of which the first goes to `offset_`.
+  int64_t run_;
+  int64_t offset_ = 0;
+  Loops outer_;
+  Loops::Axis rows_;
 };
 
-WorkloadPointer make(const op::View& op, const NodeView& node, const Target& target) {
-  const auto size = static_cast<int64_t>(size_of(node.input_info().type));
-  auto [offset, strides] = addressing_of(op, node.input_info().shape);
-  for (int64_t& stride : strides) stride *= size;
-  const StridedCopy copy(op.shape, strides, dense_byte_strides(node.output_info()), size, target);
-  return std::make_unique<View>(copy, offset * size);
-}
+class Range final : public CpuWorkload {
+ public:
+  explicit Range(const op::Range& op) : op_(op) { traits_.kernel = "range"; }
 
-WorkloadPointer make(const op::Reshape& /*op*/, const NodeView& node, const Target& target) {
-  const Shape bytes{static_cast<int64_t>(node.input_info().bytes())};
-  return std::make_unique<View>(StridedCopy(bytes, {1}, {1}, 1, target), 0);
+ private:
+  void compute(const Operands& operands) const override {
+    auto* numbers = data_of<int64_t>(operands.outputs[0]);
+    for (int64_t i = 0; i < op_.count; ++i) numbers[i] = op_.start + i;
+  }
+
+  op::Range op_;
+};
+
+WorkloadPointer make(const NodeView& node, const Target& target) {
+  if (const auto* op = node.as<op::View>()) return std::make_unique<View>(*op, node, target);
+  if (const auto* op = node.as<op::Pad>()) return std::make_unique<Pad>(*op, node, target);
+  if (const auto* op = node.as<op::Range>()) return std::make_unique<Range>(*op);
+  const auto* op = node.as<op::Concat>();
+  return std::make_unique<Concat>(op ? op->axis : 0, node.output_info().type, target);
 }
 
 }  // namespace
 
 Rules movement_rules() {
-  return {rule_for<op::View>(make), rule_for<op::Reshape>(make),
-          rule_for<op::Concat>(construct<Concat>), rule_for<op::Pad>(construct<Pad>),
-          rule_for<op::Gather>(construct<Gather>)};
+  Rules rules = rules_for<op::View, op::Pad, op::Range, op::Reshape, op::Bitcast>(make);
+  rules.push_back({.kind = op::Concat::name, .make = make, .takes_empty_operands = true});
+  return rules;
 }
 
 }  // namespace ulna::cpu

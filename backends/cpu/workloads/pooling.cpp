@@ -4,7 +4,6 @@
 #include <ulna/backend/formulas.hpp>
 
 #include "backends/cpu/rules.hpp"
-#include "backends/cpu/workloads/counting.hpp"
 #include "ops/fixed_point/fixed_point.hpp"
 #include "ops/support/windows.hpp"
 
@@ -179,73 +178,6 @@ class Pool final : public CpuWorkload {
   Charge charge_;
 };
 
-class ReduceAcross final : public CpuWorkload {
- public:
-  ReduceAcross(const op::Reduce& op, AxisSplit split, const NodeView& node, const Target& target)
-      : pooler_(op.kind, {}, node, target),
-        split_(split),
-        element_bytes_(size_of(node.input_info().type)) {
-    threads_ = target.threads_for(static_cast<double>(node.input_info().shape.elements()) / 8);
-    traits_.kernel = "pool";
-    reserve_shares(pooler_.scratch_bytes(split.inner));
-    if (op.rounding != Rounding::nearest_even && pooler_.sums_bytes()) {
-      exact_ =
-          fixed_point::Reduction::of(op.kind, split.length, node.input_info(), node.output_info());
-    }
-  }
-
- private:
-  void compute(const Operands& operands) const override {
-    parallel_ranges(operands.context, threads_, split_.outer * split_.inner, 64,
-                    [&](int64_t first, int64_t count, int worker) {
-                      kernels::Pooling call = pooler_.prototype();
-                      call.rows = call.pixels = 1;
-                      call.columns = split_.length;
-                      call.column_stride = split_.inner * element_bytes_;
-                      for (int64_t next = first; next < first + count; next += call.channels) {
-                        const int64_t channel = next % split_.inner;
-                        call.channels = std::min(split_.inner - channel, first + count - next);
-                        call.input = data_of(operands.inputs[0]) +
-                                     ((next - channel) * split_.length + channel) * element_bytes_;
-                        call.output = data_of(operands.outputs[0]) + next * element_bytes_;
-                        pooler_.run(call, split_.length, share_of(operands, worker),
-                                    exact_ ? &*exact_ : nullptr);
-                      }
-                    });
-  }
-
-  Pooler pooler_;
-  AxisSplit split_;
-  int64_t element_bytes_;
-  std::optional<fixed_point::Reduction> exact_;
-};
-
-class ReduceAlong final : public CpuWorkload {
- public:
-  ReduceAlong(ReduceKind kind, AxisSplit split, const Target& target)
-      : split_(split), scale_(kind == ReduceKind::mean ? 1 / static_cast<float>(split.length) : 1) {
-    threads_ = target.threads_for(static_cast<double>(split.outer * split.length) / 8);
-    traits_.kernel = "reduce";
-    const kernels::Reductions& all = target.kernels->reductions;
-    kernel_ = kind == ReduceKind::maximum ? all.maximum_along : all.sum_along;
-    if (kind == ReduceKind::minimum) kernel_ = all.minimum_along;
-  }
-
- private:
-  void compute(const Operands& operands) const override {
-    parallel_ranges(operands.context, threads_, split_.outer, 1,
-                    [&](int64_t first, int64_t count, int) {
-                      kernel_({data_of<float>(operands.inputs[0]) + first * split_.length,
-                               data_of<float>(operands.outputs[0]) + first, count, split_.length},
-                              scale_);
-                    });
-  }
-
-  void (*kernel_)(const kernels::Lines&, float);
-  AxisSplit split_;
-  float scale_;
-};
-
 Support check_sum(const NodeView& node, int64_t length) {
   if (node.input_info().type == DataType::float32) return Support::yes();
   if (length > longest_byte_sum) return Support::no("has no kernel for so long a sum");
@@ -261,29 +193,10 @@ Support check(const op::Pool& op, const NodeView& node) {
   return check_sum(node, op.window.size.elements());
 }
 
-Support check(const op::Reduce& op, const NodeView& node) {
-  const std::optional<AxisSplit> split = AxisSplit::of(node.input_info().shape, op.axes);
-  if (!split) return Support::no("has no kernel for axes that are not neighbours");
-  if (is_integer_sum(op, node.input_info())) return Support::yes();
-  if (op.kind == ReduceKind::product) return Support::no("has no kernel for products");
-  if (op.kind == ReduceKind::maximum) return if_floats_or_bytes(node.input_info());
-  if (op.kind != ReduceKind::minimum) return check_sum(node, split->length);
-  return if_type(node.input_info().type == DataType::float32, node.input_info());
-}
-
-WorkloadPointer make(const op::Reduce& op, const NodeView& node, const Target& target) {
-  if (is_integer_sum(op, node.input_info())) return make_integer_sum(op, node.input_info());
-  const AxisSplit split = *AxisSplit::of(node.input_info().shape, op.axes);
-  if (split.inner == 1 && node.input_info().type == DataType::float32) {
-    return std::make_unique<ReduceAlong>(op.kind, split, target);
-  }
-  return std::make_unique<ReduceAcross>(op, split, node, target);
-}
-
 }  // namespace
 
 Rules pooling_rules() {
-  return {rule_for<op::Pool>(construct<Pool>, check), rule_for<op::Reduce>(make, check)};
+  return {rule_for<op::Pool>(construct<Pool>, check)};
 }
 
 }  // namespace ulna::cpu

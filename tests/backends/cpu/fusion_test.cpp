@@ -67,7 +67,20 @@ TEST_F(Fusion, MakesTwoStepsOfAGatedMlpWithItsNormAndResidual) {
   const Term y = x + project(gate.apply(UnaryKind::swish) * up);
   EXPECT_EQ(steps({y}), "normalize+mat_mul+mat_mul+swish+multiply mat_mul+add");
   EXPECT_EQ(steps({y, normal}), "normalize mat_mul+mat_mul+swish+multiply mat_mul+add");
-  EXPECT_EQ(steps({y, gate}), "normalize mat_mul mat_mul swish multiply mat_mul+add");
+  EXPECT_EQ(steps({y, gate}), "normalize mat_mul mat_mul swish+multiply mat_mul+add");
+}
+
+TEST_F(Fusion, JoinsElementWiseNodesOfOneShape) {
+  const Term x(net, image);
+  const Term wave = (x * 3).apply(UnaryKind::sin);
+  const Term y = x + wave * wave;
+  EXPECT_EQ(steps({y}), "multiply+sin+multiply+add");
+  EXPECT_EQ(steps({y, wave}), "multiply+sin multiply+add");
+}
+
+TEST_F(Fusion, ComputesAFunctionOfARowOnceForAllPixels) {
+  const Term x(net, image);
+  EXPECT_EQ(steps({x * x.with(net.floats({8})).apply(UnaryKind::exp)}), "exp multiply");
 }
 
 TEST_F(Fusion, RunsLargeLayersDepthFirst) {

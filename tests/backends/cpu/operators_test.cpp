@@ -68,6 +68,9 @@ INSTANTIATE_TEST_SUITE_P(Weights, Operators,
 INSTANTIATE_TEST_SUITE_P(Strips, Operators,
                          testing::ValuesIn(strip_cases().begin(), strip_cases().end()),
                          name_of_case);
+INSTANTIATE_TEST_SUITE_P(Elements, Operators,
+                         testing::ValuesIn(element_cases().begin(), element_cases().end()),
+                         name_of_case);
 INSTANTIATE_TEST_SUITE_P(Others, Operators,
                          testing::ValuesIn(other_cases().begin(), other_cases().end()),
                          name_of_case);
@@ -117,8 +120,9 @@ TEST(Functions, AreAccurateOverTheWholeRange) {
   using enum UnaryKind;
   const Tensor x = awkward_floats();
   for (const UnaryKind kind :
-       {abs,  negate,  ceil,     floor, round,     reciprocal, sqrt,       rsqrt, exp, log, erf,
-        tanh, sigmoid, softplus, gelu,  gelu_tanh, swish,      hard_swish, elu,   sin, cos}) {
+       {abs,  negate,  ceil,     floor, round,     reciprocal, sqrt,       rsqrt, exp,  log, erf,
+        tanh, sigmoid, softplus, gelu,  gelu_tanh, swish,      hard_swish, elu,   sin,  cos, sign,
+        tan,  asin,    acos,     atan,  sinh,      cosh,       asinh,      acosh, atanh}) {
     Network network;
     const ValueId y = network.add(op::Unary{kind, 1}, {network.input(x.info())});
     const Graph graph = std::move(network).finish({y});
@@ -139,6 +143,52 @@ TEST(Functions, AreAccurateOverTheWholeRange) {
             << name_of(kind) << "(" << x.values<float>()[i] << ") is " << got << " on " << isa
             << ", not " << wanted;
       }
+    }
+  }
+}
+
+/// Each pair of some special and ordinary values.
+TEST(Functions, OfTwoFloatsHaveTheirLimitsAndWholeResults) {
+  const Values some{0,  -0.0, HUGE_VAL, -HUGE_VAL, NAN, 1,    -1,   2,     -2,    3,
+                    -3, 0.5,  -0.5,     7,         10,  1e-3, 1e10, -1e10, 0.999, 127};
+  const Tensor a = floats({std::ssize(some), 1}, some);
+  const Tensor b = floats({std::ssize(some)}, some);
+  using enum BinaryKind;
+  for (const BinaryKind kind : {power, atan2, floor_divide, remainder, modulo}) {
+    Network network;
+    const ValueId x = network.input(a.info());
+    const ValueId y = network.binary(kind, x, network.input(b.info()));
+    const Graph graph = std::move(network).finish({y});
+    const Values expected = values_of(run(graph, {a, b})[0]);
+    for (const std::string& isa : instruction_sets()) {
+      const Values actual =
+          values_of(run_guarded(graph, {a, b}, {.backends = {"cpu"}, .threads = 1, .isa = isa}));
+      for (size_t i = 0; i < actual.size(); ++i) {
+        const double wanted = expected[i];
+        const bool is_exact =
+            std::isinf(wanted) || (std::abs(wanted) < 1e7 && std::rint(wanted) == wanted);
+        const double allowed = is_exact ? 0 : 4e-7 * std::abs(wanted) + 1e-37;
+        ASSERT_TRUE(std::isnan(wanted)
+                        ? std::isnan(actual[i])
+                        : std::signbit(actual[i]) == std::signbit(wanted) &&
+                              (actual[i] == wanted || std::abs(actual[i] - wanted) <= allowed))
+            << name_of(kind) << "(" << some[i / some.size()] << ", " << some[i % some.size()]
+            << ") is " << actual[i] << " on " << isa << ", not " << wanted;
+      }
+    }
+  }
+}
+
+TEST(Quantize, RoundsAsDividingDoesAtAnyScale) {
+  const Tensor x = awkward_floats();
+  for (const float scale : {1e-37F, 1e-9F, 0.003F, 0.5F, 1.0F, 3.0F, 1e30F, 3e38F}) {
+    Network network;
+    const ValueId y = network.add(op::Quantize{}, {network.input(x.info())}, int8(scale, 3));
+    const Graph graph = std::move(network).finish({y});
+    for (const std::string& isa : instruction_sets()) {
+      EXPECT_TRUE(agrees(run_guarded(graph, {x}, {.backends = {"cpu"}, .threads = 1, .isa = isa}),
+                         run(graph, {x})[0], 0))
+          << scale << " on " << isa;
     }
   }
 }

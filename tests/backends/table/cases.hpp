@@ -56,6 +56,7 @@ struct Case {
 std::span<const Case> product_cases();
 std::span<const Case> weight_cases();
 std::span<const Case> strip_cases();
+std::span<const Case> element_cases();
 std::span<const Case> other_cases();
 
 }  // namespace ulna::test

@@ -72,7 +72,7 @@ def test_what_only_looks_like_an_activation_is_left_alone(function):
 
 def test_a_gated_activation_is_fused_up_to_its_gate():
     steps = steps_of(lambda x, y: ACTIVATIONS["gpt2"](x) * y, x=normal(3, 7), y=normal(7))
-    assert steps == ["gelu_tanh", "multiply"]
+    assert steps == ["gelu_tanh+multiply"]
 
 
 def spelled_softmax(x, peak_axis=1, sum_axis=1):

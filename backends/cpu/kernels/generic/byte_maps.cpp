@@ -1,11 +1,19 @@
-#include "backends/cpu/kernels/generic/map_rows.hpp"
+#include "backends/cpu/kernels/blockwise.hpp"
 #include "backends/cpu/kernels/generic/math.hpp"
 #include "backends/cpu/kernels/generic/rescale.hpp"
+#include "backends/cpu/kernels/simd/conversions.hpp"
+
+// Each function here takes a kernel's constants, and gives what computes one of its blocks.
 
 namespace ulna::kernels::ULNA_ISA {
 namespace {
 
-using Float16s [[gnu::vector_size(vector_bytes / 2)]] = uint16_t;
+/// A kernel whose blocks are four vectors of lanes, or one of bytes.
+template <auto Prepare, uint8_t Output, uint8_t... Inputs>
+constexpr MapKernel in_quarters = blockwise<{vector_bytes, Output, {Inputs...}}, Prepare>;
+
+/// Adding this rounds to an integer, and leaves it in the low bits.
+constexpr float rounder = 0x1.8p23F;
 
 ULNA_INLINE Ints centered(Ints widened, ByteEncoding encoding) {
   return (widened ^ encoding.flip) - encoding.zero_point;
@@ -21,75 +29,80 @@ ULNA_INLINE Ints saturated(Floats x) {
   return nearest_integer(clamp(x, -saturating, saturating));
 }
 
-/// Encodes `compute(index, extent)` for each vector of `count` lanes.
+/// Writes the bytes for what `compute` makes of each quarter of a block.
 template <class Compute>
-ULNA_INLINE void encode_row(std::byte* to, int64_t count, ByteEncoding encoding, Compute compute) {
-  int64_t i = 0;
-  for (; i + vector_bytes <= count; i += vector_bytes) {
-    const auto quarter = [&](int index) { return compute(i + index * lanes, Whole{}); };
-    store(to + i, encode(quarter(0), quarter(1), quarter(2), quarter(3), encoding));
-  }
-  if (i == count) return;
-  Ints rest[4]{};
-  for_each_vector(count - i,
-                  [&](int64_t j, auto extent) { rest[j / lanes] = compute(i + j, extent); });
-  store_bytes(to + i, encode(rest[0], rest[1], rest[2], rest[3], encoding), 0, count - i);
+ULNA_INLINE void encode_block(std::byte* to, ByteEncoding encoding, Compute compute) {
+  store(to, encode(compute(0), compute(1), compute(2), compute(3), encoding));
 }
 
 /// Encodes `combine(a, b)` of the widened bytes of two inputs.
 template <class Combine>
-ULNA_INLINE void combine_bytes(const Map& map, ByteEncoding encoding, Combine combine) {
-  for_each_row_pair<ByteRow>(map, [&](const auto& a, const auto& b, std::byte* to, int64_t count) {
-    encode_row(to, count, encoding, [&](int64_t i, auto extent) {
-      return combine(widen_bytes(a.at(i), extent), widen_bytes(b.at(i), extent));
+ULNA_INLINE auto combining_bytes(ByteEncoding encoding, Combine combine) {
+  return [=](const BlockOperands& at) {
+    encode_block(at.to, encoding, [&](int i) {
+      return combine(widen_bytes(at.from[0] + i * lanes), widen_bytes(at.from[1] + i * lanes));
     });
-  });
+  };
 }
 
-/// Encodes `change(x)` of one 32-bit input.
-template <class Change>
-ULNA_INLINE void encode_words(const Map& map, ByteEncoding encoding, Change change) {
-  for_each_row(map, [&](const std::byte* from, std::byte* to, int64_t count) {
-    encode_row(to, count, encoding,
-               [&](int64_t i, auto extent) { return change(load(from + 4 * i, extent)); });
-  });
+/// Stores `convert(from)` for each vector of elements of `Size` bytes.
+template <int Size, class Convert>
+ULNA_INLINE auto decoding(Convert convert) {
+  return [=](const BlockOperands& at) {
+    ULNA_UNROLL
+    for (int i = 0; i < 4; ++i)
+      store(at.to + i * vector_bytes, convert(at.from[0] + i * Size * lanes));
+  };
 }
 
-[[gnu::flatten]] void add(const Map& map, const MapConstants& constants) {
+// ---- 8-bit arithmetic ----
+
+ULNA_INLINE auto add(const MapConstants& constants) {
   const auto x = constants.inputs[0];
   const auto y = constants.inputs[1];
-  combine_bytes(map, constants.output.encoding, [x, y](Ints a, Ints b) {
-    return saturated(centered_floats(a, x.encoding) * x.multiplier +
-                     centered_floats(b, y.encoding) * y.multiplier);
+  return combining_bytes(constants.output.encoding, [x, y](Ints a, Ints b) {
+    return nearest_integer(centered_floats(a, x.encoding) * x.multiplier +
+                           centered_floats(b, y.encoding) * y.multiplier);
   });
 }
 
-[[gnu::flatten]] void multiply(const Map& map, const MapConstants& constants) {
+ULNA_INLINE auto multiply(const MapConstants& constants) {
   const ByteEncoding x = constants.inputs[0].encoding;
   const ByteEncoding y = constants.inputs[1].encoding;
-  const float multiplier = constants.output.multiplier;
-  combine_bytes(map, constants.output.encoding, [&](Ints a, Ints b) {
-    return saturated(centered_floats(a, x) * centered_floats(b, y) * multiplier);
+  // With this much, any product but 0 saturates, and none overflows.
+  const float multiplier = least(constants.output.multiplier, saturating);
+  return combining_bytes(constants.output.encoding, [=](Ints a, Ints b) {
+    return nearest_integer(centered_floats(a, x) * centered_floats(b, y) * multiplier);
   });
 }
 
-/// Rounds an estimate that is within `margin` of what fixed-point arithmetic would round. Only near
-/// a tie can the two differ, and only then is `exact()` worth its time.
-template <class Exact>
-ULNA_INLINE Ints round_or(Floats estimate, float margin, Exact exact) {
-  estimate = clamp(estimate, -saturating, saturating);
-  const Ints rounded = nearest_integer(estimate);
-  if (any_greater(abs(estimate - to_floats(rounded)), floats(0.5F - margin))) [[unlikely]] {
-    return exact();
+/// Rounds `estimate(quarter)`, which is within `margin` of what `exact(quarter)` rounds, unless it
+/// saturates. Only near a tie can the two differ, and only then is the latter worth its time.
+template <class Estimate, class Exact>
+ULNA_INLINE void encode_estimates(std::byte* to, ByteEncoding encoding, float margin,
+                                  Estimate estimate, Exact exact) {
+  Ints rounded[4];
+  // As integers, so that NaN is the greatest.
+  Ints doubt{};
+  ULNA_UNROLL
+  for (int i = 0; i < 4; ++i) {
+    const Floats x = clamp(estimate(i), -saturating, saturating);
+    rounded[i] = as<Ints>(as<Words>(x + rounder) - as<uint32_t>(rounder));
+    doubt = greatest(doubt, as<Ints>(abs(x - (x + rounder - rounder))));
   }
-  return rounded;
+  if (any_above(doubt, 0.5F - margin)) [[unlikely]] {
+    Ints settled[4];
+    for (int i = 0; i < 4; ++i) settled[i] = exact(i);
+    return encode_block(to, encoding, [&](int i) { return settled[i]; });
+  }
+  encode_block(to, encoding, [&](int i) { return rounded[i]; });
 }
 
 /// More than three float roundings of a number below 256.
 constexpr float float_error = 0x1p-13F;
 
 template <bool Subtracts>
-[[gnu::flatten]] void exact_sum(const Map& map, const MapConstants& constants) {
+ULNA_INLINE auto exact_sum(const MapConstants& constants) {
   const MapConstants::Scaled x = constants.inputs[0];
   const MapConstants::Scaled y = constants.inputs[1];
   const FixedRescale first(x.fixed);
@@ -99,18 +112,21 @@ template <bool Subtracts>
   // With a shift of 20, this also covers the roundings of the fixed-point steps.
   const float margin =
       shift < 20 ? 1 : float_error * (x.multiplier + __builtin_fabsf(y.multiplier));
-  combine_bytes(map, constants.output.encoding, [&](Ints a, Ints b) {
-    const Floats estimate = multiply_add(centered_floats(a, x.encoding), floats(x.multiplier),
-                                         centered_floats(b, y.encoding) * y.multiplier);
-    return round_or(estimate, margin, [&] {
-      a = first.attenuate(centered(a, x.encoding) << shift);
-      b = second.attenuate(centered(b, y.encoding) << shift);
+  return [=, encoding = constants.output.encoding](const BlockOperands& at) {
+    const auto term = [&](int input, int i) { return widen_bytes(at.from[input] + i * lanes); };
+    const auto estimate = [&](int i) {
+      return multiply_add(centered_floats(term(0, i), x.encoding), floats(x.multiplier),
+                          centered_floats(term(1, i), y.encoding) * y.multiplier);
+    };
+    encode_estimates(at.to, encoding, margin, estimate, [&](int i) {
+      const Ints a = first.attenuate(centered(term(0, i), x.encoding) << shift);
+      const Ints b = second.attenuate(centered(term(1, i), y.encoding) << shift);
       return result.attenuate(Subtracts ? a - b : a + b);
     });
-  });
+  };
 }
 
-[[gnu::flatten]] void exact_multiply(const Map& map, const MapConstants& constants) {
+ULNA_INLINE auto exact_multiply(const MapConstants& constants) {
   const ByteEncoding x = constants.inputs[0].encoding;
   const ByteEncoding y = constants.inputs[1].encoding;
   const auto [mantissa, exponent] = constants.output.fixed;
@@ -118,156 +134,215 @@ template <bool Subtracts>
   const float multiplier = __builtin_ldexpf(static_cast<float>(mantissa), exponent - 31);
   // Rounding twice moves each tie towards zero by half of the first rounding's step.
   const float nudge = exponent < 0 ? __builtin_ldexpf(0.5F, exponent) : 0;
-  combine_bytes(map, constants.output.encoding, [&](Ints a, Ints b) {
-    const Floats product = centered_floats(a, x) * centered_floats(b, y);
-    const Floats estimate =
-        multiply_add(product, floats(multiplier), with_sign_of(product, floats(nudge)));
-    return round_or(estimate, float_error,
-                    [&] { return result.attenuate(result.amplify(nearest_integer(product))); });
+  return [=, encoding = constants.output.encoding](const BlockOperands& at) {
+    const auto product = [&](int i) {
+      return centered_floats(widen_bytes(at.from[0] + i * lanes), x) *
+             centered_floats(widen_bytes(at.from[1] + i * lanes), y);
+    };
+    const auto estimate = [&](int i) {
+      return multiply_add(product(i), floats(multiplier), with_sign_of(product(i), floats(nudge)));
+    };
+    encode_estimates(at.to, encoding, float_error, estimate, [&](int i) {
+      return result.attenuate(result.amplify(nearest_integer(product(i))));
+    });
+  };
+}
+
+// ---- To and from 8 bits ----
+
+/// `x / scale` within limits that int32 can hold, and then rounded. NaN gives 0.
+template <bool TiesAway>
+ULNA_INLINE Ints steps_of(Floats x, float scale, float min, float max) {
+  x /= scale;
+  x = abs(x) <= infinity ? clamp(x, min, max) : Floats{};
+  if constexpr (TiesAway) {
+    // The float below one half, so that nothing short of a tie carries.
+    return __builtin_convertvector(x + with_sign_of(x, floats(0x1.fffffep-2F)), Ints);
+  }
+  return nearest_integer(x);
+}
+
+/// A quotient lies between two products. Only if those round apart is it worth dividing.
+template <bool TiesAway>
+ULNA_INLINE auto quantize(const MapConstants& constants) {
+  const float scale = constants.alpha;
+  // Where the reciprocal would overflow or vanish, NaN sends every block to the division.
+  const float reciprocal = scale > 0x1p-120F && scale < 0x1p120F ? 1 / scale : __builtin_nanf("");
+  const Floats lesser = floats(reciprocal * (1 - 0x1p-21F));
+  const Floats greater = floats(reciprocal * (1 + 0x1p-21F));
+  return [=, encoding = constants.output.encoding](const BlockOperands& at) {
+    Ints steps[4];
+    Words gaps{};
+    ULNA_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      const Floats x = load(at.from[0] + i * vector_bytes);
+      const Floats rounded = multiply_add(x, lesser, floats(rounder));
+      steps[i] = as<Ints>(as<Words>(rounded) - as<uint32_t>(rounder));
+      // What is too large to round in this way, or isn't finite, leaves a gap too.
+      gaps |= as<Words>(multiply_add(x, greater, floats(rounder)) - rounded);
+    }
+    if (!any_above(as<Ints>(gaps) & INT32_MAX, 0)) [[likely]]
+      return encode_block(at.to, encoding, [&](int i) { return steps[i]; });
+    encode_block(at.to, encoding, [&](int i) {
+      return steps_of<TiesAway>(load(at.from[0] + i * vector_bytes), scale, -saturating,
+                                saturating);
+    });
+  };
+}
+
+ULNA_INLINE auto rescale(const MapConstants& constants) {
+  return [output = constants.output](const BlockOperands& at) {
+    encode_block(at.to, output.encoding, [&](int i) {
+      return saturated(to_floats(load<Ints>(at.from[0] + i * vector_bytes)) * output.multiplier);
+    });
+  };
+}
+
+ULNA_INLINE auto dequantize(const MapConstants& constants) {
+  return decoding<1>([input = constants.inputs[0]](const std::byte* from) {
+    return centered_floats(widen_bytes(from), input.encoding) * input.multiplier;
   });
+}
+
+ULNA_INLINE auto widen(const MapConstants& constants) {
+  return decoding<1>([encoding = constants.inputs[0].encoding](const std::byte* from) {
+    return centered(widen_bytes(from), encoding);
+  });
+}
+
+ULNA_INLINE auto look_up_block(const MapConstants& constants) {
+  return [table = constants.table](const BlockOperands& at) {
+    store(at.to, look_up(table, load<Bytes>(at.from[0])));
+  };
+}
+
+// ---- 16 bits ----
+
+/// Stores `compute(quarter)`, which int16 holds, with the bits of `flip` inverted.
+template <class Compute>
+ULNA_INLINE void encode_shorts(std::byte* to, int16_t flip, Compute compute) {
+  const Shorts low = narrow_to_shorts(compute(0), compute(1));
+  const Shorts high = narrow_to_shorts(compute(2), compute(3));
+  store(to, low ^ flip);
+  store(to + vector_bytes, high ^ flip);
+}
+
+/// The numbers, less `offset`. `flip` makes them unsigned.
+ULNA_INLINE Floats shorts_as_floats(const std::byte* from, uint32_t flip, float offset) {
+  return as<Floats>(widen_shorts(from) ^ (as<uint32_t>(0x1p23F) | flip)) -
+         (0x1p23F + static_cast<float>(flip) + offset);
+}
+
+template <bool Multiplies>
+ULNA_INLINE auto combine_shorts(const MapConstants& constants) {
+  return [c = constants](const BlockOperands& at) {
+    encode_shorts(at.to, 0, [&](int i) {
+      const Floats a = shorts_as_floats(at.from[0] + 2 * i * lanes, 0x8000, 0);
+      const Floats b = shorts_as_floats(at.from[1] + 2 * i * lanes, 0x8000, 0);
+      const Floats result = Multiplies ? a * b * c.output.multiplier
+                                       : a * c.inputs[0].multiplier + b * c.inputs[1].multiplier;
+      return nearest_integer(clamp(result, c.min, c.max));
+    });
+  };
 }
 
 template <bool TiesAway>
-[[gnu::flatten]] void quantize(const Map& map, const MapConstants& constants) {
-  const float scale = constants.alpha;
-  encode_words(map, constants.output.encoding, [&](Floats x) {
-    x /= scale;
-    x = abs(x) <= infinity ? clamp(x, -saturating, saturating) : Floats{};
-    if constexpr (TiesAway) {
-      // The float below one half, so that nothing short of a tie carries.
-      return __builtin_convertvector(x + with_sign_of(x, floats(0x1.fffffep-2F)), Ints);
+ULNA_INLINE auto quantize_shorts(const MapConstants& constants) {
+  // A uint16 is made as the int16 that is 2^15 less.
+  const int32_t shift = constants.min < 0 ? 0 : INT16_MIN;
+  const int32_t offset = static_cast<int32_t>(constants.beta) + shift;
+  return [=, c = constants](const BlockOperands& at) {
+    encode_shorts(at.to, static_cast<int16_t>(shift), [&](int i) {
+      const Floats x = load(at.from[0] + i * vector_bytes);
+      return steps_of<TiesAway>(x, c.alpha, c.min - c.beta, c.max - c.beta) + offset;
+    });
+  };
+}
+
+ULNA_INLINE auto dequantize_shorts(const MapConstants& constants) {
+  return decoding<2>([c = constants](const std::byte* from) {
+    return shorts_as_floats(from, c.min < 0 ? 0x8000 : 0, c.beta) * c.alpha;
+  });
+}
+
+ULNA_INLINE auto float16_to_float(const MapConstants& /*constants*/) {
+  return decoding<2>([](const std::byte* from) { return widen_float16s(from); });
+}
+
+ULNA_INLINE auto float_to_float16(const MapConstants& /*constants*/) {
+  return [](const BlockOperands& at) {
+    for (int i = 0; i < 4; ++i) {
+      store_float16s(at.to + 2 * i * lanes, load(at.from[0] + i * vector_bytes));
     }
-    return nearest_integer(x);
-  });
+  };
 }
 
-[[gnu::flatten]] void rescale(const Map& map, const MapConstants& constants) {
-  const float multiplier = constants.output.multiplier;
-  encode_words(map, constants.output.encoding,
-               [&](Floats x) { return saturated(to_floats(as<Ints>(x)) * multiplier); });
+// ---- 32 bits ----
+
+ULNA_INLINE auto int32_to_float(const MapConstants& /*constants*/) {
+  return decoding<4>([](const std::byte* from) { return to_floats(load<Ints>(from)); });
 }
 
-/// Stores `convert(from, extent)` for each vector of elements of `Size` bytes.
-template <int Size, class Convert>
-ULNA_INLINE void decode(const Map& map, Convert convert) {
-  for_each_row(map, [&](const std::byte* from, std::byte* to, int64_t count) {
-    for_each_vector(count, [&](int64_t i, auto extent) {
-      store(to + 4 * i, convert(from + Size * i, extent), extent);
-    });
-  });
-}
-
-void dequantize(const Map& map, const MapConstants& constants) {
-  const MapConstants::Scaled input = constants.inputs[0];
-  decode<1>(map, [&](const std::byte* from, auto extent) {
-    return centered_floats(widen_bytes(from, extent), input.encoding) * input.multiplier;
-  });
-}
-
-void int32_to_float(const Map& map, const MapConstants& /*constants*/) {
-  decode<4>(map, [](const std::byte* from, auto extent) {
-    return to_floats(as<Ints>(load(from, extent)));
-  });
-}
-
-void widen(const Map& map, const MapConstants& constants) {
-  const ByteEncoding encoding = constants.inputs[0].encoding;
-  decode<1>(map, [&](const std::byte* from, auto extent) {
-    return centered(widen_bytes(from, extent), encoding);
-  });
-}
-
-void multiply_int32(const Map& map, const MapConstants& /*constants*/) {
-  for_each_row_pair<WordRow>(map, [](const auto& a, const auto& b, std::byte* to, int64_t count) {
-    for_each_vector(count, [&](int64_t i, auto extent) {
-      store(to + 4 * i, as<Words>(load(a.at(i), extent)) * as<Words>(load(b.at(i), extent)),
-            extent);
-    });
-  });
-}
-
-void float16_to_float(const Map& map, const MapConstants& /*constants*/) {
-  decode<2>(map, [](const std::byte* from, auto extent) {
-    Float16s float16s{};
-    copy_few<vector_bytes / 2>(&float16s, from, 2 * extent.count);
-    return widen_float16s(&float16s);
-  });
-}
-
-void float_to_float16(const Map& map, const MapConstants& /*constants*/) {
-  for_each_row(map, [&](const std::byte* from, std::byte* to, int64_t count) {
-    for_each_vector(count, [&](int64_t i, auto extent) {
-      const Floats x = load(from + 4 * i, extent);
-      const Floats size = minimum(floats(65536), abs(x));
-      const Words bits = as<Words>(size);
-      const Words normal = (bits - (112U << 23) + 0xFFF + (bits >> 13 & 1)) >> 13;
-      // Adding one half leaves a denormal's bits at the bottom, already rounded.
-      const Words denormal = as<Words>(size + 0.5F) - as<uint32_t>(0.5F);
-      const Words result = size < 0x1p-14F ? denormal
-                           : size <= 65536 ? normal
-                                           : splat<Words>(0x7E00);
-      const auto float16s =
-          __builtin_convertvector(result | (as<Words>(x) >> 16 & 0x8000), Float16s);
-      copy_few<vector_bytes / 2>(to + 2 * i, &float16s, 2 * extent.count);
-    });
-  });
-}
-
-void look_up_all(const Map& map, const MapConstants& constants) {
-  // A copy, which the stores can't alias.
-  std::byte table[256];
-  __builtin_memcpy(table, constants.table, sizeof table);
-  for_each_row(map, [&](const std::byte* from, std::byte* to, int64_t count) {
-    map_bytes(from, to, count, [&](Bytes indices) { return look_up(table, indices); });
-  });
+ULNA_INLINE auto multiply_int32(const MapConstants& /*constants*/) {
+  return [](const BlockOperands& at) {
+    ULNA_UNROLL
+    for (int i = 0; i < 4 * vector_bytes; i += vector_bytes) {
+      store(at.to + i, load<Words>(at.from[0] + i) * load<Words>(at.from[1] + i));
+    }
+  };
 }
 
 template <auto Holds>
-void compare(const Map& map, const MapConstants& /*constants*/) {
-  for_each_row_pair<WordRow>(map, [&](const auto& a, const auto& b, std::byte* to, int64_t count) {
-    encode_row(to, count, {}, [&](int64_t i, auto extent) -> Ints {
-      return Holds(load(a.at(i), extent), load(b.at(i), extent)) & 1;
+ULNA_INLINE auto compare(const MapConstants& /*constants*/) {
+  return [](const BlockOperands& at) {
+    encode_block(at.to, {}, [&](int i) -> Ints {
+      return Holds(load(at.from[0] + i * vector_bytes), load(at.from[1] + i * vector_bytes)) & 1;
     });
-  });
+  };
 }
 
-void select(const Map& map, const MapConstants& /*constants*/) {
-  for (int64_t row = 0; row < map.rows; ++row) {
-    const ByteRow conditions(map.inputs[0], row);
-    const WordRow yes(map.inputs[1], row);
-    const WordRow no(map.inputs[2], row);
-    std::byte* const to = map.output + row * map.output_stride;
-    for_each_vector(map.columns, [&](int64_t i, auto extent) {
-      const Floats a = load(yes.at(i), extent);
-      const Floats b = load(no.at(i), extent);
-      store(to + 4 * i, widen_bytes(conditions.at(i), extent) != 0 ? a : b, extent);
-    });
-  }
+template <auto Holds>
+constexpr MapKernel comparison = in_quarters<compare<Holds>, 1, 4, 4>;
+
+ULNA_INLINE auto select(const MapConstants& /*constants*/) {
+  return [](const BlockOperands& at) {
+    ULNA_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      const Floats yes = load(at.from[1] + i * vector_bytes);
+      const Floats no = load(at.from[2] + i * vector_bytes);
+      store(at.to + i * vector_bytes, widen_bytes(at.from[0] + i * lanes) != 0 ? yes : no);
+    }
+  };
 }
 
 }  // namespace
 
 const ByteMaps byte_maps{
-    .add = add,
-    .multiply = multiply,
-    .exact_add = exact_sum<false>,
-    .exact_subtract = exact_sum<true>,
-    .exact_multiply = exact_multiply,
-    .quantize = quantize<false>,
-    .exact_quantize = quantize<true>,
-    .dequantize = dequantize,
-    .rescale = rescale,
-    .look_up = look_up_all,
-    .equal = compare<[](Floats a, Floats b) { return a == b; }>,
-    .not_equal = compare<[](Floats a, Floats b) { return a != b; }>,
-    .less = compare<[](Floats a, Floats b) { return a < b; }>,
-    .less_equal = compare<[](Floats a, Floats b) { return a <= b; }>,
-    .select = select,
-    .int32_to_float = int32_to_float,
-    .float16_to_float = float16_to_float,
-    .float_to_float16 = float_to_float16,
-    .widen = widen,
-    .multiply_int32 = multiply_int32,
+    .add = in_quarters<add, 1, 1, 1>,
+    .multiply = in_quarters<multiply, 1, 1, 1>,
+    .exact_add = in_quarters<exact_sum<false>, 1, 1, 1>,
+    .exact_subtract = in_quarters<exact_sum<true>, 1, 1, 1>,
+    .exact_multiply = in_quarters<exact_multiply, 1, 1, 1>,
+    .quantize = in_quarters<quantize<false>, 1, 4>,
+    .exact_quantize = in_quarters<quantize<true>, 1, 4>,
+    .dequantize = in_quarters<dequantize, 4, 1>,
+    .rescale = in_quarters<rescale, 1, 4>,
+    .look_up = in_quarters<look_up_block, 1, 1>,
+    .equal = comparison<[](Floats a, Floats b) { return a == b; }>,
+    .not_equal = comparison<[](Floats a, Floats b) { return a != b; }>,
+    .less = comparison<[](Floats a, Floats b) { return a < b; }>,
+    .less_equal = comparison<[](Floats a, Floats b) { return a <= b; }>,
+    .select = in_quarters<select, 4, 1, 4, 4>,
+    .int32_to_float = in_quarters<int32_to_float, 4, 4>,
+    .float16_to_float = in_quarters<float16_to_float, 4, 2>,
+    .float_to_float16 = in_quarters<float_to_float16, 2, 4>,
+    .widen = in_quarters<widen, 4, 1>,
+    .multiply_int32 = in_quarters<multiply_int32, 4, 4, 4>,
+    .add_shorts = in_quarters<combine_shorts<false>, 2, 2, 2>,
+    .multiply_shorts = in_quarters<combine_shorts<true>, 2, 2, 2>,
+    .quantize_shorts = in_quarters<quantize_shorts<false>, 2, 4>,
+    .exact_quantize_shorts = in_quarters<quantize_shorts<true>, 2, 4>,
+    .dequantize_shorts = in_quarters<dequantize_shorts, 4, 2>,
 };
 
 }  // namespace ulna::kernels::ULNA_ISA

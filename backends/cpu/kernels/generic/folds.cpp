@@ -59,6 +59,29 @@ struct ByteSumFold {
   }
 };
 
+/// The first `count` bytes with the bits of `flip` inverted, and then zeros.
+[[gnu::noinline]] Bytes read_few(const std::byte* from, int64_t count, uint8_t flip) {
+  const auto numbers = as<Bytes>(lane_numbers * 0x04040404 + 0x03020100);
+  return numbers < static_cast<uint8_t>(count) ? load_bytes(from, count) ^ flip : Bytes{};
+}
+
+/// Along a line, a whole vector of bytes goes into the lanes' sums at once.
+struct DenseByteSumFold : ByteSumFold {
+  using ByteSumFold::ByteSumFold;
+  static constexpr int width = vector_bytes;
+
+  ULNA_INLINE static Ints sums_of(Bytes bytes) {
+    const Words pairs = (as<Words>(bytes) & 0x00FF00FF) + (as<Words>(bytes) >> 8 & 0x00FF00FF);
+    return dot_shorts(Ints{}, as<Ints>(pairs), splat<Ints>(0x00010001));
+  }
+  ULNA_INLINE Ints read(const std::byte* from, Whole /*extent*/) const {
+    return sums_of(load<Bytes>(from) ^ static_cast<uint8_t>(flip));
+  }
+  ULNA_INLINE Ints read(const std::byte* from, Part extent) const {
+    return sums_of(read_few(from, extent.count, flip));
+  }
+};
+
 struct ByteExtremeFold {
   using Vector = Bytes;
   static constexpr int width = vector_bytes, term_bytes = 1, result_bytes = 1, identity = 0;
@@ -70,9 +93,7 @@ struct ByteExtremeFold {
     return load<Bytes>(from) ^ flip;
   }
   ULNA_INLINE Bytes read(const std::byte* from, Part extent) const {
-    const auto numbers = as<Bytes>(lane_numbers * 0x04040404 + 0x03020100);
-    const auto count = static_cast<uint8_t>(extent.count);
-    return numbers < count ? load_bytes(from, count) ^ flip : Bytes{};
+    return read_few(from, extent.count, flip);
   }
   ULNA_INLINE Bytes finish(Bytes x) const { return x ^ flip; }
   ULNA_INLINE static Bytes combine(Bytes a, Bytes b) { return greatest(a, b); }
@@ -209,12 +230,21 @@ template <int Size>
   for (int64_t line = 0; line < fold.count; ++line) {
     Ints best = none;
     Ints places{};
-    for_each_vector(fold.length, [&](int64_t i, auto extent) {
-      Ints ranks = preferences<Size>(fold, fold.input + line * fold.stride + i * Size, extent);
-      ranks = lane_numbers < static_cast<int32_t>(extent.count) ? ranks : none;
+    const auto consider = [&](int64_t i, Ints ranks) {
       places = ranks > best ? splat<Ints>(i) : places;
       best = greatest(best, ranks);
-    });
+    };
+    const std::byte* from = fold.input + line * fold.stride;
+    if (fold.length < lanes) {
+      const Ints ranks = preferences<Size>(fold, from, Part{fold.length});
+      consider(0, lane_numbers < static_cast<int32_t>(fold.length) ? ranks : none);
+    } else {
+      // The last vector overlaps the one before.
+      const int64_t last = fold.length - lanes;
+      for (int64_t i = 0; i < last; i += lanes)
+        consider(i, preferences<Size>(fold, from + i * Size, Whole{}));
+      consider(last, preferences<Size>(fold, from + last * Size, Whole{}));
+    }
     const Ints first =
         -greatest_lane(best == greatest_lane(best) ? -(places + lane_numbers) : none);
     store<int64_t>(fold.output + 8 * line, first[0]);
@@ -250,7 +280,7 @@ template <int Size>
 const Folds folds{.sum = folding<SumFold>,
 
                   .extreme = folding<ExtremeFold>,
-                  .byte_sum = folding<ByteSumFold>,
+                  .byte_sum = {fold_along<DenseByteSumFold>, fold_across<ByteSumFold>},
                   .byte_extreme = folding<ByteExtremeFold>,
                   .position = {position_along<4>, position_across<4>},
                   .byte_position = {position_along<1>, position_across<1>}};

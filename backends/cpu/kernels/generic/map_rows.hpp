@@ -4,16 +4,14 @@
 
 namespace ulna::kernels::ULNA_ISA {
 
-/// One row of an input. A repeated element is spread over a vector that every index then reads,
-/// which spares each kernel a version for every mix of repeated inputs.
-template <class Element>
+/// One row of a 32-bit input. A repeated element is spread over a vector that every index then
+/// reads, which spares each kernel a version for every mix of repeated inputs.
 class InputRow {
  public:
   ULNA_INLINE InputRow(const Map::Input& input, int64_t row)
       : data_(input.data + row * input.stride) {
     if (!input.repeats) return;
-    using Vector = std::conditional_t<sizeof(Element) == 1, Bytes, Words>;
-    spread_ = as<Bytes>(splat<Vector>(load<Element>(data_)));
+    spread_ = splat<Words>(load<uint32_t>(data_));
     data_ = reinterpret_cast<const std::byte*>(&spread_);
     step_ = 0;
   }
@@ -24,12 +22,9 @@ class InputRow {
 
  private:
   const std::byte* data_;
-  int64_t step_ = sizeof(Element);
-  Bytes spread_;
+  int64_t step_ = 4;
+  Words spread_;
 };
-
-using ByteRow = InputRow<uint8_t>;
-using WordRow = InputRow<uint32_t>;
 
 /// Calls `visit(from, to, columns)` for each row of a map with one input.
 template <class Visit>
@@ -42,12 +37,12 @@ ULNA_INLINE void for_each_row(const Map& shared, Visit visit) {
 }
 
 /// Calls `visit(a, b, to, columns)` for each row of a map with two inputs.
-template <class Row, class Visit>
+template <class Visit>
 ULNA_INLINE void for_each_row_pair(const Map& shared, Visit visit) {
   const Map map = shared;
   for (int64_t row = 0; row < map.rows; ++row) {
-    visit(Row(map.inputs[0], row), Row(map.inputs[1], row), map.output + row * map.output_stride,
-          map.columns);
+    visit(InputRow(map.inputs[0], row), InputRow(map.inputs[1], row),
+          map.output + row * map.output_stride, map.columns);
   }
 }
 

@@ -31,6 +31,7 @@ ULNA_INLINE Floats strict_maximum(Floats a, Floats b) {
   return a == a ? maximum(a, b) : a;  // NOLINT(misc-redundant-expression)
 }
 
+inline constexpr float ln2 = 0.693147181F;
 inline constexpr float ln2_high = 0.693359375F;
 inline constexpr float ln2_low = -2.12194440e-4F;
 
@@ -38,13 +39,16 @@ inline constexpr float ln2_low = -2.12194440e-4F;
 struct Exponential {
   Floats power;
   Floats excess;
+  /// What is left of x beside the power, so that `excess` is its expm1.
+  Floats rest;
 
   ULNA_INLINE explicit Exponential(Floats x) {
     // Adding this rounds to an integer, and leaves a float's biased exponent in the low bits.
     constexpr float rounder = 0x1.8p23F + 127;
     const Floats rounded = multiply_add(x, floats(1.44269504F), floats(rounder));
     const Floats n = rounded - rounder;
-    const Floats r = multiply_add(n, floats(-ln2_low), multiply_add(n, floats(-ln2_high), x));
+    const Floats r = rest =
+        multiply_add(n, floats(-ln2_low), multiply_add(n, floats(-ln2_high), x));
     const Floats tail =
         polynomial(r, 0.00139464811F, 0.0083666016F, 0.0416662816F, 0.166665429F, 0.500000006F);
     power = as<Floats>(as<Words>(rounded) << 23);
@@ -76,53 +80,50 @@ ULNA_INLINE Floats log_of_ratio(Floats s) {
   return s * polynomial(s * s, 2.0F / 13, 2.0F / 11, 2.0F / 9, 2.0F / 7, 2.0F / 5, 2.0F / 3, 2.0F);
 }
 
+/// A normal x above 0 as `mantissa * 2^exponent`, where the mantissa is within sqrt(2) of 1.
+struct Logarithm {
+  Floats mantissa;
+  Floats exponent;
+
+  ULNA_INLINE explicit Logarithm(Floats x) {
+    constexpr uint32_t root_of_half = 0x3F3504F3;
+    const Ints n = as<Ints>(as<Words>(x) - root_of_half) >> 23;
+    mantissa = as<Floats>(as<Words>(x) - (as<Words>(n) << 23));
+    exponent = to_floats(n);
+  }
+};
+
 ULNA_INLINE Floats log(Floats x) {
-  constexpr uint32_t root_of_half = 0x3F3504F3;
-  const Ints exponent = as<Ints>(as<Words>(x) - root_of_half) >> 23;
-  const Floats mantissa = as<Floats>(as<Words>(x) - (as<Words>(exponent) << 23));
-  const Floats n = to_floats(exponent);
-  const Floats low =
-      multiply_add(n, floats(ln2_low), log_of_ratio((mantissa - 1) / (mantissa + 1)));
-  const Floats result = x < infinity ? multiply_add(n, floats(ln2_high), low) : x;
-  return x > 0 ? result : x == 0 ? floats(-infinity) : floats(__builtin_nanf(""));
+  const auto [mantissa, exponent] = Logarithm(x);
+  const Floats s = (mantissa - 1) / (mantissa + 1);
+  const Floats series = polynomial(s * s, 0.29871362F, 0.399775595F, 0.666667762F, 2.0F);
+  const Floats result = multiply_add(s, series, exponent * ln2);
+  // All bits set are a NaN.
+  const auto special = as<Floats>(as<Ints>(x == 0 ? floats(-infinity) : x) | (x < 0));
+  return (x > 0) & (x < infinity) ? result : special;
 }
 
-/// sin(x + quarters * pi / 2).
-template <int quarters>
-ULNA_INLINE Floats sine(Floats x) {
-  // Up to here, a multiple of the high part of pi / 2 is exact in a double.
-  const Ints large = abs(x) > 0x1p20F;
-  const Ints turns = nearest_integer(abs(x) <= 0x1p20F ? x * 0.636619772F : Floats{});
-  using Doubles [[gnu::vector_size(2 * vector_bytes)]] = double;
-  const Doubles n = __builtin_convertvector(turns, Doubles);
-  const Doubles rest = __builtin_convertvector(x, Doubles) - n * 0x1.921fb544p0;
-  const Floats r = __builtin_convertvector(rest - n * 0x1.0b4611a626331p-34, Floats);
-
-  const Floats odd =
-      r * polynomial(r * r, 1.0F / 362880, -1.0F / 5040, 1.0F / 120, -1.0F / 6, 1.0F);
-  const Floats even =
-      polynomial(r * r, -1.0F / 3628800, 1.0F / 40320, -1.0F / 720, 1.0F / 24, -0.5F, 1.0F);
-  const Ints quadrant = turns + quarters;
-  const Floats size = (quadrant & 1) != 0 ? even : odd;
-  Floats result = (quadrant & 2) != 0 ? -size : size;
-
-  const Ints none{};
-  if (__builtin_memcmp(&large, &none, vector_bytes) == 0) [[likely]]
-    return result;
-  for (int i = 0; i < lanes; ++i) {
-    if (large[i] != 0) result[i] = quarters == 0 ? __builtin_sinf(x[i]) : __builtin_cosf(x[i]);
-  }
-  return result;
+/// It is infinite from x = 88.4 on.
+ULNA_INLINE Floats one_plus_exp(Floats x) {
+  const Exponential e(clamp(x, -88, 89));
+  const Floats series = polynomial(e.rest, 0.00829030814F, 0.0418979644F, 0.166676365F,
+                                   0.499991493F, 0.999999707F, 1.0F);
+  return multiply_add(e.power, series, floats(1));
 }
 
 ULNA_INLINE Floats sigmoid(Floats x) {
-  const Floats e = exp_of_negative(-abs(x));
-  return (x < 0 ? e : floats(1)) / (1 + e);
+  return 1 / one_plus_exp(-x);
 }
 
 ULNA_INLINE Floats tanh(Floats x) {
-  const Floats e = expm1_of_negative(-2 * abs(x));
-  return with_sign_of(x, e / (e + 2));
+  // The quotient passes 1 before this, as tanh itself rounds to 1.
+  x = clamp(x, -10, 10);
+  const Floats z = x * x;
+  const Floats odd =
+      polynomial(z, 1.34196897e-08F, 2.06611656e-05F, 0.0034989902F, 0.133839754F, 1.0F);
+  const Floats even =
+      polynomial(z, 7.80467465e-07F, 0.000329102874F, 0.0258901841F, 0.467172968F, 1.0F);
+  return clamp(x * odd / even, -1, 1);
 }
 
 ULNA_INLINE Floats softplus(Floats x) {
@@ -140,14 +141,23 @@ ULNA_INLINE Floats erf(Floats x) {
   return with_sign_of(x, expm1_of_negative(log_erfc(abs(x))));
 }
 
+/// Within 3e-7, where that is more than a few units in the last place.
 ULNA_INLINE Floats gelu(Floats x) {
-  const Floats size = minimum(floats(100), abs(x));
-  const Floats tail = exp_of_negative(log_erfc(size * 0.707106781F));
-  return multiply_add(size * -0.5F, tail, maximum(Floats{}, x));
+  constexpr float reach = 6;
+  const Floats size = minimum(abs(x), floats(reach));
+  // The binary logarithm of the normal distribution's tail.
+  const Floats t = polynomial(size, 5.00754378e-06F, -2.08958714e-05F, -0.000540737476F,
+                              0.00759576922F, -0.0528657063F, -0.459088105F, -1.15111821F, -1.0F);
+  constexpr float rounder = 0x1.8p23F;
+  const Floats rounded = t + rounder;
+  const Floats series = polynomial(t - (rounded - rounder), 0.00132647271F, 0.00967151265F,
+                                   0.0555073374F, 0.240222421F, 0.693146978F, 1.0F);
+  const auto tail = as<Floats>(as<Words>(series) + (as<Words>(rounded) << 23));
+  return multiply_add(size < reach ? -size : Floats{}, tail, maximum(Floats{}, x));
 }
 
 ULNA_INLINE Floats gelu_tanh(Floats x) {
-  return x * sigmoid(x * polynomial(x * x, 0.0713548163F, 1.59576912F));
+  return x / one_plus_exp(x * polynomial(x * x, -0.0713548163F, -1.59576912F));
 }
 
 ULNA_INLINE Floats hard_swish(Floats x) {
