@@ -171,24 +171,19 @@ void check_all_assigned(const Partition& partition, const Runtime& runtime) {
 
 }  // namespace
 
-int64_t Partition::multiply_adds(int index, const Graph& moved) const {
-  const Node& node = moved.nodes[index];
-  if (node.outputs.empty()) return 0;
-  const Shape& result = moved.shape(node.outputs[0]);
-  if (node.is<op::Precompiled>()) {
-    const int64_t planned = assignments[index].replaced_multiply_adds;
-    const Shape& sample = graph.shape(node.outputs[0]);
-    // What is fused is a product, whose work goes with its result.
-    return result == sample || planned == 0 ? planned
-                                            : planned / sample.elements() * result.elements();
-  }
+int64_t multiply_adds(const Graph& graph, const Node& node) {
+  int64_t total = 0;
+  for (const Node& member :
+       std::span(graph.replaced).subspan(node.first_replaced, node.replaced_count))
+    total += multiply_adds(graph, member);
+  if (node.outputs.empty() || node.is<op::Precompiled>()) return total;
   if (node.inputs.size() < 2) return 0;
   std::vector<ValueInfo> inputs;
   inputs.reserve(node.inputs.size());
   std::vector<const ValueInfo*> addresses;
   addresses.reserve(node.inputs.size());
-  for (const ValueId id : node.inputs) addresses.push_back(&inputs.emplace_back(moved.info(id)));
-  return node.op.multiply_adds(addresses, result);
+  for (const ValueId id : node.inputs) addresses.push_back(&inputs.emplace_back(graph.info(id)));
+  return node.op.multiply_adds(addresses, graph.shape(node.outputs[0]));
 }
 
 Partition partition(const Context& context, Graph graph, const Runtime& runtime) {

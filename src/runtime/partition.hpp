@@ -22,8 +22,6 @@ struct Assignment {
   /// An index into `Runtime::backends`.
   int backend = none;
   std::vector<Refusal> refusals{};
-  /// Those of the nodes that a substitution replaced.
-  int64_t replaced_multiply_adds = 0;
 };
 
 /// A graph as the back ends rewrote it.
@@ -31,11 +29,10 @@ struct Partition {
   Graph graph;
   /// One for each node.
   std::vector<Assignment> assignments;
-
-  int64_t multiply_adds(int node) const { return multiply_adds(node, graph); }
-  /// `moved` is `graph` with other extents.
-  int64_t multiply_adds(int node, const Graph& moved) const;
 };
+
+/// Those of a node, or of all that it has replaced.
+int64_t multiply_adds(const Graph& graph, const Node& node);
 
 /// Offers each back end in turn the nodes that are left. Throws `unsupported`, listing those that
 /// none takes.

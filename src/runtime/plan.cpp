@@ -136,6 +136,11 @@ PlanReport Plan::report() const {
   return make_report(state_->schedule, WorkingMemory(state_->schedule));
 }
 
+bool Plan::falls_back() const {
+  return std::ranges::any_of(state_->schedule.partition.assignments,
+                             [](const Assignment& node) { return !node.refusals.empty(); });
+}
+
 size_t Plan::arena_bytes() const {
   return state_->arena_bytes;
 }

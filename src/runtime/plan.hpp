@@ -41,6 +41,8 @@ class Plan {
   /// The graph as the back ends rewrote it. Its inputs and outputs are the original's.
   const Graph& graph() const;
   PlanReport report() const;
+  /// Whether some node went to a later back end than the first.
+  bool falls_back() const;
   /// What a run at the samples takes from the pools.
   size_t arena_bytes() const;
 

@@ -65,7 +65,7 @@ class Reporter {
       for (const auto& [backend, reason] : schedule_.partition.assignments[step.node].refusals) {
         shown.refusals.push_back({id_of(backend), reason});
       }
-      shown.multiply_adds = schedule_.partition.multiply_adds(step.node);
+      shown.multiply_adds = multiply_adds(schedule_.graph(), schedule_.graph().nodes[step.node]);
     }
     report_.steps.push_back(std::move(shown));
   }
@@ -131,7 +131,7 @@ ProfileEvent describe_event(int index, const Schedule& schedule, const Graph& gr
   }
   event.origin = origin_of(graph, node);
   event.sources = sources_of(graph, node);
-  event.multiply_adds = schedule.partition.multiply_adds(step.node, graph);
+  event.multiply_adds = multiply_adds(graph, graph.nodes[step.node]);
   return event;
 }
 

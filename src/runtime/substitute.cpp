@@ -42,7 +42,6 @@ class Substituter {
     const auto first_replaced = static_cast<int32_t>(graph_.replaced.size());
     Assignment merged{.backend = partition_.assignments[place].backend};
     for (const NodeView& member : substitution.nodes) {
-      merged.replaced_multiply_adds += partition_.multiply_adds(member.id());
       for (Assignment::Refusal& refusal : partition_.assignments[member.id()].refusals) {
         if (std::ranges::count(merged.refusals, refusal) == 0) {
           merged.refusals.push_back(std::move(refusal));

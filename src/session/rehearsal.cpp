@@ -65,7 +65,8 @@ std::optional<size_t> Interpreter::pretend(
     return place + 1;
   }
 
-  const auto planned = stages_.get(context, {place, environment_, planning_}, values_);
+  const auto planned =
+      stages_.get(context, {place, environment_, planning_, nullptr, true}, values_);
   const Stage& stage = planned->stage;
   if (stage.cut_short) return std::nullopt;
   for (const Guard& guard : stage.guards) {

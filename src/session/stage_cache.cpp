@@ -82,8 +82,7 @@ std::shared_ptr<const PlannedStage> StageCache::get(const Context& context, cons
                    .duration = profiler->now() - start,
                    .origin = join(planned->fixed_by)});
   }
-  // A real run has the elements that such a stage lacked, and gets further.
-  if (!planned->stage.cut_short) insert(wanted.place, planned);
+  keep(wanted, planned);
   values.clear();
   if (planned->stage.symbols) planned->stage.serves(wanted.environment, values);
   leave_room(context);
@@ -102,6 +101,20 @@ std::shared_ptr<const PlannedStage> StageCache::find(const Wanted& wanted,
   older_weight_ += stages.front()->weight - (*found)->weight;
   std::rotate(stages.begin(), found, found + 1);
   return stages.front();
+}
+
+void StageCache::keep(const Wanted& wanted, const std::shared_ptr<const PlannedStage>& planned) {
+  // A real run has the elements that a stage which was cut short lacked, and gets further. And a
+  // back end that declined a node at guessed extents may take it at real ones.
+  const bool serves_runs =
+      !planned->stage.cut_short &&
+      !(wanted.is_guess && planned->stage.symbols && planned->plan && planned->plan->falls_back());
+  if (serves_runs) insert(wanted.place, planned);
+  Stages released;
+  const std::scoped_lock lock(mutex_);
+  if (wanted.is_guess && !serves_runs) placeholders_[wanted.place].push_back(planned);
+  if (!wanted.is_guess && serves_runs && !placeholders_.empty())
+    released.swap(placeholders_[wanted.place]);
 }
 
 void StageCache::insert(size_t place, const std::shared_ptr<const PlannedStage>& stage) {
@@ -139,7 +152,9 @@ void StageCache::leave_room(const Context& context) {
 
 std::shared_ptr<const PlannedStage> StageCache::keep_only_latest(size_t place) {
   Stages evicted;
+  std::unordered_map<size_t, Stages> released;
   const std::scoped_lock lock(mutex_);
+  released.swap(placeholders_);
   for (auto& [other, stages] : stages_) {
     while (stages.size() > 1) evict(stages, evicted);
   }

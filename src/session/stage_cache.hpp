@@ -74,6 +74,8 @@ class StageCache {
     Planning planning;
     /// Is told of any planning.
     Profiler* profiler = nullptr;
+    /// Whether the free extents are only a guess at those of a run.
+    bool is_guess = false;
   };
 
   /// `code` must outlive the cache. Packed weights are kept in `weights`.
@@ -113,6 +115,7 @@ class StageCache {
 
   std::shared_ptr<const PlannedStage> find(const Wanted& wanted, std::vector<int64_t>& values);
   void insert(size_t place, const std::shared_ptr<const PlannedStage>& stage);
+  void keep(const Wanted& wanted, const std::shared_ptr<const PlannedStage>& planned);
   /// Forgets the older stages, until they take no more than half of the memory that runs can spare.
   void leave_room(const Context& context);
   /// Forgets all but the latest stage at each place, and gives that at `place`, if there is one.
@@ -139,6 +142,8 @@ class StageCache {
   BriefMutex mutex_;
   std::unordered_map<size_t, Precedent> precedents_;
   std::unordered_map<size_t, Stages> stages_;
+  /// Guesses that serve no run, and hold their weights until the stage at their place is planned.
+  std::unordered_map<size_t, Stages> placeholders_;
   /// The weight of all but the latest stage at each place.
   size_t older_weight_ = 0;
   size_t largest_arena_ = 0;

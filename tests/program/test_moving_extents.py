@@ -133,6 +133,36 @@ class RandomGraph:
         flat = self.add("Reshape", self.add("If", positive, **branches), [-1])
         return self.add("Reshape", flat, shape)
 
+    def step_real_count(self, x):
+        scaled = self.add("Mul", self.add("Cast", self.extent(x, 2), to=1), np.float32(0.7))
+        rounded = self.add(self.random.choice(["Floor", "Ceil", "Sqrt"]), scaled)
+        count = self.add("Add", self.add("Cast", rounded, to=7), [1])
+        return self.add("Slice", x, [0], count, [2])
+
+    def step_real_range(self, x):
+        end = self.add("Cast", self.add("Squeeze", self.extent(x, self.axis())), to=1)
+        steps = self.add("Range", np.float32(0), end, np.float32(0.75))
+        return self.add("Add", self.add("ReduceMax", x, axes=[2]), steps)
+
+    def step_found_count(self, x):
+        """This ends a stage, with a count that only the run knows."""
+        signs = self.add("Cast", self.add("Greater", "y", np.float32(0.8)), to=7)
+        count = self.add("Add", self.add("ReduceSum", signs, keepdims=0), 2)
+        steps = self.add("Cast", self.add("Range", 0, count, 1), to=1)
+        return self.add("Add", self.add("ReduceMax", x, axes=[2]), steps)
+
+    def step_pad_to_fit(self, x):
+        amounts = [[0]] * 6
+        amounts[self.random.randrange(6)] = self.number()
+        mode = self.random.choice(["constant", "edge"])
+        return self.add("Pad", x, self.add("Concat", *amounts, axis=0), mode=mode)
+
+    def step_greatest(self, x):
+        count = self.add("Min", self.extent(x, 2), self.add("Add", self.number(), [1]))
+        values = self.add("TopK", x, count)
+        self.nodes[-1].output.append(f"places_{values}")
+        return values
+
     def step_sum(self, x):
         return self.add("CumSum", self.add("Tanh", x), self.axis())
 
@@ -219,30 +249,27 @@ def test_extents_go_on_moving_after_a_branch_that_the_run_decides():
         x = floats(rows, 2 * rows + 100)
         plans += len(plannings(pair.session, x=x))
         pair.check(x=x)
-    # One before the branch, one for each way, and one after NonZero.
-    assert plans == 4
+    # Loading took the first axis for a batch of 1, and planned only what follows NonZero to suit.
+    assert plans == 3
 
 
 def test_a_profile_names_what_keeps_an_extent_fixed():
-    pair = Pair(
-        parse("""g (float[N] x) => (float[M] y) <float scale = {1.5}> {
-            length = Shape(x)
-            real = Cast<to = 1>(length)
-            scaled = Mul(real, scale)
-            longer = Cast<to = 7>(scaled)
-            [filler] y = ConstantOfShape(longer)
-        }""")
-    )
-    (event,) = plannings(pair.session, x=floats(5))
-    assert event.origin == 'ConstantOfShape "filler"'
-    pair.check(x=floats(6))
+    graph = RandomGraph(0)
+    # The channels of a convolution are packed for, and so can't move.
+    graph.tensors.append(graph.add("Conv", "x", "y"))
+    graph.nodes[-1].name = "filter"
+    pair = Pair(graph.model(steps=0))
+    feed = {"x": floats(3, 5, 4), "y": floats(2, 5, 3)}
+    (event,) = plannings(pair.session, **feed)
+    assert event.origin == 'Conv "filter"'
+    pair.check(**feed)
 
 
 @pytest.mark.parametrize("lengths", [range(3, 40), range(40, 3, -1)])
 def test_short_and_long_rows_share_a_plan(lengths):
     """Elementwise kernels take strides only in long rows, which matters to no dense operand."""
     pair = Pair(parse("g (float[2, N] x) => (float[2, N] y) { t = Tanh(x) y = Add(t, x) }"))
-    assert sum(len(plannings(pair.session, x=floats(2, n))) for n in lengths) == 1
+    assert sum(len(plannings(pair.session, x=floats(2, n))) for n in lengths) == 0
     pair.check(x=floats(2, 17))
 
 
@@ -281,7 +308,7 @@ def test_gathering_both_ends_fixes_no_length():
     pair = Pair(
         parse("g (float[N] x) => (float[2] y) <int64[2] ends = {0, -1}> { y = Gather(x, ends) }")
     )
-    assert sum(len(plannings(pair.session, x=floats(n))) for n in range(3, 9)) == 1
+    assert sum(len(plannings(pair.session, x=floats(n))) for n in range(3, 9)) == 0
     pair.check(x=floats(12))
 
 

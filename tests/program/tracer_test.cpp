@@ -30,12 +30,15 @@ TEST_F(Programs, AShapeIsTracedOnce) {
 
 TEST_F(Programs, TheLeastRecentlyUsedStageIsDropped) {
   const Slot x = input(any_vector);
-  const Session session = finish({node("multiply", {x}, [](TracedNode& n) {
-    // This needs the length as a number, so each has a stage of its own.
-    const int64_t length = n.builder().shape(n.input(0))[0];
-    n.set_output(0,
-                 n.builder().binary(BinaryKind::multiply, n.input(0), static_cast<double>(length)));
-  })});
+  const Session session =
+      finish({node("multiply", {x},
+                   [](TracedNode& n) {
+                     // This needs the length as a number, so each has a stage of its own.
+                     const int64_t length = n.builder().shape(n.input(0))[0];
+                     n.set_output(0, n.builder().binary(BinaryKind::multiply, n.input(0),
+                                                        static_cast<double>(length)));
+                   })},
+             {.prepare = false});
   const auto run = [&](int length) { session.run({Tensor(DataType::float32, {length})}); };
   const int lengths = StageCache::node_budget / StageCache::stage_overhead + 2;
   for (int length = 2; length <= lengths; ++length) {
@@ -76,20 +79,22 @@ TEST_F(Programs, ANewCountTracesOnlyWhatFollowsIt) {
   EXPECT_EQ(lowerings_["gather"], 2);
 }
 
-TEST_F(Programs, ABranchIsTracedWhenFirstTaken) {
+TEST_F(Programs, ABranchIsTracedAheadOrElseWhenFirstTaken) {
   const Slot x = input({DataType::float32, {1}});
   const Slot y = copy_of(x);
   const Label end = program_.add_label();
   emit(Jump{end, binary(BinaryKind::less, x, constant(floats({0})))});
   emit(Move{{binary(BinaryKind::multiply, x, x)}, {y}});
   program_.place(end);
-  const Session session = finish({y});
-
-  EXPECT_THAT(values_of(session.run({floats({2})})[0]), ElementsAre(2));
-  EXPECT_EQ(lowerings_["multiply"], 0);
-  EXPECT_THAT(values_of(session.run({floats({-2})})[0]), ElementsAre(4));
-  EXPECT_THAT(values_of(session.run({floats({-3})})[0]), ElementsAre(9));
-  EXPECT_EQ(lowerings_["multiply"], 1);
+  for (const bool prepare : {false, true}) {
+    lowerings_.clear();
+    const Session session = finish({y}, {.prepare = prepare});
+    EXPECT_THAT(values_of(session.run({floats({2})})[0]), ElementsAre(2));
+    EXPECT_EQ(lowerings_["multiply"], prepare ? 1 : 0);
+    EXPECT_THAT(values_of(session.run({floats({-2})})[0]), ElementsAre(4));
+    EXPECT_THAT(values_of(session.run({floats({-3})})[0]), ElementsAre(9));
+    EXPECT_EQ(lowerings_["multiply"], 1);
+  }
 }
 
 TEST_F(Programs, ALoopsBodyIsTracedOnce) {

@@ -52,6 +52,17 @@ TEST_F(MovingExtents, OneTraceServesEveryLengthAboveOne) {
   EXPECT_EQ(lowerings_["square"], 3);
 }
 
+TEST_F(MovingExtents, LoadingPlansForLengthsThatAreNotYetKnown) {
+  const Session session = sums_of_squares();
+  EXPECT_EQ(lowerings_["square"], 1);
+  expect_sums(session, 5);
+  EXPECT_EQ(lowerings_["square"], 1);
+}
+
+TEST_F(MovingExtents, AGuessThatDoesNotFitTheMemoryLimitIsNoError) {
+  expect_sums(sums_of_squares({.memory_limit = 256 << 10}), 5);
+}
+
 TEST_F(MovingExtents, ThreadsShareAPlanAtLengthsOfTheirOwn) {
   const Session session = sums_of_squares();
   expect_sums(session, 2);
@@ -75,7 +86,7 @@ TEST_F(MovingExtents, TheMemoryLimitIsOnWhatEachRunNeeds) {
 }
 
 TEST_F(MovingExtents, AProfileShowsThisRunsShapesAndAnyPlanning) {
-  const Session session = sums_of_squares();
+  const Session session = sums_of_squares({.prepare = false});
   EXPECT_EQ(session.profile({ones({5})}).front().kind, ProfileEvent::Kind::planning);
   const std::vector<ProfileEvent> events = session.profile({ones({9})});
   EXPECT_EQ(events.front().kind, ProfileEvent::Kind::step);
@@ -92,7 +103,7 @@ TEST_F(MovingExtents, InputsThatWereEqualByChanceMayDifferLater) {
   const Slot joined = node("join", {input(any_vector), input(any_vector)}, [](TracedNode& n) {
     n.set_output(0, n.builder().concat({n.input(0), n.input(1)}, 0));
   });
-  const Session session = finish({joined});
+  const Session session = finish({joined}, {.prepare = false});
   EXPECT_EQ(session.run({ones({3}), ones({3})})[0].size(), 6);
   EXPECT_EQ(session.run({ones({3}), ones({5})})[0].size(), 8);
   EXPECT_EQ(session.run({ones({7}), ones({2})})[0].size(), 9);
@@ -158,7 +169,8 @@ TEST_F(CountingBackend, ExtentsThatItDeclinesGetAPlanOfTheirOwn) {
     EXPECT_EQ(values_of(session.run({ones({8})})[0])[0], 2);
     EXPECT_EQ(values_of(session.run({ones({9})})[0])[0], -1);
   }
-  EXPECT_EQ(lowerings_["count"], 2);
+  // The first was for a guess at the length, which it declined too.
+  EXPECT_EQ(lowerings_["count"], 3);
 }
 
 TEST_F(CountingBackend, ABufferThatGoesInAndOutIsUpdatedWhereItLies) {
