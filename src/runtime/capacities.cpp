@@ -6,6 +6,25 @@
 
 namespace ulna {
 
+namespace {
+
+/// Planning the arena again costs a small tensor's run much more than it does a large one's.
+size_t with_room_to_grow(size_t bytes) {
+  constexpr size_t negligible = size_t{128} << 10;
+  return bytes + std::max(bytes / 8, std::min(bytes / 2, negligible));
+}
+
+}  // namespace
+
+size_t bytes_at(FormulaValues values, DataType type, const Extents& shape) {
+  auto bytes = static_cast<int64_t>(size_of(type));
+  for (const Extent extent : shape) {
+    if (__builtin_mul_overflow(bytes, extent.at(values), &bytes) || bytes > limits::tensor_bytes)
+      throw MustBeFixed{};
+  }
+  return bytes;
+}
+
 Capacities::Capacities(const Schedule& schedule) : schedule_(schedule) {
   if (schedule.samples.empty()) return;
   // An input of which only the shape is read is no operand, and counts against no limit.
@@ -28,13 +47,8 @@ Capacities::Capacities(const Schedule& schedule) : schedule_(schedule) {
 void Capacities::measure_tensors(const Context& context, FormulaValues values) {
   size_t largest = 0;
   for (const int index : moving_tensors_) {
-    auto bytes = static_cast<int64_t>(size_of(schedule_.tensors[index].info->type));
-    for (const Extent extent : *schedule_.moving_shape(index)) {
-      // An exact trace has the words for what is too large.
-      if (__builtin_mul_overflow(bytes, extent.at(values), &bytes) || bytes > limits::tensor_bytes)
-        throw MustBeFixed{};
-    }
-    needs_[index] = bytes;
+    needs_[index] =
+        bytes_at(values, schedule_.tensors[index].info->type, *schedule_.moving_shape(index));
     largest = std::max(largest, needs_[index]);
   }
   context.require_within_limit(largest);
@@ -59,7 +73,7 @@ bool Capacities::is_mostly_idle() const {
 std::span<const size_t> Capacities::grow() {
   const bool keeps = std::exchange(known_, true) && !is_mostly_idle();
   for (const int tensor : in_arena_) {
-    const size_t ample = needs_[tensor] + needs_[tensor] / 2;
+    const size_t ample = with_room_to_grow(needs_[tensor]);
     capacities_[tensor] = keeps ? std::max(capacities_[tensor], ample) : ample;
   }
   return capacities_;

@@ -7,6 +7,10 @@
 
 namespace ulna {
 
+/// A tensor's size in one run. Throws `MustBeFixed` if it is too large, since an exact trace has
+/// the words for that.
+size_t bytes_at(FormulaValues values, DataType type, const Extents& shape);
+
 /// The bytes that an arena sets aside for each tensor and scratch whose size moves, beside those
 /// that the present run needs. They grow geometrically, so the arena is seldom planned again.
 class Capacities {

@@ -92,6 +92,8 @@ std::optional<size_t> Interpreter::pretend(
     environment_.bind(append.list, Binding(Value{list}));
   }
   return stage.next;
+} catch (const MustBeFixed&) {
+  return std::nullopt;
 } catch (const Error& error) {
   if (error.kind() == ErrorKind::cancelled) throw;
   handed_on_.clear();

@@ -7,6 +7,7 @@
 #include "base/fail.hpp"
 #include "base/tensor_info.hpp"
 #include "passes/passes.hpp"
+#include "runtime/capacities.hpp"
 #include "runtime/registry.hpp"
 #include "runtime/runtime.hpp"
 
@@ -46,7 +47,9 @@ void find_destinations(const Traceable& code, PlannedStage& planned) {
 }  // namespace
 
 TensorInfo PlannedStage::Output::info_at(FormulaValues values) const {
-  return moving ? with_shape(info, moving->at(values)) : info;
+  if (!moving) return info;
+  bytes_at(values, info.type, *moving);
+  return with_shape(info, moving->at(values));
 }
 
 Axes PlannedStage::Output::free_axes() const {

@@ -28,6 +28,7 @@ struct PlannedStage {
     std::optional<size_t> model_output{};
     std::optional<size_t> variable{};
 
+    /// Throws `MustBeFixed` if it would be too large.
     TensorInfo info_at(FormulaValues values) const;
     Axes free_axes() const;
   };

@@ -19,7 +19,7 @@ def floats(*shape):
 
 
 def plannings(session, **feed):
-    return sum(event.kind == "planning" and event.name == "plan" for event in session.profile(feed))
+    return sum(event.kind == "planning" for event in session.profile(feed))
 
 
 class RandomNetwork:
@@ -133,7 +133,7 @@ def test_a_tflite_network_is_planned_once(dtype):
     filters = constant(weights if scale is None else (weights / scale).astype(dtype), scale=scale)
     bias = constant(np.zeros(8, "int32" if scale else dtype), scale=scale and scale**2)
     strides = {"strideH": 2, "strideW": 2}
-    window = options("Pool2D", filterHeight=3, filterWidth=2, **strides)
+    window = options("Pool2D", filterHeight=3, filterWidth=3, **strides)
     nodes = [
         Node("CONV_2D", [x, filters, bias], [halved], options("Conv2D", **strides)),
         Node("PAD", [halved, constant([[0, 0], [1, 0], [0, 1], [0, 0]])], [padded]),

@@ -89,8 +89,9 @@ TEST_F(MovingExtents, AProfileShowsThisRunsShapesAndAnyPlanning) {
   const Session session = sums_of_squares({.prepare = false});
   EXPECT_EQ(session.profile({ones({5})}).front().kind, ProfileEvent::Kind::planning);
   const std::vector<ProfileEvent> events = session.profile({ones({9})});
-  EXPECT_EQ(events.front().kind, ProfileEvent::Kind::step);
-  EXPECT_EQ(events.front().shape, (Shape{9, 9}));
+  EXPECT_EQ(events[0].kind, ProfileEvent::Kind::resizing);
+  EXPECT_EQ(events[1].kind, ProfileEvent::Kind::step);
+  EXPECT_EQ(events[1].shape, (Shape{9, 9}));
 }
 
 TEST_F(MovingExtents, ShapesThatTheOptionsNameAreReportedAsTheyAre) {

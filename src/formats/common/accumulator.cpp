@@ -53,15 +53,18 @@ Accumulator::Accumulator(Op op, Term x, Term weights)
     : op_(std::move(op)), plain_(without_epilogue(op_)), x_(x), weights_(weights) {
   const std::array operands{&x.info(), &weights.info()};
   const Extents result = plain_.infer(operands, Encoding{DataType::int32}).front().shape;
-  const Shape& shape = weights.shape();
+  const Extents& shape = weights.shape();
   const auto* matrices = op_.as<op::MatMul>();
   depth_axis_ = shape.rank() - 1;
   if (matrices) channel_axis_ = shape.rank() - 2;
   if (matrices && !matrices->transposed_b) std::swap(channel_axis_, depth_axis_);
   channels_ = result.back();
   if (result.elements() == 0) return;
-  const int64_t length = matrices ? shape[depth_axis_] : shape.elements() / channels_;
-  loose_limit_ = static_cast<double>(length) * reach_of(x.encoding()) * byte_reach;
+  const Extent length = matrices ? shape[depth_axis_] : shape.elements() / channels_;
+  // A length that moves is held to a bound, which still leaves half of an int32 for a bias.
+  constexpr int64_t bound = int64_t{1} << 14;
+  const int64_t longest = length.moves() && length <= bound ? bound : int64_t{length};
+  loose_limit_ = static_cast<double>(longest) * reach_of(x.encoding()) * byte_reach;
 }
 
 void Accumulator::check_bias(Term bias) const {

@@ -44,7 +44,7 @@ class Accumulator {
   /// The axes of the weights that hold the output channels, and the input channels.
   int channel_axis_ = 0;
   int depth_axis_ = 0;
-  int64_t channels_ = 0;
+  Extent channels_ = 0;
   /// The limit for any weights of this type and shape.
   double loose_limit_ = 0;
   std::vector<double> limits_;
