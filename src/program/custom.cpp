@@ -12,6 +12,7 @@ struct CustomNode {
 };
 
 void lower_custom(const std::shared_ptr<const CustomNode>& custom, TracedNode& node) {
+  check_argument(!node.is_guess(), "a custom operator is described only for real shapes");
   Builder& builder = node.builder();
   ValueIds inputs;
   std::vector<TensorInfo> infos;

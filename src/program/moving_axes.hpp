@@ -30,6 +30,8 @@ struct Freedom {
   /// A bit for each symbol that must be a plain number. After those of `axes` come the integers
   /// that the run has found, and that a shape depends on, in the order in which they are met.
   uint64_t fixed = ~uint64_t{0};
+  /// As `TracedNode::is_guess`.
+  bool is_guess = false;
   /// The trace sets this if it has used any symbol.
   bool is_used = false;
 };

@@ -15,6 +15,8 @@ class TracedNode {
   /// Whether the user asked for the source's own rounding. Most lowerings just name their rule and
   /// never ask: this is for those that need other nodes to be exact.
   virtual bool exact() const = 0;
+  /// Whether the shapes are only a guess at those of a run, which the user's code shouldn't see.
+  virtual bool is_guess() const = 0;
 
   virtual int input_count() const = 0;
   virtual int output_count() const = 0;

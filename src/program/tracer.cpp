@@ -206,6 +206,7 @@ class Tracer final : TracedNode {
 
   Builder& builder() override { return builder_; }
   bool exact() const override { return exact_; }
+  bool is_guess() const override { return freedom_.is_guess; }
   int input_count() const override { return static_cast<int>(node_->inputs.size()); }
   int output_count() const override { return static_cast<int>(node_->outputs.size()); }
   bool has_input(int index) const override {

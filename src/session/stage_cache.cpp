@@ -218,7 +218,7 @@ PlannedStage StageCache::plan_all_that_can_move(const Context& call, const Wante
   if (precedent.fixed_symbols.size() > max_remembered_axes) precedent.fixed_symbols.clear();
   FixedSymbols& always = precedent.fixed_symbols[free];
   for (FixedSymbols fixed = always;;) {
-    Freedom freedom{free, fixed.bits};
+    Freedom freedom{free, fixed.bits, wanted.is_guess};
     try {
       PlannedStage planned = plan(context, wanted, freedom, precedent);
       planned.fixed_by = std::move(fixed.causes);

@@ -7,6 +7,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper
 
+import ulna
 from onnx_expressions import Pair, parse
 
 
@@ -242,15 +243,16 @@ def test_extents_go_on_moving_after_a_branch_that_the_run_decides():
             y = Reshape(z, shape)
             found = NonZero(y)
             places = Add(found, found)
-        }""")
+        }"""),
+        prepare=False,
     )
     plans = 0
     for rows in range(3, 40):
         x = floats(rows, 2 * rows + 100)
         plans += len(plannings(pair.session, x=x))
         pair.check(x=x)
-    # Loading took the first axis for a batch of 1, and planned only what follows NonZero to suit.
-    assert plans == 3
+    # One before the branch, one for each way, and one after NonZero.
+    assert plans == 4
 
 
 def test_a_profile_names_what_keeps_an_extent_fixed():
@@ -332,3 +334,17 @@ def test_the_rows_of_other_products_move(body):
         plans += len(plannings(pair.session, x=floats(3, length, 2)))
         pair.check(x=floats(3, length, 2))
     assert plans == 1
+
+
+def test_a_custom_operator_is_never_shown_a_guess():
+    seen = []
+
+    def describe(inputs, attributes):
+        seen.append(inputs[0].shape)
+        return inputs[0]
+
+    model = parse("g (float[N] x) => (float[N] y) { y = test.Twice(x) }")
+    twice = ulna.CustomOperator(lambda inputs, attributes: 2 * inputs[0], describe)
+    session = ulna.load(model, custom_operators={"test:Twice": twice})
+    np.testing.assert_array_equal(session(floats(5)), 2 * floats(5))
+    assert seen == [(5,)]
