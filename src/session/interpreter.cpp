@@ -137,6 +137,9 @@ size_t Interpreter::run_stage(const Context& context, const StageCache::Wanted& 
     if (planned->plan) execute_plan(context, *planned, request, variables);
     update_slots(context, planned->stage, request);
   });
+  if (planned->stage.next == wanted.place && request.profiler == nullptr && !request.before_plan)
+    steady_loop_.run(context, {*planned, values_, results_}, environment_, pool_);
+  results_.clear();
   return planned->stage.next;
 }
 
@@ -242,7 +245,6 @@ void Interpreter::update_slots(const Context& context, const Stage& stage,
   for (const Stage::Listed& listed : stage.lists) environment_.bind(listed.slot, evaluate(listed));
   for (const Slot slot : stage.released) environment_.release(slot);
   handed_on_.clear();
-  results_.clear();
 }
 
 void Interpreter::collect_items(const Context& context, const Stage& stage,

@@ -12,6 +12,7 @@
 
 #include "base/function_ref.hpp"
 #include "session/stage_cache.hpp"
+#include "session/steady_loop.hpp"
 #include "session/step_numbers.hpp"
 #include "session/variables.hpp"
 
@@ -105,6 +106,7 @@ class Interpreter {
   std::vector<Binding> operands_;
   /// The latest list of extents that each slot took.
   std::unordered_map<Slot, Binding> lists_;
+  SteadyLoop steady_loop_;
   StepNumbers step_numbers_;
 };
 

@@ -77,3 +77,23 @@ def test_a_result_is_not_overwritten_by_a_later_run():
     for (y, counts), count in zip(results, (5, 4, 3), strict=True):
         np.testing.assert_allclose(y, np.maximum((count + 1) * X, 0), rtol=1e-6)
         np.testing.assert_array_equal(counts, [7] * count)
+
+
+@pytest.mark.parametrize("count", range(7))
+def test_settled_passes_swap_their_values_and_stop_on_a_condition(count):
+    model = parse("""g (int64 n, float[N,7] x) => (y, z, all)
+        <bool go = {1}, int64 last = {4}> {
+        y, z, all = Loop(n, go, x, x) <body = b (int64 i, bool c, p, q) => (bool d, r, s, item) {
+            d = Less(i, last)
+            r = Add(p, q)
+            s = Neg(p)
+            item = Identity(r) }> }""")
+    feed = {"n": np.array(count), "x": np.tile(X, (3, 1))}
+    session = ulna.load(model.SerializeToString())
+    p, q, items = feed["x"], feed["x"], []
+    for _ in range(min(count, 5)):
+        p, q = p + q, -p
+        items.append(p)
+    for _ in range(2):
+        y, z, stacked = session.run(feed).values()
+        np.testing.assert_equal([y, z, list(stacked)], [p, q, items])
