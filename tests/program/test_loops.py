@@ -1,5 +1,6 @@
 """A loop's plans don't depend on how often it goes round, or on how far its tensors grow."""
 
+import itertools
 from collections import Counter
 
 import numpy as np
@@ -97,3 +98,17 @@ def test_settled_passes_swap_their_values_and_stop_on_a_condition(count):
     for _ in range(2):
         y, z, stacked = session.run(feed).values()
         np.testing.assert_equal([y, z, list(stacked)], [p, q, items])
+
+
+@pytest.mark.parametrize("step", [1, 3, -1, -2])
+def test_a_slice_takes_any_bounds_from_a_run(step):
+    model = parse(f"""g (float[N] x, int64[1] start, int64[1] end) => (y)
+        <int64[1] axes = {{0}}, int64[1] steps = {{{step}}}> {{
+        y = Slice(x, start, end, axes, steps) }}""")
+    session = ulna.load(model.SerializeToString())
+    bounds = [-(2**63), -5, -4, -1, 0, 2, 4, 5, 2**63 - 1]
+    for length, start, end in itertools.product((0, 1, 4), bounds, bounds):
+        x = np.arange(length, dtype=np.float32)
+        # Going backwards, ONNX clamps the start to the first element, and Python to before it.
+        expected = x[max(start, -length) : end : step]
+        np.testing.assert_array_equal(session(x, np.array([start]), np.array([end])), expected)

@@ -122,25 +122,35 @@ class Slice {
     return x.slice(stretches);
   }
 
-  /// Entry `i` of the starts (input 1) or the ends (input 2), as an index within reach of the axis.
-  static Term bound(const OnnxNode& node, int input, const Course& course, int i) {
+  /// Entry `i` of the starts (input 1) or the ends (input 2).
+  static Term stated(const OnnxNode& node, int input, int i) {
+    return node.input(input).flatten().slice(0, i, 1).cast(DataType::int64);
+  }
+
+  /// A loop may do this on every pass, so a start and its end share each step.
+  static Term count_along(const OnnxNode& node, const Course& course, int i) {
     const Extent extent = node.weights(0).extent(course.axes[i]);
-    const Term stated = node.input(input).flatten().slice(0, i, 1).cast(DataType::int64);
-    const Term index = (stated < 0).select(stated.clamp({.max = 0}) + node.integer(extent), stated);
-    const bool forwards = course.steps[i] > 0;
-    return index.clamp({.min = forwards || input == 1 ? 0.0 : -1.0})
-        .apply(BinaryKind::minimum, node.integer(forwards ? extent : extent - 1));
+    const int64_t step = course.steps[i];
+    const ExtentList least{-extent, step > 0 ? -extent : -extent - 1};
+    const Term within =
+        concat({stated(node, 1, i), stated(node, 2, i)}, 0)
+            .apply(BinaryKind::maximum, node.term(node.builder().list(least)))
+            .apply(BinaryKind::minimum, node.integer(step > 0 ? extent : extent - 1));
+    const Term ends = (within < 0).select(within + node.integer(extent), within);
+    const Term start = ends.slice(0, 0, 1);
+    const Term end = ends.slice(0, 1, 1);
+    const Term count = step == 1 ? end - start
+                                 : (start - end)
+                                       .apply(BinaryKind::floor_divide, node.integer(step))
+                                       .apply(UnaryKind::negate);
+    return count.clamp({.min = 0});
   }
 
   Term measure(const OnnxNode& node) const {
     if (is_fixed(node) || node.input(1).elements() == 0) return node.input(1);
     const Course along = course(node, node.input(1).elements());
-    std::vector<Term> extents;
-    for (int i = 0; i < along.axes.rank(); ++i) {
-      const Term shortfall = bound(node, 1, along, i) - bound(node, 2, along, i);
-      const Term steps = shortfall.apply(BinaryKind::floor_divide, node.integer(along.steps[i]));
-      extents.push_back(steps.apply(UnaryKind::negate).clamp({.min = 0}));
-    }
+    std::vector<Term> extents(along.axes.rank());
+    for (int i = 0; i < along.axes.rank(); ++i) extents[i] = count_along(node, along, i);
     return concat(extents, 0);
   }
 
@@ -150,7 +160,11 @@ class Slice {
     Term x = node.stored(0);
     for (int i = 0; i < along.axes.rank(); ++i) {
       const Term offsets = node.iota(extents[i]) * node.integer(along.steps[i]);
-      x = x.gather(along.axes[i], offsets + bound(node, 1, along, i));
+      // No slice passes an end of its axis, so a start that counts from the back can stay so.
+      const Extent extent = x.extent(along.axes[i]);
+      Term start = stated(node, 1, i).apply(BinaryKind::maximum, node.integer(-extent));
+      if (along.steps[i] < 0) start = start.apply(BinaryKind::minimum, node.integer(extent - 1));
+      x = x.gather(along.axes[i], offsets + start);
     }
     return x;
   }
