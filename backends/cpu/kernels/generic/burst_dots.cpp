@@ -54,6 +54,9 @@ template <int Rows, int Vectors, int Units>
   const std::byte* weights = gemm.weights;
   const std::byte* upcoming = progress.upcoming;
   const int64_t upcoming_step = progress.upcoming_step;
+  // A short tile would wait for each total to come back from memory, and has registers to spare.
+  constexpr int kept = Rows <= 2 ? Rows * burst_vectors : 0;
+  Ints in_registers[greatest(kept, 1)]{};
   for (const Run* run = gemm.runs; run != gemm.runs + gemm.run_count; ++run) {
     const int64_t stop = run->offset + (run->units - units) * unit_bytes;
     int64_t offset = run->offset;
@@ -71,10 +74,13 @@ template <int Rows, int Vectors, int Units>
       } else {
         for (int64_t unit = 1; unit < units; ++unit) add.template operator()<false>(unit);
       }
-      sums.widen_into(totals);
+      sums.widen_into(kept > 0 ? in_registers : totals);
     }
     weights += (stop + units * unit_bytes - offset) * Vectors * lanes;
   }
+  ULNA_UNROLL
+  for (int i = 0; i < kept; ++i)
+    totals[i] = as<Ints>(as<Words>(totals[i]) + as<Words>(in_registers[i]));
   progress.upcoming = upcoming;
 }
 
@@ -94,24 +100,19 @@ template <int Rows>
   }
 }
 
-/// For the smallest tile that holds `count` rows.
-void add_products(const Gemm& gemm, const std::byte* const* rows, int64_t count, Progress& progress,
-                  Ints* totals) {
-  const auto add = [&](auto bursts, auto spills) {
-    bursts(gemm, rows, progress, totals);
-    spills(gemm, rows, totals);
-  };
-  constexpr auto all_spills = add_spills<burst_rows>;
-  if (gemm.results.columns <= lanes) return add(add_bursts<burst_rows, 1, 0>, all_spills);
-  if (count == 1) return add(add_bursts<1, burst_vectors, 0>, add_spills<1>);
-  if (count == 2) return add(add_bursts<2, burst_vectors, 0>, add_spills<2>);
-  if (count <= 4) return add(add_bursts<4, burst_vectors, 0>, add_spills<4>);
-  switch (gemm.bursts->units) {
-    case 2: return add(add_bursts<burst_rows, burst_vectors, 2>, all_spills);
-    case 3: return add(add_bursts<burst_rows, burst_vectors, 3>, all_spills);
-    case 4: return add(add_bursts<burst_rows, burst_vectors, 4>, all_spills);
-    default: return add(add_bursts<burst_rows, burst_vectors, 0>, all_spills);
+template <int Rows, int Vectors = burst_vectors>
+ULNA_INLINE void add_products(const Gemm& gemm, const std::byte* const* rows, Progress& progress,
+                              Ints* totals) {
+  auto add = add_bursts<Rows, Vectors, 0>;
+  if constexpr (Vectors == burst_vectors && Rows != 2) {
+    if (gemm.bursts->units == 2) add = add_bursts<Rows, Vectors, 2>;
+    if (gemm.bursts->units == 3) add = add_bursts<Rows, Vectors, 3>;
   }
+  if constexpr (Vectors == burst_vectors && Rows == burst_rows) {
+    if (gemm.bursts->units == 4) add = add_bursts<Rows, Vectors, 4>;
+  }
+  add(gemm, rows, progress, totals);
+  if (gemm.bursts->spill_count > 0) add_spills<Rows>(gemm, rows, totals);
 }
 
 /// The totals are in memory, so one copy of the epilogue serves tiles of every shape.
@@ -131,7 +132,16 @@ void burst_gemm(const Gemm& gemm, const EpilogueParams& epilogue) {
       ULNA_UNROLL
       for (int r = 0; r < burst_rows; ++r) totals[r * burst_vectors + v] = bias;
     }
-    add_products(gemm, rows, count, progress, totals);
+    if (columns <= lanes) {
+      add_products<burst_rows, 1>(gemm, rows, progress, totals);
+    } else if (count > 4) {
+      add_products<burst_rows>(gemm, rows, progress, totals);
+    } else if (count > 2) {
+      add_products<4>(gemm, rows, progress, totals);
+    } else {
+      count == 2 ? add_products<2>(gemm, rows, progress, totals)
+                 : add_products<1>(gemm, rows, progress, totals);
+    }
     for (int64_t v = 0; v * lanes < columns; ++v) {
       Column tile(epilogue, gemm.results, v * lanes);
       ULNA_UNROLL
