@@ -54,6 +54,7 @@ WorkloadPointer construct(const Kind& op, const NodeView& node, const Target& ta
 Rules attention_rules();
 Rules cached_attention_rules();
 
+Rules determinant_rules();
 Rules dynamic_quantize_rules();
 Rules elementwise_rules();
 Rules fourier_rules();
@@ -73,25 +74,16 @@ Rules top_k_rules();
 Rules transposed_conv_rules();
 Rules unique_rules();
 
-inline constexpr std::array rule_tables{attention_rules,
-                                        cached_attention_rules,
-                                        dynamic_quantize_rules,
-                                        elementwise_rules,
-                                        fourier_rules,
-                                        recurrent_rules,
-                                        indexing_rules,
-                                        movement_rules,
-                                        normalization_rules,
-                                        pooling_rules,
-                                        product_rules,
-                                        reduce_rules,
-                                        resampling_rules,
-                                        rotary_rules,
-                                        strip_gather_rules,
-                                        strip_product_rules,
-                                        top_k_rules,
-                                        transposed_conv_rules,
-                                        unique_rules};
+inline constexpr std::array rule_tables{attention_rules,       cached_attention_rules,
+                                        determinant_rules,     dynamic_quantize_rules,
+                                        elementwise_rules,     fourier_rules,
+                                        recurrent_rules,       indexing_rules,
+                                        movement_rules,        normalization_rules,
+                                        pooling_rules,         product_rules,
+                                        reduce_rules,          resampling_rules,
+                                        rotary_rules,          strip_gather_rules,
+                                        strip_product_rules,   top_k_rules,
+                                        transposed_conv_rules, unique_rules};
 
 /// Runs the node as `reference` does. Any that no rule serves runs so: rare operators and types,
 /// the scalar integer recipes that only `exact` asks for, and empty operands.
