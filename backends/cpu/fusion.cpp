@@ -7,6 +7,7 @@
 #include "backends/cpu/products/dynamic_operands.hpp"
 #include "backends/cpu/products/layer_workload.hpp"
 #include "backends/cpu/products/strip_fusion.hpp"
+#include "backends/cpu/products/tail.hpp"
 #include "backends/cpu/workloads/chains.hpp"
 #include "base/hash_map.hpp"
 #include "base/text.hpp"
@@ -100,7 +101,9 @@ std::vector<Substitution> fuse(const SubgraphView& subgraph, const Target& targe
   for (const NodeView& node : std::views::reverse(subgraph.nodes())) {
     if (strips.take(node, epilogues)) continue;
     if (std::optional<LayerSpec> spec = layer_of(node)) {
-      layers.push_back(with_epilogue(std::move(*spec), epilogues.match(node), factors));
+      FusedProduct fused = epilogues.match(node);
+      spec->tail = match_tail(epilogues, fused, *target.kernels);
+      layers.push_back(with_epilogue(std::move(*spec), std::move(fused), factors));
     }
   }
 

@@ -62,16 +62,21 @@ FusedProduct EpilogueMatcher::match(const NodeView& product) {
   return fused;
 }
 
-void EpilogueMatcher::absorb(FusedProduct& fused, Take take) {
+bool EpilogueMatcher::absorb_if(FusedProduct& fused,
+                                const std::function<bool(const NodeView&)>& accepts) {
   const auto found = readers_.find(fused.output.id());
-  if (found == readers_.end()) return;
+  if (found == readers_.end()) return false;
   const NodeView& reader = *found->second;
-  if (reader.output_info().shape != fused.output.info().shape || !(this->*take)(fused, reader))
-    return;
+  if (reader.output_info().shape != fused.output.info().shape || !accepts(reader)) return false;
   // Another product may feed the same addition.
   for (size_t i = 0; i < reader.input_count(); ++i) readers_.erase(reader.input(i).id());
   fused.nodes.push_back(reader);
   fused.output = reader.output();
+  return true;
+}
+
+void EpilogueMatcher::absorb(FusedProduct& fused, Take take) {
+  absorb_if(fused, [&](const NodeView& reader) { return (this->*take)(fused, reader); });
 }
 
 void EpilogueMatcher::absorb_scaling(FusedProduct& fused) {

@@ -19,6 +19,19 @@ TEST_F(Passes, ArithmeticThatWouldChangeTheResultDoesNotFold) {
   EXPECT_EQ(simplified(net.binary(add, net.conv(quantized({1, 2, 2, 4}), 4), 9)), "conv add");
 }
 
+TEST_F(Passes, IntegerSumsTakeAnAdditionIntoAComputedBias) {
+  const Encoding sum{DataType::int32};
+  const ValueId x = net.input({DataType::uint8, {3, 4}});
+  const ValueId addends = net.input({DataType::int32, {5}});
+  const auto added_to = [&](ValueId bias) {
+    const ValueId sums =
+        net.add(op::MatMul{}, {x, net.weights({4, 5}, {DataType::int8}), bias}, sum);
+    return simplified(net.binary(add, sums, addends));
+  };
+  EXPECT_EQ(added_to(net.input({DataType::int32, {5}})), "add mat_mul");
+  EXPECT_EQ(added_to(net.weights({5}, sum)), "mat_mul add");
+}
+
 TEST_F(Passes, FoldedWeightsAreLazyAndSharedBetweenShapes) {
   int fills = 0;
   const TensorInfo info{DataType::float32, {16, 16}};

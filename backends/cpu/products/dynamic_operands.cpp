@@ -31,7 +31,8 @@ DynamicLayout::DynamicLayout(const Layer& layer, const NodeView& node, const Tar
       one_scale_(inputs_.scales > 0 && node.input_info(inputs_.scales).shape.elements() == 1) {
   if (inputs_.weights == 0) return;
   const LayerCosts costs = layer.costs();
-  packed_bytes_ = costs.weight_bytes;
+  packed_bytes_ = whole_lines(costs.weight_bytes);
+  if (inputs_.refilter_weights) refiltered_bytes_ = layer.spec().weights.info.bytes();
   parts_ = costs.parts;
   packing_threads_ = target.threads_for(static_cast<double>(packed_bytes_) / 8);
 }
@@ -43,7 +44,11 @@ T* DynamicLayout::table_of(const Operands& operands, int input, int factor,
   const T* const given = data_of<T>(operands.inputs[input]);
   const int64_t filters = layer_.spec().filters;
   const bool is_shared = one_scale_ && input == inputs_.scales;
-  is_shared ? std::fill_n(table, filters, *given) : std::copy_n(given, filters, table);
+  if (input == inputs_.bias && inputs_.refilter_bias) {
+    inputs_.refilter_bias(bytes_of(given), memory);
+  } else {
+    is_shared ? std::fill_n(table, filters, *given) : std::copy_n(given, filters, table);
+  }
   std::fill(table + filters, table + length_, T{});
   if (factor > 0) scale_table(table, length_, *data_of<T>(operands.inputs[factor]));
   return table;
@@ -62,9 +67,13 @@ DynamicTables DynamicLayout::fill(const Operands& operands, std::byte* scratch) 
   DynamicTables tables;
   if (inputs_.weights > 0) {
     std::byte* const packed = scratch + tables_bytes();
-    parallel_for(operands.context, packing_threads_, parts_, [&](int64_t part, int) {
-      layer_.pack(part, data_of(operands.inputs[inputs_.weights]), packed);
-    });
+    const std::byte* weights = data_of(operands.inputs[inputs_.weights]);
+    if (inputs_.refilter_weights) {
+      inputs_.refilter_weights(weights, packed + packed_bytes_);
+      weights = packed + packed_bytes_;
+    }
+    parallel_for(operands.context, packing_threads_, parts_,
+                 [&](int64_t part, int) { layer_.pack(part, weights, packed); });
     tables.weights = packed;
   }
   if (inputs_.bias > 0) {

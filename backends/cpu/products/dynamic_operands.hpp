@@ -12,7 +12,9 @@ class DynamicLayout {
  public:
   DynamicLayout(const Layer& layer, const NodeView& node, const Target& target);
 
-  size_t scratch_bytes() const { return tables_bytes() + whole_lines(packed_bytes_); }
+  size_t scratch_bytes() const {
+    return tables_bytes() + packed_bytes_ + whole_lines(refiltered_bytes_);
+  }
   DynamicTables fill(const Operands& operands, std::byte* scratch) const;
 
  private:
@@ -23,11 +25,12 @@ class DynamicLayout {
   const std::byte* bias_of(const Operands& operands, std::byte* memory) const;
 
   const Layer& layer_;
-  DynamicOperands inputs_;
+  const DynamicOperands& inputs_;
   int64_t length_;
   bool one_scale_;
   /// For weights.
-  int64_t packed_bytes_ = 0;
+  size_t packed_bytes_ = 0;
+  size_t refiltered_bytes_ = 0;
   int64_t parts_ = 0;
   int packing_threads_ = 1;
 };

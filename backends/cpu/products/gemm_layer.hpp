@@ -14,6 +14,7 @@ class GemmLayer final : public Layer {
 
   std::string name() const override;
   LayerCosts costs() const override;
+  Range channels_of(Range parts) const override { return panels_.filters_of(parts); }
   const std::byte* bias() const override { return product_.epilogue().params().bias; }
   size_t scratch_bytes(int64_t lines, int64_t columns) const override;
   void compute(const LayerOperands& operands, const Region& region,

@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include <ulna/backend/epilogue.hpp>
 
@@ -67,12 +68,22 @@ struct DynamicOperands {
   /// Single numbers, by which the bias and the scales are first multiplied.
   int bias_factor = 0;
   int scale_factor = 0;
+  /// If set, they first turn the node's weights and bias into those of a layer with other filters.
+  std::function<void(const std::byte* from, std::byte* to)> refilter_weights{};
+  std::function<void(const std::byte* from, std::byte* to)> refilter_bias{};
 
   explicit operator bool() const { return weights > 0 || bias > 0 || scales > 0; }
   bool contains(int input) const {
     return std::ranges::count(std::array{weights, bias, scales, addends, bias_factor, scale_factor},
                               input) > 0;
   }
+};
+
+/// An element-wise kernel that follows a layer. See tail.hpp.
+struct TailStage {
+  kernels::MapKernel kernel = nullptr;
+  kernels::MapConstants constants{};
+  bool adds_residual = false;
 };
 
 struct LayerSpec {
@@ -102,12 +113,16 @@ struct LayerSpec {
   bool has_one_pixel = false;
 
   DynamicOperands dynamic{};
+  std::vector<TailStage> tail{};
   /// Whether floats may be multiplied as bfloat16.
   bool fast_math = false;
 
   /// The products in each sum.
   int64_t depth() const { return rows.size * columns.size * (channels / groups); }
   int64_t pixels() const { return rows.output * columns.output; }
+  bool has_residual() const {
+    return epilogue.residual_channels > 0 || std::ranges::any_of(tail, &TailStage::adds_residual);
+  }
   /// Whether each output pixel reads only the input pixel in the same place.
   bool pointwise() const {
     return rows.picks() && columns.picks() && rows.input == rows.output &&
@@ -189,6 +204,8 @@ class Layer {
   virtual LayerCosts costs() const = 0;
   /// With an entry for each channel, or null. A run may add its own bias to this.
   virtual const std::byte* bias() const { return nullptr; }
+  virtual Range channels_of(Range /*parts*/) const { return {0, spec_.filters}; }
+
   /// For regions up to this size.
   virtual size_t scratch_bytes(int64_t lines, int64_t columns) const = 0;
   virtual void compute(const LayerOperands& operands, const Region& region,

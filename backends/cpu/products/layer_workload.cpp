@@ -2,6 +2,7 @@
 
 #include "backends/cpu/products/batched_product.hpp"
 #include "backends/cpu/products/dynamic_operands.hpp"
+#include "backends/cpu/products/tail.hpp"
 #include "backends/cpu/rules.hpp"
 
 namespace ulna::cpu {
@@ -63,7 +64,7 @@ LayerSpec spec_of(const op::MatMul& op, const NodeView& node, int64_t rows) {
 class LayerWorkload final : public CpuWorkload {
  public:
   LayerWorkload(const LayerSpec& spec, const NodeView& node, const Target& target)
-      : runner_(node.context(), spec, target), has_residual_(spec.epilogue.residual_channels > 0) {
+      : runner_(node.context(), spec, target), has_residual_(spec.has_residual()) {
     traits_.kernel = runner_.layer().name();
     traits_.strided_output = true;
     if (!is_depthwise(spec)) traits_.strided_inputs.push_back(0);
@@ -118,7 +119,7 @@ bool is_wide(DataType type) {
 
 LayerRunner::LayerRunner(const Context& context, LayerSpec spec, const Target& target)
     : scalar_epilogue_(ScalarEpilogue::take(context, spec)),
-      layer_(make_layer(context, flattened(std::move(spec)), target)),
+      layer_(with_tail(make_layer(context, flattened(std::move(spec)), target))),
       schedule_(*layer_, target),
       sums_bytes_(scalar_epilogue_ ? whole_lines(layer_->spec().output.bytes()) : 0) {}
 

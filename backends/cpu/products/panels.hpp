@@ -29,6 +29,10 @@ class Panels {
 
   int64_t count() const { return blocks_ * per_block_; }
   Panel operator[](int64_t index) const;
+  Range filters_of(Range panels) const {
+    const int64_t first = (*this)[panels.first].filters.first;
+    return {first, (*this)[panels.end() - 1].filters.end() - first};
+  }
   int64_t bytes() const { return blocks_ * block_bytes_; }
   /// The numbers, and the units, in a run of one block.
   int64_t run_length() const { return merged_ * group_run_length_; }

@@ -56,6 +56,8 @@ class Winograd final : public Layer {
 
   const std::byte* bias() const override { return epilogue_.params().bias; }
 
+  Range channels_of(Range parts) const override { return panels_.filters_of(parts); }
+
   LayerCosts costs() const override {
     // Transformed tiles should stay in the cache, and be enough to repay streaming the weights.
     const int64_t budget = this_processor().second_cache / 4;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <unordered_map>
 #include <vector>
@@ -54,6 +55,10 @@ class ULNA_API EpilogueMatcher {
   /// For a `Conv`, `TransposedConv` or `MatMul`. Ask from the last node to the first: of two
   /// products that feed one addition, only the later has the other's result to add.
   FusedProduct match(const NodeView& product);
+
+  /// For work of a back end's own. Takes in the only reader of the output so far, if that is an
+  /// element-wise node of the same shape and `accepts` it. Says whether it did.
+  bool absorb_if(FusedProduct& fused, const std::function<bool(const NodeView&)>& accepts);
 
  private:
   using Take = bool (EpilogueMatcher::*)(FusedProduct&, const NodeView&) const;

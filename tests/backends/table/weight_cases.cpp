@@ -83,7 +83,7 @@ ValueId large_byte_matrix(Draw& draw) {
 /// As ONNX's dynamic quantisation is imported.
 ValueId scaled_sums(Draw& draw) {
   const Shape shape = draw.image(draw.between(1, 80));
-  const int64_t filters = draw.channels();
+  const int64_t filters = draw.chance(0.2) ? draw.between(200, 300) : draw.channels();
   const ValueIds quantized = draw.add_all(op::DynamicQuantize{}, {draw.floats(shape)});
   const ValueId bias = draw.binary(BinaryKind::multiply, draw.weights({filters}, {DataType::int32}),
                                    draw.cast(quantized[2], DataType::int32));
@@ -94,8 +94,11 @@ ValueId scaled_sums(Draw& draw) {
                Encoding{DataType::int32});
   const ValueId scales = draw.binary(BinaryKind::multiply, quantized[1],
                                      draw.weights(draw.chance() ? Shape{filters} : Shape{}));
-  const ValueId y = draw.binary(BinaryKind::multiply, draw.cast(sums, DataType::float32), scales);
-  return draw.chance() ? y : draw.binary(BinaryKind::add, y, draw.weights({filters}));
+  ValueId y = draw.binary(BinaryKind::multiply, draw.cast(sums, DataType::float32), scales);
+  if (draw.chance()) y = draw.binary(BinaryKind::add, y, draw.weights({filters}));
+  if (draw.chance()) y = draw.binary(BinaryKind::add, draw.floats(draw.shape(y)), y);
+  if (draw.chance()) y = draw.clamp(y, {.min = -1});
+  return draw.chance() ? y : draw.unary(UnaryKind::gelu, y);
 }
 
 /// The weights, the bias or both are inputs.
@@ -168,6 +171,19 @@ ValueId constant_matrices(Draw& draw) {
                   draw.quantized(encoding.type, 0.4F));
 }
 
+/// Of matrices whose largest elements are on some diagonal, so that rows must be exchanged.
+ValueId determinant(Draw& draw) {
+  const int64_t size = draw.between(1, 24);
+  const int64_t shift = draw.between(0, size - 1);
+  Values peaks(size * size);
+  for (int64_t row = 0; row < size; ++row) peaks[row * size + (row + shift) % size] = 4;
+  const Encoding encoding{draw.one_of({DataType::float32, DataType::float64})};
+  const ValueId noise = draw.tensor({draw.between(1, 30), size, size}, encoding);
+  return draw.add(
+      op::Determinant{},
+      {draw.binary(BinaryKind::add, noise, draw.constant(tensor(encoding, {size, size}, peaks)))});
+}
+
 constexpr std::array cases{
     Case{"small_weights_conv", 60, small_weights_conv},
     Case{"small_weights_matmul", 60, small_weights_matmul},
@@ -177,6 +193,7 @@ constexpr std::array cases{
     Case{"deep_wide_integers", 12, deep_wide_integers},
     Case{"unpacked_matmul", 60, unpacked_matmul},
     Case{"constant_matrices", 20, constant_matrices},
+    Case{"determinant", 12, determinant},
 };
 
 }  // namespace
