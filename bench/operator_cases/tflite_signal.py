@@ -1,0 +1,50 @@
+"""TFLite's Fourier transform, and its suppression of overlapping boxes."""
+
+from flatbuffers import flexbuffers
+
+from operator_cases.builders import Case, tflite_case
+from operator_cases.onnx_signal import boxes, scores
+from operator_cases.operands import fixed, floats, integers
+
+INDICES = integers(type="int32")
+
+
+def detection(count: int, classes: int, by_class: bool) -> Case:
+    limits = {"max_detections": 10, "max_classes_per_detection": 1, "detections_per_class": 100}
+    thresholds = {"nms_score_threshold": 1e-8, "nms_iou_threshold": 0.6}
+    scales = {"y_scale": 10.0, "x_scale": 10.0, "h_scale": 5.0, "w_scale": 5.0}
+    fields = {**limits, **thresholds, **scales, "num_classes": classes, "use_regular_nms": by_class}
+    return tflite_case(
+        "TFLite_Detection_PostProcess",
+        floats(1, count, 4),
+        scores(1, count, classes + 1),
+        fixed(floats(count, 4, low=0.1, high=0.9)),
+        outputs=[floats()] * 4,
+        kind=bytes(flexbuffers.Dumps(fields)),
+    )
+
+
+CASES = [
+    *(
+        tflite_case("RFFT2D", floats(*shape), length, outputs=floats(type="complex64"))
+        for shape, length in (
+            ((96, 1, 400), [1, 512]),
+            ((1, 1, 16384), [1, 16384]),
+            ((4, 128, 128), [128, 128]),
+        )
+    ),
+    *(
+        case
+        for count, most in ((1917, 10), (8400, 100))
+        for operands in [(boxes(count), scores(count), most, 0.5, 0.01)]
+        for case in (
+            tflite_case("NON_MAX_SUPPRESSION_V4", *operands, outputs=[INDICES, INDICES]),
+            tflite_case(
+                "NON_MAX_SUPPRESSION_V5", *operands, 0.5, outputs=[INDICES, floats(), INDICES]
+            ),
+        )
+    ),
+    detection(1917, 90, False),
+    detection(19206, 90, False),
+    detection(1917, 20, True),
+]
