@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from operator_cases.builders import onnx_case
-from operator_cases.operands import Operand, fixed, floats, integers, values
+from operator_cases.builders import Case, onnx_case, onnx_graph_case
+from operator_cases.operands import Operand, Shape, fixed, floats, integers, values
 
 IMAGES = [(1, 64, 112, 112), (1, 320, 32, 32), (1, 512, 7, 7)]
 TOKENS = [(1, 128, 384), (1, 512, 2048), (1, 3136, 32)]
@@ -22,6 +22,17 @@ def weights(count: int, *shape: int) -> list[Operand]:
 
 def byte_table(*shape: int) -> Operand:
     return fixed(values("uint8", *shape))
+
+
+def byte_softmax(shape: Shape, axis: int) -> Case:
+    """As text, because one of its attributes is called `opset`."""
+    x = values("uint8", *shape)
+    text = f"""
+        graph ({x} x) => ({x} y)
+        <float sx = {{0.05}}, uint8 zx = {{128}}, float sy = {{0.00390625}}, uint8 zy = {{0}}>
+        {{ y = com.microsoft.QLinearSoftmax <axis = {axis}, opset = 13> (x, sx, zx, sy, zy) }}
+    """
+    return onnx_graph_case("com.microsoft:QLinearSoftmax", f"{x} axis={axis}", text, x, tolerance=1)
 
 
 CASES = [
@@ -89,15 +100,5 @@ CASES = [
         for operator in ("Softmax", "LogSoftmax", "Hardmax")
         for shape, axis in SCORES
     ),
-    *(
-        onnx_case(
-            "com.microsoft:QLinearSoftmax",
-            values("uint8", *shape),
-            *(0.05, np.uint8(128), 1 / 256, np.uint8(0)),
-            axis=axis,
-            opset=13,
-            tolerance=1,
-        )
-        for shape, axis in SCORES[:4]
-    ),
+    *(byte_softmax(shape, axis) for shape, axis in SCORES[:4]),
 ]

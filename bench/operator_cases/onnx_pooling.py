@@ -54,7 +54,12 @@ def quantized_pools(shape: Shape, attributes: dict[str, Any]) -> Iterator[Case]:
     for layout, extents in enumerate((shape, last)):
         x = values("uint8", *extents)
         yield onnx_case(
-            f"com.microsoft:{name}", x, *BYTE_SCALES, channels_last=layout, tolerance=1, **attributes
+            f"com.microsoft:{name}",
+            x,
+            *BYTE_SCALES,
+            channels_last=layout,
+            tolerance=1,
+            **attributes,
         )
 
 

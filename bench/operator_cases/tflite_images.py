@@ -1,12 +1,16 @@
 """TFLite's pools, resizes and transposed convolutions, and MediaPipe's own operators."""
 
+import math
 import struct
 from typing import Any
 
+import numpy as np
 from flatbuffers import flexbuffers
 
-from operator_cases.builders import Case, tflite_case
+from operator_cases.builders import Built, Case, tflite_case, tflite_model
 from operator_cases.operands import Operand, Shape, fixed, floats, quantized, values
+from tflite_writer import Graph, Node, Tensor
+
 
 SAME, VALID = 0, 1
 TYPES = ("float32", "int8", "int16")
@@ -36,6 +40,13 @@ def pool_3d(operator: str, shape: Shape, size: int) -> Case:
     return tflite_case(operator, floats(*shape), kind=bytes(table))
 
 
+def resize(operator: str, x: Operand, size: list[int]) -> Case:
+    kind = operator.title().replace("_", "")
+    # Ulna samples where LiteRT's reference kernel does, which for int8 is not where XNNPACK does.
+    tolerance = math.inf if (operator, x.type) == ("RESIZE_BILINEAR", "int8") else None
+    return tflite_case(operator, x, size, kind=kind, halfPixelCenters=True, tolerance=tolerance)
+
+
 def transposed(type: str, shape: Shape, filters: int, size: int) -> Case:
     kernel = (filters, size, size, shape[3])
     weights = floats(*kernel) if type == "float32" else quantized(*kernel, scale=1e-3, low=-127)
@@ -48,8 +59,23 @@ def transposed(type: str, shape: Shape, filters: int, size: int) -> Case:
 
 
 def mediapipe_window(operator: str, *operands: Operand, outputs: int = 1) -> Case:
-    table = struct.pack("10i", 1, 2, 2, 2, 2, 0, 0, 0, 0, 0)
-    return tflite_case(operator, *operands, outputs=[operands[0]] * outputs, kind=table)
+    table = struct.pack("10i", 2, 2, 2, 2, 2, 0, 0, 0, 0, 0)
+    # XNNPACK has these operators, but gives the places of maxima a meaning of its own.
+    results = [operands[0]] * outputs
+    return tflite_case(operator, *operands, outputs=results, kind=table, tolerance=math.inf)
+
+
+def transform_image(shape: Shape) -> Case:
+    """Its file must state the size of its output."""
+    operands = [floats(*shape), floats(1, 4, 4, low=0)]
+
+    def build(rng: np.random.Generator) -> Built:
+        inputs = [Tensor(x.type, x.shape) for x in operands]
+        outputs = [Tensor("float32", (1, 16, 16, shape[3]))]
+        node = Node("TransformTensorBilinear", inputs, outputs, version=2)
+        return tflite_model([Graph(inputs, outputs, [node])], [x.array(rng) for x in operands])
+
+    return Case("tflite", "TransformTensorBilinear", str(operands[0]), build)
 
 
 def landmarks_to_matrix(count: int) -> Case:
@@ -74,18 +100,19 @@ CASES = [
         for shape, size in (((1, 16, 28, 28, 32), 2), ((1, 8, 56, 56, 64), 3))
     ),
     *(
-        tflite_case(operator, values(type, *shape), size, kind=kind, halfPixelCenters=True)
-        for operator, kind in (
-            ("RESIZE_BILINEAR", "ResizeBilinear"),
-            ("RESIZE_NEAREST_NEIGHBOR", "ResizeNearestNeighbor"),
-        )
+        resize(operator, values(type, *shape), size)
+        for operator in ("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")
         for type in TYPES
         for shape, size in RESIZES
     ),
     *(
         transposed(type, *layer)
         for type in ("float32", "int8")
-        for layer in (((1, 32, 32, 128), 64, 2), ((1, 32, 32, 64), 32, 3), ((1, 128, 128, 16), 2, 4))
+        for layer in (
+            ((1, 32, 32, 128), 64, 2),
+            ((1, 32, 32, 64), 32, 3),
+            ((1, 128, 128, 16), 2, 4),
+        )
     ),
     transposed("int16", (1, 16, 16, 64), 32, 3),
     *(
@@ -117,13 +144,7 @@ CASES = [
             mediapipe_window("MaxPoolingWithArgmax2D", floats(*shape), outputs=2),
             mediapipe_window("MaxUnpooling2D", floats(*shape), floats(*shape, low=0, high=4)),
             tflite_case("Resampler", floats(*shape), floats(*shape[:3], 2, low=0, high=shape[1])),
-            tflite_case(
-                "TransformTensorBilinear",
-                floats(*shape),
-                floats(1, 4, 4, low=0),
-                outputs=floats(1, 16, 16, shape[3]),
-                version=2,
-            ),
+            transform_image(shape),
         )
     ),
     *(

@@ -1,12 +1,30 @@
 """TFLite's Fourier transform, and its suppression of overlapping boxes."""
 
+import numpy as np
 from flatbuffers import flexbuffers
 
-from operator_cases.builders import Case, tflite_case
+from operator_cases.builders import Built, Case, tflite_case, tflite_model
 from operator_cases.onnx_signal import boxes, scores
-from operator_cases.operands import fixed, floats, integers
+from operator_cases.operands import Shape, fixed, floats, integers
+from tflite_writer import Graph, Node, Tensor, constant
 
 INDICES = integers(type="int32")
+
+
+def spectrum(shape: Shape, length: list[int]) -> Case:
+    """With the magnitudes after it, since no model's output can be complex."""
+    x = floats(*shape)
+
+    def build(rng: np.random.Generator) -> Built:
+        signal, magnitudes = Tensor("float32", shape), Tensor("float32")
+        numbers = Tensor("complex64", (*shape[:-2], length[0], length[1] // 2 + 1))
+        nodes = [
+            Node("RFFT2D", [signal, constant(length)], [numbers]),
+            Node("COMPLEX_ABS", [numbers], [magnitudes]),
+        ]
+        return tflite_model([Graph([signal], [magnitudes], nodes)], [x.array(rng)])
+
+    return Case("tflite", "RFFT2D", f"{x} {length}", build)
 
 
 def detection(count: int, classes: int, by_class: bool) -> Case:
@@ -26,7 +44,7 @@ def detection(count: int, classes: int, by_class: bool) -> Case:
 
 CASES = [
     *(
-        tflite_case("RFFT2D", floats(*shape), length, outputs=floats(type="complex64"))
+        spectrum(shape, length)
         for shape, length in (
             ((96, 1, 400), [1, 512]),
             ((1, 1, 16384), [1, 16384]),

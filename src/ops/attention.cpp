@@ -85,8 +85,68 @@ int64_t multiply_adds(const Attention& op, const Inputs& in, const Shape& output
   return (in[0].shape.elements() + output.elements()) * keys;
 }
 
+Results infer(const LinearAttention& op, const Inputs& in) {
+  const size_t rate = op.has_decay ? 5 : 4;
+  in.expect(rate, rate + 1);
+  check_floats(in);
+  for (size_t i = 0; i < rate; ++i) check_rank(in[i], 4);
+  const Extents& query = in[0].shape;
+  const Extent groups = in[1].shape[2];
+  const Extent width = in[2].shape[3];
+  check_model(groups > 0 && query[2] % groups == 0, "{} heads can't share {}", query[2], groups);
+  check_shape(in[1], {query[0], query[1], groups, query[3]});
+  check_shape(in[2], {query[0], query[1], groups, width});
+  check_shape(in[3], {query[0], groups, query[3], width});
+  const auto last_or_one = [](const ValueInfo& info, Extent last) {
+    return info.shape.back() == 1 ? Extent(1) : last;
+  };
+  if (op.has_decay) check_shape(in[4], {query[0], query[1], groups, last_or_one(in[4], query[3])});
+  if (in.size() > rate) check_shape(in[rate], {query[0], query[1], last_or_one(in[rate], groups)});
+  return {in[0].with({query[0], query[1], query[2], width}), in[3]};
+}
+
+void evaluate(const Context& context, const LinearAttention& op, Tensors in, Tensors out) {
+  std::vector<std::vector<double>> operands;
+  for (const Tensor& tensor : in) operands.push_back(load_all<double>(context, tensor));
+  const Shape& keys = in[1].shape();
+  const int64_t groups = keys[2];
+  const int64_t depth = keys[3];
+  const int64_t width = in[2].shape()[3];
+  const int64_t sharing = in[0].shape()[2] / groups;
+  const bool has_rate = in.size() > (op.has_decay ? 5 : 4);
+  std::vector<double> results = context.workspace<double>(out[0].size());
+  // Each row is one group at one step, and each column of its state goes its own way.
+  for (int64_t row = 0; depth > 0 && row < keys.elements(0, 3); ++row) {
+    context.check_cancelled();
+    const double* key = &operands[1][row * depth];
+    const int64_t state = row / groups / keys[1] * groups + row % groups;
+    for (int64_t column = 0; column < width; ++column) {
+      const auto cell = [&](int64_t i) -> double& {
+        return operands[3][(state * depth + i) * width + column];
+      };
+      double recalled = 0;
+      for (int64_t i = 0; i < depth; ++i) {
+        if (op.has_decay)
+          cell(i) *= std::exp(operands[4][in[4].shape()[3] == 1 ? row : row * depth + i]);
+        recalled += key[i] * cell(i);
+      }
+      double value = operands[2][row * width + column];
+      if (has_rate)
+        value =
+            operands.back()[in.back().shape()[2] == 1 ? row / groups : row] * (value - recalled);
+      for (int64_t i = 0; i < depth; ++i) {
+        cell(i) += key[i] * value;
+        for (int64_t head = row * sharing; head < (row + 1) * sharing; ++head)
+          results[head * width + column] += op.scale * operands[0][head * depth + i] * cell(i);
+      }
+    }
+  }
+  store_all(context, out[0], results);
+  store_all(context, out[1], operands[3]);
+}
+
 Family attention_family() {
-  return family_of<Attention>();
+  return family_of<Attention, LinearAttention>();
 }
 
 }  // namespace ulna::op

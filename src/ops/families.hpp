@@ -13,6 +13,7 @@ Family products_family();
 Family blocks_family();
 Family pooling_family();
 Family resampling_family();
+Family sampling_family();
 Family normalization_family();
 Family attention_family();
 Family cached_attention_family();
@@ -29,10 +30,10 @@ Family random_family();
 Family opaque_family();
 
 inline constexpr std::array families{
-    products_family,      blocks_family,       pooling_family,          resampling_family,
-    normalization_family, attention_family,    cached_attention_family, recurrent_family,
-    elementwise_family,   quantization_family, reductions_family,       fourier_family,
-    movement_family,      indexing_family,     detection_family,        integer_family,
-    random_family,        opaque_family};
+    products_family,  blocks_family,        pooling_family,      resampling_family,
+    sampling_family,  normalization_family, attention_family,    cached_attention_family,
+    recurrent_family, elementwise_family,   quantization_family, reductions_family,
+    fourier_family,   movement_family,      indexing_family,     detection_family,
+    integer_family,   random_family,        opaque_family};
 
 }  // namespace ulna::op

@@ -134,40 +134,63 @@ std::span<double> parts_of(Signal& signal) {
   return {reinterpret_cast<double*>(signal.data()), 2 * signal.size()};
 }
 
+/// The elements of each signal that is transformed.
+auto length_of(const Fourier& op, const auto& input, const auto& last_operand) {
+  return op.hop > 0 ? last_operand[0] : input[input.rank() - 2];
+}
+
 template <class Transform>
-void transform_each(const Context& context, int64_t length, bool inverse, const Tensor& input,
-                    const Tensor& output) {
+void transform_each(const Context& context, const Fourier& op, Tensors in, const Tensor& output) {
+  const Shape& shape = in[0].shape();
+  const int64_t length = length_of(op, shape, in.back().shape());
+  const int64_t samples = shape[shape.rank() - 2];
+  const int64_t frames = op.hop > 0 ? (samples - length) / op.hop + 1 : 1;
+  const int64_t bins = output.shape()[output.shape().rank() - 2];
+  const std::vector<double> window =
+      op.hop > 0 ? load_all<double>(context, in[1]) : std::vector<double>(length, 1);
   Transform transform(length);
   Signal signal(length);
-  for (int64_t first = 0; first < count_of(input); first += 2 * length) {
-    load(context, input, first, parts_of(signal));
+  std::vector<double> parts(length * shape.back());
+  for (int64_t index = 0; index < count_of(output) / (2 * bins); ++index) {
+    const int64_t first = index / frames * samples + index % frames * op.hop;
+    load(context, in[0], first * shape.back(), std::span(parts));
+    for (int64_t i = 0; i < length; ++i)
+      signal[i] = {parts[i * shape.back()] * window[i], op.real ? 0 : parts[2 * i + 1] * window[i]};
     transform(signal);
-    if (inverse) invert(signal);
-    store(context, output, first, parts_of(signal));
+    if (op.inverse) invert(signal);
+    store(context, output, 2 * bins * index, parts_of(signal).first(2 * bins));
   }
 }
 
 }  // namespace
 
-Results infer(const Fourier& /*op*/, const Inputs& in) {
-  in.expect(1);
+Results infer(const Fourier& op, const Inputs& in) {
+  check_model(op.hop >= 0, "the hop {} is negative", op.hop);
+  in.expect(op.hop > 0 ? 2 : 1);
   check_floats(in);
-  check_model(in[0].shape.rank() >= 2 && in[0].shape.back() == 2,
-              "{} should end in an axis of real and imaginary parts", in[0]);
-  // The length is fixed, because it decides which back end has a kernel.
   Extents shape = in[0].shape;
-  shape[shape.rank() - 2] = static_cast<int64_t>(shape[shape.rank() - 2]);
+  const int axis = shape.rank() - 2;
+  check_model(axis >= 0 && shape.back() == (op.real ? 1 : 2), "{} should end in an axis of {}",
+              in[0], op.real ? "real parts" : "real and imaginary parts");
+  if (op.hop > 0) check_rank(in[1], 1);
+  const Extent length = length_of(op, shape, in[in.size() - 1].shape);
+  check_model(length > 0 || (op.hop == 0 && !op.one_sided), "it can't transform an empty signal");
+  check_model(length <= shape[axis], "{} is shorter than a frame of {}", in[0], length);
+  const Extent samples = shape[axis];
+  shape[axis] = op.one_sided ? length / 2 + 1 : length;
+  shape[axis + 1] = 2;
+  if (op.hop > 0) shape.insert(axis, (samples - length) / op.hop + 1);
   return {in[0].with(shape)};
 }
 
 void evaluate(const Context& context, const Fourier& op, Tensors in, Tensors out) {
-  const int64_t length = in[0].shape()[in[0].shape().rank() - 2];
+  const int64_t length = length_of(op, in[0].shape(), in.back().shape());
   if (has_small_factors(length)) {
-    context.require_room(length, 3 * sizeof(Complex));
-    transform_each<FactoredTransform>(context, length, op.inverse, in[0], out[0]);
+    context.require_room(length, 5 * sizeof(Complex));
+    transform_each<FactoredTransform>(context, op, in, out[0]);
   } else {
-    context.require_room(length, 18 * sizeof(Complex));
-    transform_each<ChirpTransform>(context, length, op.inverse, in[0], out[0]);
+    context.require_room(length, 20 * sizeof(Complex));
+    transform_each<ChirpTransform>(context, op, in, out[0]);
   }
 }
 

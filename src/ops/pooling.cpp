@@ -1,7 +1,5 @@
 #include <algorithm>
-#include <array>
 #include <cmath>
-#include <utility>
 #include <vector>
 
 #include <ulna/backend/formulas.hpp>
@@ -114,93 +112,6 @@ void average_pool(const Context& context, const Pool& op, const Tensor& input,
   });
 }
 
-// ---- Regions ----
-
-/// One side of one cell of a region's grid.
-struct BinSide {
-  /// The region's ends, in pixels.
-  float start;
-  float end;
-  /// Which cell it is, of how many.
-  float place;
-  float cells;
-  /// The image's.
-  int64_t extent;
-
-  /// Its whole pixels, from the first up to the second.
-  std::array<int64_t, 2> pixels() const {
-    const float first = std::round(start);
-    const float size = std::max(std::round(end) - first + 1, 1.0F) / cells;
-    const auto inside = [&](float index) {
-      const float limited = std::fmin(std::fmax(index, 0.0F), static_cast<float>(extent));
-      return std::min(static_cast<int64_t>(limited), extent);
-    };
-    return {inside(first + std::floor(place * size)),
-            inside(first + std::ceil((place + 1) * size))};
-  }
-};
-
-/// The bilinear samples along one side of a bin.
-struct BinSamples {
-  BinSamples(const PoolRegions& op, const BinSide& side) {
-    constexpr float max_samples = 65536;
-    const float offset = op.half_pixel ? 0.5F : 0;
-    const float start = side.start - offset;
-    const float length = side.end - offset - start;
-    const float size = (op.half_pixel ? length : std::max(length, 1.0F)) / side.cells;
-    count = op.samples > 0 ? static_cast<float>(op.samples) : std::max(std::ceil(size), 0.0F);
-    check_argument(count <= max_samples, "a region needs {} samples a bin; the limit is {}", count,
-                   max_samples);
-    const int64_t last = side.extent - 1;
-    for (int i = 0; i < static_cast<int>(count); ++i) {
-      const float place = start + side.place * size + (static_cast<float>(i) + 0.5F) * size / count;
-      if (!(place >= -1 && place <= static_cast<float>(last + 1))) continue;
-      const float inside = std::clamp(place, 0.0F, static_cast<float>(last));
-      const int64_t low = std::min(static_cast<int64_t>(inside), last);
-      const float fraction = inside - static_cast<float>(low);
-      taps.insert(taps.end(), {{low, 1 - fraction}, {std::min(low + 1, last), fraction}});
-    }
-  }
-
-  /// Two pixels, with their weights, for each sample that falls on the image.
-  std::vector<std::pair<int64_t, float>> taps;
-  float count;
-};
-
-void pool_pixels(const float* image, const BinSide& down, const BinSide& across,
-                 std::span<float> out) {
-  const auto [top, bottom] = down.pixels();
-  const auto [left, right] = across.pixels();
-  std::ranges::fill(out, top < bottom && left < right ? -HUGE_VALF : 0);
-  for (int64_t row = top; row < bottom; ++row) {
-    for (int64_t column = left; column < right; ++column) {
-      const float* const pixel = image + (row * across.extent + column) * out.size();
-      for (size_t i = 0; i < out.size(); ++i) out[i] = std::max(out[i], pixel[i]);
-    }
-  }
-}
-
-void pool_samples(const Context& context, const PoolRegions& op, const float* image,
-                  const BinSide& down, const BinSide& across, std::span<float> out) {
-  const bool maximum = op.kind == PoolRegions::Kind::sampled_maximum;
-  const BinSamples rows(op, down);
-  const BinSamples columns(op, across);
-  const float count = rows.count * columns.count;
-  // Samples outside the image are 0.
-  const bool all_inside = static_cast<float>(rows.taps.size() * columns.taps.size()) == 4 * count;
-  std::ranges::fill(out, maximum && all_inside && count > 0 ? -HUGE_VALF : 0);
-  for (const auto& [row, row_weight] : rows.taps) {
-    context.check_cancelled();
-    for (const auto& [column, column_weight] : columns.taps) {
-      const float* const pixel = image + (row * across.extent + column) * out.size();
-      const float weight = row_weight * column_weight / (maximum ? 1 : count);
-      for (size_t i = 0; i < out.size(); ++i) {
-        out[i] = maximum ? std::max(out[i], weight * pixel[i]) : out[i] + weight * pixel[i];
-      }
-    }
-  }
-}
-
 }  // namespace
 
 Results infer(const Pool& op, const Inputs& in) {
@@ -244,45 +155,56 @@ std::string title(const Pool& op) {
   return op.kind == PoolKind::maximum ? "max_pool" : "arg_max_pool";
 }
 
-Results infer(const PoolRegions& op, const Inputs& in) {
-  in.expect(3);
-  check_type(in[0], in[0].type == DataType::float32);
-  check_same_type(in[0], in[1]);
-  check_rank(in[0], 4);
-  check_model(in[0].shape.elements(1, 3) > 0, "it can't pool an empty image");
-  check_rank(in[2], 1);
-  check_shape(in[1], {in[2].shape[0], 4});
-  return {{DataType::float32, {in[2].shape[0], op.rows, op.columns, in[0].shape[3]}}};
+Results infer(const OverlapAdd& op, const Inputs& in) {
+  in.expect(1);
+  const Window& window = op.window;
+  const int rank = window.rank();
+  check_supported(rank >= 1 && rank <= 3, "is not implemented for {} spatial axes", rank);
+  check_rank(in[0], rank + 2);
+  check_not_quantized(in[0]);
+  check_measures("window", window.size, rank, 1);
+  check_measures("stride", window.stride, rank, 1);
+  check_measures("dilation", window.dilation, rank, 1);
+  const Extents before = in.attribute("pad_before", window.pad_before);
+  const Extents after = in.attribute("pad_after", window.pad_after);
+  check_measures("padding", before, rank, -max_measure);
+  check_measures("padding", after, rank, -max_measure);
+  check_model(in[0].shape[1] == window.size.elements(), "{} doesn't hold the taps of window {}",
+              in[0], window.size);
+  Extents shape{in[0].shape[0]};
+  for (int axis = 0; axis < rank; ++axis) {
+    const Extent covered = (in[0].shape[axis + 2] - 1) * window.stride[axis] + window.reach(axis);
+    shape.push_back(covered - before[axis] - after[axis]);
+    check_model(shape.back() >= 0, "its padding is larger than its result");
+  }
+  return {in[0].with(shape)};
 }
 
-void evaluate(const Context& context, const PoolRegions& op, Tensors in, Tensors out) {
-  const Shape& shape = in[0].shape();
-  const float* corners = in[1].values<float>().data();
-  const auto side = [&](int axis, int64_t place, int64_t cells) {
-    return BinSide{corners[1 - axis] * op.scale, corners[3 - axis] * op.scale,
-                   static_cast<float>(place), static_cast<float>(cells), shape[axis + 1]};
-  };
-  std::span<float> rest = out[0].mutable_values<float>();
-  for (const double index : load_all<double>(context, in[2])) {
-    check_argument(index >= 0 && index < static_cast<double>(shape[0]),
-                   "a region is in image {}, but the batch has {}", index, shape[0]);
-    const float* image = &in[0].values<float>()[static_cast<int64_t>(index) * shape.elements(1, 4)];
-    for (int64_t cell = 0; cell < op.rows * op.columns; ++cell, rest = rest.subspan(shape[3])) {
-      context.check_cancelled();
-      const BinSide down = side(0, cell / op.columns, op.rows);
-      const BinSide across = side(1, cell % op.columns, op.columns);
-      if (op.kind == PoolRegions::Kind::maximum) {
-        pool_pixels(image, down, across, rest.first(shape[3]));
-      } else {
-        pool_samples(context, op, image, down, across, rest.first(shape[3]));
+void evaluate(const Context& context, const OverlapAdd& op, Tensors in, Tensors out) {
+  const Window& window = op.window;
+  const Shape& planes = out[0].shape();
+  visit_wide(in[0].type(), [&]<class Wide>(Wide) {
+    std::vector<Wide> sums = context.workspace<Wide>(out[0].size());
+    Cursor walk(in[0].shape(), Shape::filled(window.rank() + 2, 0));
+    for (const Wide term : load_all<Wide>(context, in[0])) {
+      const Shape& index = walk.index();
+      int64_t place = index[0];
+      for (int axis = 0; axis < window.rank() && place >= 0; ++axis) {
+        const int64_t tap =
+            index[1] / window.size.elements(axis + 1, window.rank()) % window.size[axis];
+        const int64_t along = index[axis + 2] * window.stride[axis] + tap * window.dilation[axis] -
+                              window.pad_before[axis];
+        place = along >= 0 && along < planes[axis + 1] ? place * planes[axis + 1] + along : -1;
       }
+      if (place >= 0) sums[place] = apply_binary(BinaryKind::add, sums[place], term);
+      walk.next();
     }
-    corners += 4;
-  }
+    store_all(context, out[0], sums);
+  });
 }
 
 Family pooling_family() {
-  return family_of<Pool, PoolRegions>();
+  return family_of<Pool, OverlapAdd>();
 }
 
 }  // namespace ulna::op

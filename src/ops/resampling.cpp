@@ -94,22 +94,6 @@ void resize_linear(const Context& context, const Resize& op, const Tensor& input
   });
 }
 
-/// Adds the pixels round a point, by their weights.
-void blend_pixels(const float* pixels, const Shape& image, float x, float y, std::span<float> sum) {
-  const auto left = static_cast<int64_t>(std::floor(x));
-  const auto top = static_cast<int64_t>(std::floor(y));
-  for (int64_t row = std::max<int64_t>(top, 0); row < std::min(top + 2, image[1]); ++row) {
-    for (int64_t column = std::max<int64_t>(left, 0); column < std::min(left + 2, image[2]);
-         ++column) {
-      const float weight = (1 - std::abs(x - static_cast<float>(column))) *
-                           (1 - std::abs(y - static_cast<float>(row)));
-      const float* pixel = pixels + (row * image[2] + column) * image[3];
-      for (size_t channel = 0; channel < sum.size(); ++channel)
-        sum[channel] += weight * pixel[channel];
-    }
-  }
-}
-
 }  // namespace
 
 Results infer(const Resize& op, const Inputs& in) {
@@ -136,37 +120,8 @@ void evaluate(const Context& context, const Resize& op, Tensors in, Tensors out)
   fixed_point::resize_linear(context, op, in[0], out[0]);
 }
 
-Results infer(const Warp& /*op*/, const Inputs& in) {
-  in.expect(2);
-  check_all_float32(in);
-  const Shape& images = in[0].shape;
-  const Shape& points = in[1].shape;
-  check_model(images.rank() == 4 && points.rank() == 4 && points[0] == images[0] && points[3] == 2,
-              "images {} can't be sampled at points {}", images, points);
-  return {{DataType::float32, {points[0], points[1], points[2], images[3]}}};
-}
-
-void evaluate(const Context& /*context*/, const Warp& op, Tensors in, Tensors out) {
-  const Shape& image = in[0].shape();
-  const std::span points = in[1].values<float>();
-  const std::span samples = out[0].mutable_values<float>();
-  clear(out);
-  const auto inside = [margin = op.fades ? 1.0F : 0.0F](float place, int64_t extent) {
-    return place >= -margin && place <= static_cast<float>(extent - 1) + margin;
-  };
-  const int64_t count = std::ssize(points) / 2;
-  for (int64_t i = 0; i < count; ++i) {
-    const float x = points[2 * i];
-    const float y = points[2 * i + 1];
-    if (!inside(x, image[2]) || !inside(y, image[1])) continue;
-    const float* pixels =
-        in[0].values<float>().data() + i / (count / image[0]) * image.elements(1, 4);
-    blend_pixels(pixels, image, x, y, samples.subspan(i * image[3], image[3]));
-  }
-}
-
 Family resampling_family() {
-  return family_of<Resize, Warp>();
+  return family_of<Resize>();
 }
 
 }  // namespace ulna::op

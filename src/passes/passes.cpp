@@ -45,6 +45,22 @@ void sweep(passes::Editor& editor, Rewrites... rewrites) {
   });
 }
 
+void settle_layout(passes::Editor& editor, const PassOptions& options) {
+  using namespace passes;
+  sweep(editor, merge_transpositions, merge_reshapes, SinkTranspositions(editor));
+  // Any transpositions that are still on both sides of a node are there for it alone.
+  const SinkTranspositions left(editor);
+  bool moved = false;
+  editor.sweep([&](const Node& node) {
+    Replacement result = left.meets_another(node) ? keep_planes(editor, node) : Replacement();
+    if (!result && options.takes_overlap_add)
+      result = overlap_transposed_conv(editor, node, left.meets_another(node));
+    moved = moved || result;
+    return result;
+  });
+  if (moved) sweep(editor, merge_transpositions, merge_reshapes, SinkTranspositions(editor));
+}
+
 }  // namespace
 
 Graph simplify(const Context& context, Graph graph, const PassOptions& options) {
@@ -52,6 +68,10 @@ Graph simplify(const Context& context, Graph graph, const PassOptions& options) 
   if (!options.exact) use_default_rounding(graph);
   Editor editor(context, std::move(graph));
 
+  editor.sweep([&](const Node& node) {
+    const bool expands = has_formula(node) && options.is_unknown && options.is_unknown(node);
+    return expands ? expand_to_formula(editor, node) : Replacement();
+  });
   // Tidy up, so that patterns have fewer forms.
   sweep(editor, drop_idle_node, drop_idle_operands, merge_reshapes, merge_transpositions,
         gather_to_view, ExpandBlocks{options.takes_blocks}, WidenHalfFloats(), DropDuplicates());
@@ -60,8 +80,7 @@ Graph simplify(const Context& context, Graph graph, const PassOptions& options) 
         fold_into_normalization, recognize_softmax, recognize_log_softmax, recognize_attention,
         fold_head_transpositions);
   sweep(editor, fuse_clamp, recognize_activation);
-  // Settle the layout.
-  sweep(editor, merge_transpositions, merge_reshapes, SinkTranspositions(editor));
+  settle_layout(editor, options);
   // Fuse what are now neighbours.
   sweep(editor, drop_idle_node, merge_views, merge_concatenations, slice_one_part, view_to_reshape,
         merge_reshapes, sink_reshape, sink_padding, fold_padding, fold_cropping,

@@ -11,6 +11,8 @@ struct PassOptions {
   bool exact = false;
   /// Whether the back end that will run matrix products takes their weights in blocks.
   bool takes_blocks = false;
+  /// Whether it also has `op::OverlapAdd`.
+  bool takes_overlap_add = false;
   /// Whether none of the back ends has a node's operator. If this is empty, they have them all.
   std::function<bool(const Node&)> is_unknown{};
 };

@@ -72,11 +72,29 @@ class SinkTranspositions {
  public:
   explicit SinkTranspositions(const Editor& editor);
   Replacement operator()(Editor& editor, const Node& node) const;
+  /// Whether a transposition of the node's result could go on to meet another.
+  bool meets_another(const Node& node) const;
 
  private:
   /// For each value, whether a transposition that came this far could go on to meet another.
   std::vector<bool> leads_to_transposition_;
 };
+
+// planes.cpp
+
+/// A pool or a resize treats every channel alike. So it can take the planes of a channels-first
+/// tensor as images of one channel, and leave the transposition for afterwards.
+Replacement keep_planes(Editor& editor, const Node& node);
+/// A transposed convolution as a matrix product and an overlap-add, which both work on planes. It
+/// suits weights that a run computes, and few filters between two transpositions.
+Replacement overlap_transposed_conv(Editor& editor, const Node& node, bool meets_another);
+
+// expansions.cpp
+
+/// Whether it is a warp, an interpolation or linear attention.
+bool has_formula(const Node& node);
+/// One of those as gathers and arithmetic, for back ends that lack it.
+Replacement expand_to_formula(Editor& editor, const Node& node);
 
 // one_hot.cpp
 

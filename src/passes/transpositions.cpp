@@ -212,15 +212,18 @@ SinkTranspositions::SinkTranspositions(const Editor& editor)
   }
 }
 
-Replacement SinkTranspositions::operator()(Editor& editor, const Node& node) const {
+bool SinkTranspositions::meets_another(const Node& node) const {
   const size_t result = index_of(node.outputs[0]);
+  return result < leads_to_transposition_.size() && leads_to_transposition_[result];
+}
+
+Replacement SinkTranspositions::operator()(Editor& editor, const Node& node) const {
   // A node that this sweep made is already where it belongs.
-  if (result >= leads_to_transposition_.size()) return {};
-  const bool meets_another = leads_to_transposition_[result];
-  if (node.is<op::Reshape>()) return sink_through_reshape(editor, node, meets_another);
+  if (index_of(node.outputs[0]) >= leads_to_transposition_.size()) return {};
+  if (node.is<op::Reshape>()) return sink_through_reshape(editor, node, meets_another(node));
   if (!takes_any_order(editor, node)) return {};
   const auto leader = leading_transposition(editor, node);
-  if (!leader || !(meets_another || pays(editor, node, inverse_of(leader->axes)))) return {};
+  if (!leader || !(meets_another(node) || pays(editor, node, inverse_of(leader->axes)))) return {};
   return sink_through(editor, node, leader->axes);
 }
 

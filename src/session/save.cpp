@@ -26,8 +26,12 @@ std::vector<std::byte> translate_to_tosa(const Context& context, const Model& mo
                   "the model keeps state between runs, which TOSA's profiles can't; export it "
                   "with its state as inputs and outputs");
   const std::vector<Shape> shapes = choose_shapes(model.inputs(), options).shapes;
+  const std::vector<OperatorVersion> known = tosa::Translator::operators();
+  const auto is_unknown = [&](const Node& node) {
+    return std::ranges::count(known, node.op.kind(), &OperatorVersion::kind) == 0;
+  };
   const Graph graph = simplify(context, whole_graph(context, code, shapes, options.exact),
-                               {.exact = options.exact});
+                               {.exact = options.exact, .is_unknown = is_unknown});
   tosa::Translator translator(context, options.exact);
   std::vector<std::string> refusals;
   const auto attempt = [&](const std::string& subject, FunctionRef<void()> work) {

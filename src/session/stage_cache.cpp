@@ -19,16 +19,24 @@ constexpr size_t held_per_node = 2560;
 /// Inputs have few patterns of extents that are equal, 0 or 1, unless there are many free ones.
 constexpr size_t max_remembered_axes = 256;
 
-/// Whether the first back end that multiplies matrices also takes their weights in blocks.
-bool takes_blocks(const Runtime& runtime) {
+/// Whether the first back end that multiplies matrices also has operators of this kind.
+bool comes_with_products(const Runtime& runtime, std::string_view wanted) {
   for (const BackendEntry& entry : runtime.backends()) {
     const auto knows = [&](std::string_view kind) {
       return std::ranges::count(entry.operators, kind, &OperatorVersion::kind) > 0;
     };
-    if (knows(op::BlockMatMul::name)) return true;
+    if (knows(wanted)) return true;
     if (knows(op::MatMul::name)) return false;
   }
   return false;
+}
+
+bool is_unknown_to(const Runtime& runtime, const Node& node) {
+  return std::ranges::none_of(runtime.backends(), [&](const BackendEntry& entry) {
+    return std::ranges::any_of(entry.operators, [&](const OperatorVersion& known) {
+      return known.kind == node.op.kind() && known.version >= node.op.version(node.inputs.size());
+    });
+  });
 }
 
 void find_destinations(const Traceable& code, PlannedStage& planned) {
@@ -243,8 +251,12 @@ void StageCache::FixedSymbols::add(const MustBeFixed& need) {
 PlannedStage StageCache::plan(const Context& context, const Wanted& wanted, Freedom& freedom,
                               Precedent& precedent) {
   auto [stage, graph] = trace(context, code_, wanted.place, wanted.environment, exact_, freedom);
-  graph = simplify(context, std::move(graph),
-                   {.exact = exact_, .takes_blocks = takes_blocks(*runtime_)});
+  graph =
+      simplify(context, std::move(graph),
+               {.exact = exact_,
+                .takes_blocks = comes_with_products(*runtime_, op::BlockMatMul::name),
+                .takes_overlap_add = comes_with_products(*runtime_, op::OverlapAdd::name),
+                .is_unknown = [&](const Node& node) { return is_unknown_to(*runtime_, node); }});
   PlannedStage planned{.stage = std::move(stage), .weight = stage_overhead + graph.nodes.size()};
   planned.node_bytes = graph.nodes.size() * held_per_node;
   context.require_room(planned.node_bytes);

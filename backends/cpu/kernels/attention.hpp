@@ -70,6 +70,27 @@ struct Rotation {
   bool adjacent = false;
 };
 
+/// One step of `op::LinearAttention`, for some columns of one group's state.
+struct StateUpdate {
+  /// `depth` rows, which are `stride` apart, as are the results of the heads.
+  float* state = nullptr;
+  int64_t depth = 0;
+  int64_t columns = 0;
+  int64_t stride = 0;
+  const float* key = nullptr;
+  const float* value = nullptr;
+  /// The factor for row `i` is entry `i * decay_step`.
+  const float* decays = nullptr;
+  int64_t decay_step = 0;
+  /// May be null.
+  const float* rate = nullptr;
+  /// One after another.
+  const float* queries = nullptr;
+  int64_t heads = 1;
+  float scale = 1;
+  float* results = nullptr;
+};
+
 /// `scratch` has `depth + value_depth + attention_padding` floats for each key of a block, and as
 /// many for each row of the most tiles.
 inline constexpr int64_t attention_padding = 8;
@@ -85,6 +106,7 @@ struct AttentionKernels {
   void (*strictly)(const AttentionHead&, const AttentionRow& row, bool zero_undefined,
                    float* scratch);
   void (*rotate)(const Rotation&);
+  void (*update_state)(const StateUpdate&);
 };
 
 }  // namespace ulna::kernels

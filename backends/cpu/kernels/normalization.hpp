@@ -17,6 +17,23 @@ struct Normalization {
   const float* scale = nullptr;
   const float* bias = nullptr;
   bool by_line = false;
+  /// In "along" kernels, this many neighbours share a scale and a bias. It divides the length.
+  int64_t segment = 1;
+};
+
+/// A matrix whose columns are too long to walk one vector at a time. The arrays have an entry for
+/// each column, and then a vector's worth of padding.
+struct Columns {
+  const float* input = nullptr;
+  float* output = nullptr;
+  int64_t rows = 0;
+  /// In elements.
+  int64_t stride = 0;
+  int64_t count = 0;
+  float* centres = nullptr;
+  float* factors = nullptr;
+  float* biases = nullptr;
+  double* sums = nullptr;
 };
 
 struct NormalizationKernels {
@@ -24,6 +41,10 @@ struct NormalizationKernels {
   void (*softmax_across)(const Lines&, const Softmax&);
   void (*normalize_along)(const Lines&, const Normalization&);
   void (*normalize_across)(const Lines&, const Normalization&);
+  /// Adds `x - centre`, or its square, to the sums.
+  void (*sum_columns)(const Columns&, bool squares);
+  /// `(x - centre) * factor + bias`.
+  void (*scale_columns)(const Columns&);
 };
 
 }  // namespace ulna::kernels

@@ -50,6 +50,7 @@ void write_weights(const TensorInfo& original, const Refiltering& change, const 
 
 /// Null if every filter has every tap.
 decltype(LayerSpec::has_tap) own_taps(const LayerSpec& original, const Refiltering& change) {
+  if (change.has_every_tap && !original.has_tap) return nullptr;
   const int64_t width = change.columns.size;
   auto has_tap = [had_tap = original.has_tap, change, width](int64_t filter, int64_t tap) {
     const int64_t source = change.tap(filter, tap / width, tap % width);

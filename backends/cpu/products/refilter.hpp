@@ -17,6 +17,8 @@ struct Refiltering {
   std::function<int64_t(int64_t filter)> source;
   /// The flat index in the original's window of the weights at a tap, or -1 for zeros.
   std::function<int64_t(int64_t filter, int64_t row, int64_t column)> tap;
+  /// Set if `tap` is known never to give -1, which spares asking it of every filter.
+  bool has_every_tap = false;
 };
 
 /// `spec` with the new window, and weights, scales and bias to match.

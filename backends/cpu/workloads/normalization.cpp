@@ -1,223 +1,260 @@
-#include "backends/cpu/kernels/normalization.hpp"
-
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numeric>
+#include <optional>
 #include <vector>
 
-#include <ulna/backend/formulas.hpp>
-
 #include "backends/cpu/rules.hpp"
+#include "backends/cpu/workloads/lines.hpp"
 #include "backends/cpu/workloads/map.hpp"
-
-// Softmax and normalisation, which rewrite each line of a tensor by itself.
+#include "ops/fixed_point/functions.hpp"
 
 namespace ulna::cpu {
 namespace {
 
-/// Calls `visit(lines, first line within its block)` for the dense lines of a tensor whose `inner`
-/// is 1, and otherwise for neighbouring strided ones.
-template <class Visit>
-void for_each_lines(const Operands& operands, AxisSplit split, int threads, Visit visit) {
-  const float* input = data_of<float>(operands.inputs[0]);
-  auto* output = data_of<float>(operands.outputs[0]);
-  const bool along = split.inner == 1;
-  parallel_ranges(
-      operands.context, threads, split.outer * split.inner, along ? 1 : 16,
-      [&](int64_t first, int64_t count, int) {
-        for (int64_t next = first, taken = 0; next < first + count; next += taken) {
-          const int64_t line = next % split.inner;
-          taken = along ? count : std::min(split.inner - line, first + count - next);
-          const int64_t offset = (next - line) * split.length + line;
-          visit(kernels::Lines{input + offset, output + offset, taken, split.length, split.inner},
-                line);
-        }
-      });
-}
+/// A tensor as [outer, length, groups, members], whose second and fourth parts are normalised.
+struct Grouping {
+  int64_t outer = 1;
+  int64_t length = 1;
+  int64_t groups = 1;
+  int64_t members = 1;
 
-int threads_for(const NodeView& node, const Target& target, double cycles) {
-  return target.threads_for(cycles * static_cast<double>(node.input_info().shape.elements()));
-}
-
-class Softmax final : public CpuWorkload {
- public:
-  Softmax(const op::Softmax& op, AxisSplit split, const NodeView& node, const Target& target)
-      : kernels_(*target.kernels), options_{op.beta, op.log}, split_(split) {
-    threads_ = threads_for(node, target, 1.5);
-    traits_ = {.kernel = "softmax", .in_place = {0}};
-  }
-
- private:
-  static constexpr int64_t short_line = 32;
-
-  void compute(const Operands& operands) const override {
-    for_each_lines(operands, split_, threads_, [&](const kernels::Lines& lines, int64_t) {
-      if (split_.inner > 1) return kernels_.normalization.softmax_across(lines, options_);
-      // The two ways sum in different orders, so the choice must not depend on a thread's share.
-      if (split_.length <= short_line && split_.outer >= 8) return transposed(lines);
-      kernels_.normalization.softmax_along(lines, options_);
-    });
-  }
-
-  /// Short lines would leave most of each vector idle, so this turns them to lie across vectors.
-  void transposed(const kernels::Lines& lines) const {
-    constexpr int64_t batch = 64;
-    alignas(buffer_alignment) std::array<float, batch * short_line> turned;
-    const int64_t length = lines.length;
-    for (int64_t first = 0; first < lines.count; first += batch) {
-      const int64_t count = std::min(batch, lines.count - first);
-      kernels_.moves.transpose({bytes_of(lines.input + first * length), 4 * length,
-                                bytes_of(turned.data()), 4 * batch, count, length});
-      kernels_.normalization.softmax_across({turned.data(), turned.data(), count, length, batch},
-                                            options_);
-      kernels_.moves.transpose({bytes_of(turned.data()), 4 * batch,
-                                bytes_of(lines.output + first * length), 4 * length, length,
-                                count});
+  static std::optional<Grouping> of(const Shape& shape, Axes axes) {
+    std::array<int64_t, 4> parts{1, 1, 1, 1};
+    size_t part = 0;
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      if (shape[axis] == 1) continue;
+      if (axes.contains(axis) != (part % 2 == 1) && ++part == parts.size()) return std::nullopt;
+      parts[part] *= shape[axis];
     }
+    return Grouping{parts[0], parts[1], parts[2], parts[3]};
   }
-
-  const kernels::Kernels& kernels_;
-  kernels::Softmax options_;
-  AxisSplit split_;
+  int64_t columns() const { return groups * members; }
 };
 
-class ByteSoftmax final : public CpuWorkload {
- public:
-  ByteSoftmax(const op::Softmax& op, AxisSplit split, const NodeView& node, const Target& target)
-      : rescale_(target.kernels->byte_maps.rescale),
-        split_(split),
-        flip_(byte_encoding(node.input_info()).flip),
-        output_(node.output_info().quantization),
-        encoding_(byte_encoding(node.output_info())) {
-    threads_ = threads_for(node, target, 4);
-    traits_ = {.kernel = "softmax", .in_place = {0}};
-    reserve_shares(4 * split.length);
-    const double step = double{op.beta} * node.input_info().quantization.scale();
-    for (int distance = 0; distance < 256; ++distance) {
-      weights_[distance] = softmax_weight(step, distance);
+/// How a scale or bias lies against the input: element `i` of that meets `i / repeats % count`.
+struct Spread {
+  int64_t repeats = 1;
+  int64_t count = 1;
+
+  /// Nothing if it is broadcast along an axis between two of its own.
+  static std::optional<Spread> of(const Shape& parameter, const Shape& input) {
+    Spread spread{input.elements(), parameter.elements()};
+    int64_t after = 1;
+    for (int axis = input.rank() - 1, own = parameter.rank() - 1; own >= 0; --axis, --own) {
+      if (parameter[own] > 1) spread.repeats = std::min(spread.repeats, after);
+      after *= input[axis];
+      if (parameter[own] > 1 && after > spread.repeats * spread.count) return std::nullopt;
     }
+    return spread;
   }
-
- private:
-  void compute(const Operands& operands) const override {
-    parallel_ranges(
-        operands.context, threads_, split_.outer, 1, [&](int64_t first, int64_t count, int worker) {
-          std::byte* scratch = share_of(operands, worker);
-          for (int64_t line = first; line < first + count; ++line) {
-            const int64_t offset = line * split_.length;
-            run_line(data_of<uint8_t>(operands.inputs[0]) + offset,
-                     reinterpret_cast<int32_t*>(scratch), data_of(operands.outputs[0]) + offset);
-          }
-        });
-  }
-
-  void run_line(const uint8_t* from, int32_t* weights, std::byte* to) const {
-    const int64_t length = split_.length;
-    int largest = 0;
-    for (int64_t i = 0; i < length; ++i) largest = std::max(largest, from[i] ^ flip_);
-    int64_t sum = 0;
-    for (int64_t i = 0; i < length; ++i) sum += weights[i] = weights_[largest - (from[i] ^ flip_)];
-    const float multiplier = multiplier_to(output_, 1 / static_cast<double>(sum));
-    rescale_({.rows = 1, .columns = length, .inputs = {{bytes_of(weights)}}, .output = to},
-             {.output = {encoding_, multiplier}});
-  }
-
-  kernels::MapKernel rescale_;
-  AxisSplit split_;
-  int flip_;
-  Quantization output_;
-  kernels::ByteEncoding encoding_;
-  std::array<int32_t, 256> weights_{};
+  int64_t at(int64_t element) const { return element / repeats % count; }
+  bool operator==(const Spread&) const = default;
 };
-
-/// How a scale or bias lies against the lines that are normalised.
-enum class Parameter : uint8_t { by_element, by_line, other };
-
-Parameter parameter_of(const Shape& parameter, const Shape& input, Axes axes, AxisSplit split) {
-  bool by_element = true;
-  bool by_line = split.inner > 1;
-  int64_t after = 1;
-  for (int axis = input.rank() - 1, own = parameter.rank() - 1; axis >= 0; --axis, --own) {
-    const int64_t extent = own >= 0 ? parameter[own] : 1;
-    by_element = by_element && extent == (axes.contains(axis) ? input[axis] : 1);
-    by_line = by_line && extent == (after < split.inner ? input[axis] : 1);
-    after *= input[axis];
-  }
-  if (by_element) return Parameter::by_element;
-  return by_line ? Parameter::by_line : Parameter::other;
-}
 
 class Normalize final : public CpuWorkload {
  public:
-  Normalize(const op::Normalize& op, const NodeView& node, const Target& target)
+  Normalize(const op::Normalize& op, Grouping grouping, const NodeView& node, const Target& target)
       : kernels_(target.kernels->normalization),
         options_{op.epsilon, op.centered},
-        split_(*AxisSplit::of(node.input_info().shape, op.axes)) {
-    threads_ = threads_for(node, target, 0.5);
+        grouping_(grouping) {
+    const Shape& shape = node.input_info().shape;
+    threads_ = target.threads_for(static_cast<double>(shape.elements()) / 2);
     traits_ = {.kernel = "normalize", .in_place = {0}};
-    const auto kind_of = [&](size_t input) {
-      return parameter_of(node.input_info(input).shape, node.input_info().shape, op.axes, split_);
-    };
-    if (node.input_count() == 1) return;
-    options_.by_line = kind_of(1) == Parameter::by_line;
-    if (kind_of(1) != Parameter::other && kind_of(1) == kind_of(node.input_count() - 1)) return;
-
-    for (size_t i = 1; i < node.input_count(); ++i) {
+    if (node.input_count() > 1) {
+      spread_ = Spread::of(node.input_info(1).shape, shape);
+      if (spread_ != Spread::of(node.input_info(node.input_count() - 1).shape, shape)) spread_ = {};
+    }
+    choose_walk();
+    if (walk_ == Walk::by_rows) {
+      tile_groups_ = std::clamp<int64_t>(tile_columns / grouping.members, 1,
+                                         ceil_div<int64_t>(grouping.groups, threads_));
+      padded_columns_ = round_up(tile_groups_ * grouping.members, 16);
+      reserve_shares(padded_columns_ * (sizeof(double) + 3 * sizeof(float)));
+    }
+    for (size_t i = 1; i < node.input_count() && !spread_; ++i) {
       const std::array pair{node.output(), node.input(i)};
       passes_.push_back(make_map_workload(
           float_mapping(*target.kernels, i == 1 ? "multiply" : "add"), pair, node, target));
       // An input that is also a parameter must outlast the first pass.
-      if (node.input_info(i).shape.elements() == node.input_info().shape.elements())
-        traits_.in_place = {};
+      if (node.input_info(i).shape.elements() == shape.elements()) traits_.in_place = {};
     }
   }
 
  private:
+  /// Dense lines, a vector of neighbouring lines at a time, or all of those together.
+  enum class Walk : uint8_t { along, across, by_rows };
+  /// A vector of columns that are longer than this would leave the first-level cache.
+  static constexpr int64_t long_column = 256;
+  static constexpr int64_t tile_columns = 1024;
+
+  /// Also forgets a spread that the kernels can't follow.
+  void choose_walk() {
+    const int64_t length = grouping_.length;
+    const int64_t columns = grouping_.columns();
+    const Spread spread = spread_.value_or(Spread{});
+    bool follows = false;
+    if (columns == 1) {
+      walk_ = Walk::along;
+      follows = spread.repeats * spread.count % length == 0;
+      if (spread_ && follows) options_.segment = std::min(spread.repeats, length);
+    } else if (grouping_.members == 1 && spread == Spread{columns, length}) {
+      follows = true;
+    } else if (grouping_.members > 1 || length > long_column) {
+      walk_ = Walk::by_rows;
+      follows = spread.count == 1 || spread.repeats * spread.count <= columns;
+    } else {
+      follows = options_.by_line = spread == Spread{1, columns};
+    }
+    if (!follows) spread_ = {};
+  }
+
+  /// The scale or the bias, if the kernels are to apply it.
+  const float* parameter(const Operands& operands, size_t input, int64_t first = 0) const {
+    const bool applies = spread_ && input < operands.inputs.size();
+    return applies ? data_of<float>(operands.inputs[input]) + first : nullptr;
+  }
+
   void compute(const Operands& operands) const override {
-    const size_t inputs = passes_.empty() ? operands.inputs.size() : 1;
-    const auto kernel = split_.inner == 1 ? kernels_.normalize_along : kernels_.normalize_across;
-    for_each_lines(operands, split_, threads_, [&](const kernels::Lines& lines, int64_t first) {
-      kernels::Normalization options = options_;
-      const int64_t offset = options.by_line ? first : 0;
-      if (inputs > 1) options.scale = data_of<float>(operands.inputs[1]) + offset;
-      if (inputs > 2) options.bias = data_of<float>(operands.inputs[2]) + offset;
-      kernel(lines, options);
-    });
+    if (walk_ == Walk::by_rows) {
+      const int64_t tiles = ceil_div(grouping_.groups, tile_groups_);
+      parallel_for(operands.context, threads_, grouping_.outer * tiles, [&](int64_t i, int worker) {
+        run_tile(operands, i / tiles, i % tiles * tile_groups_, share_of(operands, worker));
+      });
+    } else {
+      for_each_lines(
+          operands, {grouping_.outer, grouping_.length, grouping_.groups}, threads_,
+          [&](const kernels::Lines& lines, int64_t first) { run_lines(operands, lines, first); });
+    }
     for (size_t i = 0; i < passes_.size(); ++i) {
       const std::array pair{operands.outputs[0], operands.inputs[i + 1]};
       passes_[i]->run({.inputs = pair, .outputs = operands.outputs, .context = operands.context});
     }
   }
 
+  void run_lines(const Operands& operands, const kernels::Lines& lines, int64_t first) const {
+    const auto options_from = [&](int64_t offset) {
+      kernels::Normalization options = options_;
+      options.scale = parameter(operands, 1, offset);
+      options.bias = parameter(operands, 2, offset);
+      return options;
+    };
+    if (walk_ == Walk::across) {
+      const int64_t offset = options_.by_line ? first % grouping_.groups : 0;
+      return kernels_.normalize_across(lines, options_from(offset));
+    }
+    if (!spread_ || spread_->count * options_.segment == lines.length)
+      return kernels_.normalize_along(lines, options_from(0));
+    for (int64_t line = 0; line < lines.count; ++line) {
+      const int64_t offset = line * lines.length;
+      kernels_.normalize_along({lines.input + offset, lines.output + offset, 1, lines.length},
+                               options_from(spread_->at(first * lines.length + offset)));
+    }
+  }
+
+  void run_tile(const Operands& operands, int64_t block, int64_t group, std::byte* scratch) const {
+    const int64_t members = grouping_.members;
+    const int64_t first = group * members;
+    const int64_t offset = block * grouping_.length * grouping_.columns() + first;
+    auto* sums = reinterpret_cast<double*>(scratch);
+    auto* centres = reinterpret_cast<float*>(sums + padded_columns_);
+    const kernels::Columns columns{
+        .input = data_of<float>(operands.inputs[0]) + offset,
+        .output = data_of<float>(operands.outputs[0]) + offset,
+        .rows = grouping_.length,
+        .stride = grouping_.columns(),
+        .count = std::min(tile_groups_, grouping_.groups - group) * members,
+        .centres = centres,
+        .factors = centres + padded_columns_,
+        .biases = centres + 2 * padded_columns_,
+        .sums = sums};
+    // Gives each column the mean over its group.
+    const auto average = [&](bool squares, float* means) {
+      std::fill_n(sums, padded_columns_, 0);
+      kernels_.sum_columns(columns, squares);
+      for (int64_t i = 0; i < columns.count; i += members) {
+        const double sum = std::accumulate(sums + i, sums + i + members, 0.0);
+        std::fill_n(means + i, members, sum / static_cast<double>(columns.rows * members));
+      }
+    };
+    std::fill_n(centres, 3 * padded_columns_, 0);
+    if (options_.centered) average(false, centres);
+    average(true, columns.factors);
+    const float* scale = parameter(operands, 1);
+    const float* bias = parameter(operands, 2);
+    for (int64_t i = 0; i < columns.count; ++i) {
+      const int64_t place = spread_ ? spread_->at(first + i) : 0;
+      columns.factors[i] =
+          (scale ? scale[place] : 1) / std::sqrt(columns.factors[i] + options_.epsilon);
+      if (bias) columns.biases[i] = bias[place];
+    }
+    kernels_.scale_columns(columns);
+  }
+
   const kernels::NormalizationKernels& kernels_;
   kernels::Normalization options_;
-  AxisSplit split_;
-  /// For a scale and bias that the kernels can't follow.
+  Grouping grouping_;
+  Walk walk_ = Walk::across;
+  int64_t tile_groups_ = 0;
+  int64_t padded_columns_ = 0;
+  /// Set if the kernels apply the scale and the bias. Otherwise the passes do.
+  std::optional<Spread> spread_;
   std::vector<WorkloadPointer> passes_;
 };
 
-Support check(const op::Softmax& /*op*/, const NodeView& node) {
-  const TensorInfo& input = node.input_info();
-  return if_type(input.type == DataType::float32 || input.quantization, input);
-}
-
-WorkloadPointer make(const op::Softmax& op, const NodeView& node, const Target& target) {
-  const AxisSplit split = *AxisSplit::of(node.input_info().shape, Axes::only(op.axis));
-  if (!node.input_info().quantization) return std::make_unique<Softmax>(op, split, node, target);
-  if (op.rounding != Rounding::nearest_even || op.log || split.inner > 1 ||
-      !is_8_bit(node.input_info().type) || !is_8_bit(node.output_info().type)) {
-    return make_plain(node);
+/// Gives int32, as LiteRT's arithmetic has it.
+class QuantizedL2Normalize final : public CpuWorkload {
+ public:
+  QuantizedL2Normalize(const op::QuantizedL2Normalize& /*op*/, const NodeView& node,
+                       const Target& target)
+      : encoding_(byte_encoding(node.input_info())),
+        depth_(node.input_info().shape.back()),
+        lines_(node.input_info().shape.elements() / depth_) {
+    threads_ = target.threads_for(4 * static_cast<double>(lines_ * depth_));
+    traits_.kernel = "normalize";
   }
-  return std::make_unique<ByteSoftmax>(op, split, node, target);
-}
 
-Support check(const op::Normalize& op, const NodeView& node) {
-  if (!AxisSplit::of(node.input_info().shape, op.axes))
-    return Support::no("has no kernel for axes that are not neighbours");
-  return if_type(node.input_info().type == DataType::float32, node.input_info());
+ private:
+  void compute(const Operands& operands) const override {
+    parallel_ranges(operands.context, threads_, lines_, 1, [&](int64_t first, int64_t count, int) {
+      for (int64_t line = first; line < first + count; ++line) {
+        run_line(data_of<uint8_t>(operands.inputs[0]) + line * depth_,
+                 data_of<int32_t>(operands.outputs[0]) + line * depth_);
+      }
+    });
+  }
+
+  void run_line(const uint8_t* from, int32_t* to) const {
+    const auto centered = [from, encoding = encoding_](int64_t i) {
+      return (from[i] ^ encoding.flip) - encoding.zero_point;
+    };
+    // For uint8, LiteRT adds the 7 fraction bits before it multiplies.
+    const int early_bits = encoding_.flip == 0 ? 7 : 0;
+    int64_t squares = 0;
+    for (int64_t i = 0; i < depth_; ++i) squares += int64_t{centered(i)} * centered(i);
+    auto inverse = fixed_point::reciprocal_sqrt(fixed_point::saturate(squares));
+    inverse.exponent += 7 - early_bits;
+    for (int64_t i = 0; i < depth_; ++i)
+      to[i] = fixed_point::rescale(centered(i) << early_bits, inverse);
+  }
+
+  kernels::ByteEncoding encoding_;
+  int64_t depth_;
+  int64_t lines_;
+};
+
+WorkloadPointer make(const op::Normalize& op, const NodeView& node, const Target& target) {
+  const std::optional<Grouping> grouping = Grouping::of(node.input_info().shape, op.axes);
+  if (!grouping || node.input_info().type != DataType::float32) return make_plain(node);
+  return std::make_unique<Normalize>(op, *grouping, node, target);
 }
 
 }  // namespace
 
 Rules normalization_rules() {
-  return {rule_for<op::Softmax>(make, check), rule_for<op::Normalize>(construct<Normalize>, check)};
+  return {rule_for<op::Normalize>(make),
+          rule_for<op::QuantizedL2Normalize>(construct<QuantizedL2Normalize>)};
 }
 
 }  // namespace ulna::cpu

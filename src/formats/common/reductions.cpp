@@ -28,7 +28,12 @@ Term normalize_locally(Term x, const LocalResponse& response) {
   for (int64_t shift = 1; shift <= before + after; ++shift) {
     sum = sum + squares.slice(axis, shift, extent);
   }
-  return x * (sum * response.alpha + response.bias).apply(BinaryKind::power, -response.beta);
+  const Term base = sum * response.alpha + response.bias;
+  // Nearly every model has one of these two powers, and roots cost a fraction of any other.
+  if (response.beta != 0.5 && response.beta != 0.75)
+    return x * base.apply(BinaryKind::power, -response.beta);
+  const Term root = base.apply(UnaryKind::sqrt);
+  return x / (response.beta == 0.5 ? root : root * root.apply(UnaryKind::sqrt));
 }
 
 Term plain_norm(Term x, Axes axes, int64_t order) {

@@ -189,10 +189,4 @@ Segments::Segments(FunctionRef<Real(Real)> function, Range<Real> input, Range<Re
 template Segments::Segments(FunctionRef<float(float)>, Range<float>, Range<float>);
 template Segments::Segments(FunctionRef<double(double)>, Range<double>, Range<double>);
 
-int16_t Segments::operator()(int16_t x) const {
-  const int segment = count / 2 + (x >> 7);
-  const auto rise = static_cast<int16_t>(knots_[segment + 1] - knots_[segment]);
-  return static_cast<int16_t>(knots_[segment] + ((rise * (x & 127) + 64) >> 7));
-}
-
 }  // namespace ulna::fixed_point

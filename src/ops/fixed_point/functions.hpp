@@ -44,7 +44,11 @@ class Segments {
   template <class Real>
   Segments(FunctionRef<Real(Real)> function, Range<Real> input, Range<Real> output);
 
-  int16_t operator()(int16_t x) const;
+  int16_t operator()(int16_t x) const {
+    const int segment = count / 2 + (x >> 7);
+    const auto rise = static_cast<int16_t>(knots_[segment + 1] - knots_[segment]);
+    return static_cast<int16_t>(knots_[segment] + ((rise * (x & 127) + 64) >> 7));
+  }
 
  private:
   static constexpr int count = 512;

@@ -71,6 +71,9 @@ INSTANTIATE_TEST_SUITE_P(Strips, Operators,
 INSTANTIATE_TEST_SUITE_P(Elements, Operators,
                          testing::ValuesIn(element_cases().begin(), element_cases().end()),
                          name_of_case);
+INSTANTIATE_TEST_SUITE_P(Spatial, Operators,
+                         testing::ValuesIn(spatial_cases().begin(), spatial_cases().end()),
+                         name_of_case);
 INSTANTIATE_TEST_SUITE_P(Others, Operators,
                          testing::ValuesIn(other_cases().begin(), other_cases().end()),
                          name_of_case);

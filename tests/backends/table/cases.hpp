@@ -57,6 +57,7 @@ std::span<const Case> product_cases();
 std::span<const Case> weight_cases();
 std::span<const Case> strip_cases();
 std::span<const Case> element_cases();
+std::span<const Case> spatial_cases();
 std::span<const Case> other_cases();
 
 }  // namespace ulna::test

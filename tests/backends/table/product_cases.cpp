@@ -134,6 +134,25 @@ ValueId transposed_conv(Draw& draw) {
                                       groups * draw.between(1, 9), groups);
 }
 
+/// With enough filters, or groups, for each phase to be a layer of its own.
+ValueId transposed_phases(Draw& draw) {
+  const bool is_depthwise = draw.chance(0.3);
+  const bool is_line = draw.chance();
+  const Shape shape{draw.between(1, 2), is_line ? 1 : draw.between(2, 5), draw.between(3, 20),
+                    draw.between(8, 20)};
+  Window window = Window::dense({1, 1});
+  for (int axis = is_line ? 1 : 0; axis < 2; ++axis) {
+    window.stride[axis] = draw.between(1, 4);
+    window.size[axis] = draw.chance() ? 2 * window.stride[axis] : draw.between(2, 5);
+    window.dilation[axis] = draw.one_of({1, 1, 1, 2});
+    window.pad_before[axis] = draw.between(-1, 1);
+    window.pad_after[axis] = draw.between(-2, 1);
+  }
+  return convolve<op::TransposedConv>(draw, draw.tensor(shape, draw.any_encoding()), window,
+                                      is_depthwise ? shape[3] : draw.between(16, 50),
+                                      is_depthwise ? shape[3] : 1);
+}
+
 ValueId matmul(Draw& draw) {
   const int64_t depth = draw.between(1, 300);
   const int64_t columns = draw.chance(0.2) ? draw.between(200, 500) : draw.channels();
@@ -373,6 +392,7 @@ constexpr std::array cases{
     Case{"grouped", 50, grouped},
     Case{"wide_integers", 20, wide_integers},
     Case{"transposed_conv", 50, transposed_conv},
+    Case{"transposed_phases", 60, transposed_phases},
     Case{"matmul", 50, matmul},
     Case{"matrix_vector", 16, matrix_vector},
     Case{"batched_matmul", 20, batched_matmul},

@@ -47,12 +47,59 @@ ULNA_INLINE void turn_neighbours(const float* from, float* to, const float* cos,
   }
 }
 
+/// For `Count` vectors of columns, from `first` on.
+template <int Count, class Extent>
+ULNA_INLINE void update_columns(const StateUpdate& call, int64_t first, Extent extent) {
+  const auto decay = [&](int64_t row) { return call.decays[row * call.decay_step]; };
+  Floats values[Count]{};
+  for (int64_t row = 0; call.rate != nullptr && row < call.depth; ++row) {
+    const Floats key = floats(call.key[row] * decay(row));
+    const float* cells = call.state + row * call.stride + first;
+    ULNA_UNROLL
+    for (int v = 0; v < Count; ++v)
+      values[v] = multiply_add(load(cells + v * lanes, extent), key, values[v]);
+  }
+  ULNA_UNROLL
+  for (int v = 0; v < Count; ++v)
+    values[v] =
+        (load(call.value + first + v * lanes, extent) - values[v]) * (call.rate ? *call.rate : 1);
+  for (int64_t head = 0; head < call.heads; ++head) {
+    const float* query = call.queries + head * call.depth;
+    Floats sums[Count]{};
+    for (int64_t row = 0; row < call.depth; ++row) {
+      const Floats kept = floats(decay(row));
+      const Floats key = floats(call.key[row]);
+      const Floats asked = floats(query[row]);
+      ULNA_UNROLL
+      for (int v = 0; v < Count; ++v) {
+        float* cells = call.state + row * call.stride + first + v * lanes;
+        Floats x = load(cells, extent);
+        if (head == 0) store(cells, x = multiply_add(key, values[v], x * kept), extent);
+        sums[v] = multiply_add(x, asked, sums[v]);
+      }
+    }
+    ULNA_UNROLL
+    for (int v = 0; v < Count; ++v)
+      store(call.results + head * call.stride + first + v * lanes, sums[v] * call.scale, extent);
+  }
+}
+
+[[gnu::flatten]] void update_state(const StateUpdate& shared) {
+  const StateUpdate call = shared;
+  int64_t first = 0;
+  for (; first + 4 * lanes <= call.columns; first += 4 * lanes)
+    update_columns<4>(call, first, Whole{});
+  for (; first < call.columns; first += lanes)
+    update_columns<1>(call, first, Part{least<int64_t>(call.columns - first, lanes)});
+}
+
 }  // namespace
 
 const AttentionKernels attention{.tile_rows = tile_queries,
                                  .by_tiles = attend_by_tiles,
                                  .by_dots = attend_by_dots,
                                  .strictly = attend_strictly,
-                                 .rotate = rotate};
+                                 .rotate = rotate,
+                                 .update_state = update_state};
 
 }  // namespace ulna::kernels::ULNA_ISA

@@ -57,9 +57,8 @@ struct Shift {
 };
 
 /// Sums the weights without the largest one's 1, beside which a small remainder would be lost.
-template <class Loop>
-ULNA_INLINE void finish_log_softmax(Loop loop, float* line, Floats largest) {
-  const auto shifted = [&](int64_t i, auto extent) { return load(line + i, extent) - largest; };
+template <class Loop, class Shifted>
+ULNA_INLINE Floats log_of_sum(Loop loop, Shifted shifted) {
   const Floats ties = loop.template fold<Sum>(
       [&](int64_t i, auto extent) { return shifted(i, extent) == 0 ? floats(1) : Floats{}; });
   const Floats rest = loop.template fold<Sum>([&](int64_t i, auto extent) {
@@ -67,25 +66,24 @@ ULNA_INLINE void finish_log_softmax(Loop loop, float* line, Floats largest) {
     return x == 0 ? Floats{} : exp_of_negative(x);
   });
   const Floats excess = rest + (ties - 1);
-  const Floats log_sum = excess <= 1 ? log_of_ratio(excess / (excess + 2)) : log(excess + 1);
-  loop.each([&](int64_t i, int64_t /*index*/, auto extent) {
-    store(line + i, shifted(i, extent) - log_sum, extent);
-  });
+  return excess <= 1 ? log_of_ratio(excess / (excess + 2)) : log(excess + 1);
 }
 
 template <class Loop>
 ULNA_INLINE void softmax(Loop loop, const float* from, float* to, Softmax options) {
-  const Floats largest = loop.template fold<Shift>([&](int64_t i, auto extent) {
-    const Floats x = load(from + i, extent) * options.beta;
-    store(to + i, x, extent);
-    return x;
-  });
+  const auto element = [&](int64_t i, auto extent) {
+    return load(from + i, extent) * options.beta;
+  };
+  const Floats largest = loop.template fold<Shift>(element);
+  const auto shifted = [&](int64_t i, auto extent) { return element(i, extent) - largest; };
   if (options.log) {
-    finish_log_softmax(loop, to, largest);
-    return;
+    const Floats log_sum = log_of_sum(loop, shifted);
+    return loop.each([&](int64_t i, int64_t /*index*/, auto extent) {
+      store(to + i, shifted(i, extent) - log_sum, extent);
+    });
   }
   const Floats sum = loop.template fold<Sum>([&](int64_t i, auto extent) {
-    const Floats weight = exp_of_negative(load(to + i, extent) - largest);
+    const Floats weight = exp_of_negative(shifted(i, extent));
     store(to + i, weight, extent);
     return weight;
   });
@@ -105,6 +103,17 @@ ULNA_INLINE void normalize(Loop loop, const float* from, float* to, Normalizatio
     return deviation * deviation;
   });
   const Floats factor = 1 / square_root(squares / count + options.epsilon);
+  if (std::is_same_v<Loop, Along> && options.segment > 1) {
+    for (int64_t first = 0, index = 0; first < loop.length; first += options.segment, ++index) {
+      const Floats scale = floats(options.scale[index]);
+      const Floats bias = floats(options.bias ? options.bias[index] : -0.0F);
+      for_each_vector(options.segment, [&](int64_t i, auto extent) {
+        const Floats x = (element(first + i, extent) - mean) * factor;
+        store(to + first + i, multiply_add(x, scale, bias), extent);
+      });
+    }
+    return;
+  }
   loop.each([&](int64_t i, int64_t index, auto extent) {
     Floats x = (element(i, extent) - mean) * factor;
     if (options.scale) x *= loop.parameter(options.scale, options.by_line, index, extent);
@@ -141,6 +150,40 @@ ULNA_INLINE void normalize(Loop loop, const float* from, float* to, Normalizatio
   });
 }
 
+/// Rows at a time, so that each cache line is read once.
+constexpr int64_t band_rows = 16;
+
+[[gnu::flatten]] void sum_columns(const Columns& shared, bool squares) {
+  using WideSums [[gnu::vector_size(2 * vector_bytes)]] = double;
+  const Columns columns = shared;
+  for (int64_t top = 0; top < columns.rows; top += band_rows) {
+    for_each_vector(columns.count, [&](int64_t column, auto extent) {
+      const Floats centre = load(columns.centres + column);
+      Floats sum{};
+      for (int64_t row = top; row < least(top + band_rows, columns.rows); ++row) {
+        const Floats x = load(columns.input + row * columns.stride + column, extent) - centre;
+        sum += squares ? x * x : x;
+      }
+      WideSums total;
+      __builtin_memcpy(&total, columns.sums + column, sizeof total);
+      total += __builtin_convertvector(sum, WideSums);
+      __builtin_memcpy(columns.sums + column, &total, sizeof total);
+    });
+  }
+}
+
+[[gnu::flatten]] void scale_columns(const Columns& shared) {
+  const Columns columns = shared;
+  for (int64_t row = 0; row < columns.rows; ++row) {
+    for_each_vector(columns.count, [&](int64_t column, auto extent) {
+      const int64_t i = row * columns.stride + column;
+      const Floats x = load(columns.input + i, extent) - load(columns.centres + column);
+      store(columns.output + i,
+            multiply_add(x, load(columns.factors + column), load(columns.biases + column)), extent);
+    });
+  }
+}
+
 }  // namespace
 
 const NormalizationKernels normalization{
@@ -148,6 +191,8 @@ const NormalizationKernels normalization{
     .softmax_across = softmax_across,
     .normalize_along = normalize_along,
     .normalize_across = normalize_across,
+    .sum_columns = sum_columns,
+    .scale_columns = scale_columns,
 };
 
 }  // namespace ulna::kernels::ULNA_ISA

@@ -184,35 +184,24 @@ class LinearAttention {
 
   Term operator()(const OnnxNode& node) const {
     const auto heads = [&](int index, int64_t count) {
-      return node.has_input(index) ? SplitHeads::of(node.input(index).widen(), count).planar()
-                                   : Term();
+      if (!node.has_input(index)) return Term();
+      lower::require_rank(node.input(index).shape(), 3, "a query, key, value or decay");
+      return SplitHeads::of(node.input(index).widen(), count).values;
     };
     const Term queries = heads(0, query_heads_);
-    const Term keys = heads(1, shared_heads_);
     const Term values = heads(2, shared_heads_);
-    const Term decays = heads(4, shared_heads_);
-    const Term rates = heads(5, node.has_input(5) ? node.input(5).extent(-1) : Extent(1));
-    Term state =
+    const Extents shape = queries.shape();
+    const Term state =
         node.has_input(3)
             ? node.input(3).widen()
-            : keys.filled({keys.extent(0), shared_heads_, keys.extent(3), values.extent(3)}, 0);
-
-    const int64_t steps = queries.extent(2);
-    std::vector<Term> results{
-        queries.filled({queries.extent(0), query_heads_, 0, values.extent(3)}, 0)};
-    for (int64_t time = 0; time < steps; ++time) {
-      const Term key = keys.slice(2, time, 1);
-      Term value = values.slice(2, time, 1);
-      if (decays) state = state * decays.at(2, time).apply(UnaryKind::exp).unsqueeze(3);
-      if (rates) value = rates.slice(2, time, 1) * (value - key.apply(op::MatMul{}, {state}));
-      state = state + key.move_axis(2, 3) * value;
-      results.push_back(queries.slice(2, time, 1)
-                            .apply(op::MatMul{}, {for_each_query_head(state, query_heads_)}));
-    }
-    node.set_output(1, state.cast(node.input(node.has_input(3) ? 3 : 0).type()));
-    const Term y = concat(results, 2) * scale_or_default(scale_, queries.extent(3));
-    return y.move_axis(1, 2)
-        .reshape({y.extent(0), steps, query_heads_ * y.extent(3)})
+            : queries.filled({shape[0], shared_heads_, shape[3], values.extent(3)}, 0);
+    const std::vector<Term> results = queries.apply_all(
+        op::LinearAttention{scale_or_default(scale_, shape[3]), node.has_input(4)},
+        {heads(1, shared_heads_), values, state, heads(4, shared_heads_),
+         node.has_input(5) ? node.input(5).widen() : Term()});
+    node.set_output(1, results[1].cast(node.input(node.has_input(3) ? 3 : 0).type()));
+    return results[0]
+        .reshape({shape[0], shape[1], query_heads_ * values.extent(3)})
         .cast(node.input(0).type());
   }
 

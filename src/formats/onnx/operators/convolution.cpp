@@ -177,8 +177,8 @@ Lower causal_conv_with_state(NodeReader& reader) {
 Lower col2im(NodeReader& reader) {
   return [attributes = WindowAttributes::read(reader)](const OnnxNode& node) {
     const Term columns = node.input(0);
-    const Shape image = node.known_shape(1);
-    const Window window = attributes.stated(node.known_shape(2));
+    const Extents image = node.known_shape(1);
+    MovingWindow window = attributes.stated(node.known_shape(2));
     const int64_t taps = window.size.elements();
     lower::require_rank(columns.shape(), 3, "the input");
     check_model(image.rank() == window.rank() && taps > 0 && taps <= columns.extent(1) &&
@@ -187,32 +187,19 @@ Lower col2im(NodeReader& reader) {
                 image);
     check_supported(image.rank() <= 3, "{} spatial axes are not implemented", image.rank());
 
-    // The places are [taps..., blocks...].
-    const int rank = image.rank();
-    Shape padded;
-    Term places = node.integer(0);
-    for (int axis = 0; axis < rank; ++axis) {
-      padded.push_back(checked_add(image[axis], window.pad_before[axis] + window.pad_after[axis]));
-      const int64_t room = padded[axis] - window.reach(axis);
+    Extents blocks{columns.extent(0) * (columns.extent(1) / taps), taps};
+    for (int axis = 0; axis < image.rank(); ++axis) {
+      const Extent room =
+          image[axis] + window.pad_before[axis] + window.pad_after[axis] - window.reach(axis);
       check_model(room >= 0, "blocks of {} don't fit an image of {}", window.size, image);
-      const Term tap = node.iota(window.size[axis]) * node.integer(window.dilation[axis]);
-      const Term block =
-          node.iota(room / window.stride[axis] + 1) * node.integer(window.stride[axis]);
-      places = places * node.integer(padded[axis]) + tap.along(axis, 2 * rank) +
-               block.along(rank + axis, 2 * rank);
+      blocks.push_back(room / window.stride[axis] + 1);
+      // No block covers what is left over.
+      window.pad_after[axis] -= room % window.stride[axis];
     }
-    const int64_t planes = columns.extent(0) * (columns.extent(1) / taps);
-    const Term elements = columns.widen().reshape({planes, places.elements()}).move_axis(0, 1);
-    Term sums =
-        elements.filled({padded.elements(), planes}, 0)
-            .apply(op::ScatterSlices{ScatterKind::add}, {places.flatten().unsqueeze(1), elements});
-    padded.insert(0, columns.extent(1) / taps);
-    padded.insert(0, columns.extent(0));
-    sums = sums.move_axis(1, 0).reshape(padded);
-    for (int axis = 0; axis < rank; ++axis) {
-      sums = sums.slice(axis + 2, window.pad_before[axis], image[axis]);
-    }
-    return sums.cast(columns.type());
+    Extents shape = image;
+    shape.insert(0, columns.extent(1) / taps);
+    shape.insert(0, columns.extent(0));
+    return columns.reshape(blocks).apply(with_window(op::OverlapAdd{}, window)).reshape(shape);
   };
 }
 

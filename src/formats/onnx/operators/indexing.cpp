@@ -141,8 +141,9 @@ Lower non_max_suppression(NodeReader& reader) {
     const auto given = [&](int index) {
       return node.has_input(index) && node.input(index).elements() > 0;
     };
-    const int64_t limit = given(2) ? node.known_integer(2) : 0;
-    const op::SuppressOverlaps op{std::clamp<int64_t>(limit, 0, boxes.extent(1))};
+    const Extent limit = given(2) ? node.known_extent(2) : Extent(0);
+    const op::SuppressOverlaps op{limit >= boxes.extent(1) ? op::SuppressOverlaps::unlimited
+                                                           : std::max<int64_t>(limit, 0)};
     const Term overlap = given(3) ? node.input(3) : boxes.scalar(0);
     const Term score = given(4) ? node.input(4) : boxes.scalar(-HUGE_VAL);
     const std::vector<Term> found =

@@ -1,8 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
-
-#include <ulna/backend/context.hpp>
+#include <ranges>
 
 #include "base/arithmetic.hpp"
 #include "base/fail.hpp"
@@ -36,6 +35,10 @@ struct Ratio {
 
 Extent common_divisor(Extent a, Extent b) {
   return Extent::call([](int64_t x, int64_t y) { return std::gcd(x, y); }, a, b);
+}
+
+Term real_of(const OnnxNode& node, Extent number) {
+  return node.integer(number).cast(DataType::float64);
 }
 
 /// The simplest fraction that rounds to `scale`. A third, say, then puts ties where its author
@@ -72,13 +75,6 @@ struct Stretching {
   double crop_end = 1;
 };
 
-/// Each result is the sum of `width` elements of the input, weighted.
-struct Taps {
-  int64_t width = 1;
-  std::vector<int64_t> indices{};
-  std::vector<double> weights{};
-};
-
 class Resize {
  public:
   explicit Resize(NodeReader& reader)
@@ -108,8 +104,12 @@ class Resize {
     if (filter_ != Filter::nearest || coordinates_ == Coordinates::crop) x = real(x);
     const DataType type = x.type();
     const bool rounds = filter_ != Filter::nearest && !is_float(type);
-    x = rounds ? x.cast(DataType::float64) : x.widen();
-    for (const int axis : changed) x = resample(node, x, axis, plan[axis]);
+    x = rounds ? x.cast(size_of(type) == 1 ? DataType::float32 : DataType::float64) : x.widen();
+    // The innermost axis costs most for each element, so it goes when the tensor is smallest.
+    const auto shrinks = [&](int axis) { return plan[axis].to < plan[axis].from; };
+    for (const int axis : changed) x = shrinks(axis) ? resample(node, x, axis, plan[axis]) : x;
+    for (const int axis : std::views::reverse(changed))
+      x = shrinks(axis) ? x : resample(node, x, axis, plan[axis]);
     for (const int axis : changed) x = extrapolate(node, x, axis, plan[axis]);
     if (x.type() == type) return x;
     return (rounds ? x.apply(UnaryKind::round) : x).cast(type);
@@ -256,36 +256,36 @@ class Resize {
     return axis.scale.over < axis.scale.under ? Tie::ceil : Tie::floor;
   }
 
-  /// For `nearest`, a position whose floor is the element to read.
-  double position(const Stretching& axis, int64_t index) const {
+  /// The position of each result, in float64. For `nearest`, its floor is the element to read.
+  Term places(const OnnxNode& node, const Stretching& axis) const {
     if (coordinates_ != Coordinates::crop) {
       const MovingSampling s = sampling(axis);
-      return Ratio{index * s.step + s.offset, s.denominator}.value();
+      return (node.iota(s.size, DataType::float64) * real_of(node, s.step) +
+              real_of(node, s.offset)) /
+             real_of(node, s.denominator);
     }
-    const double place = crop_position(axis, index);
+    const Term place = crop_places(node, axis);
     if (filter_ != Filter::nearest || tie_ == Tie::floor) return place;
     if (tie_ == Tie::round_up) return place + 0.5;
-    return std::ceil(tie_ == Tie::ceil ? place : place - 0.5);
+    return (tie_ == Tie::ceil ? place : place - 0.5).apply(UnaryKind::ceil);
   }
 
-  static double crop_position(const Stretching& axis, int64_t index) {
-    const auto last = static_cast<double>(axis.from - 1);
-    const double span = (axis.crop_end - axis.crop_start) * last;
-    const auto steps = static_cast<double>(axis.to - 1);
-    return axis.crop_start * last +
-           (axis.to > 1 ? static_cast<double>(index) * span / steps : span / 2);
+  static Term crop_places(const OnnxNode& node, const Stretching& axis) {
+    const Term last = real_of(node, axis.from - 1);
+    const Term span = last * (axis.crop_end - axis.crop_start);
+    const Term index = node.iota(axis.to, DataType::float64);
+    return last * axis.crop_start +
+           (axis.to > 1 ? index * span / real_of(node, axis.to - 1) : index + span / 2);
   }
 
   // ---- Lowering ----
 
   /// The core's resize, where it serves: an image whose rows and columns are all that changes.
   Term resize_image(Term x, std::span<const Stretching> plan, std::span<const int> changed) const {
-    const bool blurs = antialias_ && std::ranges::any_of(plan, [](auto& a) {
-                         return a.scale.over < a.scale.under;
-                       });
+    const bool is_blurred = std::ranges::any_of(plan, [&](auto& axis) { return blurs(axis); });
     const bool suits = filter_ == Filter::nearest ||
                        (filter_ == Filter::linear && (is_float(x.type()) || is_8_bit(x.type())));
-    if (x.rank() != 4 || !suits || blurs || coordinates_ == Coordinates::crop) return {};
+    if (x.rank() != 4 || !suits || is_blurred || coordinates_ == Coordinates::crop) return {};
     const ResizeKind kind = filter_ == Filter::nearest ? ResizeKind::nearest : ResizeKind::linear;
     if (changed.front() >= 2) {
       const Op op = resize_to(kind, sampling(plan[2]), sampling(plan[3]));
@@ -295,57 +295,49 @@ class Resize {
     return x.apply(resize_to(kind, sampling(plan[1]), sampling(plan[2])));
   }
 
-  double weight_at(double distance) const {
-    if (filter_ == Filter::linear) return std::max(1 - distance, 0.0);
+  Term weight_at(Term distance) const {
+    if (filter_ == Filter::linear) return (1 - distance).clamp({.min = 0});
     const double a = cubic_coefficient_;
-    if (distance <= 1) return ((a + 2) * distance - (a + 3)) * distance * distance + 1;
-    return distance < 2 ? a * (((distance - 5) * distance + 8) * distance - 4) : 0;
+    const Term near = (distance * (a + 2) - (a + 3)) * distance * distance + 1;
+    const Term far = (((distance - 5) * distance + 8) * distance - 4) * a;
+    return (distance > 1).select((distance < 2).select(far, far.scalar(0)), near);
   }
 
-  Taps taps_of(const Context& context, const Stretching& axis) const {
-    const double squeeze = antialias_ ? std::min(axis.scale.value(), 1.0) : 1;
-    const auto reach =
-        static_cast<int64_t>(std::ceil((filter_ == Filter::cubic ? 2 : 1) / squeeze));
-    Taps taps{filter_ == Filter::nearest ? 1 : 2 * reach};
-    context.require_room(axis.to, taps.width * 6 * sizeof(double));
-    for (int64_t i = 0; i < axis.to; ++i) {
-      const double place = std::clamp<double>(position(axis, i), -max_extent, 2 * max_extent);
-      const int64_t first = static_cast<int64_t>(std::floor(place)) - (taps.width - 1) / 2;
-      for (int64_t index = first; index < first + taps.width; ++index) {
-        taps.indices.push_back(std::clamp<int64_t>(index, 0, axis.from - 1));
-        const bool excluded = exclude_outside_ && taps.indices.back() != index;
-        const double distance = std::abs(static_cast<double>(index) - place) * squeeze;
-        taps.weights.push_back(excluded ? 0 : weight_at(distance));
-      }
-      const std::span<double> weights = std::span(taps.weights).last(taps.width);
-      const double sum = std::accumulate(weights.begin(), weights.end(), 0.0);
-      for (double& weight : weights) weight = sum == 0 ? 0 : weight / sum;
-    }
-    return taps;
-  }
-
+  /// The indices and weights are formulas, which fold into tables unless the extents move.
   Term resample(const OnnxNode& node, Term x, int axis, const Stretching& stretching) const {
-    const Taps taps = taps_of(x.context(), stretching);
-    const Term picked = x.gather(axis, node.integers(taps.indices));
-    if (filter_ == Filter::nearest) return picked;
-    Shape shape = x.shape();
-    shape[axis] = stretching.to;
-    const Shape split{shape.elements(0, axis), stretching.to, taps.width,
-                      shape.elements(axis + 1, shape.rank())};
-    const Term weights = x.constant({stretching.to, taps.width, 1}, taps.weights);
-    return (picked.reshape(split) * weights).sum(2).reshape(shape);
+    const Term place = places(node, stretching).clamp({-1.0 * max_extent, 2.0 * max_extent});
+    const Term whole = place.apply(UnaryKind::floor);
+    const auto confined = [&](Term index) {
+      return index.clamp({.min = 0}).apply(BinaryKind::minimum, real_of(node, stretching.from - 1));
+    };
+    if (filter_ == Filter::nearest) return x.gather(axis, confined(whole).cast(DataType::int64));
+
+    const auto [over, under] = blurs(stretching) ? stretching.scale : Ratio{};
+    const Extent reach = ceil_div((filter_ == Filter::cubic ? 2 : 1) * under, over);
+    const Term index =
+        whole.unsqueeze(1) + (node.iota(2 * reach, DataType::float64) - real_of(node, reach - 1));
+    Term distance = (index - place.unsqueeze(1)).apply(UnaryKind::abs);
+    if (blurs(stretching)) distance = distance * (real_of(node, over) / real_of(node, under));
+    const Term inside = confined(index);
+    Term weights = weight_at(distance);
+    if (exclude_outside_) weights = inside.equals(index).select(weights, weights.scalar(0));
+    if (exclude_outside_ || blurs(stretching)) {
+      const Term sum = weights.sum(1);
+      weights = sum.equals(0).select(sum, weights / sum);
+    }
+    return x.apply(op::Interpolate{axis}, {inside.cast(DataType::int64), weights.cast(x.type())});
   }
 
   /// Fills what a crop takes from outside the input.
   Term extrapolate(const OnnxNode& node, Term x, int axis, const Stretching& stretching) const {
     if (coordinates_ != Coordinates::crop) return x;
-    std::vector<int64_t> inside = node.builder().context().workspace<int64_t>(stretching.to);
-    for (int64_t i = 0; i < stretching.to; ++i) {
-      const double place = crop_position(stretching, i);
-      inside[i] = place >= 0 && place <= static_cast<double>(stretching.from - 1) ? 1 : 0;
-    }
-    const Term mask = node.integers(inside).cast(DataType::boolean).along(axis, x.rank());
-    return mask.select(x, x.scalar(extrapolation_));
+    const Term place = crop_places(node, stretching);
+    const Term inside = (place >= 0) & (place <= real_of(node, stretching.from - 1));
+    return inside.along(axis, x.rank()).select(x, x.scalar(extrapolation_));
+  }
+
+  bool blurs(const Stretching& axis) const {
+    return antialias_ && axis.scale.over < axis.scale.under;
   }
 
   // The defaults are those of Upsample, and of Resize in opset 10.

@@ -10,26 +10,25 @@
 namespace ulna::onnx {
 namespace {
 
-Term to_complex(Term signal) {
-  const int64_t parts = signal.extent(-1);
+/// Whether it has only real parts.
+bool is_real(Term signal) {
+  const Extent parts = signal.extent(-1);
   check_model(parts == 1 || parts == 2, "{} should end in an axis of 1 or 2", signal.shape());
-  return signal.widen().pad(-1, 0, 2 - parts);
+  return parts == 1;
 }
 
 /// Cuts the last axis but one to `length`, or pads it with zeros.
-Term to_length(Term signal, int64_t length) {
-  return signal.pad(-2, 0, length - signal.extent(-2));
-}
-
-Term transform(Term signal, bool one_sided) {
-  const Term spectrum = signal.apply(op::Fourier{});
-  return one_sided ? spectrum.slice(-2, 0, spectrum.extent(-2) / 2 + 1) : spectrum;
+Term to_length(Term signal, Extent length) {
+  if (length <= signal.extent(-2)) return signal.slice(-2, 0, length);
+  Extents zeros = signal.shape();
+  zeros[signal.axis(-2)] = length - signal.extent(-2);
+  return concat({signal, signal.filled(zeros, 0)}, -2);
 }
 
 /// The real signal of `length` whose spectrum begins with `half`.
-Term invert_one_sided(Term half, int64_t length) {
-  half = to_length(half, length / 2 + 1);
-  const int64_t mirrored = length - half.extent(-2);
+Term invert_one_sided(Term half, Extent length) {
+  half = to_length(is_real(half) ? half.pad(-1, 0, 1) : half, length / 2 + 1);
+  const Extent mirrored = length - half.extent(-2);
   const Term conjugates =
       half.slice(-2, mirrored, mirrored, -1) * half.constant({2}, std::array{1.0, -1.0});
   return concat({half, conjugates}, -2).apply(op::Fourier{.inverse = true}).slice(-1, 0, 1);
@@ -42,16 +41,14 @@ Lower dft(NodeReader& reader) {
   return [=](const OnnxNode& node) {
     const Term x = node.input(0);
     const int axis = x.axis(node.has_input(2) ? node.known_integer(2) : default_axis);
-    const int64_t whole = inverse && one_sided ? 2 * (x.extent(axis) - 1) : x.extent(axis);
-    const int64_t length = node.has_input(1) ? node.known_integer(1) : whole;
+    const Extent whole = inverse && one_sided ? 2 * (x.extent(axis) - 1) : x.extent(axis);
+    const Extent length = node.has_input(1) ? node.known_extent(1) : whole;
     check_model(length > 0 && axis < x.rank() - 1,
                 "it can't transform {} points along axis {} of {}", length, axis, x.shape());
-    Term y = to_complex(x).move_axis(axis, -2);
-    if (!inverse) {
-      y = transform(to_length(y, length), one_sided);
-    } else {
-      y = one_sided ? invert_one_sided(y, length) : to_length(y, length).apply(op::Fourier{true});
-    }
+    Term y = x.widen().move_axis(axis, -2);
+    y = inverse && one_sided
+            ? invert_one_sided(y, length)
+            : to_length(y, length).apply(op::Fourier{inverse, one_sided, is_real(y)});
     return y.move_axis(-2, axis).cast(x.type());
   };
 }
@@ -60,15 +57,15 @@ Lower stft(NodeReader& reader) {
   return [one_sided = reader.flag("onesided", true)](const OnnxNode& node) {
     const Term x = node.input(0).rank() == 2 ? node.input(0).unsqueeze(2) : node.input(0);
     const int64_t hop = node.known_integer(1);
-    const int64_t length = node.has_input(3)   ? node.known_extent(3)
-                           : node.has_input(2) ? node.input(2).elements()
-                                               : x.extent(1);
-    check_model(hop > 0 && length > 0 && length <= x.extent(1),
+    const Extent length = node.has_input(3)   ? node.known_extent(3)
+                          : node.has_input(2) ? node.input(2).elements()
+                                              : x.extent(1);
+    check_model(x.rank() == 3 && hop > 0 && length > 0 && length <= x.extent(1),
                 "it can't take frames of {} every {} samples from {}", length, hop, x.shape());
-    const Term starts = node.iota((x.extent(1) - length) / hop + 1) * node.integer(hop);
-    Term frames = x.widen().gather(1, starts.unsqueeze(1) + node.iota(length));
-    if (node.has_input(2)) frames = frames * node.input(2).widen().reshape({length, 1});
-    return transform(to_complex(frames), one_sided).cast(x.type());
+    const Term signal = x.widen();
+    const Term window =
+        node.has_input(2) ? node.input(2).widen().reshape({length}) : signal.filled({length}, 1);
+    return signal.apply(op::Fourier{false, one_sided, is_real(x), hop}, {window}).cast(x.type());
   };
 }
 

@@ -8,9 +8,10 @@ namespace {
 template <bool Soft>
 Term non_max_suppression(const TfliteNode& node) {
   const op::SuppressOverlaps suppress{node.known_integer(2)};
+  check_model(suppress.limit >= 0, "the limit {} is negative", suppress.limit);
   const Term boxes = node.real_input(0);
   const Term scores = node.real_input(1);
-  check_model(scores.rank() == 1 && boxes.shape() == Shape{scores.elements(), 4},
+  check_model(scores.rank() == 1 && boxes.shape() == Extents{scores.elements(), 4},
               "boxes {} don't suit scores {}", boxes.shape(), scores.shape());
   const Term softness = Soft ? node.real_input(5) : scores.scalar(0);
   const std::vector<Term> taken = boxes.unsqueeze(0).apply_all(

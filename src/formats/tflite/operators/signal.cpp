@@ -6,21 +6,16 @@ namespace {
 Term rfft_2d(const TfliteNode& node) {
   const Shape length = node.known_shape(1);
   Term x = node.input(0);
-  Shape shape = x.shape();
+  Extents shape = x.shape();
   check_model(shape.rank() >= 2 && length.rank() == 2 && length[0] > 0 && length[1] > 0,
               "{} can't have a transform of length {}", shape, length);
   const int outer = shape.rank() - 2;
-  const int64_t rows = shape[outer];
-  const int64_t columns = shape[outer + 1];
-  const int64_t bins = length[1] / 2 + 1;
-
-  // Pad or crop to the length, and add imaginary parts of zero.
-  x = x.reshape({shape.elements(0, outer), rows, columns, 1});
-  x = x.pad({0, 0, 0, 0}, {0, length[0] - rows, length[1] - columns, 1}, x.scalar(0));
-  x = x.apply(op::Fourier{}).slice(2, 0, bins);
+  x = x.reshape({shape.elements(0, outer), shape[outer], shape[outer + 1], 1});
+  for (const int axis : {1, 2}) x = x.pad(axis, 0, length[axis - 1] - x.extent(axis));
+  x = x.apply(op::Fourier{.one_sided = true, .real = true});
   if (length[0] > 1) x = x.move_axis(1, 2).apply(op::Fourier{}).move_axis(2, 1);
   shape[outer] = length[0];
-  shape[outer + 1] = bins;
+  shape[outer + 1] = x.extent(2);
   shape.push_back(2);
   return x.reshape(shape);
 }
