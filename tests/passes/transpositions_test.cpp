@@ -28,6 +28,17 @@ TEST_F(Passes, ChannelShuffleStaysChannelsLast) {
   EXPECT_EQ(result.nodes[3].as<op::View>()->axes, (Shape{0, 1, 2, 4, 3}));
 }
 
+TEST_F(Passes, TranspositionsMergeAcrossAReshapeThatSplitsOrJoinsAxes) {
+  const ValueId split = net.reshape(net.transpose(image, {0, 2, 3, 1}), {1, 3, 2, 4, 2, 4});
+  const ValueId joined = net.reshape(net.transpose(split, {0, 4, 1, 3, 2, 5}), {1, 6, 4, 8});
+  EXPECT_EQ(simplified(net.transpose(joined, {0, 3, 1, 2})), "reshape view reshape");
+}
+
+TEST_F(Passes, TranspositionsStayApartAcrossAReshapeThatMixesAxes) {
+  const ValueId mixed = net.reshape(net.transpose(image, {0, 2, 3, 1}), {1, 4, 6, 8});
+  EXPECT_EQ(simplified(net.transpose(mixed, {0, 3, 2, 1})), "view reshape view");
+}
+
 TEST_F(Passes, TranspositionsDoNotMultiply) {
   const ValueId x = net.transpose(image, {0, 3, 1, 2});
   EXPECT_EQ(simplified({net.unary(UnaryKind::exp, x), net.unary(UnaryKind::sin, x)}),

@@ -108,16 +108,19 @@ PaddedList find_nonzero(Term x) {
   return {found[0], found[1]};
 }
 
-Term coordinates_of(Term places, const Extents& shape) {
-  places = places.unsqueeze(0);
-  if (shape.rank() == 1) return places;
-  Extents strides;
-  for (int axis = 1; axis <= shape.rank(); ++axis)
-    strides.push_back(shape.elements(axis, shape.rank()));
-  const auto column = [&](const Extents& values) {
-    return places.with(places.builder().list(values)).unsqueeze(1);
-  };
-  return (places / column(strides)).apply(BinaryKind::remainder, column(shape));
+Term coordinates_of(Term places, const Extents& shape, int axis) {
+  places = places.unsqueeze(axis);
+  if (shape.rank() == 0) return places.slice(axis, 0, 0);
+  std::vector<Term> coordinates(shape.rank());
+  for (int last = shape.rank() - 1; last > 0; --last) {
+    // An empty tensor has no places to divide.
+    const Term extent = places.scalar_of(std::max<Extent>(shape[last], 1));
+    const Term rest = shape[last] == 1 ? places : places / extent;
+    coordinates[last] = places - rest * extent;
+    places = rest;
+  }
+  coordinates[0] = places;
+  return concat(coordinates, axis);
 }
 
 }  // namespace ulna::lower

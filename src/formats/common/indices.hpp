@@ -45,7 +45,7 @@ struct PaddedList {
 /// they are used, they cost time only in proportion to their count.
 PaddedList find_nonzero(Term x);
 
-/// The coordinates [rank, places] in `shape` of such places.
-Term coordinates_of(Term places, const Extents& shape);
+/// A matrix of the coordinates in `shape` of such places. Those of each place run along `axis`.
+Term coordinates_of(Term places, const Extents& shape, int axis);
 
 }  // namespace ulna::lower

@@ -184,15 +184,18 @@ def mirror_pad(d):
 @case("DILATE")
 def dilate(d):
     shape = d.shape()
-    d.node(
-        [d.input(shape), d.integers(d.rng.integers(1, 4, len(shape)), fixed=True), d.operand([])]
-    )
+    dilations = list(d.rng.integers(1, 4, len(shape)))
+    if d.cycle(False, True):
+        shape, dilations = [*shape, 17], [*dilations, 1]
+    d.node([d.input(shape), d.integers(dilations, fixed=True), d.operand([])])
 
 
 @case("STABLEHLO_PAD")
 def stablehlo_pad(d):
     shape = [extent + 2 for extent in d.shape(1, 3)]
     low, high, gaps = ([d.integer(least, 2) for _ in shape] for least in (-1, -1, 0))
+    if d.cycle(False, True):
+        shape, low, high, gaps = [*shape, 17], [*low, 0], [*high, 0], [*gaps, 0]
     fields = {"edgePaddingLow": low, "edgePaddingHigh": high, "interiorPadding": gaps}
     d.node([d.input(shape), d.input([])], None, "StablehloPad", **fields)
 
@@ -243,7 +246,7 @@ def space_to_batch(d):
 @case("BATCH_TO_SPACE_ND")
 def batch_to_space(d):
     block = d.rng.integers(1, 4, d.pick(1, 2))
-    x = d.input([2 * block.prod(), *[3] * len(block), 3])
+    x = d.input([2 * block.prod(), *[3] * len(block), d.cycle(3, 17)])
     d.node([x, d.integers(block), d.integers(d.rng.integers(0, 2, (len(block), 2)))])
 
 
@@ -315,9 +318,8 @@ def unique(d):
 
 @case("BUCKETIZE")
 def bucketize(d):
-    d.node(
-        [d.input(d.shape())], Tensor("int32"), "Bucketize", boundaries=[-9.0, -1.0, 0.5, 2.0, 11.0]
-    )
+    boundaries = np.sort(d.rng.uniform(-9, 9, d.cycle(5, 1, 8, 40)).round().astype(np.float32))
+    d.node([d.input(d.shape())], Tensor("int32"), "Bucketize", boundaries=boundaries)
 
 
 @case("SEGMENT_SUM")

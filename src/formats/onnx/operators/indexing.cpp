@@ -111,7 +111,7 @@ Lower non_zero(NodeReader& reader) {
   const int places =
       reader.prepare(1, [](const OnnxNode& node) { return list_nonzero(node, node.input(0)); });
   return [places](const OnnxNode& node) {
-    return lower::coordinates_of(node.input(places), node.weights(0).shape());
+    return lower::coordinates_of(node.input(places), node.weights(0).shape(), 0);
   };
 }
 

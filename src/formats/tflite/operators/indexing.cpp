@@ -174,8 +174,7 @@ void list_nonzero(const TfliteNode& node) {
 
 Term where(const TfliteNode& node) {
   const Term places = node.term(node.lowering.input(node.input_count() - 1));
-  const Term coordinates = lower::coordinates_of(places, node.input(0).shape());
-  return coordinates.transpose({1, 0}).cast(node.encoding().type);
+  return lower::coordinates_of(places, node.input(0).shape(), 1).cast(node.encoding().type);
 }
 
 /// A binary search, which finds one bit of each result at a time.

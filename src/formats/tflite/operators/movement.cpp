@@ -1,6 +1,7 @@
 #include "formats/common/movement.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/arithmetic.hpp"
 #include "formats/tflite/operators/tables.hpp"
@@ -246,6 +247,24 @@ Term mirror_pad(const TfliteNode& node) {
   return lower::pad(node.input(0), before, after, border);
 }
 
+/// `move(x, fill)`, for a `move` of several passes that leaves the last axis alone. Where that axis
+/// is long and no extent moves, the rows' numbers move instead, once, and the rows follow in one
+/// pass.
+template <class Move>
+Term by_rows(Term x, Term fill, Move move) {
+  constexpr int64_t shortest_row = 16;
+  if (x.rank() < 2 || x.shape().moves() || x.extent(-1) < shortest_row || x.elements() == 0 ||
+      x.elements() > INT32_MAX || x.quantization().per_channel()) {
+    return move(x, fill);
+  }
+  Extents grid = x.shape();
+  const Extent width = std::exchange(grid[x.rank() - 1], 1);
+  Term rows = x.reshape({grid.elements(), width});
+  if (fill) rows = concat({rows, fill.reshape({}).broadcast({1, width})}, 0);
+  const Term numbers = lower::iota(x.builder(), DataType::int32, grid.elements()).reshape(grid);
+  return rows.gather(0, move(numbers, numbers.scalar_of(grid.elements())).squeeze(-1));
+}
+
 /// Puts `gaps[axis]` copies of `fill` between neighbours along each axis.
 Term spread(Term x, const Shape& gaps, Term fill) {
   check_model(gaps.rank() == x.rank(), "{} is not one amount for each axis of {}", gaps, x.shape());
@@ -261,18 +280,30 @@ Term spread(Term x, const Shape& gaps, Term fill) {
   return x;
 }
 
+bool has_gaps(const Shape& gaps) {
+  return std::ranges::any_of(gaps, [](int64_t gap) { return gap != 0; });
+}
+
 Term dilate(const TfliteNode& node) {
   Shape gaps(node.known_integers(1));
   for (int64_t& gap : gaps) gap = checked_add(gap, -1);
   const Term x = node.input(0);
-  return spread(x, gaps, node.input(2).relabel(x.quantization()));
+  const Term fill = node.input(2).relabel(x.quantization());
+  const auto move = [&](Term items, Term filler) { return spread(items, gaps, filler); };
+  return gaps.back() == 0 && has_gaps(gaps) ? by_rows(x, fill, move) : move(x, fill);
 }
 
 Term stablehlo_pad(const TfliteNode& node) {
   const auto amounts = [&](std::string_view name) { return Shape(node.settings.integers(name)); };
   const Term fill = node.input(1).relabel({});
-  const Term x = spread(node.input(0).relabel({}), amounts("between"), fill);
-  return x.pad(amounts("before"), amounts("after"), fill);
+  const Term x = node.input(0).relabel({});
+  const auto move = [&](Term items, Term filler) {
+    return spread(items, amounts("between"), filler)
+        .pad(amounts("before"), amounts("after"), filler);
+  };
+  const bool keeps_rows = amounts("between").back() == 0 && amounts("before").back() == 0 &&
+                          amounts("after").back() == 0;
+  return keeps_rows && has_gaps(amounts("between")) ? by_rows(x, fill, move) : move(x, fill);
 }
 
 // ---- Reordering ----
@@ -344,16 +375,26 @@ Term space_to_batch(const TfliteNode& node) {
 }
 
 Term batch_to_space(const TfliteNode& node) {
-  auto [size, margins, shape, flat] = BatchBlocks(node);
-  const Extent batch = shape[0] / size.elements();
-  Term x = node.input(0).reshape({size[0], size[1], batch, shape[1], shape[2], shape[3]});
-  x = x.transpose({2, 3, 0, 4, 1, 5});
-  x = x.reshape({batch, x.shape().elements(1, 3), x.shape().elements(3, 5), shape[3]});
-  for (Extents* amounts : {&margins.before, &margins.after}) {
-    for (Extent& amount : *amounts) amount = -amount;
+  BatchBlocks blocks(node);
+  bool crops = false;
+  for (Extents* amounts : {&blocks.margins.before, &blocks.margins.after}) {
+    for (Extent& amount : *amounts) {
+      crops |= amount > 0;
+      amount = -amount;
+    }
   }
-  x = x.pad(margins.before, margins.after, real_zero(x));
-  return flat ? x.squeeze(2) : x;
+  const auto move = [&](Term x, Term /*fill*/) {
+    const Shape& size = blocks.size;
+    const Extents shape = x.shape();
+    const Extent batch = shape[0] / size.elements();
+    x = x.reshape({size[0], size[1], batch, shape[1], shape[2], shape[3]});
+    x = x.transpose({2, 3, 0, 4, 1, 5});
+    x = x.reshape({batch, x.shape().elements(1, 3), x.shape().elements(3, 5), shape[3]});
+    return x.crop(blocks.margins.before, blocks.margins.after);
+  };
+  Term x = node.input(0).reshape(blocks.shape);
+  x = crops ? by_rows(x, {}, move) : move(x, {});
+  return blocks.flat ? x.squeeze(2) : x;
 }
 
 }  // namespace
