@@ -57,7 +57,7 @@ FUNCTIONS = [
     ),
 ]
 
-# Whole tensors, a bias, a scale for each channel, one for each row, a number, and an image's colours.
+# Whole tensors, a bias, scales for channels and for rows, a number, and an image's colours.
 PAIRS = [
     (FEATURES, FEATURES),
     (TOKENS, (768,)),

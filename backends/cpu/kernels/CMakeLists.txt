@@ -28,6 +28,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprefer-vector-width=512)
   # GCC 12 warns of the undefined vectors in its own intrinsics.
   list(APPEND avx512 -Wno-uninitialized)
+  # This interleaves the formulas of several vectors, which hides their latency.
+  set_source_files_properties(generic/float_maps.cpp PROPERTIES COMPILE_OPTIONS
+                              "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
   ulna_kernels(avx2 FLAGS ${avx2} ALSO generic/burst_dots.cpp)
   ulna_kernels(avx512 FLAGS ${avx512} ALSO generic/burst_dots.cpp)
   ulna_kernels(avx512vnni FLAGS ${avx512} -mavx512vnni

@@ -1,7 +1,9 @@
 #include "backends/cpu/workloads/chains.hpp"
 
 #include <algorithm>
+#include <optional>
 #include <ranges>
+#include <string_view>
 
 #include "backends/cpu/workloads/elementwise.hpp"
 #include "base/hash_map.hpp"
@@ -24,6 +26,44 @@ struct Link {
 /// By the ids of their outputs.
 using Links = HashMap<int32_t, Link*>;
 
+/// Two float operators that have one kernel. The first's result is the operand `place` of the
+/// second, or else either.
+struct Pair {
+  std::string_view first;
+  std::string_view second;
+  std::string_view both;
+  std::optional<int> place{};
+};
+
+constexpr std::array pairs{Pair{"multiply", "add", "multiply+add"},
+                           Pair{"subtract", "multiply", "subtract+multiply"},
+                           Pair{"add", "divide", "add+divide_into", 1}};
+
+/// Makes the last of `stages` do the work of `next` too, if a kernel can, and if `next` has all the
+/// `uses` of its result.
+bool absorb(MapStages& stages, const MapStage& next, int uses, const kernels::Kernels& kernels) {
+  MapStage& last = stages.back();
+  const auto result = static_cast<MapStage::Source>(-std::ssize(stages));
+  const kernels::MapConstants& limits = last.mapping.constants;
+  if (next.source_count != 2 || std::ranges::count(next.sources, result) != uses ||
+      !Bounds{limits.min, limits.max}.unbounded()) {
+    return false;
+  }
+  const int place = next.sources[0] == result ? 0 : 1;
+  for (const Pair& pair : pairs) {
+    if (last.mapping.kernel != float_mapping(kernels, pair.first).kernel ||
+        next.mapping.kernel != float_mapping(kernels, pair.second).kernel ||
+        pair.place.value_or(place) != place || (uses == 2 && pair.first != "subtract")) {
+      continue;
+    }
+    last.mapping = float_mapping(kernels, uses == 2 ? "squared_difference" : pair.both,
+                                 next.mapping.constants);
+    if (uses == 1) last.sources[last.source_count++] = next.sources[1 - place];
+    return true;
+  }
+  return false;
+}
+
 /// Grows a chain backwards from its last link.
 class ChainFinder {
  public:
@@ -34,7 +74,7 @@ class ChainFinder {
   }
 
   /// Takes the links from those that others may use.
-  Chain finish() {
+  Chain finish(const kernels::Kernels& kernels) {
     Chain chain{{}, inputs_, links_[0]->node->output()};
     std::ranges::reverse(links_);
     // The stage that gives each link's result.
@@ -49,7 +89,10 @@ class ChainFinder {
         // A table may be made from a view, which won't last.
         Constant& table = stage.mapping.table;
         if (table && links_.size() > 1) table = table.pinned(links_[i]->node->context());
-        chain.stages.push_back(std::move(stage));
+        const bool joins = i > 0 && links_[i]->stages.size() == 1 &&
+                           absorb(chain.stages, stage,
+                                  subgraph_.use_count(links_[i - 1]->node->output()), kernels);
+        if (!joins) chain.stages.push_back(std::move(stage));
       }
       ends[i] = static_cast<int>(chain.stages.size()) - 1;
       chain.nodes.push_back(*links_[i]->node);
@@ -135,7 +178,7 @@ std::vector<Chain> find_chains(const SubgraphView& subgraph, std::span<const Sub
   std::vector<Chain> chains;
   for (Link& last : std::views::reverse(links)) {
     if (last.node == nullptr) continue;
-    Chain chain = ChainFinder(subgraph, by_output, last).finish();
+    Chain chain = ChainFinder(subgraph, by_output, last).finish(*target.kernels);
     if (chain.nodes.size() > 1) chains.push_back(std::move(chain));
   }
   return chains;

@@ -43,6 +43,7 @@ struct CombinerLoops {
 
   static void pairs(const std::byte* a, const std::byte* b, std::byte* to, int64_t count) {
     int64_t i = 0;
+#pragma GCC unroll 2
     for (; i + lanes <= count; i += lanes)
       store<Vector>(to, i, combine(load<Vector>(a, i), load<Vector>(b, i)));
     for (; i < count; ++i) store<T>(to, i, combine(load<T>(a, i), load<T>(b, i)));

@@ -222,6 +222,10 @@ void append_rescale(MapStages& stages, const op::Rescale& op, const NodeView& no
   const TensorInfo& from = node.input_info();
   const TensorInfo& to = node.output_info();
   const float multiplier = multiplier_to(to.quantization, from.quantization.scale());
+  if (from.type == DataType::int32 && from.quantization.zero_point() == 0 && is_8_bit(to.type)) {
+    const kernels::MapConstants constants{.output = {byte_encoding(to, op.bounds), multiplier}};
+    return begin_with(stages, {kernels.byte_maps.rescale, 0.25, constants}, node);
+  }
   append_stage(stages, dequantizing(from.type, multiplier, from.quantization.zero_point(), kernels),
                DataType::float32);
   append_stage(stages, quantizing(to.type, 1, to.quantization.zero_point(), op.rounding, kernels),

@@ -30,8 +30,10 @@ class Indices {
   /// apart. Throws if one is outside an axis of `extent`.
   void add_to(std::span<int64_t> offsets, int64_t first, int64_t step, int64_t extent,
               int64_t stride) const {
-    const auto add = [&](const auto* index) {
-      for (int64_t i = 0; i < std::ssize(offsets); ++i) {
+    const int64_t count = std::ssize(offsets);
+    const auto add = [=](const auto* index) {
+#pragma GCC unroll 2
+      for (int64_t i = 0; i < count; ++i) {
         const int64_t stated = index[first + i * step];
         const bool is_plain = static_cast<uint64_t>(stated) < static_cast<uint64_t>(extent);
         offsets[i] += (is_plain ? stated : from_start(stated, extent)) * stride;
@@ -76,9 +78,8 @@ void for_each_element(const Shape& data, int64_t bytes, const Indices& indices, 
       int64_t offset = start + row * rows.strides[0];
       for (int64_t left = columns.extent; left > 0;) {
         const int64_t count = std::min(left, batch_size - filled);
-        for (int64_t& place : std::span(batch).subspan(filled, count)) {
-          place = std::exchange(offset, offset + columns.strides[0]);
-        }
+        count_from(offset, columns.strides[0], std::span(batch).subspan(filled, count));
+        offset += count * columns.strides[0];
         left -= count;
         if ((filled += count) == batch_size) flush();
       }
@@ -110,12 +111,13 @@ void for_each_slice(const Shape& data, int64_t bytes, const Indices& indices, in
 /// Copies slices of `bytes` between their offsets in `spread` and their places in `dense`.
 template <bool Scatters>
 void move_slices(std::byte* spread, Offsets offsets, int64_t bytes, std::byte* dense) {
-  const auto move = [&](auto size) {
+  const auto move = [=](auto size) {
+    std::byte* next = dense;
 #pragma GCC unroll 2
     for (const int64_t offset : offsets) {
-      Scatters ? std::memcpy(spread + offset, dense, size)
-               : std::memcpy(dense, spread + offset, size);
-      dense += size;
+      Scatters ? std::memcpy(spread + offset, next, size)
+               : std::memcpy(next, spread + offset, size);
+      next += size;
     }
   };
   // Single elements go as moves, and not as calls.

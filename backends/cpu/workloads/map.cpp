@@ -28,8 +28,17 @@ struct MapLoops {
 
 template <class Word>
 bool holds_zero(const TensorHandle* handle) {
-  const std::span words(data_of<const Word>(handle), shape_of(handle).elements());
-  return std::ranges::find(words, 0) != words.end();
+  const auto* words = data_of<const Word>(handle);
+  const int64_t count = shape_of(handle).elements();
+  // Only 0 gains a top bit by losing 1. In blocks, this becomes vector instructions.
+  constexpr int64_t block = 32;
+  Word found = 0;
+  int64_t i = 0;
+  for (; i + block <= count; i += block) {
+    for (int64_t j = 0; j < block; ++j) found |= (words[i + j] - 1) & ~words[i + j];
+  }
+  for (; i < count; ++i) found |= (words[i] - 1) & ~words[i];
+  return found >> (8 * sizeof(Word) - 1) != 0;
 }
 
 class MapWorkload final : public CpuWorkload {
@@ -122,7 +131,7 @@ class MapWorkload final : public CpuWorkload {
   void compute(const Operands& operands) const override {
     if (divides_) {
       const TensorHandle* divisors = operands.inputs[1];
-      check_argument(!(result_bytes_ == 4 ? holds_zero<int32_t> : holds_zero<int64_t>)(divisors),
+      check_argument(!(result_bytes_ == 4 ? holds_zero<uint32_t> : holds_zero<uint64_t>)(divisors),
                      "an integer is divided by zero");
     }
     const Shape& shape = shape_of(operands.outputs[0]);

@@ -1,5 +1,4 @@
 #include <cstring>
-#include <numeric>
 
 #include "backends/cpu/loops.hpp"
 #include "backends/cpu/rules.hpp"
@@ -177,8 +176,7 @@ class Range final : public CpuWorkload {
 
  private:
   void compute(const Operands& operands) const override {
-    auto* numbers = data_of<int64_t>(operands.outputs[0]);
-    for (int64_t i = 0; i < op_.count; ++i) numbers[i] = op_.start + i;
+    count_from(op_.start, 1, std::span(data_of<int64_t>(operands.outputs[0]), op_.count));
   }
 
   op::Range op_;

@@ -183,14 +183,12 @@ MapKernel on_booleans(BinaryKind kind) {
 
 // ---- Floats ----
 
-/// Ties go to even. Processors' baselines have no instruction for this.
-double nearest(double x) {
-  constexpr double whole = 0x1p52;
-  return std::fabs(x) < whole ? std::copysign(std::fabs(x) + whole - whole, x) : x;
-}
-
+/// As `floor`, for which a processor's baseline may have no instruction.
 double round_down(double x) {
-  return nearest(x) - static_cast<int>(nearest(x) > x);
+  if (!(std::fabs(x) < 0x1p52)) return x;
+  const auto whole = static_cast<int64_t>(x);
+  const int64_t excess = static_cast<double>(whole) > x ? 1 : 0;
+  return std::copysign(static_cast<double>(whole - excess), x);
 }
 
 /// As `fmod`.

@@ -1,40 +1,16 @@
 #include <cstring>
-#include <utility>
 
 #include "backends/cpu/rules.hpp"
 #include "backends/cpu/workloads/ranks.hpp"
+#include "backends/cpu/workloads/shortlist.hpp"
 
 namespace ulna::cpu {
 namespace {
 
+using Candidate = Shortlist::Candidate;
+
 /// The position kernels count in 32 bits.
 constexpr int64_t longest_for_kernels = 1 << 30;
-
-struct Candidate {
-  int64_t rank;
-  int64_t index;
-
-  /// The first of equals is the better. With no branch, since half of these go each way.
-  bool is_worse_than(const Candidate& other) const {
-    return (static_cast<int>(rank < other.rank) |
-            (static_cast<int>(rank == other.rank) & static_cast<int>(index > other.index))) != 0;
-  }
-};
-
-/// Puts `candidate` in the place of `heap[top]`, in a heap that has its worst on top.
-void replace(std::span<Candidate> heap, size_t top, Candidate candidate) {
-  // Most candidates belong near the leaves, so the hole goes all the way down first.
-  size_t hole = top;
-  for (size_t child = 2 * hole + 1; child < heap.size(); child = 2 * hole + 1) {
-    if (child + 1 < heap.size()) child += heap[child + 1].is_worse_than(heap[child]) ? 1 : 0;
-    heap[std::exchange(hole, child)] = heap[child];
-  }
-  while (hole > top && candidate.is_worse_than(heap[(hole - 1) / 2])) {
-    heap[hole] = heap[(hole - 1) / 2];
-    hole = (hole - 1) / 2;
-  }
-  heap[hole] = candidate;
-}
 
 void copy_element(std::byte* to, const std::byte* from, int64_t bytes) {
   // The commonest, as moves and not as calls.
@@ -62,7 +38,8 @@ class TopK final : public CpuWorkload {
     traits_.follows_extents = op.count == 1;
     if (op.count == 1) return;
     threads_ = threads_for(node.input_info().shape);
-    reserve_shares(op.count * sizeof(Candidate));
+    room_ = Shortlist::room_for(op.count, node.input_info().shape[op.axis]);
+    reserve_shares(checked_mul(room_, sizeof(Candidate)));
   }
 
  private:
@@ -79,11 +56,11 @@ class TopK final : public CpuWorkload {
         is_search && split.inner > 1 ? 64 : 1, [&](int64_t first, int64_t n, int worker) {
           if (is_search) return search(operands, split, first, n);
           Candidate only{};
-          const std::span heap(
+          const std::span room(
               op_.count == 1 ? &only : reinterpret_cast<Candidate*>(share_of(operands, worker)),
-              op_.count);
+              room_);
           for (int64_t line = first; line < first + n && !operands.context.is_cancelled(); ++line)
-            select(operands, split, line, heap);
+            select(operands, split, line, room);
         });
   }
 
@@ -112,49 +89,33 @@ class TopK final : public CpuWorkload {
   }
 
   void select(const Operands& operands, const AxisSplit& split, int64_t line,
-              std::span<Candidate> heap) const {
+              std::span<Candidate> room) const {
     const int64_t inner = split.inner;
     const int64_t outer = line / inner;
+    const int64_t stride = inner * bytes_;
     const std::byte* from =
-        data_of(operands.inputs[0]) + (outer * split.length * inner + line % inner) * bytes_;
-    collect(operands.context, from, split.length, inner * bytes_, heap);
-    for (auto left = std::ssize(heap); left-- > 0;) {
-      if (left % 4096 == 0 && operands.context.is_cancelled()) return;
-      const int64_t index = heap[0].index;
-      const int64_t place = (outer * op_.count + left) * inner + line % inner;
-      copy_element(data_of(operands.outputs[0]) + place * bytes_, from + index * inner * bytes_,
-                   bytes_);
-      data_of<int64_t>(operands.outputs[1])[place] = index;
-      if (left > 0) replace(heap.first(left), 0, heap[left]);
-    }
-  }
-
-  /// Keeps the best so far in a heap, whose worst turns most elements away with one comparison.
-  void collect(const Context& context, const std::byte* from, int64_t length, int64_t stride,
-               std::span<Candidate> heap) const {
-    constexpr int64_t run = 64;
-    std::array<int64_t, run> ranks;
-    for (int64_t first = 0; first < length; first += run) {
-      if (first % 4096 == 0 && context.is_cancelled()) {
-        std::ranges::fill(heap, Candidate{});
-        return;
-      }
-      const int64_t count = std::min(run, length - first);
-      const bool is_sparse = first > 8 * std::ssize(heap) && stride == bytes_ && extremes_;
-      if (is_sparse && !may_beat(from + first * stride, count, heap[0].rank)) continue;
+        data_of(operands.inputs[0]) + outer * split.length * stride + line % inner * bytes_;
+    Shortlist list(operands.context, op_.count, room);
+    std::array<int64_t, 64> ranks;
+    for (int64_t first = 0; first < split.length; first += std::ssize(ranks)) {
+      if (first % 4096 == 0 && operands.context.is_cancelled()) return;
+      const int64_t count = std::min(std::ssize(ranks), split.length - first);
+      const bool is_sparse = first > 16 * op_.count && inner == 1 && extremes_;
+      if (is_sparse && !may_join(from + first * stride, count, list)) continue;
       read_(from + first * stride, stride, inversion_, std::span(ranks).first(count));
-      int64_t i = 0;
-      // The heap fills from its end, so that each part of it is a heap by the time that it is met.
-      for (; i < count && first + i < std::ssize(heap); ++i)
-        replace(heap, heap.size() - 1 - first - i, {ranks[i], first + i});
-      for (; i < count; ++i) {
-        if (ranks[i] > heap[0].rank) replace(heap, 0, {ranks[i], first + i});
-      }
+      list.offer(std::span(ranks).first(count), first);
+    }
+    int64_t place = outer * op_.count * inner + line % inner;
+    for (const Candidate& best : list.finish()) {
+      copy_element(data_of(operands.outputs[0]) + place * bytes_, from + best.index * stride,
+                   bytes_);
+      data_of<int64_t>(operands.outputs[1])[place] = best.index;
+      place += inner;
     }
   }
 
   /// A vector kernel rules out most runs of elements at once.
-  bool may_beat(const std::byte* from, int64_t count, int64_t rank) const {
+  bool may_join(const std::byte* from, int64_t count, const Shortlist& list) const {
     std::array<std::byte, sizeof(float)> extreme;
     kernels::Fold fold = prototype_;
     fold.input = from;
@@ -164,7 +125,8 @@ class TopK final : public CpuWorkload {
     extremes_->along(fold);
     int64_t best = 0;
     read_(extreme.data(), 0, inversion_, {&best, 1});
-    return best > rank || best == ~nan_rank;
+    // A NaN hides the least of the others.
+    return list.would_take(best) || best == ~nan_rank;
   }
 
   op::TopK op_;
@@ -172,6 +134,7 @@ class TopK final : public CpuWorkload {
   ReadRanks read_;
   int64_t inversion_;
   int64_t bytes_ = 0;
+  int64_t room_ = 1;
   kernels::Fold prototype_;
   /// Null for the types that have no vector kernels.
   const kernels::FoldKernels* extremes_ = nullptr;

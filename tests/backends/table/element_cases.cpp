@@ -130,6 +130,10 @@ ValueId requantize(Draw& draw) {
     return {type, {scales, zero_points, axis}};
   };
   const bool per_channel = draw.chance();
+  if (draw.chance(0.1)) {
+    const ValueId sums = draw.tensor(shape, {int32, {0.01F, 0}});
+    return draw.add(op::Rescale{{0, 90}}, {sums}, draw.quantized(draw.byte_type(), 0.013F));
+  }
   ValueId x = draw.add(op::Quantize{draw.rounding()}, {draw.floats(shape)}, encoding(per_channel));
   if (!per_channel && draw.chance()) x = draw.add(op::Rescale{}, {x}, encoding(false));
   return draw.chance() ? x : draw.add(op::Dequantize{}, {x});
@@ -147,6 +151,10 @@ ValueId chains(Draw& draw) {
     const ValueId x = values.back();
     if (draw.chance(0.2)) {
       values.push_back(draw.add(op::Select{}, {draw.binary(less, earlier(), x), x, other()}));
+    } else if (draw.chance(0.1)) {
+      const ValueId gap = draw.binary(subtract, x, other());
+      values.push_back(
+          draw.binary(divide, x, draw.binary(add, draw.binary(multiply, gap, gap), 1)));
     } else if (draw.chance(0.2)) {
       const DataType type = draw.one_of({DataType::float64, DataType::float16});
       values.push_back(draw.cast(draw.cast(x, type), DataType::float32));
@@ -201,7 +209,7 @@ ValueId any_top_k(Draw& draw) {
   // Ties and zeros of both signs, or NaN.
   if (is_float(draw.type(x)))
     x = draw.unary(draw.one_of({UnaryKind::round, UnaryKind::sqrt, UnaryKind::negate}), x);
-  const int64_t most = std::min(draw.one_of<int64_t>({1, 10, 5000}), shape[axis]);
+  const int64_t most = std::min(draw.one_of<int64_t>({1, 10, 80, 5000}), shape[axis]);
   return draw.add_all(op::TopK{axis, draw.between(1, most), draw.chance()},
                       {x})[draw.between(0, 1)];
 }

@@ -182,10 +182,12 @@ ULNA_INLINE auto quantize(const MapConstants& constants) {
       gaps |= as<Words>(multiply_add(x, greater, floats(rounder)) - rounded);
     }
     if (!any_above(as<Ints>(gaps) & INT32_MAX, 0)) [[likely]]
-      return encode_block(at.to, encoding, [&](int i) { return steps[i]; });
+      return store(at.to, encode(steps[0], steps[1], steps[2], steps[3], encoding));
+    // Reading again spares the usual case from keeping its inputs.
+    const std::byte* from = at.from[0];
+    keep_in_register(from);
     encode_block(at.to, encoding, [&](int i) {
-      return steps_of<TiesAway>(load(at.from[0] + i * vector_bytes), scale, -saturating,
-                                saturating);
+      return steps_of<TiesAway>(load(from + i * vector_bytes), scale, -saturating, saturating);
     });
   };
 }

@@ -42,6 +42,23 @@ template <Floats Function(Floats, Floats)>
   });
 }
 
+/// Two operators in one pass. Each rounds as it would alone.
+template <Floats First(Floats, Floats), Floats Second(Floats, Floats)>
+[[gnu::flatten]] void in_turn(const Map& shared, const MapConstants& constants) {
+  const Map map = shared;
+  const Parameters p = parameters_of(constants);
+  for (int64_t row = 0; row < map.rows; ++row) {
+    const InputRow a(map.inputs[0], row);
+    const InputRow b(map.inputs[1], row);
+    const InputRow c(map.inputs[2], row);
+    std::byte* const to = map.output + row * map.output_stride;
+    for_each_vector(map.columns, [&](int64_t i, auto extent) {
+      const Floats first = First(load(a.at(i), extent), load(b.at(i), extent));
+      store(to + 4 * i, clamp(Second(first, load(c.at(i), extent)), p.min, p.max), extent);
+    });
+  }
+}
+
 // ---- Block by block ----
 
 /// How many vectors go through a long formula side by side, to hide its latency.
@@ -152,6 +169,8 @@ Floats elu(Floats x, Parameters p) { return x < 0 ? p.alpha * expm1_of_negative(
 Floats hard_swished(Floats x, Parameters /*p*/) { return hard_swish(x); }
 Floats hard_sigmoid(Floats x, Parameters p) { return clamp(polynomial(x, p.alpha, p.beta), 0, 1); }
 Floats leaky_relu(Floats x, Parameters p) { return prelu(x, floats(p.alpha)); }
+Floats squared_difference(Floats a, Floats b) { return square(a - b); }
+Floats divide_into(Floats a, Floats b) { return b / a; }
 Floats add(Floats a, Floats b) { return a + b; }
 Floats subtract(Floats a, Floats b) { return a - b; }
 Floats multiply(Floats a, Floats b) { return a * b; }
@@ -207,6 +226,10 @@ constexpr FloatMap maps[] = {
     {"minimum", binary<strict_minimum>},
     {"maximum", binary<strict_maximum>},
     {"prelu", binary<prelu>},
+    {"squared_difference", binary<squared_difference>},
+    {"multiply+add", in_turn<multiply, add>},
+    {"subtract+multiply", in_turn<subtract, multiply>},
+    {"add+divide_into", in_turn<add, divide_into>},
 };
 
 }  // namespace

@@ -39,7 +39,10 @@ struct ExtremeFold : FloatFold<ExtremeFold> {
     return within(extent, finish(load(from, extent)), identity);
   }
   ULNA_INLINE Floats finish(Floats x) const { return as<Floats>(as<Ints>(x) ^ sign); }
-  ULNA_INLINE static Floats combine(Floats a, Floats b) { return strict_maximum(a, b); }
+  ULNA_INLINE static Floats combine(Floats a, Floats b) {
+    // All bits set are a NaN.
+    return as<Floats>(as<Ints>(maximum(a, b)) | (a != a));  // NOLINT(misc-redundant-expression)
+  }
 };
 
 struct ByteSumFold {
@@ -126,8 +129,10 @@ template <class Kind>
     int64_t i = 0;
     while (i + 4 <= whole) {
       // Four chains hide the latency.
-      Vector chains[4] = {identity, identity, identity, identity};
-      for (const int64_t end = least(i + 4 * fresh_terms, whole); i + 4 <= end; i += 4) {
+      const int64_t end = least(i + 4 * fresh_terms, whole);
+      Vector chains[4] = {term(i, Whole{}), term(i + 1, Whole{}), term(i + 2, Whole{}),
+                          term(i + 3, Whole{})};
+      for (i += 4; i + 4 <= end; i += 4) {
         ULNA_UNROLL
         for (int j = 0; j < 4; ++j) chains[j] = Kind::combine(chains[j], term(i + j, Whole{}));
       }
