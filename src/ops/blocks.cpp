@@ -7,6 +7,7 @@
 #include "base/arithmetic.hpp"
 #include "ops/definition.hpp"
 #include "ops/support/indices.hpp"
+#include "ops/support/scalar.hpp"
 
 namespace ulna::op {
 namespace {
@@ -72,26 +73,6 @@ class BlockRows {
   std::vector<double> zero_points_;
   std::vector<double> row_;
 };
-
-/// Replaces each value with what its int8 stands for. All that decides that int8 is in float32.
-void round_to_int8(std::span<double> values, bool asymmetric) {
-  float least = 0;
-  float greatest = 0;
-  for (const double value : values) {
-    least = std::min(least, static_cast<float>(value));
-    greatest = std::isnan(value) ? HUGE_VALF : std::max(greatest, static_cast<float>(value));
-  }
-  const float range =
-      std::max(asymmetric ? greatest - least : std::max(greatest, -least), 0x1p-100F);
-  if (std::isinf(range)) return static_cast<void>(std::ranges::fill(values, NAN));
-  const float steps = asymmetric ? 255 : 127;
-  const float inverse = steps / range;
-  const float zero_point = asymmetric ? INT8_MIN - std::nearbyint(least * inverse) : 0;
-  for (double& value : values) {
-    const float rounded = std::nearbyint(static_cast<float>(value) * inverse);
-    value = double{std::min(rounded, INT8_MAX - zero_point)} * (range / steps);
-  }
-}
 
 }  // namespace
 

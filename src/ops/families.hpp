@@ -18,6 +18,7 @@ Family normalization_family();
 Family attention_family();
 Family cached_attention_family();
 Family recurrent_family();
+Family integer_recurrent_family();
 Family elementwise_family();
 Family quantization_family();
 Family reductions_family();
@@ -29,11 +30,15 @@ Family integer_family();
 Family random_family();
 Family opaque_family();
 
-inline constexpr std::array families{
-    products_family,  blocks_family,        pooling_family,      resampling_family,
-    sampling_family,  normalization_family, attention_family,    cached_attention_family,
-    recurrent_family, elementwise_family,   quantization_family, reductions_family,
-    fourier_family,   movement_family,      indexing_family,     detection_family,
-    integer_family,   random_family,        opaque_family};
+inline constexpr std::array families{products_family,    blocks_family,
+                                     pooling_family,     resampling_family,
+                                     sampling_family,    normalization_family,
+                                     attention_family,   cached_attention_family,
+                                     recurrent_family,   integer_recurrent_family,
+                                     elementwise_family, quantization_family,
+                                     reductions_family,  fourier_family,
+                                     movement_family,    indexing_family,
+                                     detection_family,   integer_family,
+                                     random_family,      opaque_family};
 
 }  // namespace ulna::op

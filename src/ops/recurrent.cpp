@@ -1,362 +1,326 @@
 #include <algorithm>
-#include <array>
-#include <atomic>
 #include <cmath>
+#include <numeric>
 #include <vector>
 
+#include <ulna/backend/elements.hpp>
 #include <ulna/backend/ops/recurrent.hpp>
 
 #include "base/arithmetic.hpp"
 #include "ops/definition.hpp"
-#include "ops/fixed_point/functions.hpp"
-
-namespace ulna::fixed_point {
-namespace {
-
-template <class T>
-T clipped(T x, int32_t limit) {
-  return limit == 0 ? x : static_cast<T>(std::clamp<int32_t>(x, -limit, limit));
-}
-
-/// Blocks of a fixed length let the compiler use vectors.
-template <class Sum = int32_t, class Weight>
-Sum block_dot(const Weight* weights, std::span<const int16_t> values) {
-  constexpr size_t block = 16;
-  Sum sum = 0;
-  size_t i = 0;
-  for (; i + block <= values.size(); i += block) {
-    for (size_t k = 0; k < block; ++k) sum += weights[i + k] * values[i + k];
-  }
-  for (; i < values.size(); ++i) sum += weights[i] * values[i];
-  return sum;
-}
-
-/// A function of 16 bits whose entries are filled on first use: they take long to compute, and a
-/// model meets few of them. Threads that race to fill one write the same value, so none waits.
-class GateTable {
- public:
-  template <class Function>
-  int16_t operator()(int16_t x, Function function) {
-    const std::atomic_ref entry(entries_[static_cast<uint16_t>(x)]);
-    int32_t value = entry.load(std::memory_order_relaxed);
-    if (value == 0) {
-      value = function(x) + filled;
-      entry.store(value, std::memory_order_relaxed);
-    }
-    return static_cast<int16_t>(value - filled);
-  }
-
- private:
-  /// Keeps 0 for an empty entry, so that a static table takes no memory until it is used.
-  static constexpr int32_t filled = 1 << 16;
-  std::array<int32_t, 1 << 16> entries_{};
-};
-
-int16_t tabled_sigmoid(int16_t x) {
-  static constinit GateTable table;
-  return table(x, gate_sigmoid);
-}
-
-int16_t tabled_tanh(int16_t x, int integer_bits) {
-  static constinit std::array<GateTable, 7> tables;
-  return tables[integer_bits](x, [=](int16_t y) { return gate_tanh(y, integer_bits); });
-}
-
-/// What takes each term of a gate to the gate's scale.
-struct GateRescales {
-  explicit GateRescales(const float* row)
-      : input(quantize_multiplier(row[0])),
-        recurrent(quantize_multiplier(row[1])),
-        peephole(quantize_multiplier(row[2])),
-        norm(quantize_multiplier(row[3] * 0x1p12)),
-        least_variance(static_cast<int32_t>(std::fmin(std::fmax(10000 * row[3], 1.0F), 0x1p30F))) {}
-
-  Multiplier input;
-  Multiplier recurrent;
-  Multiplier peephole;
-  Multiplier norm;
-  /// Stands in for a variance below 1.
-  int32_t least_variance;
-};
-
-/// The power of two that the cell's scale is, or else 0.
-int cell_exponent(const ValueInfo& cell) {
-  return near_power_of_two(cell.quantization.scale()).value_or(0);
-}
-
-void normalize_gate(std::span<int16_t> gate, const int16_t* scales, const int32_t* biases,
-                    const GateRescales& rescales) {
-  const int64_t count = std::ssize(gate);
-  int64_t sum = 0;
-  int64_t energy = 0;
-  for (const int64_t x : gate) {
-    sum += x;
-    energy += x * x;
-  }
-  // The mean has 10 more bits.
-  const int64_t mean = sum * 1024 / count;
-  const int32_t variance = saturate((energy * ((1 << 20) / count) - mean * mean) / (1 << 20));
-  const Multiplier inverse = reciprocal_sqrt(variance < 1 ? rescales.least_variance : variance);
-  for (int64_t i = 0; i < count; ++i) {
-    const int64_t unit = rescale(saturate(1024 * gate[i] - mean), inverse);
-    const int64_t y = unit * scales[i] + biases[i];
-    gate[i] =
-        saturate<int16_t>(rescale(saturate((y + (y > 0 ? 512 : -512)) / 1024), rescales.norm));
-  }
-}
-
-/// Steps through one sequence at a time.
-class LstmRun {
- public:
-  LstmRun(const op::QuantizedLstm& lstm, op::Tensors in)
-      : lstm_(lstm),
-        units_(in[2].shape()[1]),
-        recurrent_(in[3].values<int8_t>()),
-        peepholes_(in[4].values<int16_t>()),
-        norm_scales_(in[5].values<int16_t>()),
-        norm_biases_(in[6].values<int32_t>()),
-        hidden_zero_point_(in[1].quantization().zero_point()),
-        cell_exponent_(cell_exponent(in[2].info())),
-        to_inner_(quantize_multiplier(lstm.inner_multiplier)),
-        to_hidden_(quantize_multiplier(lstm.projection_multiplier)),
-        centred_(in[1].shape()[1]),
-        gates_(4 * units_),
-        inner_(units_) {
-    for (size_t gate = 0; gate < 4; ++gate)
-      rescales_.emplace_back(&in[7].values<float>()[4 * gate]);
-    if (in.size() == 8) return;
-    projection_ = in[8].values<int8_t>();
-    projection_bias_ = in[9].values<int32_t>();
-  }
-
-  void step(const int32_t* products, std::span<int8_t> hidden, std::span<int16_t> cell) {
-    for (size_t i = 0; i < hidden.size(); ++i) {
-      centred_[i] = static_cast<int16_t>(hidden[i] - hidden_zero_point_);
-    }
-    const auto forget = gate(1, products, cell);
-    const auto input = lstm_.coupled ? forget : gate(0, products, cell);
-    const auto news = gate(2, products, cell);
-    for (size_t i = 0; i < units_; ++i) {
-      const int32_t kept = tabled_sigmoid(forget[i]);
-      const int32_t admitted = lstm_.coupled ? INT16_MAX - kept : tabled_sigmoid(input[i]);
-      const int32_t sum = shift_right(kept * cell[i], 15) +
-                          shift_right(admitted * tabled_tanh(news[i], 3), 30 + cell_exponent_);
-      cell[i] = clipped(saturate<int16_t>(sum), lstm_.cell_clip);
-    }
-    const auto output = gate(3, products, cell);
-    for (size_t i = 0; i < units_; ++i) {
-      const int32_t shown = tabled_sigmoid(output[i]) * tabled_tanh(cell[i], 15 + cell_exponent_);
-      const auto stored =
-          saturate<int8_t>(int64_t{rescale(shown, to_inner_)} + lstm_.inner_zero_point);
-      inner_[i] = static_cast<int16_t>(stored - lstm_.inner_zero_point);
-      if (projection_.empty()) hidden[i] = stored;
-    }
-    if (!projection_.empty()) project(hidden);
-  }
-
- private:
-  /// One gate in Q3.12, before its activation.
-  std::span<const int16_t> gate(size_t index, const int32_t* products,
-                                std::span<const int16_t> cell) {
-    const GateRescales& rescales = rescales_[index];
-    const size_t first = index * units_;
-    for (size_t row = first; row < first + units_; ++row) {
-      int64_t sum = saturate<int16_t>(rescale(products[row], rescales.input));
-      const int32_t from_hidden = block_dot(recurrent_.data() + row * centred_.size(), centred_);
-      sum = saturate<int16_t>(sum + rescale(from_hidden, rescales.recurrent));
-      gates_[row] =
-          saturate<int16_t>(sum + rescale(peepholes_[row] * cell[row - first], rescales.peephole));
-    }
-    const std::span values = std::span(gates_).subspan(first, units_);
-    if (lstm_.normalizes)
-      normalize_gate(values, &norm_scales_[first], &norm_biases_[first], rescales);
-    return values;
-  }
-
-  void project(std::span<int8_t> hidden) const {
-    for (size_t row = 0; row < hidden.size(); ++row) {
-      const int64_t sum =
-          int64_t{projection_bias_[row]} + block_dot(&projection_[row * units_], inner_);
-      const int64_t y = int64_t{rescale(saturate(sum), to_hidden_)} + hidden_zero_point_;
-      hidden[row] = clipped(saturate<int8_t>(y), lstm_.projection_clip);
-    }
-  }
-
-  const op::QuantizedLstm& lstm_;
-  size_t units_;
-  std::span<const int8_t> recurrent_;
-  std::span<const int16_t> peepholes_;
-  std::span<const int16_t> norm_scales_;
-  std::span<const int32_t> norm_biases_;
-  std::span<const int8_t> projection_;
-  std::span<const int32_t> projection_bias_;
-  int32_t hidden_zero_point_;
-  int cell_exponent_;
-  Multiplier to_inner_;
-  Multiplier to_hidden_;
-  std::vector<GateRescales> rescales_;
-  // The hidden state and the output before projection are kept without their zero points.
-  std::vector<int16_t> centred_;
-  std::vector<int16_t> gates_;
-  std::vector<int16_t> inner_;
-};
-
-}  // namespace
-}  // namespace ulna::fixed_point
+#include "ops/support/cell.hpp"
+#include "ops/support/history.hpp"
+#include "ops/support/scalar.hpp"
 
 namespace ulna::op {
 namespace {
 
-void check_stored(const ValueInfo& info, DataType type, const Shape& shape) {
-  check_type(info, info.type == type);
-  check_shape(info, shape);
+// ---- Shapes ----
+
+void check_cell_attributes(const Cell& cell, DataType type) {
+  const Recurrence& recurrence = cell.recurrence;
+  check_model(!recurrence.reverse || !recurrence.bidirectional,
+              "it can't be both reversed and bidirectional");
+  check_model(recurrence.clip >= 0, "its clip is {}, but must not be negative", recurrence.clip);
+  check_model(recurrence.precision == InputPrecision::floats ||
+                  (recurrence.quantized && recurrence.precision != InputPrecision::int8_blocks),
+              "only whole rows of its state can be rounded, and only for quantised weights");
+  check_model(!cell.lstm.diagonal || (!cell.lstm.projects && !recurrence.quantized),
+              "diagonal weights must be floats, with no projection");
+  for (const CellActivation& given :
+       {recurrence.activation, cell.gate_activation, cell.lstm.output}) {
+    if (given.function == CellFunction::clamp) check_bounds({given.alpha, given.beta}, type);
+  }
+  check_bounds(cell.lstm.cell_bounds, type);
+  check_bounds(cell.lstm.projection_bounds, type);
 }
 
-double sigmoid(double x) {
-  return 1 / (1 + std::exp(-x));
+Results infer_cell(const Cell& cell, const Inputs& in) {
+  const Cell::Operands& at = cell.operands;
+  in.expect(at.count);
+  check_type(in[0], is_float(in[0].type));
+  check_cell_attributes(cell, in[0].type);
+  check_rank(in[0], 3);
+  check_rank(in[2], 2);
+  const Extent steps = in[0].shape[0];
+  const Extent batch = in[0].shape[1];
+  const int64_t directions = cell.directions();
+  const int64_t units = int64_t{in[0].shape[2]} / directions / cell.gates.count;
+  const int64_t outputs = cell.lstm.projects ? int64_t{in[2].shape[1]} / directions : units;
+  const int64_t rows = directions * cell.gates.count * units;
+
+  const auto check_floats_at = [&](int index, const Extents& shape) {
+    if (index == Cell::absent) return;
+    check_same_type(in[0], in[index]);
+    check_shape(in[index], shape);
+  };
+  const auto check_matrix_at = [&](int index, const Extents& shape) {
+    if (index == Cell::absent || !cell.recurrence.quantized) return check_floats_at(index, shape);
+    const ValueInfo& matrix = in[index];
+    check_type(matrix, is_8_bit(matrix.type));
+    check_model(matrix.quantization && matrix.quantization.axis() <= 0,
+                "{} should be quantised as a whole or by row", matrix);
+    check_shape(matrix, shape);
+  };
+  check_floats_at(0, {steps, batch, rows});
+  check_matrix_at(1, cell.lstm.diagonal ? Extents{rows} : Extents{rows, outputs});
+  check_floats_at(2, {batch, directions * outputs});
+  check_floats_at(at.cell, {batch, directions * units});
+  check_floats_at(at.bias, {directions * units});
+  for (const int index : {at.peepholes, at.norm_scales, at.norm_biases})
+    check_floats_at(index, {rows});
+  check_matrix_at(at.projection, {directions * outputs, units});
+  check_floats_at(at.projection_bias, {directions * outputs});
+  if (at.lengths != Cell::absent) {
+    check_type(in[at.lengths], in[at.lengths].type == DataType::int32);
+    check_shape(in[at.lengths], {batch});
+  }
+
+  Results results{{in[0].type, {steps, batch, directions * outputs}}, in[2]};
+  if (at.cell != Cell::absent) results.push_back(in[at.cell]);
+  return results;
+}
+
+int64_t cell_multiply_adds(const Cell& cell, const Inputs& in, const Shape& output) {
+  int64_t weights = in[1].shape.elements();
+  if (cell.lstm.projects) weights += int64_t{in[cell.operands.projection].shape.elements()};
+  return checked_mul(checked_mul(output[0], output[1]), weights);
+}
+
+// ---- Values ----
+
+double apply_activation(const CellActivation& activation, double x) {
+  const auto [function, alpha, beta] = activation;
+  switch (function) {
+    case CellFunction::sigmoid: return 1 / (1 + std::exp(-x));
+    case CellFunction::tanh: return std::tanh(x);
+    case CellFunction::softplus: return apply_unary({UnaryKind::softplus}, x);
+    case CellFunction::elu: return apply_unary({UnaryKind::elu, alpha}, x);
+    case CellFunction::hard_sigmoid: return apply_unary({UnaryKind::hard_sigmoid, alpha, beta}, x);
+    case CellFunction::leaky_relu: return apply_unary({UnaryKind::leaky_relu, alpha}, x);
+    case CellFunction::clamp: return std::clamp<double>(x, alpha, beta);
+    case CellFunction::softsign: return x / (1 + std::abs(x));
+    case CellFunction::affine: return alpha * x + beta;
+    case CellFunction::thresholded_relu: return x > alpha ? x : 0;
+    default: return alpha * std::tanh(beta * x);
+  }
+}
+
+/// Steps through one direction of one sequence at a time.
+class PlainCell {
+ public:
+  PlainCell(const Context& context, const Cell& cell, Tensors in)
+      : context_(context),
+        cell_(cell),
+        in_(in),
+        units_(in[0].shape()[2] / cell.directions() / cell.gates.count),
+        outputs_(in[2].shape()[1] / cell.directions()),
+        operands_(in.size()),
+        inputs_(context.workspace<double>(cell.gates.count * units_)),
+        hidden_(context.workspace<double>(outputs_)),
+        state_(context.workspace<double>(units_)) {
+    for (size_t i = 1; i < in.size(); ++i) operands_[i] = real_values(in[i]);
+  }
+
+  void run(int64_t sequence, int64_t direction, Tensors out) {
+    const Cell::Operands& at = cell_.operands;
+    const Shape& shape = in_[0].shape();
+    const int64_t length =
+        at.lengths == Cell::absent ? shape[0] : in_[at.lengths].values<int32_t>()[sequence];
+    if (length == 0 && at.lengths != Cell::absent) return;
+    direction_ = direction;
+    const int64_t place = sequence * cell_.directions() + direction;
+    load(context_, in_[2], place * outputs_, std::span(hidden_));
+    if (at.cell != Cell::absent) load(context_, in_[at.cell], place * units_, std::span(state_));
+    for (int64_t done = 0; done < length; ++done) {
+      const int64_t time = cell_.goes_backwards(direction) ? length - 1 - done : done;
+      const int64_t row = time * shape[1] * cell_.directions() + place;
+      load(context_, in_[0], row * std::ssize(inputs_), std::span(inputs_));
+      step();
+      store(context_, out[0], row * outputs_, std::span(hidden_));
+    }
+    store(context_, out[1], place * outputs_, std::span(hidden_));
+    if (at.cell != Cell::absent) store(context_, out[2], place * units_, std::span(state_));
+  }
+
+ private:
+  using Line = std::vector<double>;
+
+  Line real_values(const Tensor& tensor) const {
+    Line values = load_all<double>(context_, tensor);
+    const Quantization& quantization = tensor.quantization();
+    for (int64_t i = 0; is_8_bit(tensor.type()) && i < std::ssize(values); ++i) {
+      const int64_t row = i / tensor.shape()[1];
+      values[i] = (values[i] - quantization.zero_point(row)) * quantization.scale(row);
+    }
+    return values;
+  }
+
+  /// The `count` rows of a matrix from `first` on, times `x`.
+  Line multiply(int matrix, int64_t first, int64_t count, Line x) const {
+    const InputPrecision precision = cell_.recurrence.precision;
+    if (precision != InputPrecision::floats)
+      round_to_int8(x, precision == InputPrecision::asymmetric_int8_rows);
+    Line products(count);
+    for (int64_t i = 0; i < count; ++i)
+      products[i] = dot(operands_[matrix].data() + (first + i) * x.size(), x.data(), x.size());
+    return products;
+  }
+
+  int64_t first_row(int gate) const { return (direction_ * cell_.gates.count + gate) * units_; }
+
+  Line recur(int gate, Line x) const {
+    if (!cell_.lstm.diagonal) return multiply(1, first_row(gate), units_, x);
+    for (int64_t i = 0; i < units_; ++i) x[i] *= operands_[1][first_row(gate) + i];
+    return x;
+  }
+
+  /// A gate's values, from what the hidden state adds to its sums.
+  Line open(int gate, Line sums) const {
+    const Cell::Operands& at = cell_.operands;
+    const bool is_candidate = gate == cell_.gates.candidate;
+    const double clip = cell_.recurrence.clip;
+    for (int64_t i = 0; i < units_; ++i) {
+      sums[i] += inputs_[gate * units_ + i];
+      if (at.peepholes != Cell::absent && !is_candidate)
+        sums[i] += operands_[at.peepholes][first_row(gate) + i] * state_[i];
+      sums[i] = std::clamp(sums[i], -clip, clip);
+    }
+    if (cell_.lstm.normalizes) normalize(gate, sums);
+    for (double& x : sums)
+      x = apply_activation(is_candidate ? cell_.recurrence.activation : cell_.gate_activation, x);
+    return sums;
+  }
+
+  /// Empty for a gate that the cell lacks.
+  Line open(int gate) const {
+    return gate == Cell::absent ? Line() : open(gate, recur(gate, hidden_));
+  }
+
+  void normalize(int gate, Line& sums) const {
+    const auto count = static_cast<double>(units_);
+    const double mean = std::reduce(sums.begin(), sums.end()) / count;
+    for (double& x : sums) x -= mean;
+    const double deviation =
+        std::sqrt(dot(sums.data(), sums.data(), units_) / count + Cell::epsilon);
+    for (int64_t i = 0; i < units_; ++i) {
+      sums[i] = sums[i] / deviation * operands_[cell_.operands.norm_scales][first_row(gate) + i] +
+                operands_[cell_.operands.norm_biases][first_row(gate) + i];
+    }
+  }
+
+  void blend(Line& state, const Line& candidate) const {
+    const Line admit = open(cell_.gates.admit);
+    const Line keep = open(cell_.gates.keep);
+    const Bounds& bounds = cell_.lstm.cell_bounds;
+    for (int64_t i = 0; i < units_; ++i) {
+      const double kept = (keep.empty() ? 1 - admit[i] : keep[i]) * state[i];
+      const double added = (admit.empty() ? 1 - keep[i] : admit[i]) * candidate[i];
+      state[i] = std::clamp(kept + added, bounds.min, bounds.max);
+    }
+  }
+
+  void step() {
+    switch (cell_.kind) {
+      case Cell::Kind::rnn: hidden_ = open(cell_.gates.candidate); return;
+      case Cell::Kind::gru: return step_gru();
+      case Cell::Kind::lstm: return step_lstm();
+    }
+  }
+
+  void step_gru() {
+    const int candidate = cell_.gates.candidate;
+    const int bias = cell_.operands.bias;
+    Line memory = open(cell_.gates.reset);
+    if (bias == Cell::absent) {
+      for (int64_t i = 0; i < units_; ++i) memory[i] *= hidden_[i];
+      memory = recur(candidate, memory);
+    } else {
+      const Line products = recur(candidate, hidden_);
+      for (int64_t i = 0; i < units_; ++i)
+        memory[i] *= products[i] + operands_[bias][direction_ * units_ + i];
+    }
+    blend(hidden_, open(candidate, memory));
+  }
+
+  void step_lstm() {
+    blend(state_, open(cell_.gates.candidate));
+    hidden_ = open(cell_.gates.output);
+    for (int64_t i = 0; i < units_; ++i)
+      hidden_[i] *= apply_activation(cell_.lstm.output, state_[i]);
+    if (!cell_.lstm.projects) return;
+    const int64_t first = direction_ * outputs_;
+    const Bounds& bounds = cell_.lstm.projection_bounds;
+    hidden_ = multiply(cell_.operands.projection, first, outputs_, hidden_);
+    for (int64_t i = 0; i < outputs_; ++i) {
+      const double sum = hidden_[i] + operands_[cell_.operands.projection_bias][first + i];
+      hidden_[i] = std::clamp(sum, bounds.min, bounds.max);
+    }
+  }
+
+  const Context& context_;
+  const Cell& cell_;
+  Tensors in_;
+  int64_t units_;
+  int64_t outputs_;
+  /// All but the first.
+  std::vector<Line> operands_;
+  int64_t direction_ = 0;
+  Line inputs_;
+  Line hidden_;
+  Line state_;
+};
+
+void evaluate_cell(const Context& context, const Cell& cell, Tensors in, Tensors out) {
+  if (cell.recurrence.has_lengths) check_lengths(in.back().values<int32_t>(), in[0].shape()[0]);
+  clear(out);
+  PlainCell plain(context, cell, in);
+  for (int64_t sequence = 0; sequence < in[0].shape()[1]; ++sequence) {
+    for (int direction = 0; direction < cell.directions(); ++direction)
+      plain.run(sequence, direction, out);
+  }
 }
 
 }  // namespace
 
-Results infer(const Lstm& op, const Inputs& in) {
+template <class Kind>
+concept IsCell = std::is_constructible_v<Cell, Kind>;
+
+Results infer(const IsCell auto& op, const Inputs& in) {
+  return infer_cell(Cell(op), in);
+}
+
+void evaluate(const Context& context, const IsCell auto& op, Tensors in, Tensors out) {
+  evaluate_cell(context, Cell(op), in, out);
+}
+
+int64_t multiply_adds(const IsCell auto& op, const Inputs& in, const Shape& output) {
+  return cell_multiply_adds(Cell(op), in, output);
+}
+
+Results infer(const Svdf& /*op*/, const Inputs& in) {
   in.expect(4);
   check_floats(in);
-  check_rank(in[0], 3);
-  check_rank(in[1], 2);
-  const int64_t steps = in[0].shape[0];
-  const int64_t batch = in[0].shape[1];
-  const int64_t units = in[1].shape[1];
-  check_shape(in[0], {steps, batch, checked_mul(units, 4)});
-  check_shape(in[1], {4 * units, units});
-  check_shape(in[2], {batch, units});
-  check_shape(in[3], {batch, units});
-  check_bounds(op.cell_bounds, in[0].type);
-  return {{in[0].type, {steps, batch, units}}, in[2], in[3]};
+  return {{in[0].type, check_history(in)}, in[0]};
 }
 
-void evaluate(const Context& context, const Lstm& op, Tensors in, Tensors out) {
-  const int64_t steps = out[0].shape()[0];
-  const int64_t batch = out[0].shape()[1];
-  const int64_t units = out[0].shape()[2];
+void evaluate(const Context& context, const Svdf& /*op*/, Tensors in, Tensors out) {
+  advance_history(in[0].bytes().data(), in[3].bytes().data(), count_of(in[0]), count_of(in[3]),
+                  size_of(in[0].type()), out[1].mutable_bytes().data());
+  const std::vector<double> history = load_all<double>(context, out[1]);
   const std::vector<double> weights = load_all<double>(context, in[1]);
-  std::vector<double> hidden = load_all<double>(context, in[2]);
-  std::vector<double> cell = load_all<double>(context, in[3]);
-
-  std::vector<double> gates(4 * units);
-  for (int64_t done = 0; done < steps; ++done) {
-    const int64_t step = op.recurrence.reverse ? steps - 1 - done : done;
-    for (int64_t row = 0; row < batch; ++row) {
-      load(context, in[0], (step * batch + row) * 4 * units, std::span(gates));
-      for (int64_t i = 0; i < 4 * units; ++i) {
-        gates[i] += dot(&weights[i * units], &hidden[row * units], units);
-      }
-      for (int64_t i = 0; i < units; ++i) {
-        const double kept = sigmoid(gates[units + i]) * cell[row * units + i];
-        const double added = sigmoid(gates[i]) * std::tanh(gates[2 * units + i]);
-        const double state = std::clamp(kept + added, op.cell_bounds.min, op.cell_bounds.max);
-        cell[row * units + i] = state;
-        hidden[row * units + i] = sigmoid(gates[3 * units + i]) * std::tanh(state);
-      }
-    }
-    store(context, out[0], step * batch * units, std::span(hidden));
-  }
-  store_all(context, out[1], hidden);
-  store_all(context, out[2], cell);
-}
-
-int64_t multiply_adds(const Lstm& /*op*/, const Inputs& in, const Shape& output) {
-  return checked_mul(output.elements(), in[1].shape[0]);
-}
-
-Results infer(const QuantizedLstm& op, const Inputs& in) {
-  using enum DataType;
-  // An int32 holds any sum of this many products of bytes.
-  constexpr int64_t widest = 65536;
-  const bool projects = in.size() > 8;
-  in.expect(projects ? 10 : 8);
-  check_rank(in[0], 3);
-  const int64_t batch = in[0].shape[1];
-  const int64_t width = in[1].shape.back();
-  const int64_t units = in[2].shape.back();
-  check_supported(std::max(units, width) <= widest, "is implemented for up to {} units", widest);
-  check_model(units > 0 && width > 0 && (projects || width == units),
-              "{} units need a projection to give {} outputs", units, width);
-  check_stored(in[0], int32, {in[0].shape[0], batch, 4 * units});
-  check_stored(in[1], int8, {batch, width});
-  check_stored(in[2], int16, {batch, units});
-  check_stored(in[3], int8, {4 * units, width});
-  check_stored(in[4], int16, {4 * units});
-  check_stored(in[5], int16, {4 * units});
-  check_stored(in[6], int32, {4 * units});
-  check_stored(in[7], float32, {4, 4});
-  if (projects) check_stored(in[8], int8, {width, units});
-  if (projects) check_stored(in[9], int32, {width});
-  check_quantized(in[1]);
-  check_quantized(in[2]);
-  const int exponent = fixed_point::cell_exponent(in[2]);
-  check_supported(exponent >= -15 && exponent <= -9,
-                  "the cell state's scale must be a power of two from 2^-15 to 2^-9");
-  check_model(op.cell_clip >= 0 && op.projection_clip >= 0, "a clip is negative");
-  check_model(op.inner_zero_point >= -128 && op.inner_zero_point <= 128,
-              "int8 can't have zero point {}", op.inner_zero_point);
-  const ValueInfo outputs = in.encoded({in[0].shape[0], batch, width}, in[1].encoding());
-  check_same_type(outputs, in[1]);
-  return {outputs, in[1], in[2]};
-}
-
-void evaluate(const Context& context, const QuantizedLstm& op, Tensors in, Tensors out) {
-  const std::span hidden = out[1].mutable_values<int8_t>();
-  const std::span cell = out[2].mutable_values<int16_t>();
-  std::ranges::copy(in[1].values<int8_t>(), hidden.begin());
-  std::ranges::copy(in[2].values<int16_t>(), cell.begin());
-  const int64_t batch = in[2].shape()[0];
-  const int64_t units = in[2].shape()[1];
-  const int64_t width = in[1].shape()[1];
-  fixed_point::LstmRun run(op, in);
-  for (int64_t row = 0; row < in[0].shape()[0] * batch; ++row) {
-    context.check_cancelled();
-    const std::span state = hidden.subspan(row % batch * width, width);
-    run.step(&in[0].values<int32_t>()[row * 4 * units], state,
-             cell.subspan(row % batch * units, units));
-    std::ranges::copy(state, out[0].mutable_values<int8_t>().begin() + row * width);
-  }
-}
-
-Results infer(const QuantizedSvdf& /*op*/, const Inputs& in) {
-  in.expect(3);
-  check_rank(in[0], 3);
-  const Shape& history = in[0].shape;
-  check_stored(in[0], DataType::int16, history);
-  check_stored(in[1], DataType::int16, {history[1], history[2]});
-  check_stored(in[2], DataType::int32, {history[1]});
-  const ValueInfo result = in.encoded({history[0], history[1]});
-  check_type(result, result.type == DataType::int8);
-  for (const ValueInfo& info : {in[0], in[1], result}) check_quantized(info);
-  return {result};
-}
-
-void evaluate(const Context& /*context*/, const QuantizedSvdf& /*op*/, Tensors in, Tensors out) {
-  using namespace fixed_point;
-  const Quantization& result = out[0].quantization();
-  const Multiplier multiplier = quantize_multiplier(double{in[0].quantization().scale()} *
-                                                    in[1].quantization().scale() / result.scale());
-  const std::span history = in[0].values<int16_t>();
-  const int16_t* weights = in[1].values<int16_t>().data();
-  const std::span bias = in[2].values<int32_t>();
-  const std::span results = out[0].mutable_values<int8_t>();
-  const size_t length = in[0].shape().back();
-  for (size_t i = 0; i < results.size(); ++i) {
+  const std::vector<double> bias = load_all<double>(context, in[2]);
+  std::vector<double> sums = context.workspace<double>(out[0].size());
+  const int64_t length = in[0].shape()[2];
+  for (size_t i = 0; i < sums.size(); ++i) {
     const size_t unit = i % bias.size();
-    const int32_t sum =
-        saturate(bias[unit] +
-                 block_dot<int64_t>(weights + unit * length, history.subspan(i * length, length)));
-    results[i] =
-        saturate<int8_t>(int64_t{fixed_point::rescale(sum, multiplier)} + result.zero_point());
+    sums[i] = dot(&history[i * length], &weights[unit * length], length) + bias[unit];
   }
+  store_all(context, out[0], sums);
 }
 
 Family recurrent_family() {
-  return family_of<Lstm, QuantizedLstm, QuantizedSvdf>();
+  return family_of<Rnn, Gru, Lstm, Svdf>();
 }
 
 }  // namespace ulna::op

@@ -69,8 +69,9 @@ Graph simplify(const Context& context, Graph graph, const PassOptions& options) 
   Editor editor(context, std::move(graph));
 
   editor.sweep([&](const Node& node) {
-    const bool expands = has_formula(node) && options.is_unknown && options.is_unknown(node);
-    return expands ? expand_to_formula(editor, node) : Replacement();
+    if (!has_formula(node) && !is_recurrent(node)) return Replacement();
+    if (!options.is_unknown || !options.is_unknown(node)) return Replacement();
+    return is_recurrent(node) ? unroll_recurrence(editor, node) : expand_to_formula(editor, node);
   });
   // Tidy up, so that patterns have fewer forms.
   sweep(editor, drop_idle_node, drop_idle_operands, merge_reshapes, merge_transpositions,

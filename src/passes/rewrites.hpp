@@ -127,6 +127,8 @@ Replacement multiply_by_blocks(Editor& editor, const Node& node);
 Replacement gather_before_widening(Editor& editor, const Node& node);
 
 // recurrent.cpp
+
+bool is_recurrent(const Node& node);
 /// A recurrent layer as the nodes of each of its steps, for back ends that have no such operator.
 Replacement unroll_recurrence(Editor& editor, const Node& node);
 

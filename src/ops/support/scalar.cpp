@@ -213,4 +213,23 @@ void apply_softmax(std::span<double> line, double beta, bool log) {
   for (double& x : line) x = std::exp(x - largest) / sum;
 }
 
+void round_to_int8(std::span<double> values, bool asymmetric) {
+  float least = 0;
+  float greatest = 0;
+  for (const double value : values) {
+    least = std::min(least, static_cast<float>(value));
+    greatest = std::isnan(value) ? HUGE_VALF : std::max(greatest, static_cast<float>(value));
+  }
+  const float range =
+      std::max(asymmetric ? greatest - least : std::max(greatest, -least), 0x1p-100F);
+  if (std::isinf(range)) return static_cast<void>(std::ranges::fill(values, NAN));
+  const float steps = asymmetric ? 255 : 127;
+  const float inverse = steps / range;
+  const float zero_point = asymmetric ? INT8_MIN - std::nearbyint(least * inverse) : 0;
+  for (double& value : values) {
+    const float rounded = std::nearbyint(static_cast<float>(value) * inverse);
+    value = double{std::min(rounded, INT8_MAX - zero_point)} * (range / steps);
+  }
+}
+
 }  // namespace ulna

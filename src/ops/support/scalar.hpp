@@ -20,4 +20,7 @@ uint64_t apply_binary(BinaryKind kind, uint64_t a, uint64_t b);
 /// Replaces a line with the softmax of `beta` times it, or with the logarithm of that.
 void apply_softmax(std::span<double> line, double beta, bool log);
 
+/// Replaces each value with what its int8 stands for. All that decides that int8 is in float32.
+void round_to_int8(std::span<double> values, bool asymmetric);
+
 }  // namespace ulna

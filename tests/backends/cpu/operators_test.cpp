@@ -65,6 +65,9 @@ INSTANTIATE_TEST_SUITE_P(Products, Operators,
 INSTANTIATE_TEST_SUITE_P(Weights, Operators,
                          testing::ValuesIn(weight_cases().begin(), weight_cases().end()),
                          name_of_case);
+INSTANTIATE_TEST_SUITE_P(Recurrent, Operators,
+                         testing::ValuesIn(recurrent_cases().begin(), recurrent_cases().end()),
+                         name_of_case);
 INSTANTIATE_TEST_SUITE_P(Strips, Operators,
                          testing::ValuesIn(strip_cases().begin(), strip_cases().end()),
                          name_of_case);

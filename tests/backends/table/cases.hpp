@@ -55,6 +55,7 @@ struct Case {
 
 std::span<const Case> product_cases();
 std::span<const Case> weight_cases();
+std::span<const Case> recurrent_cases();
 std::span<const Case> strip_cases();
 std::span<const Case> element_cases();
 std::span<const Case> spatial_cases();

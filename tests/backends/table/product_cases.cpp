@@ -369,18 +369,6 @@ ValueId rotary(Draw& draw) {
                   {draw.floats(shape), draw.floats(angles), draw.floats(angles)});
 }
 
-ValueId lstm(Draw& draw) {
-  const int64_t batch = draw.between(1, 9);
-  const int64_t units = draw.between(1, 40);
-  const op::Lstm op{{draw.chance()}, draw.chance() ? Bounds{-0.5, 0.5} : Bounds{}};
-  const ValueIds outputs = draw.add_all(
-      op, {draw.floats({draw.between(1, 5), batch, 4 * units}), draw.weights({4 * units, units}),
-           draw.floats({batch, units}), draw.floats({batch, units})});
-  const Shape step{1, batch, units};
-  return draw.concat({outputs[0], draw.reshape(outputs[1], step), draw.reshape(outputs[2], step)},
-                     0);
-}
-
 constexpr std::array cases{
     Case{"conv", 60, conv},
     Case{"pointwise", 60, pointwise},
@@ -404,7 +392,6 @@ constexpr std::array cases{
     Case{"long_attention", 16, long_attention},
     Case{"cached_attention", 60, cached_attention},
     Case{"rotary", 20, rotary},
-    Case{"lstm", 12, lstm},
 };
 
 }  // namespace

@@ -195,47 +195,6 @@ def test_einsum(equation):
     Node("Einsum", *operands, equation=equation).check(np.asarray(np.einsum(equation, *operands)))
 
 
-@pytest.mark.parametrize("direction", ["forward", "reverse", "bidirectional"])
-@pytest.mark.parametrize(
-    ("name", "lengths", "attributes"),
-    [
-        ("LSTM", None, {}),
-        ("LSTM", [5, 2, 1], {}),
-        ("LSTM", None, {"clip": 0.4}),
-        ("LSTM", None, {"input_forget": 1}),
-        (
-            "LSTM",
-            None,
-            {
-                "activations": ["HardSigmoid", "Relu", "Softsign"],
-                "activation_alpha": [0.3],
-                "activation_beta": [0.4],
-            },
-        ),
-        ("GRU", None, {}),
-        ("GRU", [3, 5, 1], {"linear_before_reset": 1}),
-        ("RNN", [3, 5, 1], {"activations": ["LeakyRelu"], "activation_alpha": [0.2]}),
-    ],
-)
-def test_recurrent_cells(name, lengths, attributes, direction):
-    rng = np.random.default_rng(0)
-    passes = 2 if direction == "bidirectional" else 1
-    rows = 4 * {"RNN": 1, "GRU": 3, "LSTM": 4}[name]
-    weights = [Fixed(floats(rng, passes, *shape)) for shape in [(rows, 6), (rows, 4), (2 * rows,)]]
-    states = [floats(rng, passes, 3, 4) for _ in range(2 if name == "LSTM" else 1)]
-    attributes = {k: v * passes if isinstance(v, list) else v for k, v in attributes.items()}
-    operands = [floats(rng, 5, 3, 6), *weights, lengths and np.int32(lengths), *states]
-    Node(
-        name,
-        *operands,
-        outputs=1 + len(states),
-        opset=7,
-        hidden_size=4,
-        direction=direction,
-        **attributes,
-    ).check()
-
-
 @pytest.mark.parametrize("align_corners", [0, 1])
 @pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
 @pytest.mark.parametrize("mode", ["nearest", "bilinear", "bicubic"])

@@ -171,6 +171,10 @@ Floats hard_sigmoid(Floats x, Parameters p) { return clamp(polynomial(x, p.alpha
 Floats leaky_relu(Floats x, Parameters p) { return prelu(x, floats(p.alpha)); }
 Floats squared_difference(Floats a, Floats b) { return square(a - b); }
 Floats divide_into(Floats a, Floats b) { return b / a; }
+Floats softsign(Floats x) { return x / (1 + abs(x)); }
+Floats affine(Floats x, Parameters p) { return polynomial(x, p.alpha, p.beta); }
+Floats thresholded_relu(Floats x, Parameters p) { return x > p.alpha ? x : Floats{}; }
+Floats scaled_tanh(Floats x, Parameters p) { return p.alpha * tanh(p.beta * x); }
 Floats add(Floats a, Floats b) { return a + b; }
 Floats subtract(Floats a, Floats b) { return a - b; }
 Floats multiply(Floats a, Floats b) { return a * b; }
@@ -215,6 +219,10 @@ constexpr FloatMap maps[] = {
     {"atan2", long_binary<atan2>, 2 * slow},
     {"truncate", blockwise<{lanes, 4, {4}}, truncate>},
     {"truncate_to_bytes", blockwise<{vector_bytes, 1, {4}}, truncate_to_bytes>},
+    {"softsign", unary<softsign>, slow},
+    {"affine", unary<affine>},
+    {"thresholded_relu", unary<thresholded_relu>},
+    {"scaled_tanh", unary<scaled_tanh>, slow},
     {"clamp", with_parameters<clamped>},
     {"hard_swish", with_parameters<hard_swished>},
     {"hard_sigmoid", with_parameters<hard_sigmoid>},

@@ -138,21 +138,6 @@ Lower gather_block_quantized(NodeReader& reader) {
   };
 }
 
-/// ONNX Runtime also rounds the activations to 8 bits on the way. Here they keep their precision.
-Lower dynamic_quantize_lstm(NodeReader& reader) {
-  return [lstm = read_as("LSTM", reader)](const OnnxNode& node) {
-    const auto weights = [&](int index, int scale) {
-      const Shape layout{node.input(index).extent(0), 1, -1};
-      const Term steps =
-          Offset{node.input(index), node.input(scale + 1).reshape(layout)}.centered();
-      return (steps.cast(DataType::float32) * node.input(scale).reshape(layout)).move_axis(1, 2);
-    };
-    return lstm(
-        node.with_inputs({node.input(0), weights(1, 8), weights(2, 10), node.optional(3),
-                          node.optional(4), node.optional(5), node.optional(6), node.optional(7)}));
-  };
-}
-
 Lower q_embed_layer_normalization(NodeReader& reader) {
   return [embed = read_as("com.microsoft:EmbedLayerNormalization", reader)](const OnnxNode& node) {
     std::vector<Term> inputs{node.input(0), node.optional(1)};
@@ -173,7 +158,6 @@ Lower q_embed_layer_normalization(NodeReader& reader) {
 
 std::vector<Rule> contrib_weight_rules() {
   return {
-      {"com.microsoft:DynamicQuantizeLSTM", 1, takes(3, 12).gives(3), dynamic_quantize_lstm},
       {"com.microsoft:GatherBlockQuantized", 1, takes(3, 4), gather_block_quantized},
       {"com.microsoft:MatMulBnb4", 1, takes(3), mat_mul_bnb4},
       Rule{"com.microsoft:MatMulNBits", 1, takes(3, 6), mat_mul_n_bits}.except(

@@ -1,49 +1,45 @@
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "base/fail.hpp"
 #include "formats/onnx/operators/products.hpp"
 #include "formats/onnx/rules.hpp"
 
-// RNN, GRU and LSTM. The usual LSTM is a core operator, and the rest are unrolled over time.
+// RNN, GRU and LSTM. Each is one product with the inputs of all its steps, and one core operator.
 
 namespace ulna::onnx {
 namespace {
 
-enum class Cell : uint8_t { rnn, gru, lstm };
+using op::CellActivation;
+using op::CellFunction;
 
-struct Activation {
+enum class Cell : uint8_t { rnn, gru, lstm, dynamic_lstm };
+
+struct NamedActivation {
   std::string_view name;
-  float alpha = 0;
-  float beta = 0;
+  CellActivation usual;
   /// How many of `alpha` and `beta` it takes.
   int parameters = 0;
-  Term (*apply)(Term x, float alpha, float beta) = nullptr;
 };
 
-template <UnaryKind kind>
-Term unary(Term x, float alpha, float beta) {
-  return x.apply(op::Unary{kind, alpha, beta});
-}
-
-constexpr auto activations = std::to_array<Activation>({
-    {"sigmoid", 0, 0, 0, unary<UnaryKind::sigmoid>},
-    {"tanh", 0, 0, 0, unary<UnaryKind::tanh>},
-    {"softplus", 0, 0, 0, unary<UnaryKind::softplus>},
-    {"elu", 1, 0, 1, unary<UnaryKind::elu>},
-    {"leakyrelu", 0.01F, 0, 1, unary<UnaryKind::leaky_relu>},
-    {"hardsigmoid", 0.2F, 0.5F, 2, unary<UnaryKind::hard_sigmoid>},
-    {"relu", 0, 0, 0, [](Term x, float, float) { return x.clamp({.min = 0}); }},
-    {"softsign", 0, 0, 0, [](Term x, float, float) { return x / (x.apply(UnaryKind::abs) + 1); }},
-    {"affine", 1, 0, 2, [](Term x, float alpha, float beta) { return x * alpha + beta; }},
-    {"thresholdedrelu", 1, 0, 1,
-     [](Term x, float alpha, float) { return (x > alpha).select(x, x.scalar(0)); }},
-    {"scaledtanh", 1, 1, 2,
-     [](Term x, float alpha, float beta) { return (x * beta).apply(UnaryKind::tanh) * alpha; }},
+constexpr auto cell_activations = std::to_array<NamedActivation>({
+    {"sigmoid", {CellFunction::sigmoid}},
+    {"tanh", {CellFunction::tanh}},
+    {"softplus", {CellFunction::softplus}},
+    {"elu", {CellFunction::elu, 1}, 1},
+    {"leakyrelu", {CellFunction::leaky_relu, 0.01F}, 1},
+    {"hardsigmoid", {CellFunction::hard_sigmoid, 0.2F, 0.5F}, 2},
+    {"relu", {CellFunction::clamp, 0, HUGE_VALF}},
+    {"softsign", {CellFunction::softsign}},
+    {"affine", {CellFunction::affine, 1, 0}, 2},
+    {"thresholdedrelu", {CellFunction::thresholded_relu, 1}, 1},
+    {"scaledtanh", {CellFunction::scaled_tanh, 1, 1}, 2},
 });
 
 /// Each activation that has parameters takes the next from the node's lists.
-std::vector<Activation> read_activations(NodeReader& reader, std::vector<std::string_view> names) {
+std::vector<CellActivation> read_activations(NodeReader& reader,
+                                             std::vector<std::string_view> names) {
   const size_t count = names.size();
   if (reader.has("activations")) names = reader.strings("activations");
   check_model(names.size() >= count, "it needs {} activations, but has {}", count, names.size());
@@ -52,44 +48,89 @@ std::vector<Activation> read_activations(NodeReader& reader, std::vector<std::st
   auto alpha = alphas.begin();
   auto beta = betas.begin();
 
-  std::vector<Activation> chosen;
+  std::vector<CellActivation> chosen;
   for (const std::string_view name : names) {
-    const auto* const found = std::ranges::find_if(activations, [name](const Activation& entry) {
+    const auto* const found = std::ranges::find_if(cell_activations, [name](const auto& entry) {
       return std::ranges::equal(entry.name, name, {}, {}, [](char letter) { return letter | ' '; });
     });
-    if (found == activations.end()) reader.refuse_value("activations", name);
-    Activation& activation = chosen.emplace_back(*found);
-    if (activation.parameters > 0 && alpha != alphas.end()) activation.alpha = *alpha++;
-    if (activation.parameters > 1 && beta != betas.end()) activation.beta = *beta++;
+    if (found == cell_activations.end()) reader.refuse_value("activations", name);
+    CellActivation& activation = chosen.emplace_back(found->usual);
+    if (found->parameters > 0 && alpha != alphas.end()) activation.alpha = *alpha++;
+    if (found->parameters > 1 && beta != betas.end()) activation.beta = *beta++;
   }
+  chosen.resize(count);
   return chosen;
 }
 
-struct State {
-  Term hidden;
-  /// Only an LSTM has one.
-  Term cell;
-};
+/// The operands of the directions that one core node runs, side by side as it takes them.
+class Directions {
+ public:
+  Directions(const OnnxNode& node, int64_t first, int64_t count)
+      : node_(node), first_(first), count_(count) {}
 
-/// The operands of one direction.
-struct Pass {
-  bool reverse = false;
-  std::span<const Activation> activations;
-  /// [T, B, inputs].
-  Term input;
-  Term weights;
-  Term recurrence;
-  Term input_bias;
-  Term recurrent_bias;
-  Term peepholes;
-  /// Empty if every sequence is whole.
-  Term lengths;
-  State initial;
-};
+  int64_t first() const { return first_; }
+  int64_t count() const { return count_; }
 
-struct Outcome {
-  Term sequence;
-  State last;
+  /// Empty if the input is omitted.
+  Term own(int index, int axis = 0) const {
+    return node_.has_input(index) ? node_.input(index).slice(axis, first_, count_) : Term();
+  }
+
+  /// Input `index`, [D, N, K], as [DN, K]. Constants of 8 bits stay so, if rows share their scales.
+  Term matrix(int index) const {
+    const Term weights = node_.weights(index);
+    const Quantization& given = weights.quantization();
+    if (!is_8_bit(weights.type()) || !weights.is_constant() || given.axis() > 1)
+      return as_rows(own(index));
+    const int64_t rows = weights.extent(1);
+    const Term values = as_rows(weights.relabel({}).slice(0, first_, count_));
+    std::vector<float> scales;
+    std::vector<int32_t> zero_points;
+    for (int64_t row = 0; row < count_ * rows; ++row) {
+      const int64_t channel = given.axis() == 0 ? first_ + row / rows : row % rows;
+      scales.push_back(given.scale(channel));
+      zero_points.push_back(given.zero_point(channel));
+    }
+    return values.relabel({std::move(scales), std::move(zero_points), 0});
+  }
+
+  /// The same for DynamicQuantizeLSTM, which has [D, K, N] with a scale and then a zero point.
+  Term dynamic_matrix(int index, int scale) const {
+    const Term values = as_rows(own(index).move_axis(1, 2));
+    const Term scales = by_column(index, scale);
+    const Term zero_points = by_column(index, scale + 1);
+    if (!values.is_constant() || !scales.is_constant() || !zero_points.is_constant()) {
+      return Offset{values, zero_points.unsqueeze(1)}.centered().cast(DataType::float32) *
+             scales.unsqueeze(1);
+    }
+    const std::vector<double> steps = scales.read_reals();
+    const std::vector<int64_t> zeros = zero_points.read_integers();
+    return values.relabel({{steps.begin(), steps.end()}, {zeros.begin(), zeros.end()}, 0});
+  }
+
+  /// As in ONNX Runtime, one range serves the inputs of all the steps.
+  Term dynamic_product(Term x, int index, int scale) const {
+    const Term weights = own(index).move_axis(0, 1);
+    const std::vector<Term> rounded = x.apply_all(op::DynamicQuantize{});
+    const Term sums = multiply_integers_to_floats(
+        {rounded[0], rounded[2]}, {weights.reshape({weights.extent(0), count_ * weights.extent(2)}),
+                                   by_column(index, scale + 1)});
+    return sums * (rounded[1] * by_column(index, scale));
+  }
+
+ private:
+  static Term as_rows(Term x) { return x.reshape({x.extent(0) * x.extent(1), x.extent(2)}); }
+
+  /// Input `index`, which is [D] or [D, N], for each column of the input `matrix`.
+  Term by_column(int matrix, int index) const {
+    const Extents& shape = node_.input(matrix).shape();
+    const Term values = node_.input(index).reshape({shape[0], -1}).slice(0, first_, count_);
+    return values.broadcast({count_, shape[2]}).flatten();
+  }
+
+  const OnnxNode& node_;
+  int64_t first_;
+  int64_t count_;
 };
 
 class Recurrent {
@@ -103,153 +144,124 @@ class Recurrent {
         clip_(reader.real("clip", HUGE_VALF)),
         batch_first_(reader.flag("layout")),
         linear_before_reset_(cell_ == Cell::gru && reader.integer("linear_before_reset", 0) != 0),
-        coupled_(cell_ == Cell::lstm && reader.flag("input_forget")) {
+        coupled_(is_lstm() && reader.flag("input_forget")) {
     std::vector<std::string_view> defaults;
     for (size_t i = 0; i < reversals_.size(); ++i) {
       if (cell_ != Cell::rnn) defaults.emplace_back("sigmoid");
-      defaults.insert(defaults.end(), cell_ == Cell::lstm ? 2 : 1, "tanh");
+      defaults.insert(defaults.end(), is_lstm() ? 2 : 1, "tanh");
     }
-    per_direction_ = defaults.size() / reversals_.size();
     activations_ = read_activations(reader, defaults);
   }
 
   Term operator()(const OnnxNode& node) const {
-    std::vector<Term> sequences;
-    std::vector<Term> hidden;
-    std::vector<Term> cells;
-    const int state_axis = batch_first_ ? 1 : 0;
-    for (size_t direction = 0; direction < reversals_.size(); ++direction) {
-      const Pass pass = operands(node, static_cast<int64_t>(direction));
-      const Outcome outcome = is_plain_lstm(pass) ? run_plain_lstm(node, pass) : unroll(pass);
-      sequences.push_back(outcome.sequence.unsqueeze(1));
-      hidden.push_back(outcome.last.hidden.unsqueeze(state_axis));
-      if (outcome.last.cell) cells.push_back(outcome.last.cell.unsqueeze(state_axis));
+    const int64_t units = checked_units(node);
+    const int64_t directions = std::ssize(reversals_);
+    std::vector<Term> results;
+    if (std::ranges::equal(activations_of(0), activations_of(directions - 1))) {
+      results = run(node, {node, 0, directions}, units);
+    } else {
+      results = run(node, {node, 0, 1}, units);
+      const std::vector<Term> backward = run(node, {node, 1, 1}, units);
+      for (size_t i = 0; i < results.size(); ++i)
+        results[i] = concat({results[i], backward[i]}, -1);
     }
-    node.set_output(1, concat(hidden, state_axis));
-    if (!cells.empty()) node.set_output(2, concat(cells, state_axis));
-    const Term y = concat(sequences, 1);
-    return batch_first_ ? y.move_axis(2, 0) : y;
+    const Extent steps = results[0].extent(0);
+    const Extent batch = results[0].extent(1);
+    for (int i = 1; i < std::ssize(results); ++i) {
+      const Term last = results[i].reshape({batch, directions, units});
+      node.set_output(i, batch_first_ ? last : last.move_axis(1, 0));
+    }
+    const Term y = results[0].reshape({steps, batch, directions, units});
+    return y.move_axis(1, batch_first_ ? 0 : 2);
   }
 
  private:
-  Pass operands(const OnnxNode& node, int64_t direction) const {
-    for (int i = 0; i < 3; ++i) lower::require_rank(node.input(i).shape(), 3, "each of X, W and R");
-    const auto own = [&](int index, int axis) {
-      return node.has_input(index) ? node.input(index).at(axis, direction) : Term();
-    };
-    Pass pass{reversals_[direction],
-              std::span(activations_).subspan(direction * per_direction_, per_direction_),
-              node.input(0).move_axis(batch_first_ ? 1 : 0, 0), own(1, 0), own(2, 0)};
-    const int64_t units = pass.recurrence.extent(1);
-    const int64_t rows = units * (cell_ == Cell::rnn ? 1 : cell_ == Cell::gru ? 3 : 4);
-    check_model(units_.value_or(units) == units && pass.recurrence.extent(0) == rows &&
-                    pass.weights.extent(0) == rows,
-                "W {} and R {} don't suit its hidden size", node.input(1).shape(),
-                node.input(2).shape());
-    if (const Term biases = own(3, 0)) {
-      pass.input_bias = biases.reshape({2, rows}).at(0, 0);
-      pass.recurrent_bias = biases.reshape({2, rows}).at(0, 1);
-    }
-    if (const Term peepholes = own(7, 0)) pass.peepholes = peepholes.reshape({3, units});
-    if (node.has_input(4) && !are_whole(node.input(4), pass.input.extent(0)))
-      pass.lengths = node.input(4);
+  bool is_lstm() const { return cell_ >= Cell::lstm; }
+  int64_t gates() const { return is_lstm() ? 4 : cell_ == Cell::gru ? 3 : 1; }
 
+  std::span<const CellActivation> activations_of(int64_t direction) const {
+    const size_t count = activations_.size() / reversals_.size();
+    return std::span(activations_).subspan(direction * count, count);
+  }
+
+  int64_t checked_units(const OnnxNode& node) const {
+    const std::array shapes{node.weights(0).shape(), node.weights(1).shape(),
+                            node.weights(2).shape()};
+    for (const Extents& shape : shapes) lower::require_rank(shape, 3, "each of X, W and R");
+    const int rows = cell_ == Cell::dynamic_lstm ? 2 : 1;
+    const int64_t units = shapes[2][3 - rows];
+    check_model(units_.value_or(units) == units && shapes[2][rows] == gates() * units &&
+                    shapes[1][rows] == gates() * units,
+                "W {} and R {} don't suit its hidden size", shapes[1], shapes[2]);
+    return units;
+  }
+
+  /// Empty if every sequence is known to be whole.
+  static Term lengths_of(const OnnxNode& node, Extent steps) {
+    const Term lengths = node.optional(4);
+    if (!lengths) return {};
+    const bool are_whole =
+        lengths.is_constant() && !steps.moves() &&
+        std::ranges::count(lengths.read_integers(), int64_t{steps}) == lengths.elements();
+    return are_whole ? Term() : lengths.clamp({INT32_MIN, INT32_MAX}).cast(DataType::int32);
+  }
+
+  struct Biases {
+    /// What joins the product with the inputs.
+    Term sums;
+    /// What a GRU's reset gate scales.
+    Term candidate;
+  };
+
+  Biases biases_of(const Directions& ways, Term x, int64_t units) const {
+    const Term given = ways.own(3);
+    const Term zeros = x.filled({ways.count(), units}, 0);
+    if (!given) return {{}, linear_before_reset_ ? zeros.flatten() : Term()};
+    const Term halves = given.reshape({ways.count(), 2, gates() * units});
+    const Term recurrent = halves.at(1, 1);
+    if (!linear_before_reset_) return {(halves.at(1, 0) + recurrent).flatten(), {}};
+    return {(halves.at(1, 0) + concat({recurrent.slice(1, 0, 2 * units), zeros}, 1)).flatten(),
+            recurrent.slice(1, 2 * units, units).flatten()};
+  }
+
+  std::vector<Term> run(const OnnxNode& node, const Directions& ways, int64_t units) const {
+    const bool is_dynamic = cell_ == Cell::dynamic_lstm;
+    const Term x = node.input(0).move_axis(batch_first_ ? 1 : 0, 0);
+    const Biases biases = biases_of(ways, x, units);
+    const Term inputs = is_dynamic ? ways.dynamic_product(x, 1, 8) + biases.sums
+                                   : project(x, real(ways.matrix(1)), biases.sums);
+    const Term weights = is_dynamic ? ways.dynamic_matrix(2, 10) : ways.matrix(2);
+    const Term lengths = lengths_of(node, x.extent(0));
     const auto initial = [&](int index) {
-      const Shape shape{pass.input.extent(1), units};
-      return node.has_input(index) ? own(index, batch_first_ ? 1 : 0).reshape(shape)
-                                   : pass.input.filled(shape, 0);
+      const Extents shape{x.extent(1), ways.count() * units};
+      const Term state = ways.own(index, batch_first_ ? 1 : 0);
+      return state ? state.move_axis(batch_first_ ? 0 : 1, 0).reshape(shape) : x.filled(shape, 0);
     };
-    pass.initial = {initial(5), cell_ == Cell::lstm ? initial(6) : Term()};
-    return pass;
-  }
 
-  static bool are_whole(Term lengths, int64_t steps) {
-    return lengths.is_constant() &&
-           std::ranges::count(lengths.read_integers(), steps) == lengths.elements();
-  }
-
-  bool is_plain_lstm(const Pass& pass) const {
-    return cell_ == Cell::lstm && !pass.peepholes && !pass.lengths && !coupled_ &&
-           clip_ == HUGE_VALF && pass.activations[0].name == "sigmoid" &&
-           pass.activations[1].name == "tanh" && pass.activations[2].name == "tanh";
-  }
-
-  static Outcome run_plain_lstm(const OnnxNode& node, const Pass& pass) {
-    // ONNX orders the gates input, output, forget, cell.
-    const Term order = node.integers(std::array<int64_t, 4>{0, 2, 3, 1});
-    const auto reordered = [&](Term x) {
-      return x ? x.reshape({4, -1}).gather(0, order).reshape(x.shape()) : x;
-    };
-    const Term gates = project(pass.input, reordered(pass.weights),
-                               reordered(pass.input_bias + pass.recurrent_bias));
-    const std::vector<Term> results =
-        gates.apply_all(op::Lstm{{pass.reverse}},
-                        {reordered(pass.recurrence), pass.initial.hidden, pass.initial.cell});
-    return {results[0], {results[1], results[2]}};
-  }
-
-  Outcome unroll(const Pass& pass) const {
-    const Term inputs = project(pass.input, pass.weights, pass.input_bias);
-    const int64_t steps = inputs.extent(0);
-    State state = pass.initial;
-    if (steps == 0) return {inputs.slice(2, 0, state.hidden.extent(1)), state};
-
-    std::vector<Term> sequence = inputs.context().workspace<Term>(steps);
-    for (int64_t i = 0; i < steps; ++i) {
-      const int64_t time = pass.reverse ? steps - 1 - i : i;
-      State next = step(pass, inputs.at(0, time), state);
-      Term output = next.hidden;
-      if (pass.lengths) {
-        const Term within = (pass.lengths > time).reshape({inputs.extent(1), 1});
-        output = within.select(output, output.scalar(0));
-        next.hidden = within.select(next.hidden, state.hidden);
-        if (next.cell) next.cell = within.select(next.cell, state.cell);
-      }
-      sequence[time] = output.unsqueeze(0);
-      state = next;
+    const std::span functions = activations_of(ways.first());
+    op::Recurrence recurrence{.reverse = reversals_[ways.first()],
+                              .bidirectional = ways.count() == 2,
+                              .has_lengths = static_cast<bool>(lengths),
+                              .clip = clip_,
+                              .activation = functions[cell_ == Cell::rnn ? 0 : 1],
+                              .quantized = static_cast<bool>(weights.quantization())};
+    if (is_dynamic && recurrence.quantized)
+      recurrence.precision = op::InputPrecision::asymmetric_int8_rows;
+    if (cell_ == Cell::rnn)
+      return inputs.apply_all(op::Rnn{recurrence}, {weights, initial(5), lengths});
+    if (cell_ == Cell::gru) {
+      return inputs.apply_all(op::Gru{recurrence, functions[0], linear_before_reset_},
+                              {weights, initial(5), biases.candidate, lengths});
     }
-    return {concat(sequence, 0), state};
-  }
-
-  Term activate(const Pass& pass, int index, Term x) const {
-    const Activation& function = pass.activations[index];
-    return function.apply(x, function.alpha, function.beta);
-  }
-
-  Term gate(const Pass& pass, int index, Term x) const {
-    return activate(pass, index, x.clamp({-clip_, clip_}));
-  }
-
-  State step(const Pass& pass, Term input, const State& state) const {
-    if (cell_ == Cell::gru) return {step_gru(pass, input, state.hidden)};
-    const Term gates = input + project(state.hidden, pass.recurrence, pass.recurrent_bias);
-    if (cell_ == Cell::rnn) return {gate(pass, 0, gates)};
-
-    const int64_t units = state.hidden.extent(1);
-    const auto part = [&](int index) { return gates.slice(1, index * units, units); };
-    const auto sigmoid = [&](int index, Term cell) {
-      return gate(pass, 0,
-                  part(index) + (pass.peepholes ? pass.peepholes.at(0, index) * cell : Term()));
-    };
-    const Term admit = sigmoid(0, state.cell);
-    const Term keep = coupled_ ? 1 - admit : sigmoid(2, state.cell);
-    const Term cell = keep * state.cell + admit * gate(pass, 1, part(3));
-    return {sigmoid(1, cell) * activate(pass, 2, cell), cell};
-  }
-
-  Term step_gru(const Pass& pass, Term input, Term hidden) const {
-    const int64_t units = hidden.extent(1);
-    const auto recur = [&](Term x, int64_t first, int64_t count) {
-      const Term bias = pass.recurrent_bias ? pass.recurrent_bias.slice(0, first, count) : Term();
-      return project(x, pass.recurrence.slice(0, first, count), bias);
-    };
-    const Term gates = gate(pass, 0, input.slice(1, 0, 2 * units) + recur(hidden, 0, 2 * units));
-    const Term update = gates.slice(1, 0, units);
-    const Term reset = gates.slice(1, units, units);
-    const Term memory = linear_before_reset_ ? reset * recur(hidden, 2 * units, units)
-                                             : recur(reset * hidden, 2 * units, units);
-    const Term candidate = gate(pass, 1, input.slice(1, 2 * units, units) + memory);
-    return (1 - update) * candidate + update * hidden;
+    Term peepholes = ways.own(7);
+    if (peepholes)
+      peepholes = peepholes.reshape({ways.count(), 3 * units}).pad(1, 0, units).flatten();
+    const op::Lstm lstm{.recurrence = recurrence,
+                        .gates = coupled_ ? op::LstmGates::coupled_iofc : op::LstmGates::iofc,
+                        .gate = functions[0],
+                        .output = functions[2],
+                        .has_peepholes = static_cast<bool>(peepholes)};
+    return inputs.apply_all(lstm, {weights, initial(5), initial(6), peepholes, lengths});
   }
 
   Cell cell_;
@@ -260,8 +272,7 @@ class Recurrent {
   bool batch_first_;
   bool linear_before_reset_;
   bool coupled_;
-  size_t per_direction_ = 0;
-  std::vector<Activation> activations_;
+  std::vector<CellActivation> activations_;
 };
 
 template <Cell cell>
@@ -276,6 +287,8 @@ std::vector<Rule> recurrent_rules() {
       {"GRU", 7, takes(3, 6).gives(2), recurrent<Cell::gru>},
       {"LSTM", 7, takes(3, 8).gives(3), recurrent<Cell::lstm>},
       {"RNN", 7, takes(3, 6).gives(2), recurrent<Cell::rnn>},
+      {"com.microsoft:DynamicQuantizeLSTM", 1, takes(3, 12).gives(3),
+       recurrent<Cell::dynamic_lstm>},
   };
 }
 

@@ -142,14 +142,9 @@ Term integer_svdf(const TfliteNode& node) {
   const Term features = lower::apply_without_wrapping(op::MatMul{true, {}, Rounding::fixed_point},
                                                       x, weights.relabel({scale_of(node, 1), 0}),
                                                       {}, Encoding{int16, {scale_of(node, 4), 0}});
-  const Term history =
-      remember(node, sizes, features)
-          .reshape({sizes.batch, sizes.units, sizes.filters / sizes.units * sizes.memory});
-  const Term time_weights = node.input(2).reshape({sizes.units, -1});
   // LiteRT doesn't apply the activation here: the output's range stands for it.
-  return history.apply(op::QuantizedSvdf{},
-                       {time_weights, stored_or_zeros(node, 3, int32, {sizes.units})},
-                       node.encoding());
+  return filter_history(node, sizes, op::QuantizedSvdf{},
+                        {node.input(2), stored_or_zeros(node, 3, int32, {sizes.units}), features});
 }
 
 }  // namespace ulna::tflite

@@ -1,29 +1,81 @@
 #include "formats/tflite/operators/recurrent.hpp"
 
+#include <algorithm>
+#include <functional>
+#include <span>
+#include <vector>
+
 #include "base/arithmetic.hpp"
+#include "graph/fold.hpp"
+
+// The float and dynamic-range forms. Each is a product with the inputs of all its steps, and one
+// core operator.
 
 namespace ulna::tflite {
 namespace {
 
 using lower::require_rank;
 
-/// Cells that the core lacks take a few nodes for each step.
-constexpr int64_t max_unrolled_steps = 10'000;
-
-enum class Direction : uint8_t { forwards, backwards };
+// ---- Weights ----
 
 Term real_weights(const TfliteNode& node, int index) {
   return to_real(node.weights(index));
 }
 
-Term times_transposed(Term x, Term weights, Term bias = {}) {
-  return x.apply(op::MatMul{.transposed_b = true}, {weights, bias});
+/// Whether they are the constant int8 weights of a dynamic-range product.
+bool is_dynamic_range(Term weights) {
+  const Quantization& quantization = weights.quantization();
+  return weights.type() == DataType::int8 && weights.is_constant() && quantization &&
+         quantization.axis() <= 0 && weights.rank() == 2;
 }
 
-Term activate(const TfliteNode& node, Term x) {
+/// The 16-bit floats that constant weights were widened from, or else an empty term.
+Term half_source(Term weights) {
+  if (!weights.is_constant()) return {};
+  const MatrixSource source(weights.builder()[weights]);
+  if (!source.is_half() || source.transposed) return {};
+  return weights.constant(source.value.info, source.value.constant);
+}
+
+/// The inputs at `indices`, one above the other. They keep their width, if they share one.
+Term stack_weights(const TfliteNode& node, std::span<const int> indices) {
+  std::vector<Term> parts;
+  for (const int index : indices) {
+    parts.push_back(node.weights(index));
+    check_model(parts.back().shape() == parts.front().shape(), "its gates differ in size");
+  }
+  if (std::ranges::all_of(parts, is_dynamic_range)) {
+    std::vector<float> scales;
+    std::vector<int32_t> zero_points;
+    for (Term& part : parts) {
+      for (int64_t row = 0; row < part.extent(0); ++row) {
+        scales.push_back(part.quantization().scale(row));
+        zero_points.push_back(part.quantization().zero_point(row));
+      }
+      part = part.relabel({});
+    }
+    return concat(parts, 0).relabel({std::move(scales), std::move(zero_points), 0});
+  }
+  const Term first = half_source(parts.front());
+  const bool are_halves = std::ranges::all_of(parts, [&](Term part) {
+    const Term source = half_source(part);
+    return first && source && source.type() == first.type();
+  });
+  for (Term& part : parts) part = are_halves ? half_source(part) : to_real(part);
+  return to_real(concat(parts, 0));
+}
+
+Term times_transposed(Term x, Term weights, Term bias = {}) {
+  return x.apply(op::MatMul{.transposed_b = true}, {to_real(weights), bias});
+}
+
+// ---- Sequences ----
+
+op::CellActivation cell_activation(const TfliteNode& node) {
   const Activation activation = fused_activation(node.source, Activation::tanh);
-  if (activation == Activation::tanh) return x.apply(UnaryKind::tanh);
-  return x.clamp(real_bounds(activation));
+  if (activation == Activation::tanh) return {op::CellFunction::tanh};
+  const Bounds bounds = real_bounds(activation);
+  return {op::CellFunction::clamp, static_cast<float>(bounds.min), static_cast<float>(bounds.max)};
 }
 
 /// Between the node's layout and [T, B, ...], either way.
@@ -33,19 +85,43 @@ Term time_major(const TfliteNode& node, Term sequence, bool by_default = false) 
   return sequence.transpose({1, 0, 2});
 }
 
-/// Calls `step` on each [B, N] of `steps` [T, B, N], and stacks what it gives.
-template <class Step>
-Term unroll(Term steps, Direction direction, Step step) {
-  const int64_t count = steps.extent(0);
-  check_supported(count > 0 && count <= max_unrolled_steps,
-                  "this kind of cell takes from 1 to {} steps in a run, not {}", max_unrolled_steps,
-                  count);
-  std::vector<Term> outputs(count);
-  for (int64_t i = 0; i < count; ++i) {
-    const int64_t time = direction == Direction::forwards ? i : count - 1 - i;
-    outputs[time] = step(steps.at(0, time)).unsqueeze(0);
-  }
-  return concat(outputs, 0);
+/// Input 0 as a sequence of one step.
+Term one_step(const TfliteNode& node) {
+  require_rank(node.input(0).shape(), 2, "the input");
+  return node.input(0).unsqueeze(0);
+}
+
+/// One direction: its inputs among the node's, and the sequences [T, B, I] that it reads.
+template <class Inputs>
+struct Way {
+  Inputs at;
+  Term steps;
+  Term auxiliary{};
+  bool reverse = false;
+};
+
+template <class Inputs>
+op::Recurrence recurrence_of(const TfliteNode& node, std::span<const Way<Inputs>> ways,
+                             bool quantized) {
+  return {.reverse = ways.front().reverse,
+          .bidirectional = ways.size() == 2,
+          .activation = cell_activation(node),
+          .quantized = quantized};
+}
+
+/// The variables at `indices` side by side, which are `width` wide in all.
+Term joined_states(const TfliteNode& node, std::span<const int> indices, int64_t batch,
+                   int64_t width) {
+  std::vector<Term> parts;
+  for (const int index : indices)
+    parts.push_back(state_input(node, index, batch, width / std::ssize(indices)));
+  return concat(parts, 1);
+}
+
+void update_states(const TfliteNode& node, std::span<const int> indices, Term joined) {
+  const Extent width = joined.extent(1) / std::ssize(indices);
+  for (int64_t i = 0; i < std::ssize(indices); ++i)
+    node.update(indices[i], joined.slice(1, i * width, width));
 }
 
 // ---- LSTM ----
@@ -55,111 +131,120 @@ Bounds clip_bounds(const TfliteNode& node, std::string_view name) {
   return limit > 0 ? Bounds{-limit, limit} : Bounds{};
 }
 
-/// One direction of a float or dynamic-range LSTM.
+/// The directions of an LSTM that one core node runs.
 class FloatLstm {
  public:
-  FloatLstm(const TfliteNode& node, const LstmInputs& at) : node_(node), at_(at) {}
+  using Ways = std::span<const Way<LstmInputs>>;
 
-  /// [T, B, I] -> [T, B, O]. Updates the state.
-  Term run(Term steps, Term auxiliary, Direction direction) {
-    const Term weights = stacked(&LstmInputs::weights);
-    const Term recurrent = stacked(&LstmInputs::recurrent);
-    require_rank(weights.shape(), 2, "the weights");
-    units_ = weights.extent(0) / 4;
-    const int64_t batch = steps.extent(1);
-    hidden_ = state_input(node_, at_.hidden, batch,
-                          diagonal() ? Extent(units_) : recurrent.shape().back());
-    cell_ = state_input(node_, at_.cell(), batch, units_);
+  FloatLstm(const TfliteNode& node, Ways ways) : node_(node), ways_(ways), at_(ways.front().at) {}
 
-    // With layer norm, the biases come after it.
-    Term gates =
-        times_transposed(steps, weights, normalizes() ? Term() : stacked(&LstmInputs::bias));
-    if (auxiliary) gates = gates + times_transposed(auxiliary, stacked(&LstmInputs::auxiliary));
-    const Term outputs = is_plain()
-                             ? run_whole(gates, recurrent, direction)
-                             : unroll(gates, direction, [&](Term x) { return step(x, recurrent); });
-    node_.update(at_.hidden, hidden_);
-    node_.update(at_.cell(), cell_);
-    return outputs;
+  /// Gives [T, B, DO], and updates the state.
+  Term run() const {
+    std::vector<Term> sums;
+    for (const auto& way : ways_) sums.push_back(input_sums(way));
+    const Term inputs = concat(sums, 2);
+    const int64_t batch = inputs.extent(1);
+    const int64_t units = inputs.extent(2) / std::ssize(by_gate(&LstmInputs::weights, ways_));
+    op::Lstm lstm = attributes();
+
+    Term recurrent = stack_weights(node_, by_gate(&LstmInputs::recurrent, ways_));
+    Term projection =
+        lstm.projects ? stack_weights(node_, by_way(&LstmInputs::projection)) : Term();
+    const bool quantized =
+        is_dynamic_range(recurrent) && (!projection || projection.quantization());
+    if (!quantized) recurrent = to_real(recurrent);
+    if (!quantized && projection) projection = to_real(projection);
+    lstm.recurrence = recurrence_of(node_, ways_, quantized);
+    if (!lstm.diagonal) require_rank(recurrent.shape(), 2, "the recurrent weights");
+    const int64_t outputs = lstm.diagonal ? units : int64_t{recurrent.extent(1)};
+
+    const auto vectors = [&](bool wanted, int (LstmInputs::*index_of)(Gate) const) {
+      return wanted ? vectors_or_zeros(by_gate(index_of, ways_), units) : Term();
+    };
+    const std::vector<int> hidden = by_way(&LstmInputs::hidden);
+    const std::vector<int> cells = by_way(&LstmInputs::cell);
+    const std::vector<Term> results = inputs.apply_all(
+        lstm,
+        {recurrent, joined_states(node_, hidden, batch, std::ssize(ways_) * outputs),
+         joined_states(node_, cells, batch, std::ssize(ways_) * units),
+         vectors(lstm.has_peepholes, &LstmInputs::peephole),
+         vectors(lstm.normalizes, &LstmInputs::norm), vectors(lstm.normalizes, &LstmInputs::bias),
+         projection,
+         projection ? vectors_or_zeros(by_way(&LstmInputs::projection_bias), outputs) : Term()});
+    update_states(node_, hidden, results[1]);
+    update_states(node_, cells, results[2]);
+    return results[0];
   }
 
  private:
   bool coupled() const { return !node_.has_input(at_.weights(input_gate)); }
   bool normalizes() const { return node_.has_input(at_.norm(forget_gate)); }
-  bool diagonal() const { return node_.settings.flag("diagonal"); }
-  bool is_plain() const {
-    return !normalizes() && !diagonal() && !node_.has_input(at_.peephole(output_gate)) &&
-           !node_.has_input(at_.projection()) &&
-           fused_activation(node_.source, Activation::tanh) == Activation::tanh;
+
+  op::Lstm attributes() const {
+    return {.cell_bounds = clip_bounds(node_, "cell_clip"),
+            .gates = coupled() ? op::LstmGates::fco : op::LstmGates::ifco,
+            .output = cell_activation(node_),
+            .diagonal = node_.settings.flag("diagonal"),
+            .has_peepholes = node_.has_input(at_.peephole(output_gate)),
+            .normalizes = normalizes(),
+            .projects = node_.has_input(at_.projection()),
+            .projection_bounds = node_.has_input(at_.projection())
+                                     ? clip_bounds(node_, "projection_clip")
+                                     : Bounds{}};
   }
 
-  /// One operand of all four gates. A coupled input gate is 1 - sigmoid(x), or sigmoid(-x).
-  Term stacked(int (LstmInputs::*index_of)(Gate) const) {
+  /// Where each gate of each direction has one of its inputs.
+  std::vector<int> by_gate(int (LstmInputs::*index_of)(Gate) const, Ways ways) const {
+    std::vector<int> indices;
+    for (const auto& way : ways) {
+      for (const Gate gate : all_gates) {
+        if (gate != input_gate || !coupled()) indices.push_back((way.at.*index_of)(gate));
+      }
+    }
+    return indices;
+  }
+
+  template <class Member>
+  std::vector<int> by_way(Member index_of) const {
+    std::vector<int> indices;
+    for (const auto& way : ways_) indices.push_back(std::invoke(index_of, way.at));
+    return indices;
+  }
+
+  Term vectors_or_zeros(std::span<const int> indices, int64_t length) const {
     std::vector<Term> parts;
-    for (const Gate gate : all_gates) {
-      const bool borrowed = gate == input_gate && coupled();
-      const Term part = real_weights(node_, (at_.*index_of)(borrowed ? forget_gate : gate));
-      parts.push_back(borrowed ? part.apply(UnaryKind::negate) : part);
-      check_model(part.shape() == parts.front().shape(), "its gates differ in size");
+    for (const int index : indices) {
+      parts.push_back(node_.has_input(index) ? real_weights(node_, index).reshape({length})
+                                             : ways_.front().steps.filled({length}, 0));
     }
     return concat(parts, 0);
   }
 
-  Term run_whole(Term gates, Term recurrent, Direction direction) {
-    const op::Lstm lstm{{direction == Direction::backwards}, clip_bounds(node_, "cell_clip")};
-    const std::vector<Term> results = gates.apply_all(lstm, {recurrent, hidden_, cell_});
-    hidden_ = results[1];
-    cell_ = results[2];
-    return results[0];
-  }
-
-  /// A gate's activation, given its share of the products with the input and the hidden state.
-  Term gate_value(Term products, Gate gate) {
-    Term x = products.slice(1, gate * units_, units_);
-    if (node_.has_input(at_.peephole(gate)))
-      x = x + cell_ * real_weights(node_, at_.peephole(gate));
-    if (normalizes()) {
-      x = x.apply(op::Normalize{Axes::only(1), 1e-8F},
-                  {real_weights(node_, at_.norm(gate)), real_weights(node_, at_.bias(gate))});
-    }
-    return gate == cell_gate ? activate(node_, x) : x.apply(UnaryKind::sigmoid);
-  }
-
-  Term step(Term from_input, Term recurrent) {
-    const Term from_hidden = diagonal()
-                                 ? concat({hidden_, hidden_, hidden_, hidden_}, 1) * recurrent
-                                 : times_transposed(hidden_, recurrent);
-    const Term products = from_input + from_hidden;
-    const Term kept = gate_value(products, forget_gate);
-    const Term admitted = coupled() ? 1 - kept : gate_value(products, input_gate);
-    const Term news = gate_value(products, cell_gate);
-    cell_ = (kept * cell_ + admitted * news).clamp(clip_bounds(node_, "cell_clip"));
-    hidden_ = gate_value(products, output_gate) * activate(node_, cell_);
-    if (node_.has_input(at_.projection())) {
-      const int bias = at_.projection_bias();
-      hidden_ = hidden_.apply(op::MatMul{true, clip_bounds(node_, "projection_clip")},
-                              {real_weights(node_, at_.projection()),
-                               node_.has_input(bias) ? real_weights(node_, bias) : Term()});
-    }
-    return hidden_;
+  Term input_sums(const Way<LstmInputs>& way) const {
+    const auto stacked = [&](int (LstmInputs::*index_of)(Gate) const) {
+      return stack_weights(node_, by_gate(index_of, {&way, 1}));
+    };
+    const Term weights = stacked(&LstmInputs::weights);
+    require_rank(weights.shape(), 2, "the weights");
+    // With layer norm, the biases come after it.
+    const Term sums =
+        times_transposed(way.steps, weights, normalizes() ? Term() : stacked(&LstmInputs::bias));
+    if (!way.auxiliary) return sums;
+    return sums + times_transposed(way.auxiliary, stacked(&LstmInputs::auxiliary));
   }
 
   const TfliteNode& node_;
+  Ways ways_;
   LstmInputs at_;
-  int64_t units_ = 0;
-  Term hidden_;
-  Term cell_;
 };
+
+Term run_cells(const TfliteNode& node, FloatLstm::Ways ways) {
+  return FloatLstm(node, ways).run();
+}
 
 Term forward_lstm(const TfliteNode& node, Term steps) {
   if (!is_float(steps.type())) return integer_lstm(node, steps);
-  return FloatLstm(node, {}).run(steps, {}, Direction::forwards);
-}
-
-/// Input 0 as a sequence of one step.
-Term one_step(const TfliteNode& node) {
-  require_rank(node.input(0).shape(), 2, "the input");
-  return node.input(0).unsqueeze(0);
+  return run_cells(node, std::array{Way<LstmInputs>{{}, steps}});
 }
 
 Term lstm(const TfliteNode& node) {
@@ -184,27 +269,40 @@ void check_lstm(const Operator& source) {
 // ---- Plain RNN ----
 
 /// The weights, the recurrent weights, the bias and the state are inputs from `first` on.
-Term run_rnn(const TfliteNode& node, int first, Term steps, Term from_auxiliary,
-             Direction direction) {
-  const Term inputs =
-      times_transposed(steps, real_weights(node, first), node.input(first + 2)) + from_auxiliary;
-  const Term recurrent = real_weights(node, first + 1);
-  Term hidden = state_input(node, first + 3, steps.extent(1), inputs.shape().back());
-  const Term outputs = unroll(inputs, direction, [&](Term x) {
-    hidden = activate(node, x + times_transposed(hidden, recurrent));
-    return hidden;
-  });
-  node.update(first + 3, hidden);
-  return outputs;
+struct RnnInputs {
+  int first = 1;
+  int auxiliary = -1;
+};
+
+Term run_cells(const TfliteNode& node, std::span<const Way<RnnInputs>> ways) {
+  std::vector<Term> sums;
+  std::vector<int> matrices;
+  std::vector<int> states;
+  for (const auto& [at, steps, auxiliary, reverse] : ways) {
+    sums.push_back(times_transposed(steps, node.weights(at.first), node.input(at.first + 2)) +
+                   (auxiliary ? times_transposed(auxiliary, node.weights(at.auxiliary)) : Term()));
+    matrices.push_back(at.first + 1);
+    states.push_back(at.first + 3);
+  }
+  const Term inputs = concat(sums, 2);
+  const Term recurrent = stack_weights(node, matrices);
+  const std::vector<Term> results = inputs.apply_all(
+      op::Rnn{recurrence_of(node, ways, is_dynamic_range(recurrent))},
+      {recurrent, joined_states(node, states, inputs.extent(1), inputs.extent(2))});
+  update_states(node, states, results[1]);
+  return results[0];
+}
+
+Term forward_rnn(const TfliteNode& node, Term steps) {
+  return run_cells(node, std::array{Way<RnnInputs>{{}, steps}});
 }
 
 Term rnn(const TfliteNode& node) {
-  return run_rnn(node, 1, one_step(node), {}, Direction::forwards).squeeze(0);
+  return forward_rnn(node, one_step(node)).squeeze(0);
 }
 
 Term sequence_rnn(const TfliteNode& node) {
-  const Term steps = time_major(node, node.input(0));
-  return time_major(node, run_rnn(node, 1, steps, {}, Direction::forwards));
+  return time_major(node, forward_rnn(node, time_major(node, node.input(0))));
 }
 
 // ---- Both directions ----
@@ -221,12 +319,24 @@ struct TwoWays {
     (weighted ? auxiliary : backwards) = other;
   }
 
-  Term outputs(const TfliteNode& node, Term forward, Term backward) const {
-    if (node.settings.flag("merged")) {
-      return time_major(node, concat({forward, backward}, 2), by_default);
+  /// One core node runs both directions, if they are `alike`.
+  template <class Inputs>
+  Term run(const TfliteNode& node, const Inputs& ahead, const Inputs& back, bool alike) const {
+    const std::array<Way<Inputs>, 2> ways{
+        {{ahead, forwards, auxiliary}, {back, backwards, auxiliary, true}}};
+    const bool merges = node.settings.flag("merged");
+    std::vector<Term> halves;
+    if (alike) {
+      const Term both = run_cells(node, ways);
+      if (merges) return time_major(node, both, by_default);
+      const Extent width = both.extent(2) / 2;
+      halves = {both.slice(2, 0, width), both.slice(2, width, width)};
+    } else {
+      for (const Way<Inputs>& way : ways) halves.push_back(run_cells(node, std::array{way}));
+      if (merges) return time_major(node, concat(halves, 2), by_default);
     }
-    node.set_output(1, time_major(node, backward, by_default));
-    return time_major(node, forward, by_default);
+    node.set_output(1, time_major(node, halves[1], by_default));
+    return time_major(node, halves[0], by_default);
   }
 
   bool by_default;
@@ -235,25 +345,28 @@ struct TwoWays {
   Term auxiliary;
 };
 
+/// Whether the `count` inputs from `first` on have the shapes of those from `second` on.
+bool are_alike(const TfliteNode& node, int first, int second, int count) {
+  for (int i = 0; i < count; ++i) {
+    const Term a = node.optional(first + i);
+    const Term b = node.optional(second + i);
+    if (a && b ? a.shape() != b.shape() : a || b) return false;
+  }
+  return true;
+}
+
 Term bidirectional_lstm(const TfliteNode& node) {
   const LstmInputs ahead{.first = 1, .hidden = 35, .first_norm = -1, .first_auxiliary = 40};
   const LstmInputs back{.first = 18, .hidden = 37, .first_norm = -1, .first_auxiliary = 44};
-  const TwoWays ways(node, 39, node.has_input(ahead.auxiliary(forget_gate)), true);
-  const Term forward =
-      FloatLstm(node, ahead).run(ways.forwards, ways.auxiliary, Direction::forwards);
-  return ways.outputs(
-      node, forward,
-      FloatLstm(node, back).run(ways.backwards, ways.auxiliary, Direction::backwards));
+  const int first = ahead.recurrent(input_gate);
+  return TwoWays(node, 39, node.has_input(ahead.auxiliary(forget_gate)), true)
+      .run(node, ahead, back,
+           are_alike(node, first, back.recurrent(input_gate), ahead.projection_bias() + 1 - first));
 }
 
 Term bidirectional_rnn(const TfliteNode& node) {
-  const TwoWays ways(node, 9, node.has_input(10), false);
-  const auto weighted = [&](int index) {
-    return ways.auxiliary ? times_transposed(ways.auxiliary, real_weights(node, index)) : Term();
-  };
-  const Term forward = run_rnn(node, 1, ways.forwards, weighted(10), Direction::forwards);
-  return ways.outputs(node, forward,
-                      run_rnn(node, 5, ways.backwards, weighted(11), Direction::backwards));
+  return TwoWays(node, 9, node.has_input(10), false)
+      .run(node, RnnInputs{1, 10}, RnnInputs{5, 11}, are_alike(node, 2, 6, 1));
 }
 
 // ---- SVDF ----
@@ -261,11 +374,12 @@ Term bidirectional_rnn(const TfliteNode& node) {
 Term svdf(const TfliteNode& node) {
   if (!is_float(node.input(0).type())) return integer_svdf(node);
   const SvdfSizes sizes(node);
-  const Term history =
-      remember(node, sizes, times_transposed(node.input(0), real_weights(node, 1)));
-  Term y = history * real_weights(node, 2);
-  y = y.reshape({sizes.batch, sizes.units, sizes.filters / sizes.units * sizes.memory});
-  return activate(node, y.sum(2).squeeze(2) + node.optional(3));
+  const Term features = times_transposed(node.input(0), node.weights(1));
+  const Term bias = node.has_input(3) ? node.input(3) : features.filled({sizes.units}, 0);
+  const Term y = filter_history(node, sizes, op::Svdf{}, {real_weights(node, 2), bias, features});
+  const Activation activation = fused_activation(node.source, Activation::tanh);
+  return activation == Activation::tanh ? y.apply(UnaryKind::tanh)
+                                        : y.clamp(real_bounds(activation));
 }
 
 }  // namespace
@@ -293,13 +407,18 @@ SvdfSizes::SvdfSizes(const TfliteNode& node) {
   units = filters / rank;
 }
 
-Term remember(const TfliteNode& node, const SvdfSizes& sizes, Term features) {
-  Term state = state_input(node, 4, sizes.batch, checked_mul(sizes.filters, sizes.memory));
-  state = state.reshape({sizes.batch, sizes.filters, sizes.memory});
-  const Term newest = features.unsqueeze(-1).relabel(state.quantization());
-  state = concat({state.slice(2, 1, sizes.memory - 1), newest}, 2);
-  node.update(4, state);
-  return state;
+Term filter_history(const TfliteNode& node, const SvdfSizes& sizes, const Op& op,
+                    const SvdfOperands& operands) {
+  check_model(operands.features.extent(1) == sizes.filters,
+              "it has {} filters of features, but {} of time", operands.features.extent(1),
+              sizes.filters);
+  const Term history = state_input(node, 4, sizes.batch, checked_mul(sizes.filters, sizes.memory))
+                           .reshape({sizes.batch, sizes.units, -1});
+  const std::vector<Term> results = history.apply_all(
+      op, {operands.weights.reshape({sizes.units, -1}), operands.bias, operands.features},
+      node.encoding());
+  node.update(4, results[1]);
+  return results[0];
 }
 
 std::vector<Rule> recurrent_rules() {

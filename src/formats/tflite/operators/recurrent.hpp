@@ -49,9 +49,15 @@ struct SvdfSizes {
   int64_t units;
 };
 
-/// Appends `features` [batch, filters] to an SVDF's state, and gives it as [batch, filters,
-/// memory].
-Term remember(const TfliteNode& node, const SvdfSizes& sizes, Term features);
+struct SvdfOperands {
+  Term weights;
+  Term bias;
+  Term features;
+};
+
+/// Applies the core operator `op` to an SVDF's state, and updates that.
+Term filter_history(const TfliteNode& node, const SvdfSizes& sizes, const Op& op,
+                    const SvdfOperands& operands);
 
 Term integer_svdf(const TfliteNode& node);
 
