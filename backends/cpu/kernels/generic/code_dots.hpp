@@ -22,6 +22,8 @@ struct DotDefaults {
   static constexpr bool splits_words = true;
   /// What `codes` has subtracted from each.
   static constexpr int code_offset = 0;
+  /// Whether each four numbers are held as their sizes, and then what their signs make of codes.
+  static constexpr bool splits_signs = false;
 
   ULNA_INLINE static Ints total(Ints sum) { return sum; }
 };
@@ -105,6 +107,28 @@ struct CodeDot<4> : DotDefaults {
   ULNA_INLINE static Ints total(Sum sum) { return total_of(sum); }
 };
 
+#if defined(__AVX2__)
+/// Two products of bytes fit in 16 bits if the unsigned one is only a number's size. A negative
+/// number meets the complement of its code, which leaves the sum short by the number's size.
+template <>
+struct CodeDot<8> : DotDefaults {
+  using Number = int16_t;
+  static constexpr int bits = 8;
+  static constexpr bool splits_words = false;
+  static constexpr bool splits_signs = true;
+  static constexpr int code_offset = 128;
+
+  ULNA_INLINE static Ints codes(const std::byte* words, int unit) { return word_at(words, unit); }
+
+  ULNA_INLINE static Ints add(Ints sum, const std::byte* step, int offset, Ints codes) {
+    const Ints flipped = codes ^ broadcast_unit(step + offset + unit_bytes);
+    sum +=
+        total_of(multiply_byte_pairs(as<Bytes>(broadcast_unit(step + offset)), as<Bytes>(flipped)));
+    keep_in_register(sum);
+    return sum;
+  }
+};
+#else
 /// Those of whole bytes are not, so they are multiplied as pairs of int16.
 template <>
 struct CodeDot<8> : DotDefaults {
@@ -132,6 +156,7 @@ struct CodeDot<8> : DotDefaults {
 #endif
   }
 };
+#endif
 
 #endif
 
@@ -164,7 +189,8 @@ class CodeSums {
   }
 
  private:
-  static constexpr int half_units = half_bytes / unit_bytes;
+  static constexpr int unit_stride = Dot::splits_signs ? 2 * unit_bytes : unit_bytes;
+  static constexpr int half_units = half_bytes / unit_stride;
 
   ULNA_INLINE void add_units(const std::byte* step, const StripGroup<Count>& group, int64_t offset,
                              int half) {
@@ -177,7 +203,7 @@ class CodeSums {
       }
       ULNA_UNROLL
       for (int r = 0; r < Rows; ++r) {
-        const int place = (half * Rows + r) * half_bytes + unit * unit_bytes;
+        const int place = (half * Rows + r) * half_bytes + unit * unit_stride;
         ULNA_UNROLL
         for (int v = 0; v < Count; ++v) sums_[r][v] = Dot::add(sums_[r][v], step, place, codes[v]);
       }

@@ -6,6 +6,7 @@
 //     for each row, what its zero point takes off a result for each unit of the column's sum
 //     for each stretch, which is as many steps of one block as a `Dot` can sum
 //       each row's scale, and then the negated sum of each row's numbers
+//       where signs are split, the sum of the sizes of each row's negative numbers
 //       its steps
 
 namespace ulna::kernels::ULNA_ISA {
@@ -18,6 +19,10 @@ int tile_rows_for(int64_t count, int64_t first) {
   return count - first <= Dot::tile_rows / 2 ? Dot::tile_rows / 2 : Dot::tile_rows;
 }
 
+/// What each row has at the start of a stretch.
+template <class Dot>
+constexpr int64_t header_bytes = Dot::splits_signs ? 12 : 8;
+
 ULNA_INLINE int64_t steps_of(const StripFormat& format) {
   return (format.block + step_rows - 1) / step_rows;
 }
@@ -27,7 +32,8 @@ int64_t quantized_row_bytes(const StripFormat& format) {
   const int64_t steps = steps_of(format);
   const int64_t stretches = (steps + Dot::most_steps - 1) / Dot::most_steps;
   const int64_t blocks = (format.depth + format.block - 1) / format.block;
-  return 4 + blocks * (8 * stretches + steps * step_rows * int64_t{sizeof(typename Dot::Number)});
+  return 4 + blocks * (header_bytes<Dot> * stretches +
+                       steps * step_rows * int64_t{sizeof(typename Dot::Number)});
 }
 
 // ---- Quantising ----
@@ -67,9 +73,10 @@ struct Quantizer {
     if (asymmetric) zero_point = INT8_MIN - nearest_integer(floats(lowest * inverse))[0];
   }
 
-  /// For one step, of which `count` numbers exist. Adds them to `sum`.
+  /// For one step, of which `count` numbers exist. Adds them to `sum`, and those below 0 to
+  /// `negatives` too.
   template <class Dot>
-  ULNA_INLINE auto operator()(const float* from, int64_t count, Ints& sum) const {
+  ULNA_INLINE auto operator()(const float* from, int64_t count, Ints& sum, Ints& negatives) const {
     Ints numbers[4]{};
     ULNA_UNROLL
     for (int i = 0; i < step_rows / lanes; ++i) {
@@ -79,6 +86,7 @@ struct Quantizer {
       const Ints rounded = nearest_integer(inverse == 0 ? Floats{} : x * inverse);
       numbers[i] = least(rounded + zero_point, splat<Ints>(INT8_MAX));
       sum += numbers[i];
+      negatives += least(numbers[i], Ints{});
     }
     using Step [[gnu::vector_size(step_rows)]] = int8_t;
     using Wide [[gnu::vector_size(step_rows * sizeof(typename Dot::Number))]] =
@@ -89,7 +97,16 @@ struct Quantizer {
       step =
           __builtin_shufflevector(step, step, 0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15);
     }
-    return __builtin_convertvector(step, Wide);
+    if constexpr (Dot::splits_signs) {
+      using Unsigned [[gnu::vector_size(step_rows)]] = uint8_t;
+      using Units [[gnu::vector_size(step_rows)]] = uint32_t;
+      const auto signs = as<Unsigned>(step < 0);
+      const auto sizes = as<Units>((as<Unsigned>(step) ^ signs) - signs);
+      const auto flips = as<Units>(signs ^ uint8_t{Dot::code_offset});
+      return __builtin_shufflevector(sizes, flips, 0, 4, 1, 5, 2, 6, 3, 7);
+    } else {
+      return __builtin_convertvector(step, Wide);
+    }
   }
 };
 
@@ -107,19 +124,25 @@ ULNA_INLINE void quantize_row(const StripFormat& format, const float* from, bool
     store(offset, -quantizer.scale * static_cast<float>(quantizer.zero_point));
     for (int64_t step = 0; step < steps;) {
       std::byte* const header = to;
-      to += 8 * rows;
+      to += header_bytes<Dot> * rows;
       Ints sum{};
+      Ints negatives{};
       for (const int64_t end = least(step + Dot::most_steps, steps); step < end; ++step) {
         const int64_t first = least(step * step_rows, count);
-        const auto numbers = quantizer.operator()<Dot>(from + top + first, count - first, sum);
+        const auto numbers =
+            quantizer.operator()<Dot>(from + top + first, count - first, sum, negatives);
         const auto* halves = reinterpret_cast<const char*>(&numbers);
         __builtin_memcpy(to + r * half_bytes, halves, half_bytes);
         __builtin_memcpy(to + (rows + r) * half_bytes, halves + half_bytes, half_bytes);
         to += 2 * rows * half_bytes;
       }
       store(header + 4 * r, quantizer.scale);
-      store(header + 4 * (rows + r),
-            fold_lanes(to_floats(-sum), [](Floats a, Floats b) { return a + b; })[0]);
+      const auto total = [](Ints x) {
+        return fold_lanes(to_floats(x), [](Floats a, Floats b) { return a + b; })[0];
+      };
+      store(header + 4 * (rows + r), total(-sum));
+      if constexpr (Dot::splits_signs)
+        store(header + 4 * (2 * rows + r), static_cast<int32_t>(total(-negatives)));
     }
   }
 }
@@ -158,8 +181,10 @@ ULNA_INLINE void add_scaled(Floats (&totals)[Count][Rows], const CodeSums<Dot, R
     const Floats negated_sum = floats(load<float>(header + 4 * (Rows + r)));
     ULNA_UNROLL
     for (int v = 0; v < Count; ++v) {
+      Ints total = sums.total(r, v);
+      if constexpr (Dot::splits_signs) total += load<int32_t>(header + 4 * (2 * Rows + r));
       const Floats centered =
-          multiply_add(zero_points[v] - Dot::code_offset, negated_sum, to_floats(sums.total(r, v)));
+          multiply_add(zero_points[v] - Dot::code_offset, negated_sum, to_floats(total));
       totals[v][r] = multiply_add(centered, scales[v] * scale, totals[v][r]);
     }
   }
@@ -180,7 +205,7 @@ template <class Dot, int Rows, int Count, bool Paired>
   while (block != format.strip_bytes) {
     const int64_t end = block + format.block_bytes;
     const std::byte* const header = input;
-    input += 8 * Rows;
+    input += header_bytes<Dot> * Rows;
     Sums sums;
     const auto add_step = [&](int64_t at) {
       sums.add(input, group, at);
