@@ -27,15 +27,19 @@ def relative_difference(actual: Array, expected: Array) -> float:
 
 
 def spectral_difference(actual: Array, expected: Array) -> float:
-    """For speech in which one rounding changes a duration, and the phase of all that follows."""
+    """Compares the lengths and the timbre of speech, which is all that two engines can share.
 
-    def spectrum(samples: Array) -> Array:
+    One rounding of the pitch changes the phase of all that follows.
+    """
+
+    def log_spectrum(samples: Array) -> Array:
         frames = samples.ravel()[: samples.size // 256 * 256].reshape(-1, 256)
-        magnitudes: Array = np.abs(np.fft.rfft(frames * np.hanning(256))).mean(axis=0)
-        return magnitudes
+        magnitudes = np.abs(np.fft.rfft(frames * np.hanning(256)))
+        spectrum: Array = np.log(np.median(magnitudes, axis=0) + 1e-6)
+        return spectrum
 
-    length = abs(actual.size / expected.size - 1)
-    return max(relative_difference(spectrum(actual), spectrum(expected)), length)
+    timbre = float(np.abs(log_spectrum(actual) - log_spectrum(expected)).mean())
+    return max(timbre, 5 * abs(actual.size / expected.size - 1))
 
 
 @dataclass(frozen=True)
@@ -86,9 +90,9 @@ def minilm_load() -> Race:
 
 def kokoro() -> Race:
     feeds = [models.kokoro_feed(length) for length in lengths(12, 42, 4)]
-    # ONNX Runtime differs from itself by 0.07 when the style changes by a millionth.
+    # ONNX Runtime differs from itself by up to 0.17 when the style changes by half a percent.
     return Race(
-        "Kokoro int8", models.kokoro(), feeds, difference=spectral_difference, tolerance=0.25
+        "Kokoro int8", models.kokoro(), feeds, difference=spectral_difference, tolerance=0.3
     )
 
 
