@@ -180,7 +180,7 @@ struct Scan {
 /// an item of each result.
 Slots assemble_scan(Assembler& assembler, const Scan& scan, FunctionRef<Slots(const Slots&)> body) {
   const Slot length = assembler.compute(scan.sequences, [scanned = scan.input_axes](auto& step) {
-    const int64_t steps = step.input(0).extent(scanned[0].axis);
+    const Extent steps = step.input(0).extent(scanned[0].axis);
     for (int i = 1; i < step.input_count(); ++i) {
       check_model(step.input(i).extent(scanned[i].axis) == steps, "its sequences differ in length");
     }
