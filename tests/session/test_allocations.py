@@ -3,8 +3,17 @@
 import numpy as np
 import pytest
 
-from helpers import run
+import ulna
+from helpers import run, seeded_inputs
 from onnx_nodes import floats, parse
+
+# For the models whose default shapes are too small to run.
+SHAPES = {
+    "nnsplit_bidi_lstm": [(1, 64)],
+    "ppocr_v3_text_det": [(1, 3, 96, 64)],
+    "silero_vad": [(1, 576), (2, 1, 128), ()],
+    "yunet_n_dynamic": [(1, 3, 96, 64)],
+}
 
 
 @pytest.fixture
@@ -17,6 +26,22 @@ def allocations(build_folder, tmp_path):
         return sum(map(int, run(program, model, *files).split()))
 
     return count
+
+
+def test_no_real_model_allocates(models, allocations):
+    counts = {}
+    for path in sorted([*models.glob("onnx/*.onnx"), *models.glob("tflite/*.tflite")]):
+        if path.stem.startswith("unsupported"):
+            continue
+        session = ulna.load(path, prepare=False)
+        names = [spec.name for spec in session.inputs]
+        shapes = dict(zip(names, SHAPES.get(path.stem, ()), strict=False))
+        inputs = seeded_inputs(session, shapes=shapes)
+        if "sr" in inputs:
+            inputs["sr"] = np.array(16000)
+        counts[path.name] = allocations(path, list(inputs.values()))
+    assert counts
+    assert not any(counts.values()), str({name: n for name, n in counts.items() if n})
 
 
 @pytest.mark.parametrize(
