@@ -200,6 +200,20 @@ int64_t ScalarEpilogue::result(int64_t sum, size_t channel) const {
   return static_cast<int64_t>(std::clamp(scaled + output_.quantization.zero_point(), min_, max_));
 }
 
+void ScalarEpilogue::rescale_to_int16(const int32_t* sums, int16_t* results) const {
+  // Adding this rounds to an integer.
+  constexpr float rounder = 0x1.8p23F;
+  const int32_t zero_point = output_.quantization.zero_point();
+  const auto low = static_cast<float>(min_ - zero_point);
+  const auto high = static_cast<float>(max_ - zero_point);
+  for (size_t i = 0; i < biases_.size(); ++i) {
+    auto sum = static_cast<int64_t>(static_cast<uint64_t>(int64_t{sums[i]}) + biases_[i]);
+    if (wraps_) sum = static_cast<int32_t>(sum);
+    const float steps = std::min(std::max(static_cast<float>(sum) * multipliers_[i], low), high);
+    results[i] = static_cast<int16_t>(static_cast<int32_t>(steps + rounder - rounder) + zero_point);
+  }
+}
+
 void ScalarEpilogue::operator()(const std::byte* sums, int64_t pixels, std::byte* output,
                                 int64_t stride) const {
   constexpr size_t chunk = 64;
@@ -207,6 +221,11 @@ void ScalarEpilogue::operator()(const std::byte* sums, int64_t pixels, std::byte
   const size_t size = size_of(output_.type);
   const auto* words = reinterpret_cast<const int32_t*>(sums);
   const auto* longs = reinterpret_cast<const int64_t*>(sums);
+  if (output_.type == DataType::int16 && !multipliers_.empty() && !long_sums_) {
+    for (int64_t pixel = 0; pixel < pixels; ++pixel, words += biases_.size(), output += stride)
+      rescale_to_int16(words, reinterpret_cast<int16_t*>(output));
+    return;
+  }
   const auto next_sum = [&] { return long_sums_ ? *longs++ : int64_t{*words++}; };
   for (int64_t pixel = 0; pixel < pixels; ++pixel, output += stride) {
     for (size_t first = 0; first < biases_.size(); first += chunk) {

@@ -46,6 +46,8 @@ class ScalarEpilogue {
   ScalarEpilogue(const Context& context, LayerSpec& spec);
 
   int64_t result(int64_t sum, size_t channel) const;
+  /// The same for one pixel of the usual 16-bit results, with no branch on their values.
+  void rescale_to_int16(const int32_t* sums, int16_t* results) const;
 
   Encoding output_;
   double min_;

@@ -108,8 +108,24 @@ Term filter(const TfliteNode& node, Term x, const Shape& axes) {
   return weights.transpose(axes);
 }
 
+/// One pixel of floats by pointwise int8 weights, which a matrix product can keep narrow. It is
+/// empty for any other convolution.
+Term dynamic_range_pixel(const TfliteNode& node, Term x) {
+  const Term weights = node.weights(1);
+  const Quantization& quantization = weights.quantization();
+  if (x.type() != DataType::float32 || x.rank() != 4 || weights.rank() != 4 || !quantization ||
+      quantization.axis() > 0 || x.extent(1) != 1 || x.extent(2) != 1 ||
+      weights.shape() != Extents{weights.extent(0), 1, 1, x.extent(3)}) {
+    return {};
+  }
+  const Term matrix = weights.relabel({}).reshape({weights.extent(0), x.extent(3)});
+  return x.apply(op::MatMul{true, fused_bounds(node)},
+                 {to_real(matrix.relabel(quantization)), bias_for(node, x, 2)});
+}
+
 Term conv_2d(const TfliteNode& node) {
   const Term x = node.input(0);
+  if (const Term product = dynamic_range_pixel(node, x)) return product;
   return convolve(node, x, filter(node, x, {0, 1, 2, 3}));
 }
 
