@@ -98,11 +98,26 @@ ValueIds unroll(const op::LinearAttention& op, std::span<const Term> in) {
   return {concat(results, 1) * op.scale, state};
 }
 
+ValueIds quantize_dynamically(Term x) {
+  const auto extreme = [&](ReduceKind kind) {
+    return x.flatten().reduce(kind, Axes::only(0)).reshape({});
+  };
+  const Term least = extreme(ReduceKind::minimum).clamp({.max = 0});
+  const Term step = (extreme(ReduceKind::maximum).clamp({.min = 0}) - least) / UINT8_MAX;
+  const Term scale = (step > 0).select(step, step.scalar(1));
+  const Term zero_point = (0 - least / scale).apply(UnaryKind::round);
+  const auto stored = [](Term steps) {
+    return steps.apply(op::Quantize{}, {}, Encoding{DataType::uint8, {1, 0}}).relabel({});
+  };
+  return {stored((x / scale).apply(UnaryKind::round) + zero_point), scale, stored(zero_point)};
+}
+
 }  // namespace
 
 bool has_formula(const Node& node) {
   const auto* warp = node.as<op::Warp>();
-  return (warp && warp->fades) || node.is<op::Interpolate>() || node.is<op::LinearAttention>();
+  return (warp && warp->fades) || node.is<op::Interpolate>() || node.is<op::LinearAttention>() ||
+         node.is<op::DynamicQuantize>();
 }
 
 Replacement expand_to_formula(Editor& editor, const Node& node) {
@@ -115,6 +130,7 @@ Replacement expand_to_formula(Editor& editor, const Node& node) {
   if (const auto* warp = node.as<op::Warp>()) return expand(*warp, in[0], in[1]).reshape(shape);
   if (const auto* interpolate = node.as<op::Interpolate>())
     return expand(*interpolate, in[0], in[1], in[2]).reshape(shape);
+  if (node.is<op::DynamicQuantize>()) return editor.replace_all(node, quantize_dynamically(in[0]));
   return editor.replace_all(node, unroll(*node.as<op::LinearAttention>(), in));
 }
 

@@ -157,6 +157,11 @@ def test_a_dynamically_quantised_lstm_rounds_as_onnx_runtime_does(dtype, columns
     )
     node.check(atol=1e-4)
     assert kernel_of(node.load(), "lstm") == "recurrent i8*q8"
+    # Unrolled, only weights without a zero point meet a rounded state.
+    if dtype == np.int8:
+        np.testing.assert_allclose(
+            node.load(backends="tosa")(node.feed["x0"]), node.run()[0], atol=1e-4
+        )
     node.load().save(tmp_path / "m.ulna")
     np.testing.assert_equal(ulna.load(tmp_path / "m.ulna")(node.feed["x0"]), node.run()[0])
 
