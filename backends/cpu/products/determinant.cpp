@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "backends/cpu/kernels/unpacked.hpp"
+#include "backends/cpu/products/layer.hpp"
 #include "backends/cpu/rules.hpp"
 #include "base/data_type.hpp"
 
@@ -36,25 +37,47 @@ class Determinant final : public CpuWorkload {
     parallel_ranges(operands.context, threads_, count_, 1, visit);
   }
 
+  /// Takes a few columns at a time, so that the rest of the matrix is gone through less often.
   double eliminate(const Context& context, double* corner) const {
-    const int64_t stride = size_ * static_cast<int64_t>(sizeof(double));
+    constexpr int64_t block = 4;
     double product = 1;
-    for (int64_t left = size_; left > 0 && product != 0; --left, corner += size_ + 1) {
-      if (left % 64 == 0) context.check_cancelled();
-      double* pivot = corner;
-      for (int64_t row = 1; row < left; ++row) {
-        if (std::abs(corner[row * size_]) > std::abs(*pivot)) pivot = corner + row * size_;
-      }
-      if (pivot != corner) std::swap_ranges(corner, corner + left, pivot);
-      product *= pivot == corner ? *corner : -*corner;
-      if (left == 1) break;
-
-      double* const below = corner + size_;
-      for (int64_t row = 0; row < left - 1; ++row) below[row * size_] /= -*corner;
-      add_product_({bytes_of(below), stride, bytes_of(corner + 1), stride, bytes_of(below + 1),
-                    stride, left - 1, 1, left - 1});
+    for (int64_t left = size_; product != 0; left -= block, corner += block * (size_ + 1)) {
+      if (left > 64) context.check_cancelled();
+      const int64_t width = std::min(block, left);
+      for (int64_t column = 0; column < width && product != 0; ++column)
+        product *= clear_column(corner, left, width, column);
+      if (left <= block || product == 0) break;
+      for (int64_t row = 1; row < block; ++row) add_rows(corner, {row, 1}, row, block, left);
+      add_rows(corner, {block, left - block}, block, block, left);
     }
     return product;
+  }
+
+  /// Within the first `width` columns of what is `left`, and leaves there the multiples of the
+  /// pivot's row that the other columns must gain. Gives the pivot, with the sign of any exchange.
+  double clear_column(double* corner, int64_t left, int64_t width, int64_t column) const {
+    double* const own = corner + column * size_;
+    double* pivot = own;
+    for (int64_t row = column + 1; row < left; ++row) {
+      if (std::abs(corner[row * size_ + column]) > std::abs(pivot[column]))
+        pivot = corner + row * size_;
+    }
+    if (pivot != own) std::swap_ranges(own, own + left, pivot);
+    for (int64_t row = column + 1; row < left; ++row) {
+      double* const other = corner + row * size_;
+      other[column] /= -own[column];
+      for (int64_t i = column + 1; i < width; ++i) other[i] += other[column] * own[i];
+    }
+    return pivot == own ? own[column] : -own[column];
+  }
+
+  /// Adds to `rows` their multiples of the first `depth` rows, in the columns from `first` to
+  /// `end`.
+  void add_rows(double* corner, Range rows, int64_t depth, int64_t first, int64_t end) const {
+    const int64_t stride = size_ * static_cast<int64_t>(sizeof(double));
+    double* const start = corner + rows.first * size_;
+    add_product_({bytes_of(start), stride, bytes_of(corner + first), stride,
+                  bytes_of(start + first), stride, rows.count, depth, end - first});
   }
 
   void (*add_product_)(const kernels::UnpackedProduct&);
