@@ -1,4 +1,4 @@
-"""ONNX's convolutions, other than the transposed and the deformable."""
+"""ONNX's convolutions, other than the deformable ones, and the transposed ones by constants."""
 
 from typing import Any
 
@@ -83,6 +83,7 @@ CASES = [
     computed_conv((1, 256, 29, 29), (256, 1, 5, 5), group=256),
     computed_conv((1, 256, 22, 22), (1, 256, 6, 6)),
     computed_conv((1, 256, 7, 7), (512, 256, 1, 1)),
+    onnx_case("ConvTranspose", floats(1, 128, 32, 32), floats(128, 64, 3, 3), strides=[2, 2]),
     conv((1, 64, 56, 56), (64, 64, 3, 3), "com.microsoft:FusedConv", activation="Relu"),
     conv((1, 96, 28, 28), (240, 96, 1, 1), "com.microsoft:FusedConv", activation="Sigmoid"),
     conv_integer((1, 64, 56, 56), (64, 64, 3, 3)),

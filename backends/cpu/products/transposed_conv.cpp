@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "backends/cpu/loops.hpp"
+#include "backends/cpu/products/dynamic_operands.hpp"
 #include "backends/cpu/products/layer_workload.hpp"
 #include "backends/cpu/products/refilter.hpp"
 #include "backends/cpu/rules.hpp"
@@ -120,6 +122,7 @@ class PhaseLayer {
              const Target& target)
       : runner_(node.context(), spec, target),
         pixel_bytes_(spec.filters * size_of(spec.output.type)) {
+    if (spec.dynamic) dynamic_.emplace(runner_.layer(), node, target);
     const auto size = static_cast<int64_t>(size_of(spec.output.type));
     const int64_t run = filters.per_group * size;
     const Shape from = dense_strides(spec.output.shape, size);
@@ -157,14 +160,17 @@ class PhaseLayer {
   }
 
   std::string name() const { return runner_.layer().name(); }
-  size_t scratch_bytes() const { return results_bytes_ + runner_.scratch_bytes(); }
+  size_t scratch_bytes() const {
+    return dynamic_offset() + (dynamic_ ? dynamic_->scratch_bytes() : 0);
+  }
 
   void run(const Operands& operands) const {
     std::byte* scratch = data_of(operands.scratch);
     std::byte* output = data_of(operands.outputs[0]);
     runner_.run(operands.context, Batch::of(operands.inputs[0]), {},
                 {copies_.empty() ? output + output_offset_ : scratch, pixel_bytes_},
-                scratch + results_bytes_);
+                scratch + results_bytes_,
+                dynamic_ ? dynamic_->fill(operands, scratch + dynamic_offset()) : DynamicTables());
     for (const PhaseCopy& phase : copies_)
       phase.copy(operands.context, scratch + phase.from, output + phase.to);
   }
@@ -176,7 +182,10 @@ class PhaseLayer {
     int64_t to;
   };
 
+  size_t dynamic_offset() const { return whole_lines(results_bytes_ + runner_.scratch_bytes()); }
+
   LayerRunner runner_;
+  std::optional<DynamicLayout> dynamic_;
   int64_t pixel_bytes_;
   int64_t output_offset_ = 0;
   size_t results_bytes_ = 0;
@@ -217,7 +226,9 @@ class TransposedConv final : public CpuWorkload {
       add(all);
     }
     traits_.kernel = layers_[0]->name();
-    for (int i = 1; i < node.input_count(); ++i) traits_.keeps.push_back(i);
+    for (int i = 1; i < node.input_count(); ++i) {
+      if (!spec.dynamic.contains(i)) traits_.keeps.push_back(i);
+    }
     reserve_scratch(scratch_bytes);
   }
 
@@ -234,8 +245,6 @@ Support check(const op::TransposedConv& op, const NodeView& node) {
   if (op.window.stride.elements() > most_phases || op.window.dilation.elements() > most_phases) {
     return Support::no("has no kernel for so large a stride or dilation");
   }
-  if (base_spec(node, op.bounds, op.rounding).dynamic)
-    return Support::no("takes only constant weights and a constant bias");
   return check_product(node);
 }
 

@@ -1,10 +1,10 @@
 """Dynamically quantised layers are one step each, and give ONNX Runtime's results."""
 
 import numpy as np
-import onnx_nodes
 import pytest
 from onnx import numpy_helper
 
+import onnx_nodes
 import ulna
 from onnx_expressions import Pair
 

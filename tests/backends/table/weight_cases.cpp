@@ -118,8 +118,11 @@ ValueId computed_weights(Draw& draw) {
                         operand(1, {filters, window.size[0], window.size[1], depth},
                                 is_float ? encoding : byte_weights(draw, filters, 0)),
                         operand(2, {filters}, is_float ? encoding : Encoding{DataType::int32})};
-  if (!is_float) return draw.add(op::Conv{window, groups}, inputs, sums_or_bytes(draw));
-  const ValueId y = draw.add(op::Conv{window, groups}, inputs);
+  const Window unpadded{window.size, window.stride, window.dilation, {0, 0}, {0, 0}};
+  const Op op =
+      draw.chance(0.6) ? Op(op::Conv{window, groups}) : op::TransposedConv{unpadded, groups};
+  if (!is_float) return draw.add(op, inputs, sums_or_bytes(draw));
+  const ValueId y = draw.add(op, inputs);
   return draw.chance() ? y : draw.binary(BinaryKind::add, y, draw.floats(draw.shape(y)));
 }
 
@@ -189,7 +192,7 @@ constexpr std::array cases{
     Case{"small_weights_matmul", 60, small_weights_matmul},
     Case{"large_byte_matrix", 8, large_byte_matrix},
     Case{"scaled_sums", 30, scaled_sums},
-    Case{"computed_weights", 60, computed_weights},
+    Case{"computed_weights", 90, computed_weights},
     Case{"deep_wide_integers", 12, deep_wide_integers},
     Case{"unpacked_matmul", 60, unpacked_matmul},
     Case{"constant_matrices", 20, constant_matrices},
