@@ -11,7 +11,6 @@ from operator_cases.builders import Built, Case, tflite_case, tflite_model
 from operator_cases.operands import Operand, Shape, fixed, floats, quantized, values
 from tflite_writer import Graph, Node, Tensor
 
-
 SAME, VALID = 0, 1
 TYPES = ("float32", "int8", "int16")
 WINDOWS = [

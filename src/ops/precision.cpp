@@ -25,11 +25,11 @@ bool is_precise(BinaryKind kind, const Encoding& a, const Encoding& b, const Enc
   return (reach_of(a) * a_scale + reach_of(b) * b_scale) / step <= 0x1p21;
 }
 
-bool is_precise_softmax(int64_t length, const Encoding& result) {
+bool is_precise_softmax(Extent length, const Encoding& result) {
   // Each weight is off by up to a half. That moves its own result, and through the sum all others.
   const double own = 1 / double{result.quantization.scale()};
-  const double shared = static_cast<double>(length) * std::min(own, reach_of(result));
-  return own + shared <= softmax_unit;
+  const double longest = (softmax_unit - own) / std::min(own, reach_of(result));
+  return longest >= 0 && length <= static_cast<int64_t>(std::min(longest, 0x1p62));
 }
 
 }  // namespace ulna

@@ -230,6 +230,7 @@ class Scatter final : public CpuWorkload {
     std::byte* const to = data_of(operands.outputs[0]);
     if (const std::byte* from = data_of(operands.inputs[0]); from != to)
       std::memcpy(to, from, shape_of(operands.inputs[0]).elements() * bytes_);
+    if (replaces_words_of_a_line(operands)) return replace_words(operands);
     const int64_t length = selection_.length(operands);
     const int64_t slice = length * bytes_;
     std::byte* updates = data_of(operands.inputs[2]);
@@ -244,6 +245,26 @@ class Scatter final : public CpuWorkload {
       }
       updates += offsets.size() * slice;
     });
+  }
+
+  /// An index is then an offset, and listing those would take as long as the updates do.
+  bool replaces_words_of_a_line(const Operands& operands) const {
+    return selection_.axis && combiner_ == nullptr && bytes_ == 4 &&
+           shape_of(operands.inputs[0]).rank() == 1 &&
+           operands.inputs[1]->info().type == DataType::int64;
+  }
+
+  static void replace_words(const Operands& operands) {
+    const int64_t extent = shape_of(operands.inputs[0])[0];
+    const std::span indices(data_of<const int64_t>(operands.inputs[1]),
+                            shape_of(operands.inputs[1])[0]);
+    std::byte* const to = data_of(operands.outputs[0]);
+    const std::byte* update = data_of(operands.inputs[2]);
+    for (const int64_t index : indices) {
+      const bool is_plain = static_cast<uint64_t>(index) < static_cast<uint64_t>(extent);
+      std::memcpy(to + 4 * (is_plain ? index : op::checked_index(index, extent)), update, 4);
+      update += 4;
+    }
   }
 
   Selection selection_;

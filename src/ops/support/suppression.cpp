@@ -79,7 +79,7 @@ struct Quartet {
     const Floats shared = greatest(height, zero) * greatest(width, zero);
     const Floats own_area = box.area() + zero;
     const Floats areas = (bottom - top) * (right - left);
-    return (own_area <= 0) | (areas <= 0) ? zero : shared / (own_area + areas - shared);
+    return ((own_area <= 0) | (areas <= 0)) ? zero : shared / (own_area + areas - shared);
   }
 };
 

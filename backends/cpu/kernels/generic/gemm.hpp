@@ -49,7 +49,7 @@ template <class Unit, int Rows, int Vectors>
     }
   };
   // A long sum leaves time to bring in what its epilogue reads and writes.
-  const bool fetches_results = Rows * Vectors >= 8 && gemm.runs[0].units >= 128;
+  const bool fetches_results = Rows * Vectors >= 8 && gemm.runs[0].units * gemm.run_count >= 96;
   for (; progress.row < end; progress.row += Rows) {
     const int64_t count = end - progress.row;
     const std::byte* rows[Rows];

@@ -12,9 +12,9 @@ namespace {
 struct Along {
   int64_t length;
 
-  template <class Combine, class Term>
+  template <class Combine, int Chains = 4, class Term>
   ULNA_INLINE Floats fold(Term term) const {
-    return fold_line<Combine>(length, term);
+    return fold_line<Combine, Chains>(length, term);
   }
   template <class Visit>
   ULNA_INLINE void each(Visit visit) const {
@@ -36,10 +36,10 @@ struct Across {
   int64_t first_line;
   Extent extent;
 
-  template <class Combine, class Term>
+  template <class Combine, int Chains = 4, class Term>
   ULNA_INLINE Floats fold(Term term) const {
-    return ULNA_ISA::fold<Combine>(floats(Combine::identity), length,
-                                   [&](int64_t i) { return term(i * stride, extent); });
+    return ULNA_ISA::fold<Combine, Chains>(floats(Combine::identity), length,
+                                           [&](int64_t i) { return term(i * stride, extent); });
   }
   template <class Visit>
   ULNA_INLINE void each(Visit visit) const {
@@ -61,7 +61,7 @@ template <class Loop, class Shifted>
 ULNA_INLINE Floats log_of_sum(Loop loop, Shifted shifted) {
   const Floats ties = loop.template fold<Sum>(
       [&](int64_t i, auto extent) { return shifted(i, extent) == 0 ? floats(1) : Floats{}; });
-  const Floats rest = loop.template fold<Sum>([&](int64_t i, auto extent) {
+  const Floats rest = loop.template fold<Sum, 1>([&](int64_t i, auto extent) {
     const Floats x = shifted(i, extent);
     return x == 0 ? Floats{} : exp_of_negative(x);
   });
@@ -82,7 +82,7 @@ ULNA_INLINE void softmax(Loop loop, const float* from, float* to, Softmax option
       store(to + i, shifted(i, extent) - log_sum, extent);
     });
   }
-  const Floats sum = loop.template fold<Sum>([&](int64_t i, auto extent) {
+  const Floats sum = loop.template fold<Sum, 1>([&](int64_t i, auto extent) {
     const Floats weight = exp_of_negative(shifted(i, extent));
     store(to + i, weight, extent);
     return weight;

@@ -209,7 +209,7 @@ ULNA_INLINE Floats filter_weight(int taps, int tap, Floats distance) {
 ULNA_INLINE Ints confine(Locating::Outside outside, const Locating::Axis& axis, Floats index) {
   const Floats last = floats(static_cast<float>(axis.extent - 1));
   if (outside == Locating::Outside::zeros)
-    return nearest_integer((index >= 0) & (index <= last) ? index : floats(-1));
+    return nearest_integer(((index >= 0) & (index <= last)) ? index : floats(-1));
   if (outside == Locating::Outside::reflection) {
     const Floats phase = index - round_down(index / axis.period) * axis.period;
     index = minimum(phase, axis.mirror - phase);

@@ -65,33 +65,41 @@ Shape pool_size(const TfliteNode& node) {
 /// The second output says where in its window each maximum is, as a float a little above the index.
 Term pool_with_positions(const TfliteNode& node) {
   const Term x = node.input(0);
-  const Window window = window_over(node, x.shape(), pool_size(node));
-  const Term flat = x.apply(op::Pool{PoolKind::arg_maximum, window});
+  const MovingWindow window = window_over(node, x.shape(), pool_size(node));
+  // Floats have fast kernels, and with these few pixels they find each row exactly.
+  const DataType type = x.shape().elements(1, 3) < 1 << 20 && window.size[1] <= x.extent(2)
+                            ? DataType::float32
+                            : DataType::float64;
+  const Term flat = x.apply(with_window(op::Pool{PoolKind::arg_maximum}, window));
+  const auto number = [&](Extent value) { return flat.scalar_of(value).cast(type); };
   const auto starts = [&](int axis) {
-    const Term places = node.iota(flat.extent(axis + 1), DataType::int64).along(axis + 1, 4);
-    return places * window.stride[axis] - window.pad_before[axis];
+    const Term places = node.iota(flat.extent(axis + 1), type).along(axis + 1, 4);
+    return places * window.stride[axis] - number(window.pad_before[axis]);
   };
-  const Term row = flat / flat.scalar_of(x.extent(2)) - starts(0);
-  const Term column = flat.apply(BinaryKind::remainder, flat.scalar_of(x.extent(2))) - starts(1);
-  node.set_output(1, (row * window.size[1] + column).cast(DataType::float32) + 0.1);
-  return x.apply(op::Pool{.window = window, .bounds = fused_bounds(node)});
+  const Term place = flat.cast(type);
+  const Term row = ((place + 0.5) / number(x.extent(2))).apply(UnaryKind::floor);
+  const Term taps =
+      place + row * number(window.size[1] - x.extent(2)) - (starts(0) * window.size[1] + starts(1));
+  node.set_output(1, taps.cast(DataType::float32) + 0.1);
+  return x.apply(with_window(op::Pool{.bounds = fused_bounds(node)}, window));
 }
 
 /// Puts each element back where `pool_with_positions` found it, among zeros.
 Term unpool(const TfliteNode& node) {
   const Term x = node.input(0);
-  const Shape in = x.shape();
+  const Extents in = x.shape();
   const Window window = unpadded_window(node.settings, pool_size(node));
   check_model(
       in.rank() == 4 && node.input(1).shape() == in && window.size[0] > 0 && window.size[1] > 0,
       "{} can't be unpooled by {} with positions {}", in, window.size, node.input(1).shape());
-  const Term taps = node.input(1).cast(DataType::int32);
-  const Term places = node.iota(window.size.elements(), DataType::int32)
-                          .reshape({1, 1, window.size[0], 1, window.size[1], 1});
-  const Shape spread{in[0], in[1], 1, in[2], 1, in[3]};
-  const Term y = taps.reshape(spread).equals(places).select(x.reshape(spread), x.scalar(0));
-  const Shape& blocks = y.shape();
-  return y.reshape({in[0], blocks.elements(1, 3), blocks.elements(3, 5), in[3]});
+  // A whole tensor for each tap, which are then interleaved.
+  const Term taps = node.input(1).cast(DataType::int32).cast(DataType::float32).flatten();
+  const Term places = node.iota(window.size.elements(), DataType::float32).unsqueeze(1);
+  return taps.equals(places)
+      .select(x.flatten(), x.scalar(0))
+      .reshape({window.size[0], window.size[1], in[0] * in[1], in[2], in[3]})
+      .transpose({2, 0, 3, 1, 4})
+      .reshape({in[0], in[1] * window.size[0], in[2] * window.size[1], in[3]});
 }
 
 void check_unpool(const Operator& source) {
