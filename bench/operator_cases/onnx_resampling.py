@@ -47,7 +47,7 @@ def flow(*extents: int) -> Operand:
 
 NEAREST = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
 CORNERS = {"coordinate_transformation_mode": "align_corners"}
-CROP = {"coordinate_transformation_mode": "tf_crop_and_resize"}
+CROP: dict[str, Any] = {"coordinate_transformation_mode": "tf_crop_and_resize"}
 
 CASES = [
     scaled(floats(1, 256, 20, 20), 2, **NEAREST),

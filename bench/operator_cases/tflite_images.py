@@ -29,7 +29,8 @@ RESIZES = [
 
 
 def pool(operator: str, x: Operand, size: int, stride: int, padding: int) -> Case:
-    window = {"filterHeight": size, "filterWidth": size, "strideH": stride, "strideW": stride}
+    window: dict[str, Any] = {"filterHeight": size, "filterWidth": size}
+    window |= {"strideH": stride, "strideW": stride}
     return tflite_case(operator, x, kind="Pool2D", padding=padding, **window)
 
 
