@@ -10,7 +10,13 @@
 
 namespace ulna {
 
-Binding::Binding(TensorInfo info, Storage storage)
+Binding::Binding(const Binding&) = default;
+Binding::Binding(Binding&&) noexcept = default;
+Binding& Binding::operator=(const Binding&) = default;
+Binding& Binding::operator=(Binding&&) noexcept = default;
+Binding::~Binding() = default;
+
+Binding::Binding(const TensorInfo& info, Storage storage)
     : content_(Tensor::borrow(info, std::span(storage.data(), info.bytes()))),
       storage_(std::move(storage)) {}
 
@@ -22,9 +28,8 @@ Binding Binding::of_list(const TensorInfo& info, KnownList list) {
   return binding;
 }
 
-Binding Binding::allocate(const Context& context, StoragePool& pool, TensorInfo info) {
-  Storage storage = pool.allocate(context, info.bytes());
-  return {std::move(info), std::move(storage)};
+Binding Binding::allocate(const Context& context, StoragePool& pool, const TensorInfo& info) {
+  return {info, pool.allocate(context, info.bytes())};
 }
 
 const TensorInfo& Binding::info_without_tensor() const {
@@ -103,7 +108,7 @@ Binding Binding::trimmed(const Context& context, StoragePool& pool, int axis, in
   free.insert(axis);
   if (is_described()) return Binding(Value{kept}).with_free_axes(free);
   const Tensor padded = elements(context);
-  Binding result = allocate(context, pool, std::move(kept)).with_free_axes(free);
+  Binding result = allocate(context, pool, kept).with_free_axes(free);
 
   const size_t index_bytes = shape.elements(axis + 1, shape.rank()) * size_of(padded.type());
   const int64_t rows = result.tensor()->size() == 0 ? 0 : shape.elements(0, axis);

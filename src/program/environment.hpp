@@ -27,17 +27,24 @@ using Sequence = SharedList<Binding>;
 class Binding {
  public:
   Binding() = default;
+  // These are long, and would be inlined in many places.
+  Binding(const Binding&);
+  Binding(Binding&&) noexcept;
+  Binding& operator=(const Binding&);
+  Binding& operator=(Binding&&) noexcept;
+  ~Binding();
+
   /// A run-time tensor that belongs to someone else.
   explicit Binding(Tensor tensor) : content_(std::move(tensor)) {}
   /// A constant, or without one a run-time tensor that is only described.
   explicit Binding(Value value) : content_(std::move(value)) {}
   explicit Binding(Sequence items) : content_(std::move(items)) {}
   /// A run-time tensor at the start of `storage`.
-  Binding(TensorInfo info, Storage storage);
+  Binding(const TensorInfo& info, Storage storage);
   /// A constant int32 or int64 list.
   static Binding of_list(const TensorInfo& info, KnownList list);
   /// A run-time tensor in new memory, which is not initialised.
-  static Binding allocate(const Context& context, StoragePool& pool, TensorInfo info);
+  static Binding allocate(const Context& context, StoragePool& pool, const TensorInfo& info);
 
   /// For a sequence, that of an empty tensor.
   const TensorInfo& info() const {

@@ -64,7 +64,7 @@ class SharedList {
     if (store_.use_count() > 1) {
       auto copy = std::make_shared<Store>();
       copy->make_room(context, size_);
-      copy->items.assign(at(0), at(size_));
+      for (int64_t i = 0; i < size_; ++i) copy->items.push_back(*at(i));
       copy->origin = first_;
       store_ = std::move(copy);
     }
