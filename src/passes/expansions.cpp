@@ -112,9 +112,18 @@ ValueIds quantize_dynamically(Term x) {
   return {stored((x / scale).apply(UnaryKind::round) + zero_point), scale, stored(zero_point)};
 }
 
+/// As the plain running sum or product, with views around it.
+Term expand(const op::Cumulate& op, Term x) {
+  if (op.reverse) x = x.reverse(op.axis);
+  if (op.exclusive) x = x.pad(op.axis, 1, -1, op.kind == ReduceKind::sum ? 0 : 1);
+  x = x.apply(op::Cumulate{op.kind, op.axis});
+  return op.reverse ? x.reverse(op.axis) : x;
+}
+
 }  // namespace
 
 bool has_formula(const Node& node) {
+  if (const auto* running = node.as<op::Cumulate>()) return running->exclusive || running->reverse;
   const auto* warp = node.as<op::Warp>();
   return (warp && warp->fades) || node.is<op::Interpolate>() || node.is<op::LinearAttention>() ||
          node.is<op::DynamicQuantize>();
@@ -126,6 +135,7 @@ Replacement expand_to_formula(Editor& editor, const Node& node) {
     if (editor.shape(id).samples().elements() == 0) return {};
     in.emplace_back(editor, id);
   }
+  if (const auto* running = node.as<op::Cumulate>()) return expand(*running, in[0]);
   const Extents shape = editor.shape(node.outputs[0]);
   if (const auto* warp = node.as<op::Warp>()) return expand(*warp, in[0], in[1]).reshape(shape);
   if (const auto* interpolate = node.as<op::Interpolate>())

@@ -91,7 +91,7 @@ Replacement overlap_transposed_conv(Editor& editor, const Node& node, bool meets
 
 // expansions.cpp
 
-/// Whether it is a warp, an interpolation or linear attention.
+/// Whether it is a warp, an interpolation, linear attention, or an exclusive or reversed sum.
 bool has_formula(const Node& node);
 /// One of those as gathers and arithmetic, for back ends that lack it.
 Replacement expand_to_formula(Editor& editor, const Node& node);

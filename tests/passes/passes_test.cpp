@@ -33,5 +33,15 @@ TEST_F(Passes, VeryLongChainsNeedNoDeepStack) {
   EXPECT_EQ(operators_of(simplify(Context(), std::move(net).finish({x}), {})), "clamp");
 }
 
+TEST_F(Passes, ABackEndThatKnowsOnlyPlainRunningSumsGetsThose) {
+  const ValueId y = net.add(op::Cumulate{ReduceKind::product, 1, true, true}, {image});
+  const Graph before = Network(net).finish({y});
+  const auto is_newer = [](const Node& node) { return node.op.version(node.inputs.size()) > 1; };
+  result = simplify(Context(), before, {.is_unknown = is_newer});
+  EXPECT_EQ(operators_of(result), "view pad cumulate view");
+  expect_equivalent(before, result);
+  EXPECT_EQ(simplified(y), "cumulate");
+}
+
 }  // namespace
 }  // namespace ulna::test

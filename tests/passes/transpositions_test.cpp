@@ -35,7 +35,7 @@ TEST_F(Passes, TranspositionsMergeAcrossAReshapeThatSplitsOrJoinsAxes) {
 }
 
 TEST_F(Passes, TranspositionsStayApartAcrossAReshapeThatMixesAxes) {
-  const ValueId mixed = net.reshape(net.transpose(image, {0, 2, 3, 1}), {1, 4, 6, 8});
+  const ValueId mixed = net.reshape(net.transpose(image, {0, 2, 3, 1}), {1, 6, 8, 4});
   EXPECT_EQ(simplified(net.transpose(mixed, {0, 3, 2, 1})), "view reshape view");
 }
 

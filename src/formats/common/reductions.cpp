@@ -6,15 +6,6 @@
 
 namespace ulna::lower {
 
-Term cumulate(Term x, int64_t axis, const Cumulation& options) {
-  const int place = x.axis(axis);
-  if (x.extent(place) == 0) return x;
-  if (options.reverse) x = x.reverse(place);
-  if (options.exclusive) x = x.pad(place, 1, -1, options.kind == ReduceKind::sum ? 0 : 1);
-  x = x.apply(op::Cumulate{options.kind, place});
-  return options.reverse ? x.reverse(place) : x;
-}
-
 Term normalize_locally(Term x, const LocalResponse& response) {
   check_model(response.before >= 0 && response.after >= 0, "the window's size must be positive");
   const int axis = x.axis(response.axis);

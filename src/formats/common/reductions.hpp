@@ -8,15 +8,6 @@
 
 namespace ulna::lower {
 
-struct Cumulation {
-  ReduceKind kind = ReduceKind::sum;
-  /// Leave each element out of its own result.
-  bool exclusive = false;
-  bool reverse = false;
-};
-
-Term cumulate(Term x, int64_t axis, const Cumulation& options);
-
 /// `x / (bias + alpha * sum) ^ beta`, where `sum` adds the squares from `before` places earlier
 /// along `axis` to `after` places later.
 struct LocalResponse {

@@ -239,7 +239,7 @@ def blocks(d):
 def space_to_batch(d):
     block = d.rng.integers(1, 4, d.pick(1, 2))
     margins = d.rng.integers(0, 2, (len(block), 2))
-    x = d.input([2, *(3 * block - margins.sum(axis=1)), 3])
+    x = d.input([2, *(3 * block - margins.sum(axis=1)), d.cycle(3, 17)])
     d.node([x, d.integers(block), d.integers(margins)])
 
 

@@ -92,9 +92,11 @@ Lower arg_extremum(NodeReader& reader) {
 
 template <ReduceKind kind>
 Lower cumulation(NodeReader& reader) {
-  const lower::Cumulation options{kind, reader.flag("exclusive"), reader.flag("reverse")};
-  return [options](const OnnxNode& node) {
-    return lower::cumulate(node.input(0), node.known_integer(1), options);
+  const bool exclusive = reader.flag("exclusive");
+  const bool reverse = reader.flag("reverse");
+  return [=](const OnnxNode& node) {
+    const Term x = node.input(0);
+    return x.apply(op::Cumulate{kind, x.axis(node.known_integer(1)), exclusive, reverse});
   };
 }
 

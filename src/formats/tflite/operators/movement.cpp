@@ -268,7 +268,8 @@ Term by_rows(Term x, Term fill, Move move) {
 /// Puts `gaps[axis]` copies of `fill` between neighbours along each axis.
 Term spread(Term x, const Shape& gaps, Term fill) {
   check_model(gaps.rank() == x.rank(), "{} is not one amount for each axis of {}", gaps, x.shape());
-  for (int axis = 0; axis < gaps.rank(); ++axis) {
+  // Short rows are the slowest to move, so they go while there are fewest.
+  for (int axis = gaps.rank() - 1; axis >= 0; --axis) {
     Shape shape = x.shape();
     check_model(gaps[axis] >= 0, "elements can't be spread by {}", gaps);
     if (gaps[axis] == 0 || shape[axis] == 0) continue;
@@ -356,6 +357,10 @@ struct BatchBlocks {
     }
   }
 
+  bool has_margins() const {
+    return margins.before[1] + margins.before[2] + margins.after[1] + margins.after[2] > 0;
+  }
+
   Shape size;
   Margins margins;
   Extents shape;
@@ -363,25 +368,27 @@ struct BatchBlocks {
 };
 
 Term space_to_batch(const TfliteNode& node) {
-  const auto [size, margins, shape, flat] = BatchBlocks(node);
-  Term x = node.input(0).relabel(node.encoding().quantization).reshape(shape);
-  x = x.pad(margins.before, margins.after, real_zero(x));
-  const Extent rows = x.extent(1) / size[0];
-  const Extent columns = x.extent(2) / size[1];
-  x = x.reshape({shape[0], rows, size[0], columns, size[1], shape[3]});
-  x = x.transpose({2, 4, 0, 1, 3, 5});
-  x = x.reshape({x.shape().elements(0, 3), rows, columns, shape[3]});
-  return flat ? x.squeeze(2) : x;
+  const BatchBlocks blocks(node);
+  const auto move = [&](Term x, Term fill) {
+    const Shape& size = blocks.size;
+    x = x.pad(blocks.margins.before, blocks.margins.after, fill);
+    const Extent rows = x.extent(1) / size[0];
+    const Extent columns = x.extent(2) / size[1];
+    const Extent channels = x.extent(3);
+    x = x.reshape({x.extent(0), rows, size[0], columns, size[1], channels});
+    x = x.transpose({2, 4, 0, 1, 3, 5});
+    return x.reshape({x.shape().elements(0, 3), rows, columns, channels});
+  };
+  Term x = node.input(0).relabel(node.encoding().quantization).reshape(blocks.shape);
+  x = blocks.has_margins() ? by_rows(x, real_zero(x), move) : move(x, real_zero(x));
+  return blocks.flat ? x.squeeze(2) : x;
 }
 
 Term batch_to_space(const TfliteNode& node) {
   BatchBlocks blocks(node);
-  bool crops = false;
+  const bool crops = blocks.has_margins();
   for (Extents* amounts : {&blocks.margins.before, &blocks.margins.after}) {
-    for (Extent& amount : *amounts) {
-      crops |= amount > 0;
-      amount = -amount;
-    }
+    for (Extent& amount : *amounts) amount = -amount;
   }
   const auto move = [&](Term x, Term /*fill*/) {
     const Shape& size = blocks.size;

@@ -67,10 +67,9 @@ Term top_k(const TfliteNode& node) {
 }
 
 Term cumsum(const TfliteNode& node) {
-  const int64_t axis = node.known_integer(1);
-  const lower::Cumulation options{ReduceKind::sum, node.settings.flag("exclusive"),
-                                  node.settings.flag("reverse")};
-  return lower::cumulate(node.input(0), axis, options);
+  const Term x = node.input(0);
+  return x.apply(op::Cumulate{ReduceKind::sum, x.axis(node.known_integer(1)),
+                              node.settings.flag("exclusive"), node.settings.flag("reverse")});
 }
 
 Term l2_normalization(const TfliteNode& node) {
