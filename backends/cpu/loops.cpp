@@ -1,7 +1,5 @@
 #include "backends/cpu/loops.hpp"
 
-#include <cstring>
-
 namespace ulna::cpu {
 
 Loops::Loops(const Shape& shape, std::span<const Shape> strides) {
@@ -44,17 +42,6 @@ Loops::Offsets Loops::offsets(int64_t index) const {
     for (int i = 0; i < max_operands; ++i) result[i] += position * loop.strides[i];
   }
   return result;
-}
-
-void count_from(int64_t first, int64_t step, std::span<int64_t> numbers) {
-  using Pair [[gnu::vector_size(16)]] = uint64_t;
-  const auto stride = static_cast<uint64_t>(step);
-  Pair pair = Pair{0, stride} + static_cast<uint64_t>(first);
-  size_t i = 0;
-#pragma GCC unroll 2
-  for (; i + 2 <= numbers.size(); i += 2, pair += 2 * stride)
-    std::memcpy(&numbers[i], &pair, sizeof pair);
-  if (i < numbers.size()) numbers[i] = static_cast<int64_t>(pair[0]);
 }
 
 StridedCopy::StridedCopy(const Shape& shape, const Shape& from, const Shape& to,

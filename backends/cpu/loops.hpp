@@ -54,9 +54,6 @@ class Loops {
   int rank_ = 0;
 };
 
-/// Writes numbers that are `step` apart. Those past the ends of int64 wrap.
-void count_from(int64_t first, int64_t step, std::span<int64_t> numbers);
-
 /// Copies elements between two strided layouts.
 class StridedCopy {
  public:

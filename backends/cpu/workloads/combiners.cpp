@@ -63,7 +63,7 @@ struct CombinerLoops {
           odd = combine(odd, load<Vector>(from, i + lanes));
         }
         even = combine(even, odd);
-        for (int lane = 0; lane < lanes; ++lane) total = combine(total, even[lane]);
+        for (int lane = 0; lane < lanes; ++lane) total = combine(total, T{even[lane]});
       }
       for (; i < length; ++i) total = combine(total, load<T>(from, i));
       store<T>(fold.output, line, total);

@@ -26,9 +26,10 @@ class Indices {
         data_(data_of(handle)),
         wide_(handle->info().type == DataType::int64) {}
 
-  /// Adds `stride` times an index to each offset. The indices start at `first`, and are `step`
-  /// apart. Throws if one is outside an axis of `extent`.
-  void add_to(std::span<int64_t> offsets, int64_t first, int64_t step, int64_t extent,
+  /// Makes each offset `start(i)` plus `stride` times an index. The indices begin at `first`, and
+  /// are `step` apart. Throws if one is outside an axis of `extent`.
+  template <class Start>
+  void locate(std::span<int64_t> offsets, Start start, int64_t first, int64_t step, int64_t extent,
               int64_t stride) const {
     const int64_t count = std::ssize(offsets);
     const auto add = [=](const auto* index) {
@@ -36,7 +37,7 @@ class Indices {
       for (int64_t i = 0; i < count; ++i) {
         const int64_t stated = index[first + i * step];
         const bool is_plain = static_cast<uint64_t>(stated) < static_cast<uint64_t>(extent);
-        offsets[i] += (is_plain ? stated : from_start(stated, extent)) * stride;
+        offsets[i] = start(i) + (is_plain ? stated : from_start(stated, extent)) * stride;
       }
     };
     wide_ ? add(reinterpret_cast<const int64_t*>(data_))
@@ -66,26 +67,23 @@ void for_each_element(const Shape& data, int64_t bytes, const Indices& indices, 
   std::array<int64_t, batch_size> batch;
   int64_t filled = 0;
   int64_t done = 0;
-  const auto flush = [&] {
-    const std::span offsets = std::span(batch).first(std::exchange(filled, 0));
-    indices.add_to(offsets, done, 1, data[axis], stride);
-    visit(offsets);
-    done += std::ssize(offsets);
-  };
   for (int64_t block = 0; block < outer.count(); ++block) {
-    const int64_t start = outer.offsets(block)[0];
+    const int64_t corner = outer.offsets(block)[0];
     for (int64_t row = 0; row < rows.extent; ++row) {
-      int64_t offset = start + row * rows.strides[0];
-      for (int64_t left = columns.extent; left > 0;) {
-        const int64_t count = std::min(left, batch_size - filled);
-        count_from(offset, columns.strides[0], std::span(batch).subspan(filled, count));
-        offset += count * columns.strides[0];
-        left -= count;
-        if ((filled += count) == batch_size) flush();
+      for (int64_t column = 0; column < columns.extent;) {
+        const int64_t count = std::min(columns.extent - column, batch_size - filled);
+        const int64_t step = columns.strides[0];
+        const int64_t first = corner + row * rows.strides[0] + column * step;
+        const auto start = [=](int64_t i) { return first + i * step; };
+        indices.locate(std::span(batch).subspan(filled, count), start, done, 1, data[axis], stride);
+        column += count;
+        done += count;
+        filled = (filled + count) % batch_size;
+        if (filled == 0) visit(batch);
       }
     }
   }
-  flush();
+  visit(std::span(batch).first(filled));
 }
 
 /// Visits the slices that tuples of indices select.
@@ -99,9 +97,10 @@ void for_each_slice(const Shape& data, int64_t bytes, const Indices& indices, in
     for (int64_t first = 0; first < tuples; first += batch_size) {
       const std::span offsets = std::span(batch).first(std::min(batch_size, tuples - first));
       std::ranges::fill(offsets, batch_axes > 0 ? block * strides[batch_axes - 1] : 0);
+      const auto so_far = [=](int64_t tuple) { return offsets[tuple]; };
       for (int i = 0; i < depth; ++i) {
-        indices.add_to(offsets, (block * tuples + first) * depth + i, depth, data[batch_axes + i],
-                       strides[batch_axes + i]);
+        indices.locate(offsets, so_far, (block * tuples + first) * depth + i, depth,
+                       data[batch_axes + i], strides[batch_axes + i]);
       }
       visit(offsets);
     }
@@ -148,8 +147,8 @@ class Gather final : public CpuWorkload {
     for (int64_t block = 0; block < data.elements(0, op_.batch_axes); ++block) {
       for (int64_t first = 0; first < count; first += batch_size) {
         const std::span offsets = std::span(batch).first(std::min(batch_size, count - first));
-        std::ranges::fill(offsets, 0);
-        indices.add_to(offsets, block * count + first, 1, data[op_.axis], slice);
+        indices.locate(
+            offsets, [](int64_t) { return 0; }, block * count + first, 1, data[op_.axis], slice);
         // A slice whose start is known only at run time comes here.
         const auto skips = [&](int64_t a, int64_t b) { return b - a != slice; };
         const bool is_run = std::ranges::adjacent_find(offsets, skips) == offsets.end();

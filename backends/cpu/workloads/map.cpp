@@ -158,7 +158,7 @@ class MapWorkload final : public CpuWorkload {
     if (loops.rows.extent > 1) return map_rows(operands, loops, loops.rows, loops.columns.extent);
     loops.outer.for_each_block(operands.context, loops.threads, loops.columns, 64,
                                [&](const Loops::Offsets& start, int64_t count) {
-                                 run(operands, block_of(operands, loops, start, {}, count));
+                                 map_block(operands, block_of(operands, loops, start, {}, count));
                                });
   }
 
@@ -166,7 +166,7 @@ class MapWorkload final : public CpuWorkload {
                 int64_t columns) const {
     loops.outer.for_each_block(
         operands.context, loops.threads, rows, 1, [&](const Loops::Offsets& start, int64_t count) {
-          run(operands, block_of(operands, loops, start, {count, rows.strides}, columns));
+          map_block(operands, block_of(operands, loops, start, {count, rows.strides}, columns));
         });
   }
 
@@ -188,13 +188,13 @@ class MapWorkload final : public CpuWorkload {
           Map::Input& dense = map.inputs[1 - loops.repeated];
           dense.stride *= joined_rows;
           map.output_stride *= joined_rows;
-          run(operands, map);
+          map_block(operands, map);
 
           dense.data += map.rows * dense.stride;
           map.output += map.rows * map.output_stride;
           map.rows = 1;
           map.columns = count % joined_rows * columns;
-          run(operands, map);
+          map_block(operands, map);
         });
   }
 
@@ -212,7 +212,7 @@ class MapWorkload final : public CpuWorkload {
     return map;
   }
 
-  void run(const Operands& operands, const Map& map) const {
+  void map_block(const Operands& operands, const Map& map) const {
     SmallVector<Map::Input, max_map_inputs> inputs(inputs_);
     for (int i = 0; i < inputs_; ++i) inputs[i] = {data_of(operands.inputs[i]), 0, true};
     for (int i = 0; i < walked_count_; ++i) inputs[walked_[i]] = map.inputs[i];

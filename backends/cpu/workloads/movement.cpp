@@ -176,7 +176,13 @@ class Range final : public CpuWorkload {
 
  private:
   void compute(const Operands& operands) const override {
-    count_from(op_.start, 1, std::span(data_of<int64_t>(operands.outputs[0]), op_.count));
+    using Pair [[gnu::vector_size(16)]] = uint64_t;
+    auto* const numbers = data_of<uint64_t>(operands.outputs[0]);
+    const int64_t count = op_.count;
+    Pair pair = Pair{0, 1} + static_cast<uint64_t>(op_.start);
+    for (int64_t i = 0; i + 2 <= count; i += 2, pair += 2)
+      std::memcpy(numbers + i, &pair, sizeof pair);
+    if (count % 2 != 0) numbers[count - 1] = pair[0];
   }
 
   op::Range op_;

@@ -1,6 +1,7 @@
 #include "backends/cpu/workloads/scalar_maps.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <functional>
@@ -90,17 +91,31 @@ using Choose = decltype([](uint8_t holds, auto a, auto b) {
   return b ^ ((a ^ b) & negated<decltype(a)>(holds != 0));
 });
 
+/// The least value over -1 wraps, where the processor would trap.
+int64_t quotient_of(int64_t a, int64_t b) {
+  return b == -1 ? negated(a) : a / b;
+}
+
+/// The same in doubles, which have vector instructions, and enough bits that none rounds to a
+/// whole.
+int32_t quotient_of(int32_t a, int32_t b) {
+  const int32_t negates = -static_cast<int32_t>(b == -1);
+  return static_cast<int32_t>(static_cast<double>(a & ~negates) / b) | (negated(a) & negates);
+}
+
 template <BinaryKind Kind>
 struct Divide {
   template <class T>
   T operator()(T a, T b) const {
+    using Word = std::make_unsigned_t<T>;
+    const T quotient = quotient_of(a, b);
+    const auto rest = static_cast<T>(static_cast<Word>(a) - static_cast<Word>(quotient) * b);
+    constexpr bool floors = Kind == BinaryKind::floor_divide || Kind == BinaryKind::modulo;
+    // All bits are set where the remainder's sign isn't the divisor's.
+    const T steps_down =
+        floors ? -static_cast<T>(rest != 0) & (rest ^ b) >> (8 * sizeof(T) - 1) : 0;
     constexpr bool gives_quotient = Kind == BinaryKind::divide || Kind == BinaryKind::floor_divide;
-    // The least value over -1 wraps, where the processor would trap.
-    if (b == -1) return gives_quotient ? negated(a) : 0;
-    const T rest = a % b;
-    const bool steps_down = (Kind == BinaryKind::floor_divide || Kind == BinaryKind::modulo) &&
-                            (rest != 0) & ((rest ^ b) < 0);
-    return gives_quotient ? a / b - steps_down : rest + b * steps_down;
+    return gives_quotient ? quotient + steps_down : rest + (b & steps_down);
   }
 };
 
@@ -183,12 +198,31 @@ MapKernel on_booleans(BinaryKind kind) {
 
 // ---- Floats ----
 
-/// As `floor`, for which a processor's baseline may have no instruction.
-double round_down(double x) {
-  if (!(std::fabs(x) < 0x1p52)) return x;
-  const auto whole = static_cast<int64_t>(x);
-  const int64_t excess = static_cast<double>(whole) > x ? 1 : 0;
-  return std::copysign(static_cast<double>(whole - excess), x);
+/// Rounds down the first input, or its quotient by the second, in double precision. A processor's
+/// baseline may have no instruction for that, and compilers don't vectorise the formula.
+template <class T, bool Divides>
+auto floor_block(const MapConstants& /*constants*/) {
+  using Stored [[gnu::vector_size(2 * sizeof(T))]] = T;
+  using Doubles [[gnu::vector_size(16)]] = double;
+  using Bits [[gnu::vector_size(16)]] = int64_t;
+  return [](const kernels::BlockOperands& at) {
+    for (size_t i = 0; i < block * sizeof(T); i += sizeof(Stored)) {
+      const auto load = [&](int input) {
+        Stored pair;
+        std::memcpy(&pair, at.from[input] + i, sizeof pair);
+        return __builtin_convertvector(pair, Doubles);
+      };
+      const Doubles x = Divides ? load(0) / load(1) : load(0);
+      const Bits sign = std::bit_cast<Bits>(x) & INT64_MIN;
+      const auto size = std::bit_cast<Doubles>(std::bit_cast<Bits>(x) ^ sign);
+      constexpr double whole = 0x1p52;
+      const Doubles shift = size < whole ? Doubles{whole, whole} : Doubles{};
+      const auto nearest = std::bit_cast<Doubles>(std::bit_cast<Bits>(size + shift - shift) | sign);
+      const auto result =
+          __builtin_convertvector(nearest - (nearest > x ? Doubles{1, 1} : Doubles{}), Stored);
+      std::memcpy(at.to + i, &result, sizeof result);
+    }
+  };
 }
 
 /// As `fmod`.
@@ -208,9 +242,9 @@ template <auto Function>
 using Call = decltype([](auto... x) { return Function(x...); });
 
 MapKernel on_floats(BinaryKind kind) {
-  using FloorDivide = decltype([](double a, double b) { return round_down(a / b); });
   switch (kind) {
-    case BinaryKind::floor_divide: return binary<FloorDivide, float>;
+    case BinaryKind::floor_divide:
+      return kernels::blockwise<{block, 4, {4, 4}}, floor_block<float, true>>;
     case BinaryKind::remainder: return binary<Call<remainder_of_floats>, float>;
     case BinaryKind::modulo: return binary<Call<modulo_of_floats>, float>;
     default: return nullptr;
@@ -241,7 +275,7 @@ MapKernel on_doubles(UnaryKind kind) {
   switch (kind) {
     case UnaryKind::abs: return unary<decltype([](double x) { return std::fabs(x); }), double>;
     case UnaryKind::negate: return unary<std::negate<>, double>;
-    case UnaryKind::floor: return unary<Call<round_down>, double>;
+    case UnaryKind::floor: return kernels::blockwise<{block, 8, {8}}, floor_block<double, false>>;
     case UnaryKind::sqrt: return unary<decltype([](double x) { return std::sqrt(x); }), double>;
     case UnaryKind::exp: return unary<decltype([](double x) { return std::exp(x); }), double>;
     case UnaryKind::log: return unary<decltype([](double x) { return std::log(x); }), double>;

@@ -25,18 +25,25 @@ Shortlist::Shortlist(const Context& context, int64_t count, std::span<Candidate>
 
 void Shortlist::offer(std::span<const int64_t> ranks, int64_t first) {
   for (int64_t i = 0; i < std::ssize(ranks); ++i) {
-    if (!would_take(ranks[i])) continue;
+    if (has_bar_) {
+      const auto passes = [bar = bar_](int64_t rank) { return rank > bar; };
+      i = std::find_if(ranks.begin() + i, ranks.end(), passes) - ranks.begin();
+      if (i == std::ssize(ranks)) return;
+    }
     if (spare_.empty()) {
       insert({ranks[i], first + i});
       continue;
     }
-    if (size_ == std::ssize(items_)) sort_and_trim();
+    if (size_ == std::ssize(items_)) trim();
     items_[size_++] = {ranks[i], first + i};
   }
 }
 
 std::span<const Shortlist::Candidate> Shortlist::finish() {
-  if (!spare_.empty()) sort_and_trim();
+  if (!spare_.empty()) {
+    if (size_ > count_) trim();
+    sort();
+  }
   return items_.first(size_);
 }
 
@@ -49,9 +56,26 @@ void Shortlist::insert(Candidate candidate) {
   bar_ = items_[size_ - 1].rank;
 }
 
+/// Drops all but the best, and leaves those in the order that they came in.
+void Shortlist::trim() {
+  const std::span items = items_.first(size_);
+  std::copy(items.begin(), items.end(), spare_.begin());
+  const std::span best = spare_.first(count_);
+  std::nth_element(best.begin(), best.end() - 1, spare_.begin() + size_,
+                   [](const Candidate& a, const Candidate& b) { return a.rank > b.rank; });
+  const int64_t bar = bar_ = best.back().rank;
+  has_bar_ = true;
+  int64_t ties = std::ranges::count(best, bar, &Candidate::rank);
+  int64_t kept = 0;
+  for (const Candidate item : items) {
+    items[kept] = item;
+    kept += item.rank == bar ? int{ties-- > 0} : int{item.rank > bar};
+  }
+  size_ = kept;
+}
+
 /// A radix sort, which keeps equal ranks in order and has no branches to mispredict.
-void Shortlist::sort_and_trim() {
-  if (size_ == 0) return;
+void Shortlist::sort() {
   const auto [lowest, highest] = std::ranges::minmax(items_.first(size_), {}, &Candidate::rank);
   const auto top = static_cast<uint64_t>(highest.rank);
   const uint64_t range = top - lowest.rank;
@@ -64,9 +88,6 @@ void Shortlist::sort_and_trim() {
     for (const Candidate item : items) spare_[places[digit(item)]++] = item;
     std::swap(items_, spare_);
   }
-  size_ = std::min(size_, count_);
-  has_bar_ = true;
-  bar_ = items_[size_ - 1].rank;
 }
 
 }  // namespace ulna::cpu

@@ -26,17 +26,18 @@ class Shortlist {
 
   bool would_take(int64_t rank) const { return !has_bar_ || rank > bar_; }
 
-  /// The best first. If the work is cancelled, they are just some of those offered.
+  /// The best first, unless the work is cancelled. At least `count` must have been offered.
   std::span<const Candidate> finish();
 
  private:
   void insert(Candidate candidate);
-  void sort_and_trim();
+  void trim();
+  void sort();
 
   const Context& context_;
   int64_t count_;
   std::span<Candidate> items_;
-  /// Empty for a list so short that it stays in order. A longer one is sorted when it is full.
+  /// Empty for a list so short that it stays in order. A longer one is trimmed when it is full.
   std::span<Candidate> spare_;
   int64_t size_ = 0;
   bool has_bar_ = false;

@@ -1,6 +1,7 @@
 #include <cstring>
 
 #include "backends/cpu/rules.hpp"
+#include "backends/cpu/workloads/combiners.hpp"
 #include "backends/cpu/workloads/ranks.hpp"
 #include "backends/cpu/workloads/shortlist.hpp"
 
@@ -30,8 +31,10 @@ class TopK final : public CpuWorkload {
     bytes_ = static_cast<int64_t>(size_of(type));
     prototype_ = {.least = !op.greatest, .flip = byte_encoding({type}).flip};
     if (type == DataType::float32 || bytes_ == 1) {
-      extremes_ = bytes_ == 1 ? &folds.byte_extreme : &folds.extreme;
+      extreme_ = (bytes_ == 1 ? folds.byte_extreme : folds.extreme).along;
       positions_ = bytes_ == 1 ? &folds.byte_position : &folds.position;
+    } else if (type == DataType::int32) {
+      extreme_ = combiner_of(op.greatest ? BinaryKind::maximum : BinaryKind::minimum, type)->along;
     }
     traits_.kernel = "top k";
     // A count of 1 never moves, and needs no scratch memory.
@@ -100,7 +103,7 @@ class TopK final : public CpuWorkload {
     for (int64_t first = 0; first < split.length; first += std::ssize(ranks)) {
       if (first % 4096 == 0 && operands.context.is_cancelled()) return;
       const int64_t count = std::min(std::ssize(ranks), split.length - first);
-      const bool is_sparse = first > 16 * op_.count && inner == 1 && extremes_;
+      const bool is_sparse = first > 16 * op_.count && inner == 1 && extreme_ != nullptr;
       if (is_sparse && !may_join(from + first * stride, count, list)) continue;
       read_(from + first * stride, stride, inversion_, std::span(ranks).first(count));
       list.offer(std::span(ranks).first(count), first);
@@ -122,7 +125,7 @@ class TopK final : public CpuWorkload {
     fold.output = extreme.data();
     fold.count = 1;
     fold.length = count;
-    extremes_->along(fold);
+    extreme_(fold);
     int64_t best = 0;
     read_(extreme.data(), 0, inversion_, {&best, 1});
     // A NaN hides the least of the others.
@@ -137,7 +140,7 @@ class TopK final : public CpuWorkload {
   int64_t room_ = 1;
   kernels::Fold prototype_;
   /// Null for the types that have no vector kernels.
-  const kernels::FoldKernels* extremes_ = nullptr;
+  void (*extreme_)(const kernels::Fold&) = nullptr;
   const kernels::FoldKernels* positions_ = nullptr;
 };
 

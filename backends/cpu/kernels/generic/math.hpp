@@ -100,7 +100,7 @@ ULNA_INLINE Floats log(Floats x) {
   const Floats result = multiply_add(s, series, exponent * ln2);
   // All bits set are a NaN.
   const auto special = as<Floats>(as<Ints>(x == 0 ? floats(-infinity) : x) | (x < 0));
-  return (x > 0) & (x < infinity) ? result : special;
+  return ((x > 0) & (x < infinity)) ? result : special;
 }
 
 /// It is infinite from x = 88.4 on.

@@ -126,13 +126,13 @@ ULNA_INLINE Floats power(Floats x, Floats y) {
   const Ints extreme = (size == 0) | (size == infinity);
   const Floats limit = (size > 1) == (y > 0) ? floats(infinity) : Floats{};
   Floats result = extreme ? limit : power_of_positive(size, y);
-  result = (x == x) & (y == y) ? result : x + y;  // NOLINT(misc-redundant-expression)
-  result = (size == 1) & (abs(y) == infinity) ? floats(1) : result;
+  result = ((x == x) & (y == y)) ? result : x + y;  // NOLINT(misc-redundant-expression)
+  result = ((size == 1) & (abs(y) == infinity)) ? floats(1) : result;
   const Ints whole = round_nearest(y) == y;
   const Ints odd = whole & (round_nearest(y * 0.5F) != y * 0.5F);
   result = odd ? with_sign_of(x, result) : result;
-  result = (x < 0) & ~(whole | extreme) ? floats(not_a_number) : result;
-  return (y == 0) | (x == 1) ? floats(1) : result;
+  result = ((x < 0) & ~(whole | extreme)) ? floats(not_a_number) : result;
+  return ((y == 0) | (x == 1)) ? floats(1) : result;
 }
 
 }  // namespace ulna::kernels::ULNA_ISA
