@@ -86,6 +86,18 @@ ARITHMETIC = [
         for name in ("Add", "Mul", "Div")
         for type in ("float16", "float64")
     ),
+    *(
+        onnx_case("ImageScaler", floats(1, 3, side, side), opset=7, scale=0.5, bias=[1.0, 2.0, 3.0])
+        for side in (224, 416)
+    ),
+    *(
+        case
+        for x in (floats(2, 256, 1280), floats(2, 1024, 640))
+        for case in (
+            onnx_case("com.microsoft:BiasAdd", x, fixed(floats(x.shape[-1])), x),
+            onnx_case("com.microsoft:BiasSplitGelu", x, fixed(floats(x.shape[-1]))),
+        )
+    ),
     onnx_case("Mod", floats(*WAVE, high=50), 1.0, fmod=1),
     *(onnx_case("Pow", positive(*TOKENS), exponent) for exponent in (2.0, 3.0, 0.5, -1.5)),
     onnx_case("Pow", positive(*TOKENS), floats(*TOKENS)),
@@ -171,6 +183,10 @@ QUANTIZED = [
             onnx_case(f"{domain}QuantizeLinear", floats(*shape), *encoding(0.01), tolerance=1),
             onnx_case(f"{domain}DequantizeLinear", *encoded(shape)),
         )
+    ),
+    *(
+        onnx_case("DynamicQuantizeLinear", floats(*shape), outputs=3, tolerance=1)
+        for shape in (TOKENS, HIDDEN)
     ),
     onnx_case("QuantizeLinear", floats(*FEATURES), *CHANNEL_SCALES, tolerance=1),
     onnx_case("QuantizeLinear", floats(*TOKENS), *COLUMN_SCALES, axis=2, tolerance=1),

@@ -103,6 +103,17 @@ MOVES = [
 
 INDEXING = [
     onnx_case("Gather", fixed(floats(8000, 384)), integers(1, 128, high=8000)),
+    *(
+        onnx_case(
+            "com.microsoft:GatherBlockQuantized",
+            fixed(integers(8000, 384, high=256, type="uint8")),
+            integers(1, count, high=8000),
+            fixed(floats(8000, 24)),
+            bits=4,
+            block_size=32,
+        )
+        for count in (1, 128)
+    ),
     onnx_case("Gather", floats(1, 8400, 84), integers(300, high=8400), axis=1),
     onnx_case("Gather", floats(1, 512, 200), integers(600, high=200), axis=2),
     onnx_case("Gather", floats(32, 8), integers(128, 128, high=32)),

@@ -11,8 +11,8 @@ from tflite_writer import Graph, Node, Tensor, constant
 INDICES = integers(type="int32")
 
 
-def spectrum(shape: Shape, length: list[int]) -> Case:
-    """With the magnitudes after it, since no model's output can be complex."""
+def spectrum(shape: Shape, length: list[int], operator: str = "RFFT2D") -> Case:
+    """The transform and a function of its result, since no input or output can be complex."""
     x = floats(*shape)
 
     def build(rng: np.random.Generator) -> Built:
@@ -20,11 +20,11 @@ def spectrum(shape: Shape, length: list[int]) -> Case:
         numbers = Tensor("complex64", (*shape[:-2], length[0], length[1] // 2 + 1))
         nodes = [
             Node("RFFT2D", [signal, constant(length)], [numbers]),
-            Node("COMPLEX_ABS", [numbers], [magnitudes]),
+            Node("COMPLEX_ABS" if operator == "RFFT2D" else operator, [numbers], [magnitudes]),
         ]
         return tflite_model([Graph([signal], [magnitudes], nodes)], [x.array(rng)])
 
-    return Case("tflite", "RFFT2D", f"{x} {length}", build)
+    return Case("tflite", operator, f"{x} {length}", build)
 
 
 def detection(count: int, classes: int, by_class: bool) -> Case:
@@ -43,6 +43,11 @@ def detection(count: int, classes: int, by_class: bool) -> Case:
 
 
 CASES = [
+    *(
+        spectrum((frames, 1, size), [1, size], operator)
+        for operator in ("COMPLEX_ABS", "IMAG", "REAL")
+        for frames, size in ((96, 512), (49, 256))
+    ),
     *(
         spectrum(shape, length)
         for shape, length in (

@@ -7,6 +7,14 @@ import ulna
 from helpers import seeded_inputs
 from onnx_nodes import Node
 
+# For the models whose free extents can't all be 1.
+SHAPES = {
+    "nnsplit_bidi_lstm": {"input": (1, 64)},
+    "ppocr_v3_text_det": {"x": (1, 3, 64, 96)},
+    "silero_vad": {"input": (1, 576), "state": (2, 1, 128)},
+    "yunet_n_dynamic": {"input": (1, 3, 64, 96)},
+}
+
 
 def steps_of(session, feed):
     return [event for event in session.profile(feed) if event.kind == "step"]
@@ -18,9 +26,8 @@ def test_no_stage_of_a_real_model_has_a_step_on_reference(models):
     assert paths
     for path in paths:
         session = ulna.load(path, threads=1)
-        feed = seeded_inputs(session)
-        if path.stem == "silero_vad":
-            feed = {"input": np.zeros((1, 576), "f"), "state": np.zeros((2, 1, 128), "f")}
+        feed = seeded_inputs(session, shapes=SHAPES.get(path.stem))
+        if "sr" in feed:
             feed["sr"] = np.array(16000)
         assert {step.backend for step in steps_of(session, feed)} == {"cpu"}, path.name
 
