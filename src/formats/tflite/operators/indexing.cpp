@@ -81,7 +81,7 @@ Term combine_segments(const TfliteNode& node, ScatterKind kind, int64_t count, d
   Term numbers = node.input(1).cast(DataType::int64);
   check_model(count >= 0 && numbers.rank() <= data.rank(), "{} can't have {} segments of {}",
               data.shape(), count, numbers.shape());
-  Shape shape = lower::without_axes(data.shape(), Axes::range(0, numbers.rank()));
+  Extents shape = lower::without_axes(data.shape(), Axes::range(0, numbers.rank()));
   // Dropped rows go to an extra segment at the front.
   shape.insert(0, checked_add(count, 1));
   numbers = (numbers + 1).clamp({.min = 0});
@@ -111,9 +111,9 @@ Term dynamic_update_slice(const TfliteNode& node) {
   const Term data = node.input(0);
   const Term update = node.input(1).relabel(data.quantization());
   const Term starts = node.input(2).cast(DataType::int64);
-  const Shape whole = data.shape();
-  const Shape part = update.shape();
-  check_model(part.rank() == whole.rank() && starts.shape() == Shape{whole.rank()} &&
+  const Extents whole = data.shape();
+  const Extents part = update.shape();
+  check_model(part.rank() == whole.rank() && starts.shape() == Extents{whole.rank()} &&
                   std::ranges::equal(part, whole, std::less_equal()),
               "{} can't be updated by {} at {} starts", whole, part, starts.shape());
   // The axes after the last that is partly updated move as whole rows.
@@ -122,13 +122,14 @@ Term dynamic_update_slice(const TfliteNode& node) {
   Term rows = starts.scalar(0);
   for (int axis = 0; axis < outer; ++axis) {
     Term places = node.iota(part[axis], DataType::int64);
-    if (const auto slack = static_cast<double>(whole[axis] - part[axis]); slack > 0) {
-      places = places + starts.slice(0, axis, 1).clamp({0, slack});
+    if (const Extent slack = whole[axis] - part[axis]; slack > 0) {
+      const Term start = starts.slice(0, axis, 1).clamp({.min = 0});
+      places = places + start.apply(BinaryKind::minimum, starts.scalar_of(slack));
     }
-    rows = (rows * whole[axis]).unsqueeze(-1) + places;
+    rows = (rows * starts.scalar_of(whole[axis])).unsqueeze(-1) + places;
   }
-  const int64_t width = whole.elements(outer, whole.rank());
-  const int64_t count = part.elements(0, outer);
+  const Extent width = whole.elements(outer, whole.rank());
+  const Extent count = part.elements(0, outer);
   const Term updated =
       data.reshape({whole.elements(0, outer), width})
           .apply(op::ScatterSlices{}, {rows.reshape({count, 1}), update.reshape({count, width})});
