@@ -2,34 +2,41 @@
 get_property(modules GLOBAL PROPERTY ULNA_MODULES)
 find_package(Threads REQUIRED)
 
-# What only reads, checks or describes a model is compiled for size, which saves two fifths of it.
-set(small_modules)
-if(CMAKE_BUILD_TYPE STREQUAL "Release")
-  set(small_modules ${modules})
-  list(FILTER small_modules INCLUDE REGEX "^ulna_(formats_.*|generation|inspect|passes|tosa)$")
-endif()
-foreach(module ${small_modules})
-  target_compile_options(${module} PRIVATE -Os)
-endforeach()
+# Sorts the modules by how they are optimised, to keep the library small.
+#   small    What only reads, checks or describes a model.
+#   compact  What plans and steers a run. It keeps its loops fast, but inlines only the briefest calls.
+#   fast     The workloads.
+set(small_flags -Os)
+set(compact_flags
+    "$<$<CXX_COMPILER_ID:GNU>:--param=max-inline-insns-single=30;-fno-inline-functions>"
+    "$<$<CXX_COMPILER_ID:GNU>:-fno-reorder-blocks-and-partition;-freorder-blocks-algorithm=simple>"
+    "$<$<CXX_COMPILER_ID:GNU>:-fno-align-functions;-fno-align-jumps>")
+foreach(module ${modules})
+  set(group fast)
+  if(CMAKE_BUILD_TYPE STREQUAL "Release")
+    if(module MATCHES "^ulna_(formats_.*|generation|inspect|passes|tosa)$")
+      set(group small)
+    elseif(module MATCHES "^ulna_(base|os|memory|ops|graph|program|runtime|session)$")
+      set(group compact)
+    endif()
+  endif()
+  target_compile_options(${module} PRIVATE ${${group}_flags})
 
-if(ULNA_PRECOMPILE_HEADERS)
-  foreach(module ${modules})
-    # A precompiled header serves only the level of optimisation that it was made with.
-    set(owner ulna_base)
-    if(module IN_LIST small_modules)
-      set(owner ulna_formats_common)
-    endif()
-    if(module STREQUAL owner)
-      target_precompile_headers(${module} PRIVATE <algorithm> <array> <cmath> <filesystem>
-                                <functional> <map> <memory> <mutex> <numeric> <optional> <span>
-                                <string> <unordered_map> <variant> <vector>
-                                <absl/container/inlined_vector.h> <fmt/core.h>)
-    # Kernels have flags of their own, and include next to nothing.
-    elseif(NOT module MATCHES "^ulna_kernels_")
-      target_precompile_headers(${module} REUSE_FROM ${owner})
-    endif()
-  endforeach()
-endif()
+  # Kernels have flags of their own, and include next to nothing.
+  if(NOT ULNA_PRECOMPILE_HEADERS OR module MATCHES "^ulna_kernels_")
+    continue()
+  endif()
+  # A precompiled header serves only the optimisation that it was made with.
+  if(${group}_owner)
+    target_precompile_headers(${module} REUSE_FROM ${${group}_owner})
+  else()
+    set(${group}_owner ${module})
+    target_precompile_headers(${module} PRIVATE <algorithm> <array> <cmath> <filesystem>
+                              <functional> <map> <memory> <mutex> <numeric> <optional> <span>
+                              <string> <unordered_map> <variant> <vector>
+                              <absl/container/inlined_vector.h> <fmt/core.h>)
+  endif()
+endforeach()
 
 # Joining files changes what is inlined, so the modules that a run spends its time in stay apart.
 set(joined_modules ${modules})
