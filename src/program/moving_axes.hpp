@@ -32,6 +32,8 @@ struct Freedom {
   uint64_t fixed = ~uint64_t{0};
   /// As `TracedNode::is_guess`.
   bool is_guess = false;
+  /// Whether a large graph is better than several stages, as it is for saving.
+  bool wants_one_graph = false;
   /// The trace sets this if it has used any symbol.
   bool is_used = false;
 };

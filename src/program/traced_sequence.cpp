@@ -46,7 +46,7 @@ SharedList<ValueId> parts_of_sizes(Term whole, int64_t axis, const ExtentList& s
 }  // namespace
 
 bool TracedSequence::allows(Builder& builder, const SequenceOp& op,
-                            std::span<const ValueId> tensors) const {
+                            std::span<const ValueId> tensors, bool lists_all) const {
   if (!op.reads_sequence()) return true;
   const auto positions = tensors.subspan(op.kind == SequenceOp::Kind::insert ? 1 : 0);
   if (!positions.empty() && !builder.is_constant(positions[0])) return false;
@@ -54,7 +54,7 @@ bool TracedSequence::allows(Builder& builder, const SequenceOp& op,
   if (operands_.size() > 1 && !builder.is_known(operands_[1])) return false;
   if (op.kind == SequenceOp::Kind::at || op.kind == SequenceOp::Kind::length) return true;
   const Extent count = length(builder);
-  return !count.moves() && count <= most_listed_parts;
+  return !count.moves() && (lists_all || count <= most_listed_parts);
 }
 
 TracedSequence::Result TracedSequence::apply(Builder& builder, const instruction::OnSequence& node,

@@ -22,8 +22,10 @@ class TracedSequence {
   /// The last node that changed it.
   int32_t source() const { return source_; }
 
-  /// Whether `apply` can do `op` to this sequence, with these other operands.
-  bool allows(Builder& builder, const SequenceOp& op, std::span<const ValueId> tensors) const;
+  /// Whether `apply` can do `op` to this sequence, with these other operands. One of very many
+  /// parts is left to the run, unless `lists_all`.
+  bool allows(Builder& builder, const SequenceOp& op, std::span<const ValueId> tensors,
+              bool lists_all) const;
   /// An operation that reads no sequence is applied to an empty one.
   Result apply(Builder& builder, const instruction::OnSequence& node,
                std::span<const ValueId> tensors) &&;

@@ -115,7 +115,7 @@ class Tracer final : TracedNode {
       ValueIds tensors;
       for (const Slot slot : std::span(node.inputs).subspan(reads))
         tensors.push_back(slots_.read(slot));
-      ended_ = !traced()->allows(builder_, node.op, tensors);
+      ended_ = !traced()->allows(builder_, node.op, tensors, freedom_.wants_one_graph);
       if (ended_) return;
       // One that nothing else reads can be changed in place.
       const bool is_kept = reads && code_.flow.is_live(node.inputs.front(), place_ + 1);

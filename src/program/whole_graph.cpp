@@ -21,7 +21,8 @@ class Joiner {
       environment_.bind(program.inputs[i],
                         Binding(Value{with_shape(program.input_specs[i].info, shapes[i])}));
     }
-    trace_ = trace(context, code, 0, environment_, exact);
+    Freedom freedom{.wants_one_graph = true};
+    trace_ = trace(context, code, 0, environment_, exact, freedom);
     for (size_t i = 0; i < trace_.stage.inputs.size(); ++i) {
       entered_[trace_.stage.inputs[i]] = trace_.graph.inputs[i];
     }

@@ -19,24 +19,29 @@ constexpr size_t held_per_node = 2560;
 /// Inputs have few patterns of extents that are equal, 0 or 1, unless there are many free ones.
 constexpr size_t max_remembered_axes = 256;
 
+bool declares(const BackendEntry& entry, std::string_view kind, int version = 1) {
+  return std::ranges::any_of(entry.operators, [&](const OperatorVersion& known) {
+    return known.kind == kind && known.version >= version;
+  });
+}
+
 /// Whether the first back end that multiplies matrices also has operators of this kind.
 bool comes_with_products(const Runtime& runtime, std::string_view wanted) {
   for (const BackendEntry& entry : runtime.backends()) {
-    const auto knows = [&](std::string_view kind) {
-      return std::ranges::count(entry.operators, kind, &OperatorVersion::kind) > 0;
-    };
-    if (knows(wanted)) return true;
-    if (knows(op::MatMul::name)) return false;
+    if (declares(entry, wanted)) return true;
+    if (declares(entry, op::MatMul::name)) return false;
   }
   return false;
 }
 
 bool is_unknown_to(const Runtime& runtime, const Node& node) {
-  return std::ranges::none_of(runtime.backends(), [&](const BackendEntry& entry) {
-    return std::ranges::any_of(entry.operators, [&](const OperatorVersion& known) {
-      return known.kind == node.op.kind() && known.version >= node.op.version(node.inputs.size());
-    });
-  });
+  // The formula of one of these is short, and better than leaving a device for the next back end.
+  const bool stays = node.is<op::Warp>() || node.is<op::Interpolate>();
+  for (const BackendEntry& entry : runtime.backends()) {
+    if (declares(entry, node.op.kind(), node.op.version(node.inputs.size()))) return false;
+    if (stays && declares(entry, op::Gather::name)) return true;
+  }
+  return true;
 }
 
 void find_destinations(const Traceable& code, PlannedStage& planned) {

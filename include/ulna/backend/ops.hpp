@@ -22,9 +22,9 @@
 // are never negative. Optional inputs come last, and are shown in parentheses.
 //
 // "Encoded" marks an operator whose result may have an `Encoding` other than its first input's.
-// Only those, `Lookup...`, `Quantized...` and the operators that merely move elements (Reshape,
-// View, Concat, Pad, Gather..., Select, Clamp, extrema) take quantised tensors, and the movers
-// don't look at quantisation: all their data operands must share one.
+// Only those, `Lookup...`, `Quantized...`, recurrent layers and the operators that merely move
+// elements (Reshape, View, Concat, Pad, Gather..., Select, Clamp, extrema) take quantised tensors,
+// and the movers don't look at quantisation: all their data operands must share one.
 //
 // `fields` names an operator's attributes for printing, hashing, saving and `NodeView`. Saved
 // models and plug-ins depend on those names, on `name` and on the enumerators' names, so none may

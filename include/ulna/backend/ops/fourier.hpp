@@ -5,8 +5,7 @@
 namespace ulna::op {
 
 /// input [..., length, 1 or 2], as real and perhaps imaginary parts -> its discrete Fourier
-/// transform
-/// [..., length, 2]. The inverse divides by the length.
+/// transform [..., length, 2]. The inverse divides by the length.
 ///
 /// With a `hop`, there is a second input, a window [W]. Frames of `W` samples start every `hop`,
 /// and each is multiplied by the window and transformed: [..., frames, W, 2].
