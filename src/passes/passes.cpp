@@ -90,6 +90,7 @@ Graph simplify(const Context& context, Graph graph, const PassOptions& options) 
   // Spare products needless work, now that they hold their bias and bounds.
   sweep(editor, one_hot_to_gather, convolve_before_upsampling, convolve_repeated_pixel_once,
         hoist_row_slice, merge_transpositions_across_reshape, merge_reshapes);
+  if (options.takes_scatters) sweep(editor, scatter_filler);
   // Read weights in the width that they are stored in.
   if (options.takes_blocks) sweep(editor, multiply_by_blocks, gather_before_widening);
 

@@ -13,6 +13,8 @@ struct PassOptions {
   bool takes_blocks = false;
   /// Whether it also has `op::OverlapAdd`.
   bool takes_overlap_add = false;
+  /// Whether it also has `op::ScatterSlices`.
+  bool takes_scatters = false;
   /// Whether none of the back ends has a node's operator. If this is empty, they have them all.
   std::function<bool(const Node&)> is_unknown{};
 };

@@ -91,10 +91,17 @@ Replacement overlap_transposed_conv(Editor& editor, const Node& node, bool meets
 
 // expansions.cpp
 
-/// Whether it is a warp, an interpolation, linear attention, or an exclusive or reversed sum.
+/// Whether it is a warp, an interpolation, linear attention, dynamic quantisation, or an exclusive
+/// or reversed sum.
 bool has_formula(const Node& node);
 /// One of those as gathers and arithmetic, for back ends that lack it.
 Replacement expand_to_formula(Editor& editor, const Node& node);
+
+// fillers.cpp
+
+/// Rows that are gathered from a tensor with a constant row appended, as padding is, are gathered
+/// from the tensor itself. The few constant ones are then written in place.
+Replacement scatter_filler(Editor& editor, const Node& node);
 
 // one_hot.cpp
 

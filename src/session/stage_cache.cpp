@@ -38,6 +38,8 @@ bool is_unknown_to(const Runtime& runtime, const Node& node) {
   // The formula of one of these is short, and better than leaving a device for the next back end.
   const bool stays = node.is<op::Warp>() || node.is<op::Interpolate>();
   for (const BackendEntry& entry : runtime.backends()) {
+    // Any other back end does better with a formula than the oracle does with the operator.
+    if (entry.id == "reference" && &entry != &runtime.backends().front()) continue;
     if (declares(entry, node.op.kind(), node.op.version(node.inputs.size()))) return false;
     if (stays && declares(entry, op::Gather::name)) return true;
   }
@@ -261,6 +263,7 @@ PlannedStage StageCache::plan(const Context& context, const Wanted& wanted, Free
                {.exact = exact_,
                 .takes_blocks = comes_with_products(*runtime_, op::BlockMatMul::name),
                 .takes_overlap_add = comes_with_products(*runtime_, op::OverlapAdd::name),
+                .takes_scatters = comes_with_products(*runtime_, op::ScatterSlices::name),
                 .is_unknown = [&](const Node& node) { return is_unknown_to(*runtime_, node); }});
   PlannedStage planned{.stage = std::move(stage), .weight = stage_overhead + graph.nodes.size()};
   planned.node_bytes = graph.nodes.size() * held_per_node;

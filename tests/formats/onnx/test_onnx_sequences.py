@@ -202,3 +202,12 @@ def test_items_survive_outputs_that_overwrite_the_input():
     x, z = X.copy(), np.empty((1, 2, 3), np.float32)
     session.run([x, np.array(1)], out=[x, z])
     np.testing.assert_equal([x, z], [-X, X[1:2]])
+
+
+def test_a_long_split_of_a_fixed_shape_can_be_saved(tmp_path):
+    model = parse(
+        "g (float[300,2] x) => (y) { s = SplitToSequence(x) y = ConcatFromSequence <axis=1> (s) }"
+    )
+    ulna.load(model.SerializeToString()).save(tmp_path / "split.ulna")
+    x = floats(np.random.default_rng(0), 300, 2)
+    np.testing.assert_array_equal(ulna.load(tmp_path / "split.ulna")(x), x.reshape(1, 600))
