@@ -19,13 +19,12 @@ ULNA_DECLARE_KERNELS(i8mm)
 ULNA_DECLARE_KERNELS(bf16)
 
 /// The tables of `isa`, with the products of the extensions that it has.
-#define ULNA_KERNELS(isa, pairs, codes, bytes, bursts, bfloat16s, narrower)                        \
-  Kernels {                                                                                        \
-    isa::float_dots, pairs::short_dots, bytes, bursts, bfloat16s, isa::float_strips,               \
-        codes::nibble_strips, codes::byte_strips, isa::winograd, isa::float_maps, isa::byte_maps,  \
-        isa::reductions, isa::folds, isa::moves, isa::attention, isa::fourier, isa::normalization, \
-        isa::pooling, isa::recurrent, isa::resampling, isa::unpacked, isa::largest_magnitude,      \
-        narrower                                                                                   \
+#define ULNA_KERNELS(isa, pairs, codes, bytes, bursts, bfloat16s, narrower)                       \
+  Kernels {                                                                                       \
+    isa::float_dots, pairs::short_dots, bytes, bursts, bfloat16s, isa::float_strips,              \
+        codes::nibble_strips, codes::byte_strips, isa::winograd, isa::float_maps, isa::byte_maps, \
+        isa::folds, isa::moves, isa::attention, isa::fourier, isa::normalization, isa::pooling,   \
+        isa::recurrent, isa::resampling, isa::unpacked, isa::largest_magnitude, narrower          \
   }
 
 namespace ulna::kernels {

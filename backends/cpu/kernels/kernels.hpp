@@ -6,7 +6,6 @@
 #include "backends/cpu/kernels/magnitude.hpp"
 #include "backends/cpu/kernels/maps.hpp"
 #include "backends/cpu/kernels/moves.hpp"
-#include "backends/cpu/kernels/reductions.hpp"
 #include "backends/cpu/kernels/strips.hpp"
 #include "backends/cpu/kernels/winograd.hpp"
 
@@ -41,7 +40,6 @@ struct Kernels {
   const Winograd& winograd;
   const FloatMaps& float_maps;
   const ByteMaps& byte_maps;
-  const Reductions& reductions;
   const Folds& folds;
   const Moves& moves;
   const AttentionKernels& attention;
@@ -72,7 +70,6 @@ struct Kernels {
   extern const Winograd winograd;                  \
   extern const FloatMaps float_maps;               \
   extern const ByteMaps byte_maps;                 \
-  extern const Reductions reductions;              \
   extern const Folds folds;                        \
   extern const Moves moves;                        \
   extern const AttentionKernels attention;         \

@@ -1,9 +1,21 @@
 #pragma once
 
-#include "backends/cpu/kernels/reductions.hpp"
+#include <cstddef>
+#include <cstdint>
 
 // The contract of the kernels that rewrite each line of a tensor by itself.
 namespace ulna::kernels {
+
+/// Lines of floats, each treated by itself. "Along" kernels take `count` dense lines one after
+/// another. "Across" kernels take `count` neighbouring lines whose elements are `stride` apart.
+struct Lines {
+  const float* input = nullptr;
+  float* output = nullptr;
+  int64_t count = 0;
+  int64_t length = 0;
+  /// In elements.
+  int64_t stride = 0;
+};
 
 struct Softmax {
   float beta = 1;

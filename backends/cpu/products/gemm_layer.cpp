@@ -27,14 +27,12 @@ int64_t pick_step(const Slide& slide) {
 GemmLayer::GemmLayer(const Context& context, const LayerSpec& spec, const Target& target)
     : Layer(spec),
       set_(*target.kernels),
-
       rows_(over_patch(spec.rows)),
       columns_(over_patch(spec.columns)),
       joins_taps_(spec.groups == 1 && spec.columns.dilation == 1),
       run_count_(rows_.size * (joins_taps_ ? 1 : columns_.size)),
       product_(context, spec_, run_count_, target),
       pixel_bytes_(spec.channels * kernels::unit_bytes / dots_.numbers_per_unit),
-
       encoding_(staged_encoding(spec, dots_)) {
   const bool as_stored = size_of(spec.input.type) * dots_.numbers_per_unit == kernels::unit_bytes &&
                          encoding_.flip == 0;

@@ -213,7 +213,12 @@ WorkloadPointer make(const op::MatMul& op, const NodeView& node, const Target& t
   constexpr int64_t fewest_packed_rows = 5;
   const MatrixBatch batch(node);
   const DataType type = node.input_info().type;
-  const bool is_thin = batch.rows() < fewest_packed_rows || !suits_panels(node);
+  const int64_t sharers = batch.count() / batch_of(node.input_info(1).shape).elements();
+  const bool fills_vectors =
+      op.transposed_b || node.output_info().shape.back() >= target.kernels->floats.lanes;
+  const bool has_few_rows =
+      batch.rows() == 1 || (batch.rows() * sharers < fewest_packed_rows && fills_vectors);
+  const bool is_thin = has_few_rows || !suits_panels(node);
   if (is_wide(type) || (type == DataType::float32 && is_thin))
     return make_unpacked_product(op, node, target);
   return make_batched_product(spec_of(op, node, batch.rows()), node, target);

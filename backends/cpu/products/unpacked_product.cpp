@@ -44,7 +44,6 @@ class UnpackedProduct final : public CpuWorkload {
  public:
   UnpackedProduct(const op::MatMul& op, const NodeView& node, const Target& target)
       : batch_(node),
-
         size_(static_cast<int64_t>(size_of(node.input_info().type))),
         depth_(node.input_info().shape.back()),
         columns_(node.output_info().shape.back()),
@@ -126,7 +125,6 @@ class UnpackedProduct final : public CpuWorkload {
   }
 
   MatrixBatch batch_;
-
   int64_t size_;
   int64_t depth_;
   int64_t columns_;

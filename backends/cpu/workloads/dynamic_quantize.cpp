@@ -2,6 +2,7 @@
 
 #include <ulna/backend/formulas.hpp>
 
+#include "backends/cpu/kernels/folds.hpp"
 #include "backends/cpu/rules.hpp"
 
 namespace ulna::cpu {
@@ -54,10 +55,13 @@ class DynamicQuantize final : public CpuWorkload {
     DynamicRange range;
     for (int64_t first = 0; first < std::ssize(elements); first += block) {
       const int64_t length = std::min(block, std::ssize(elements) - first);
-      for (const auto reduce :
-           {kernels_.reductions.minimum_along, kernels_.reductions.maximum_along}) {
+      for (const bool least : {true, false}) {
         float extreme = 0;
-        reduce({&elements[first], &extreme, 1, length}, 1);
+        kernels_.folds.extreme.along({.input = bytes_of(&elements[first]),
+                                      .output = bytes_of(&extreme),
+                                      .count = 1,
+                                      .length = length,
+                                      .least = least});
         range.include(extreme);
       }
     }

@@ -12,6 +12,8 @@ using Candidate = Shortlist::Candidate;
 
 /// The position kernels count in 32 bits.
 constexpr int64_t longest_for_kernels = 1 << 30;
+constexpr int64_t lines_at_once = 64;
+constexpr int64_t longest_turned = 6;
 
 void copy_element(std::byte* to, const std::byte* from, int64_t bytes) {
   // The commonest, as moves and not as calls.
@@ -80,15 +82,36 @@ class TopK final : public CpuWorkload {
       const int64_t line = next % split.inner;
       auto* const indices = data_of<int64_t>(operands.outputs[1]) + next;
       // Few enough that their elements are still in the cache afterwards.
-      fold.count = std::min(along ? 64 : split.inner - line, first + count - next);
+      fold.count = std::min(along ? lines_at_once : split.inner - line, first + count - next);
       fold.input = data_of(operands.inputs[0]) + ((next - line) * split.length + line) * bytes_;
       fold.output = bytes_of(indices);
-      (along ? positions_->along : positions_->across)(fold);
+      if (along && split.length <= longest_turned) {
+        search_short_lines(fold);
+      } else {
+        (along ? positions_->along : positions_->across)(fold);
+      }
       for (int64_t i = 0; i < fold.count; ++i) {
         copy_element(data_of(operands.outputs[0]) + (next + i) * bytes_,
                      fold.input + i * line_step + indices[i] * element_step, bytes_);
       }
     }
+  }
+
+  /// Lines that would leave most of a vector idle are turned, so that each has a lane.
+  void search_short_lines(kernels::Fold fold) const {
+    std::array<std::byte, longest_turned * lines_at_once * sizeof(float)> turned;
+    const auto turn = [&](auto element) {
+      constexpr int64_t size = sizeof element;
+      for (int64_t i = 0; i < fold.length; ++i) {
+        for (int64_t line = 0; line < fold.count; ++line)
+          std::memcpy(&turned[(i * lines_at_once + line) * size],
+                      fold.input + line * fold.stride + i * size, size);
+      }
+    };
+    bytes_ == 1 ? turn(uint8_t{}) : turn(float{});
+    fold.input = turned.data();
+    fold.stride = lines_at_once * bytes_;
+    positions_->across(fold);
   }
 
   void select(const Operands& operands, const AxisSplit& split, int64_t line,
@@ -128,7 +151,9 @@ class TopK final : public CpuWorkload {
     extreme_(fold);
     int64_t best = 0;
     read_(extreme.data(), 0, inversion_, {&best, 1});
-    // A NaN hides the least of the others.
+    // The kernel takes denormals for zero, and a NaN hides the least of the others.
+    constexpr int64_t largest_denormal = 0x7FFFFF;
+    if (bytes_ == 4 && best == inversion_) best = largest_denormal;
     return list.would_take(best) || best == ~nan_rank;
   }
 

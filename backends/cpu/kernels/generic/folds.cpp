@@ -283,7 +283,6 @@ template <int Size>
 }  // namespace
 
 const Folds folds{.sum = folding<SumFold>,
-
                   .extreme = folding<ExtremeFold>,
                   .byte_sum = {fold_along<DenseByteSumFold>, fold_across<ByteSumFold>},
                   .byte_extreme = folding<ByteExtremeFold>,

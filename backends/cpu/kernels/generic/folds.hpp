@@ -10,11 +10,6 @@ struct Sum {
   ULNA_INLINE Floats operator()(Floats a, Floats b) const { return a + b; }
 };
 
-struct Minimum {
-  static constexpr float identity = infinity;
-  ULNA_INLINE Floats operator()(Floats a, Floats b) const { return strict_minimum(b, a); }
-};
-
 struct Maximum {
   static constexpr float identity = -infinity;
   ULNA_INLINE Floats operator()(Floats a, Floats b) const { return strict_maximum(b, a); }

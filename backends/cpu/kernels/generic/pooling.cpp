@@ -173,9 +173,15 @@ template <class Pool>
   const FloatPool<Sum> pool(windows);
   repeat(windows.lines, windows.input, windows.output, [&](const std::byte* line, std::byte* out) {
     repeat(windows.pixels, line, out, [&](const std::byte* from, std::byte* to) {
-      if (windows.elements == 1 && windows.tap_stride == 4) {
-        const auto taps = [&](int64_t i, auto extent) { return load(from + 4 * i, extent); };
-        return store(to, pool.finish(fold_line<Sum>(windows.taps, taps))[0]);
+      // The order of a sum mustn't depend on how many windows a thread's tile has.
+      if (windows.tap_stride == 4) {
+        for (int64_t i = 0; i < windows.elements; ++i) {
+          const auto taps = [&](int64_t t, auto extent) {
+            return load(from + 4 * (i + t), extent);
+          };
+          store(to + 4 * i, pool.finish(fold_line<Sum>(windows.taps, taps))[0]);
+        }
+        return;
       }
       for (int64_t i = 0; i < windows.elements; i += lanes) {
         const Part extent{least<int64_t>(windows.elements - i, lanes)};
