@@ -21,6 +21,7 @@ class Tracer final : TracedNode {
       : code_(code),
         exact_(exact),
         is_guess_(freedom.is_guess),
+        wants_one_graph_(freedom.wants_one_graph),
         start_(start),
         place_(start),
         builder_(context, code.names),
@@ -115,7 +116,7 @@ class Tracer final : TracedNode {
       ValueIds tensors;
       for (const Slot slot : std::span(node.inputs).subspan(reads))
         tensors.push_back(slots_.read(slot));
-      ended_ = !traced()->allows(builder_, node.op, tensors, freedom_.wants_one_graph);
+      ended_ = !traced()->allows(builder_, node.op, tensors, wants_one_graph_);
       if (ended_) return;
       // One that nothing else reads can be changed in place.
       const bool is_kept = reads && code_.flow.is_live(node.inputs.front(), place_ + 1);
@@ -224,6 +225,7 @@ class Tracer final : TracedNode {
   const Traceable& code_;
   const bool exact_;
   const bool is_guess_;
+  const bool wants_one_graph_;
   const size_t start_;
   size_t place_;
   bool ended_ = false;
