@@ -5,7 +5,7 @@ find_package(Threads REQUIRED)
 # Sorts the modules by how they are optimised, to keep the library small.
 #   small    What only reads, checks or describes a model.
 #   compact  What plans and steers a run. It keeps its loops fast, but inlines only the briefest calls.
-#   fast     The workloads.
+#   fast     The workloads that have loops of their own.
 set(small_flags -Os)
 set(compact_flags
     "$<$<CXX_COMPILER_ID:GNU>:--param=max-inline-insns-single=30;-fno-inline-functions>"
@@ -16,7 +16,7 @@ foreach(module ${modules})
   if(CMAKE_BUILD_TYPE STREQUAL "Release")
     if(module MATCHES "^ulna_(formats_.*|generation|inspect|passes|tosa)$")
       set(group small)
-    elseif(module MATCHES "^ulna_(base|os|memory|ops|graph|program|runtime|session)$")
+    elseif(module MATCHES "^ulna_(base|os|memory|ops|graph|program|runtime|session|cpu)$")
       set(group compact)
     endif()
   endif()
@@ -40,7 +40,7 @@ endforeach()
 
 # Joining files changes what is inlined, so the modules that a run spends its time in stay apart.
 set(joined_modules ${modules})
-list(FILTER joined_modules EXCLUDE REGEX "^ulna_(cpu|kernels.*|ops)$")
+list(FILTER joined_modules EXCLUDE REGEX "^ulna_(cpu.*|kernels.*|ops)$")
 set_target_properties(${joined_modules} PROPERTIES UNITY_BUILD ${ULNA_JOIN_SOURCES})
 
 add_library(ulna SHARED)
@@ -52,6 +52,13 @@ target_compile_features(ulna PUBLIC cxx_std_20)
 # The thread pool's workers are detached, so dlclose must never unmap their code. The build id
 # tells caches of packed weights apart.
 target_link_options(ulna PRIVATE LINKER:-z,nodelete LINKER:--build-id)
+# Templates leave many functions with the same code, and gold can keep one of each.
+include(CheckLinkerFlag)
+check_linker_flag(CXX "-fuse-ld=gold;LINKER:--icf=safe" ULNA_FOLDS_IDENTICAL_CODE)
+if(ULNA_FOLDS_IDENTICAL_CODE AND CMAKE_BUILD_TYPE STREQUAL "Release"
+   AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  target_link_options(ulna PRIVATE -fuse-ld=gold LINKER:--icf=safe)
+endif()
 ulna_exports_namespace(ulna 4ulna ulna_*)
 set_target_properties(ulna PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
                                       SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
