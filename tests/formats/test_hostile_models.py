@@ -118,8 +118,10 @@ TABLES = {
 @pytest.mark.parametrize("name", TABLES)
 def test_working_tables_count_against_the_limit(name):
     node = TABLES[name]()
+    # A pool on cpu has no table.
+    backends = "reference" if name == "pool" else None
     with pytest.raises(ulna.OutOfMemoryError, match="memory_limit"):
-        node.load(memory_limit=32 * 2**20).run(node.feed)
+        node.load(memory_limit=32 * 2**20, backends=backends).run(node.feed)
 
 
 def declared(operator, *shapes, constants=(), options=None):

@@ -119,7 +119,7 @@ def test_litert_can_reset_the_state(models):
 
 
 def test_what_the_back_ends_decline_is_left_to_litert(models, capfd):
-    oracle = oracle_for(models, "mnist_lstm_f32")
+    oracle = oracle_for(models, "mnist_lstm_int8")
     chosen = delegate(backends="GpuAcc", logging_severity="debug")
     oracle.check(oracle.stacked(run_litert(oracle.content, oracle.feeds, XNNPACK, [chosen])))
     assert left_to_litert(capfd) == ["UNIDIRECTIONAL_SEQUENCE_LSTM"]
