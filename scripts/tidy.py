@@ -30,6 +30,7 @@ CONFIG = ROOT / ".clang-tidy"
 BATCH_FILES = 10
 STAMPS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ulna" / "tidy"
 INCLUDE = re.compile(rb'^\s*#\s*include\s*[<"]([^>"]+)[>"]', re.MULTILINE)
+GCC_ONLY = re.compile(r"-f(no-)?reorder-blocks|--param=")
 MACRO = re.compile(r"^#\s*(define|pragma)\b", re.MULTILINE)
 UNNAMED_NAMESPACE = re.compile(r"^namespace \{$(.*?)^\}  // namespace$", re.MULTILINE | re.DOTALL)
 DECLARED_NAME = re.compile(
@@ -103,7 +104,7 @@ def _tool_version() -> str:
 
 def _compiler_flags(command: str) -> tuple[str, ...]:
     words = shlex.split(command)
-    return tuple(words[1 : words.index("-o")])
+    return tuple(word for word in words[1 : words.index("-o")] if not GCC_ONLY.match(word))
 
 
 def read_units(build: Path) -> list[Unit]:

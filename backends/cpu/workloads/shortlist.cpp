@@ -9,6 +9,8 @@ namespace ulna::cpu {
 namespace {
 
 constexpr int64_t longest_kept_in_order = 32;
+/// How many items are moved before asking again whether the run is cancelled.
+constexpr int64_t between_questions = 1 << 16;
 
 }  // namespace
 
@@ -79,13 +81,17 @@ void Shortlist::sort() {
   const auto [lowest, highest] = std::ranges::minmax(items_.first(size_), {}, &Candidate::rank);
   const auto top = static_cast<uint64_t>(highest.rank);
   const uint64_t range = top - lowest.rank;
-  for (int shift = 0; shift < 64 && range >> shift != 0 && !context_.is_cancelled(); shift += 8) {
+  for (int shift = 0; shift < 64 && range >> shift != 0; shift += 8) {
     const auto digit = [&](const Candidate& item) { return (top - item.rank) >> shift & 0xFF; };
     const std::span items = items_.first(size_);
     std::array<size_t, 256> places{};
     for (const Candidate& item : items) ++places[digit(item)];
     std::exclusive_scan(places.begin(), places.end(), places.begin(), size_t{0});
-    for (const Candidate item : items) spare_[places[digit(item)]++] = item;
+    for (int64_t first = 0; first < size_; first += between_questions) {
+      if (context_.is_cancelled()) return;
+      for (const Candidate item : items.subspan(first, std::min(between_questions, size_ - first)))
+        spare_[places[digit(item)]++] = item;
+    }
     std::swap(items_, spare_);
   }
 }

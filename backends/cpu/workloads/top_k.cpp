@@ -132,7 +132,9 @@ class TopK final : public CpuWorkload {
       list.offer(std::span(ranks).first(count), first);
     }
     int64_t place = outer * op_.count * inner + line % inner;
+    int64_t written = 0;
     for (const Candidate& best : list.finish()) {
+      if (++written % 4096 == 0 && operands.context.is_cancelled()) return;
       copy_element(data_of(operands.outputs[0]) + place * bytes_, from + best.index * stride,
                    bytes_);
       data_of<int64_t>(operands.outputs[1])[place] = best.index;
