@@ -30,7 +30,7 @@ CONFIG = ROOT / ".clang-tidy"
 BATCH_FILES = 10
 STAMPS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ulna" / "tidy"
 INCLUDE = re.compile(rb'^\s*#\s*include\s*[<"]([^>"]+)[>"]', re.MULTILINE)
-GCC_ONLY = re.compile(r"-f(no-)?reorder-blocks|--param=")
+GCC_ONLY = re.compile(r"-f(no-)?(reorder-blocks|sched)|--param=")
 MACRO = re.compile(r"^#\s*(define|pragma)\b", re.MULTILINE)
 UNNAMED_NAMESPACE = re.compile(r"^namespace \{$(.*?)^\}  // namespace$", re.MULTILINE | re.DOTALL)
 DECLARED_NAME = re.compile(

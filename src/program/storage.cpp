@@ -18,7 +18,8 @@ constexpr size_t idle_share_of_room = 16;
 
 Storage::Storage(const Context& context, size_t size) {
   context.require_room(size);
-  block_ = new Block{allocate_bytes(size), context.charge(size), size, size, 1};
+  // A large result would otherwise take a fault for each small page.
+  block_ = new Block{allocate_lasting_bytes(size), context.charge(size), size, size, 1};
 }
 
 bool Storage::grow(size_t from, size_t to) const {

@@ -121,8 +121,9 @@ size_t StateProduct::staging_bytes(int64_t rows) const {
 
 double StateProduct::cycles(int64_t rows) const {
   // Fetching the weights takes as long as multiplying two rows.
-  const auto vectors = static_cast<double>(padded_columns() / set_->floats.lanes * depth_);
-  return vectors * static_cast<double>(std::max<int64_t>(rows, 2)) / (integers_ ? 4 : 2);
+  const int64_t vectors = padded_columns() / set_->floats.lanes * depth_;
+  return static_cast<double>(vectors) * static_cast<double>(std::max<int64_t>(rows, 2)) /
+         (integers_ ? 4 : 2);
 }
 
 void StateProduct::pack(const std::byte* matrix, std::byte* to) const {

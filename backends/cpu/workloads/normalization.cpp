@@ -25,7 +25,8 @@ struct Grouping {
     size_t part = 0;
     for (int axis = 0; axis < shape.rank(); ++axis) {
       if (shape[axis] == 1) continue;
-      if (axes.contains(axis) != (part % 2 == 1) && ++part == parts.size()) return std::nullopt;
+      if (axes.contains(axis) != (part % 2 == 1)) ++part;
+      if (part == parts.size()) return std::nullopt;
       parts[part] *= shape[axis];
     }
     return Grouping{parts[0], parts[1], parts[2], parts[3]};

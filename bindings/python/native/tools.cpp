@@ -45,6 +45,7 @@ nb::object measure(Runner& self, nb::handle inputs, int runs) {
     profile.add_warm_up(session.profile(bound.tensors));
     for (int run = 0; run < runs; ++run) profile.add(session.profile(bound.tensors));
     std::vector<Shape> shapes;
+    shapes.reserve(bound.tensors.size());
     for (const Tensor& input : bound.tensors) shapes.push_back(input.shape());
     return profile.to_html(session, shapes);
   });

@@ -52,9 +52,21 @@ template <Floats First(Floats, Floats), Floats Second(Floats, Floats)>
     const InputRow b(map.inputs[1], row);
     const InputRow c(map.inputs[2], row);
     std::byte* const to = map.output + row * map.output_stride;
+    const auto put = [&](int64_t i, auto extent, Floats x, Floats y, Floats z) {
+      store(to + 4 * i, clamp(Second(First(x, y), z), p.min, p.max), extent);
+    };
+    // A plane's scale and shift stay in registers.
+    if (!map.inputs[0].repeats && map.inputs[1].repeats && map.inputs[2].repeats) {
+      const std::byte* const from = a.at(0);
+      const Floats y = load(b.at(0));
+      const Floats z = load(c.at(0));
+      for_each_vector(map.columns, [&](int64_t i, auto extent) {
+        put(i, extent, load(from + 4 * i, extent), y, z);
+      });
+      continue;
+    }
     for_each_vector(map.columns, [&](int64_t i, auto extent) {
-      const Floats first = First(load(a.at(i), extent), load(b.at(i), extent));
-      store(to + 4 * i, clamp(Second(first, load(c.at(i), extent)), p.min, p.max), extent);
+      put(i, extent, load(a.at(i), extent), load(b.at(i), extent), load(c.at(i), extent));
     });
   }
 }

@@ -6,35 +6,32 @@ namespace {
 // Each kind of fold says how to read a vector of terms, how to combine two, and how to write one.
 // The two walks below do the rest.
 
-template <class Kind>
 struct FloatFold {
   using Vector = Floats;
   static constexpr int width = lanes, term_bytes = 4, result_bytes = 4;
-  float scale;
-
-  ULNA_INLINE explicit FloatFold(const Fold& fold) : scale(fold.scale) {}
-  ULNA_INLINE Floats read(const std::byte* from, auto extent) const {
-    return within(extent, load(from, extent), Kind::identity);
-  }
-  ULNA_INLINE Floats finish(Floats x) const { return x * scale; }
-  ULNA_INLINE static Floats across_lanes(Floats x) {
-    return fold_lanes(x, [](Floats a, Floats b) { return Kind::combine(a, b); });
-  }
 };
 
-struct SumFold : FloatFold<SumFold> {
-  using FloatFold::FloatFold;
+struct SumFold : FloatFold {
   static constexpr float identity = 0;
+  float scale;
+
+  ULNA_INLINE explicit SumFold(const Fold& fold) : scale(fold.scale) {}
+  ULNA_INLINE Floats read(const std::byte* from, auto extent) const {
+    return within(extent, load(from, extent), identity);
+  }
+  ULNA_INLINE Floats finish(Floats x) const { return x * scale; }
   ULNA_INLINE static Floats combine(Floats a, Floats b) { return a + b; }
+  ULNA_INLINE static Floats across_lanes(Floats x) {
+    return fold_lanes(x, [](Floats a, Floats b) { return combine(a, b); });
+  }
 };
 
 /// The least is the greatest of the negated terms.
-struct ExtremeFold : FloatFold<ExtremeFold> {
+struct ExtremeFold : FloatFold {
   static constexpr float identity = -infinity;
   int32_t sign;
 
-  ULNA_INLINE explicit ExtremeFold(const Fold& fold)
-      : FloatFold(fold), sign(fold.least ? INT32_MIN : 0) {}
+  ULNA_INLINE explicit ExtremeFold(const Fold& fold) : sign(fold.least ? INT32_MIN : 0) {}
   ULNA_INLINE Floats read(const std::byte* from, auto extent) const {
     return within(extent, finish(load(from, extent)), identity);
   }
@@ -42,6 +39,9 @@ struct ExtremeFold : FloatFold<ExtremeFold> {
   ULNA_INLINE static Floats combine(Floats a, Floats b) {
     // All bits set are a NaN.
     return as<Floats>(as<Ints>(maximum(a, b)) | (a != a));  // NOLINT(misc-redundant-expression)
+  }
+  ULNA_INLINE static Floats across_lanes(Floats x) {
+    return fold_lanes(x, [](Floats a, Floats b) { return combine(a, b); });
   }
 };
 

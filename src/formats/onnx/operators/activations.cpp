@@ -196,6 +196,12 @@ Lower hardmax(NodeReader& reader) {
     x = real(x);
     if (x.elements() == 0) return x;
     Term winners = lower::arg_extremum(x, axis, {});
+    // Short rows are quicker to copy from a table than to compute.
+    if (const Extent length = x.extent(axis);
+        axis == x.rank() - 1 && !length.moves() && length <= 16) {
+      const Term classes = lower::iota(x.builder(), DataType::int64, length);
+      return lower::one_hot(classes, length, 1, x.scalar(1), x.scalar(0)).gather(0, winners);
+    }
     // Narrow indices compare faster.
     if (x.extent(axis) <= INT32_MAX) winners = winners.cast(DataType::int32);
     return lower::one_hot(winners, x.extent(axis), axis, x.scalar(1), x.scalar(0));
