@@ -23,6 +23,16 @@ std::shared_ptr<std::byte> allocate_aligned(size_t size, size_t alignment) {
   return {static_cast<std::byte*>(memory), std::free};
 }
 
+/// Maps small pages with one call, in place of a fault for each. Linux before 5.14 declines.
+void populate(std::span<std::byte> bytes) {
+  constexpr int populate_write = 23;
+  constexpr size_t least_worthwhile = size_t{128} << 10;
+  if (bytes.size() < least_worthwhile) return;
+  const size_t before =
+      reinterpret_cast<uintptr_t>(bytes.data()) % static_cast<size_t>(getpagesize());
+  madvise(bytes.data() - before, before + bytes.size(), populate_write);
+}
+
 }  // namespace
 
 std::shared_ptr<std::byte> allocate_bytes(size_t size) {
@@ -30,9 +40,11 @@ std::shared_ptr<std::byte> allocate_bytes(size_t size) {
 }
 
 std::shared_ptr<std::byte> allocate_lasting_bytes(size_t size) {
-  if (size < huge_page) return allocate_bytes(size);
-  std::shared_ptr<std::byte> memory = allocate_aligned(size, huge_page);
-  madvise(memory.get(), size / huge_page * huge_page, MADV_HUGEPAGE);
+  const size_t whole = size / huge_page * huge_page;
+  std::shared_ptr<std::byte> memory =
+      allocate_aligned(size, whole > 0 ? huge_page : buffer_alignment);
+  if (whole > 0) madvise(memory.get(), whole, MADV_HUGEPAGE);
+  populate({memory.get() + whole, size - whole});
   return memory;
 }
 
