@@ -90,21 +90,24 @@ class TopK final : public CpuWorkload {
       } else {
         (along ? positions_->along : positions_->across)(fold);
       }
-      for (int64_t i = 0; i < fold.count; ++i) {
-        copy_element(data_of(operands.outputs[0]) + (next + i) * bytes_,
-                     fold.input + i * line_step + indices[i] * element_step, bytes_);
-      }
+      std::byte* const values = data_of(operands.outputs[0]) + next * bytes_;
+      const auto copy_best = [=, from = fold.input, lines = fold.count](auto element) {
+        constexpr int64_t size = sizeof element;
+        for (int64_t i = 0; i < lines; ++i)
+          std::memcpy(values + i * size, from + i * line_step + indices[i] * element_step, size);
+      };
+      bytes_ == 1 ? copy_best(uint8_t{}) : copy_best(float{});
     }
   }
 
   /// Lines that would leave most of a vector idle are turned, so that each has a lane.
   void search_short_lines(kernels::Fold fold) const {
     std::array<std::byte, longest_turned * lines_at_once * sizeof(float)> turned;
-    const auto turn = [&](auto element) {
+    const auto turn = [fold, to = turned.data()](auto element) {
       constexpr int64_t size = sizeof element;
       for (int64_t i = 0; i < fold.length; ++i) {
         for (int64_t line = 0; line < fold.count; ++line)
-          std::memcpy(&turned[(i * lines_at_once + line) * size],
+          std::memcpy(to + (i * lines_at_once + line) * size,
                       fold.input + line * fold.stride + i * size, size);
       }
     };

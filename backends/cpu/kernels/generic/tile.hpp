@@ -77,8 +77,9 @@ class Tile {
   ULNA_INLINE void fetch_rows(const std::byte* first, int64_t stride) const {
     constexpr int cache_line = 64;
     for (int r = 0; r < Rows; ++r, first += stride) {
+      // From the end, since the panel before has brought any line that the two share.
       ULNA_UNROLL
-      for (int i = 0; i < Vectors * vector_bytes; i += cache_line)
+      for (int i = Vectors * vector_bytes - 1; i >= 0; i -= cache_line)
         __builtin_prefetch(first + 4 * column_ + i, 0, 2);
     }
   }
