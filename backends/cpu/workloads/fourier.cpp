@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <complex>
 #include <cstring>
 #include <numbers>
 #include <utility>
@@ -148,6 +149,13 @@ class Fourier final : public CpuWorkload {
       filter_ =
           chirp_filter(transform_, chirp_, length_, kernels_.floats.lanes).get(node.context());
     }
+    constexpr int64_t short_frame = 64;
+    if (op.hop > 0 && op.real && !op.inverse && length_ <= short_frame) {
+      const double angle = -2 * std::numbers::pi / static_cast<double>(length_);
+      roots_.reserve(length_);
+      for (int64_t i = 0; i < length_; ++i)
+        roots_.push_back(std::polar(1.0, angle * static_cast<double>(i)));
+    }
     threads_ = target.threads_for(4 * static_cast<double>(signals_ * transform_.length()));
     traits_.kernel = "fourier";
     reserve_shares(4 * sizeof(float) * SignalBuffers::array_size(transform_.length() * width_));
@@ -165,12 +173,31 @@ class Fourier final : public CpuWorkload {
           const int64_t first = task % groups * width_;
           SignalBuffers buffers(reinterpret_cast<float*>(share_of(operands, worker)),
                                 transform_.length() * width_, std::min(width_, frames_ - first));
-          read(data_of<float>(operands.inputs[0]) + batch * samples_ * parts + first * step, step,
-               window, buffers);
+          const float* from =
+              data_of<float>(operands.inputs[0]) + batch * samples_ * parts + first * step;
+          float* to = data_of<float>(operands.outputs[0]) + (batch * frames_ + first) * 2 * bins_;
+          read(from, step, window, buffers);
           transform_.length() == length_ ? transform_(buffers) : convolve(buffers);
-          write(buffers,
-                data_of<float>(operands.outputs[0]) + (batch * frames_ + first) * 2 * bins_);
+          write(buffers, to);
+          for (int64_t i = 0; !roots_.empty() && i < buffers.width(); ++i)
+            restore_phases(from + i * step, window, to + i * 2 * bins_);
         });
+  }
+
+  /// In float32, the few terms of a short and steady frame often cancel to exactly 0, whose phase a
+  /// vocoder computes as 0 / 0. Such a frequency is summed again, in double precision.
+  void restore_phases(const float* frame, const float* window, float* spectrum) const {
+    for (int64_t bin = 0; bin < bins_; ++bin, spectrum += 2) {
+      if (spectrum[0] != 0 || spectrum[1] != 0) continue;
+      if (std::all_of(frame, frame + length_, [](float x) { return x == 0; })) return;
+      std::complex<double> sum;
+      for (int64_t i = 0, turn = 0; i < length_; ++i) {
+        sum += roots_[turn] * (double{frame[i]} * window[i]);
+        turn += turn + bin < length_ ? bin : bin - length_;
+      }
+      spectrum[0] = static_cast<float>(sum.real());
+      spectrum[1] = static_cast<float>(sum.imag());
+    }
   }
 
   /// Strides are in floats.
@@ -240,6 +267,8 @@ class Fourier final : public CpuWorkload {
   FactoredTransform transform_;
   Buffer chirp_;
   Buffer filter_;
+  /// Empty unless frames are short.
+  std::vector<std::complex<double>> roots_;
 };
 
 WorkloadPointer make(const op::Fourier& op, const NodeView& node, const Target& target) {
