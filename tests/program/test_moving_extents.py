@@ -1,14 +1,12 @@
 """One plan for many shapes, on graphs that compute with their shapes, beside ONNX Runtime."""
 
-import random
-
 import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper
 
 import ulna
-from onnx_expressions import Pair, parse
+from onnx_expressions import NodeList, Pair, parse
 
 
 def floats(*shape):
@@ -19,21 +17,12 @@ def plannings(session, **feed):
     return [event for event in session.profile(feed) if event.kind == "planning"]
 
 
-class RandomGraph:
+class RandomGraph(NodeList):
     """Steps from one tensor of rank 3 to the next, which suit any extents."""
 
     def __init__(self, seed):
-        self.random = random.Random(seed)
-        self.nodes = []
+        super().__init__(seed)
         self.tensors = ["x", "y"]
-
-    def add(self, operator, *inputs, **attributes):
-        names = [x if isinstance(x, str) else self.constant(x) for x in inputs]
-        self.nodes.append(helper.make_node(operator, names, [f"v{len(self.nodes)}"], **attributes))
-        return self.nodes[-1].output[0]
-
-    def constant(self, value):
-        return self.add("Constant", value=onnx.numpy_helper.from_array(np.asarray(value)))
 
     def axis(self):
         return self.random.randrange(3)

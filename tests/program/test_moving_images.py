@@ -1,14 +1,11 @@
 """One plan for pictures and sounds of many sizes, beside ONNX Runtime and LiteRT."""
 
-import random
-
 import numpy as np
-import onnx
 import pytest
 from onnx import TensorProto, helper
 
 import ulna
-from onnx_expressions import Pair
+from onnx_expressions import NodeList, Pair
 from tflite_writer import Graph, Node, Tensor, constant, options, run_litert, write
 
 CHANNELS = 8
@@ -22,21 +19,12 @@ def plannings(session, **feed):
     return sum(event.kind == "planning" for event in session.profile(feed))
 
 
-class RandomNetwork:
+class RandomNetwork(NodeList):
     """Layers that keep the channels, and suit any picture or sound that isn't tiny."""
 
     def __init__(self, seed, rank):
-        self.random = random.Random(seed)
+        super().__init__(seed)
         self.rank = rank
-        self.nodes = []
-
-    def add(self, operator, *inputs, **attributes):
-        names = [x if isinstance(x, str) else self.constant(x) for x in inputs]
-        self.nodes.append(helper.make_node(operator, names, [f"v{len(self.nodes)}"], **attributes))
-        return self.nodes[-1].output[0]
-
-    def constant(self, value):
-        return self.add("Constant", value=onnx.numpy_helper.from_array(np.asarray(value)))
 
     def each_axis(self, *choices):
         return [self.random.choice(choices) for _ in range(self.rank)]
@@ -154,3 +142,16 @@ def test_a_tflite_network_is_planned_once(dtype):
         image = (floats(1, rows, columns, 8) / (scale or 1)).astype(dtype)
         assert plannings(session, **{session.inputs[0].name: image}) == 0
         np.testing.assert_allclose(session(image), run_litert(model, [[image]])[0][0], atol=1e-5)
+
+
+@pytest.mark.parametrize("flags", [{}, {"halfPixelCenters": True}, {"alignCorners": True}])
+def test_tflite_finds_the_nearest_pixel_at_any_size(flags):
+    x, y = (Tensor("float32", (1, 1, 1, 2), free_shape=(1, -1, -1, 2)) for _ in range(2))
+    table = options("ResizeNearestNeighbor", **flags)
+    resize = Node("RESIZE_NEAREST_NEIGHBOR", [x, constant([23, 82])], [y], table)
+    model = write(Graph([x], [y], [resize]))
+    session = ulna.load(model)
+    for rows in range(3, 60, 2):
+        image = floats(1, rows, rows + 1, 2)
+        assert plannings(session, **{session.inputs[0].name: image}) == 0
+        np.testing.assert_array_equal(session(image), run_litert(model, [[image]])[0][0])

@@ -1,6 +1,7 @@
 """Writes ONNX graphs as Python expressions, and runs them beside ONNX Runtime."""
 
 import itertools
+import random
 
 import numpy as np
 import onnx
@@ -113,3 +114,19 @@ class Pair:
     def steps(self):
         """The core operators that Ulna runs, without those that move nothing."""
         return [step.op for step in self.session.report().steps if step.op != "reshape"]
+
+
+class NodeList:
+    """The nodes of a random graph. An operand that isn't a name becomes a constant."""
+
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.nodes = []
+
+    def add(self, operator, *inputs, **attributes):
+        names = [x if isinstance(x, str) else self.constant(x) for x in inputs]
+        self.nodes.append(helper.make_node(operator, names, [f"v{len(self.nodes)}"], **attributes))
+        return self.nodes[-1].output[0]
+
+    def constant(self, value):
+        return self.add("Constant", value=onnx.numpy_helper.from_array(np.asarray(value)))

@@ -2,6 +2,7 @@
 #include <array>
 #include <bit>
 
+#include "formats/common/indices.hpp"
 #include "formats/tflite/operators/windows.hpp"
 #include "graph/axes.hpp"
 
@@ -131,6 +132,7 @@ bool samples_as_litert(const Stretching& axis) {
   if (std::has_single_bit(static_cast<uint64_t>(factor)) &&
       axis.denominator() == axis.numerator() * factor)
     return true;
+  if (axis.extent.moves() || axis.size.moves()) return false;
   const MovingSampling sampling = nearest_sampling(axis);
   for (int64_t i = 0; i < axis.size; ++i) {
     const int64_t source = (i * sampling.step + sampling.offset) / sampling.denominator;
@@ -139,15 +141,18 @@ bool samples_as_litert(const Stretching& axis) {
   return true;
 }
 
+/// As `nearest_source` says, for extents that may move.
 Term gather_nearest(Term x, int place, const Stretching& axis) {
-  const TensorInfo info{DataType::int64, {axis.size}};
-  const Key key = Key{}.with("nearest", int64_t{axis.extent}, axis.align_corners, axis.half_pixel);
-  const Constant sources = Constant::derived(
-      key, info.bytes(), [=](const Context& /*context*/, std::span<std::byte> memory) {
-        const std::span indices = Tensor::borrow(info, memory).mutable_values<int64_t>();
-        for (int64_t i = 0; i < axis.size; ++i) indices[i] = nearest_source(axis, i);
-      });
-  return x.gather(place, x.constant(info, sources));
+  const Term indices = lower::iota(x.builder(), DataType::int32, axis.size);
+  const auto real = [&](Extent number) {
+    return indices.scalar_of(number).cast(DataType::float32);
+  };
+  const Term step = real(axis.numerator()) / real(axis.denominator());
+  const Term position = (indices.cast(DataType::float32) + (axis.half_pixel ? 0.5 : 0)) * step;
+  Term source = position.apply(UnaryKind::floor);
+  if (axis.align_corners) source = source + (position - source >= 0.5).cast(DataType::float32);
+  const Term last = indices.scalar_of(axis.extent - 1);
+  return x.gather(place, source.cast(DataType::int32).apply(BinaryKind::minimum, last));
 }
 
 Term resize_nearest(const TfliteNode& node) {

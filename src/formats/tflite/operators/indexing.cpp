@@ -138,10 +138,10 @@ Term dynamic_update_slice(const TfliteNode& node) {
 
 /// `matrices`, with `diagonals` [..., min(rows, columns)] in place of their own.
 Term with_diagonals(const TfliteNode& node, Term matrices, Term diagonals) {
-  const Shape shape = matrices.shape();
+  const Extents shape = matrices.shape();
   check_model(shape.rank() >= 2 && diagonals.rank() == shape.rank() - 1,
               "{} are not the diagonals of {}", diagonals.shape(), shape);
-  const int64_t rows = shape[shape.rank() - 2];
+  const Extent rows = shape[shape.rank() - 2];
   const Term row = node.iota(rows, DataType::int32).unsqueeze(1);
   const Term mask = row.equals(node.iota(shape.back(), DataType::int32));
   diagonals = diagonals.relabel({}).unsqueeze(rows <= shape.back() ? -1 : -2);
@@ -150,7 +150,7 @@ Term with_diagonals(const TfliteNode& node, Term matrices, Term diagonals) {
 
 Term matrix_diag(const TfliteNode& node) {
   const Term diagonals = node.input(0).relabel({});
-  Shape shape = diagonals.shape();
+  Extents shape = diagonals.shape();
   shape.push_back(shape.back());
   return with_diagonals(node, diagonals.filled(shape, 0), diagonals);
 }

@@ -270,12 +270,12 @@ Term spread(Term x, const Shape& gaps, Term fill) {
   check_model(gaps.rank() == x.rank(), "{} is not one amount for each axis of {}", gaps, x.shape());
   // Short rows are the slowest to move, so they go while there are fewest.
   for (int axis = gaps.rank() - 1; axis >= 0; --axis) {
-    Shape shape = x.shape();
+    Extents shape = x.shape();
     check_model(gaps[axis] >= 0, "elements can't be spread by {}", gaps);
     if (gaps[axis] == 0 || shape[axis] == 0) continue;
-    const Shape rows{shape.elements(0, axis + 1), 1, shape.elements(axis + 1, shape.rank())};
+    const Extents rows{shape.elements(0, axis + 1), 1, shape.elements(axis + 1, shape.rank())};
     x = x.reshape(rows).pad({0, 0, 0}, {0, gaps[axis], 0}, fill);
-    shape[axis] = checked_mul(shape[axis], gaps[axis] + 1);
+    shape[axis] *= checked_add(gaps[axis], 1);
     x = x.reshape(shape).slice(axis, 0, shape[axis] - gaps[axis]);
   }
   return x;
