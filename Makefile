@@ -22,8 +22,8 @@ endif
 
 # Each build and test run already uses every core.
 .NOTPARALLEL:
-.PHONY: release-configure release build-deps deps dev demo install wheel aarch64-configure aarch64 packages lint format clean \
-        test test-asan test-tsan test-aarch64 test-arm-kernels test-old-x86 test-oclgrind test-slow test-all \
+.PHONY: release-configure release build-deps deps dev demo install wheel aarch64-configure aarch64 armv7 packages lint format clean \
+        test test-asan test-tsan test-aarch64 test-armv7 test-arm-kernels test-old-x86 test-oclgrind test-slow test-all \
         test-clang test-damaged test-damaged-models fuzz \
         bench bench-kernels bench-options bench-cache bench-delegate bench-dynamic bench-opencl bench-tosa bench-models \
         bench-operators bench-scale bench-language language-tools frameworks demo-model
@@ -76,9 +76,16 @@ aarch64-configure: build-deps
 aarch64: aarch64-configure
 	cmake --build build/aarch64
 
-packages: release aarch64
+armv7: build-deps
+	@scripts/apt.sh requirements/debian-armv7.txt
+	@scripts/sysroot.sh armhf build/sysroot-armhf requirements/debian-sysroot.txt
+	cmake --preset armv7 --log-level=WARNING
+	cmake --build build/armv7
+
+packages: release aarch64 armv7
 	cpack --config build/release/CPackConfig.cmake -B dist
 	cpack --config build/aarch64/CPackConfig.cmake -B dist
+	cpack --config build/armv7/CPackConfig.cmake -B dist
 
 test: dev
 	ctest --test-dir build/test --parallel $(JOBS) --output-on-failure --no-tests=error
@@ -116,7 +123,11 @@ test-clang: build-deps
 test-aarch64: dev aarch64
 	"$(TOOLS)/python" scripts/check_loops.py build/test build/aarch64
 	ctest --test-dir build/aarch64 --parallel $(JOBS) --output-on-failure --no-tests=error
-	$(IN_BUILD) -m pytest -q -m emulated $(ARGS)
+	$(IN_BUILD) -m pytest -q -m "emulated and not armv7" $(ARGS)
+
+test-armv7: dev armv7
+	ctest --test-dir build/armv7 --parallel $(JOBS) --output-on-failure --no-tests=error
+	$(IN_BUILD) -m pytest -q -m armv7 $(ARGS)
 
 test-arm-kernels: aarch64-configure
 	cmake --build build/aarch64 --target cpu_test
@@ -139,7 +150,7 @@ test-slow: dev
 	@scripts/venv.sh "$(VENV)/heavy" requirements/heavy.txt
 	$(IN_BUILD) -m pytest -q -m slow $(ARGS)
 
-test-all: test test-asan test-damaged test-tsan test-clang test-aarch64 test-old-x86 test-oclgrind test-slow
+test-all: test test-asan test-damaged test-tsan test-clang test-aarch64 test-armv7 test-old-x86 test-oclgrind test-slow
 
 # clang-tidy needs the headers that the build generates.
 lint: dev

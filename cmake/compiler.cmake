@@ -39,6 +39,21 @@ if(ULNA_WARNINGS_AS_ERRORS)
   add_compile_options(-Werror)
 endif()
 
+# A board may run 32-bit programs on a 64-bit kernel, and then names the kernel's processor.
+set(ULNA_ARCHITECTURE ${CMAKE_SYSTEM_PROCESSOR})
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(arm|aarch64)" AND CMAKE_SIZEOF_VOID_P EQUAL 4)
+  set(ULNA_ARCHITECTURE armv7)
+  set(ULNA_ARMV7_KERNEL_FLAGS -march=armv7-a -mfpu=neon)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    # NEON takes denormals as zero, as kernels do anyway, so GCC uses it for floats only under the
+    # first flag. The next four take back the other liberties that it grants.
+    list(APPEND ULNA_ARMV7_KERNEL_FLAGS -funsafe-math-optimizations -fno-associative-math
+         -fno-reciprocal-math -fsigned-zeros -ftrapping-math)
+    # Scheduling ahead of register allocation hoists so many loads that tiles spill.
+    list(APPEND ULNA_ARMV7_KERNEL_FLAGS -fno-schedule-insns)
+  endif()
+endif()
+
 if(ULNA_SANITIZERS)
   add_compile_options(-fsanitize=${ULNA_SANITIZERS} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)

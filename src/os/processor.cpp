@@ -98,6 +98,10 @@ ArmExtensions ArmExtensions::detect() {
           .i8mm = (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0,
           .bf16 = (getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0};
 }
+#elif defined(__arm__)
+bool has_neon() {
+  return (getauxval(AT_HWCAP) & HWCAP_ARM_NEON) != 0;
+}
 #endif
 
 const Processor& this_processor() {

@@ -40,6 +40,9 @@ struct ArmExtensions {
   bool i8mm = false;
   bool bf16 = false;
 };
+#elif defined(__arm__)
+/// NEON is optional in ARMv7.
+bool has_neon();
 #endif
 
 /// As the first thread to ask saw it, so that every plan blocks and packs alike.

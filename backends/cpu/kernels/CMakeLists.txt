@@ -36,6 +36,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   ulna_kernels(avx512vnni FLAGS ${avx512} -mavx512vnni
                SOURCES ${bytes} generic/short_dots.cpp)
   ulna_kernels(avx512bf16 FLAGS ${avx512} -mavx512bf16 SOURCES generic/bfloat16_dots.cpp)
+elseif(ULNA_ARCHITECTURE STREQUAL "armv7")
+  ulna_kernels(neon FLAGS -DULNA_ARMV7 ${ULNA_ARMV7_KERNEL_FLAGS})
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   set(neon -DULNA_NEON)
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")

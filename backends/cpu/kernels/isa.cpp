@@ -49,6 +49,8 @@ constexpr Kernels i8mm_set =
     ULNA_KERNELS(neon, neon, i8mm, &i8mm::byte_dots, nullptr, nullptr, nullptr);
 constexpr Kernels bf16_set =
     ULNA_KERNELS(neon, neon, i8mm, &i8mm::byte_dots, nullptr, &bf16::bfloat16_dots, nullptr);
+#elif defined(__arm__)
+constexpr Kernels neon_set = ULNA_KERNELS(neon, neon, neon, nullptr, nullptr, nullptr, nullptr);
 #endif
 
 std::vector<Isa> detect() {
@@ -70,6 +72,8 @@ std::vector<Isa> detect() {
   if (has.dotprod && has.i8mm) isas.push_back({"i8mm", has.bf16 ? &bf16_set : &i8mm_set});
   if (has.dotprod) isas.push_back({"dotprod", &dotprod_set});
   isas.push_back({"neon", &neon_set});
+#elif defined(__arm__)
+  if (has_neon()) isas.push_back({"neon", &neon_set});
 #endif
   isas.push_back({"portable", &portable_set});
   return isas;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backends/cpu/kernels/simd/plain_floats.hpp"
 #include "backends/cpu/kernels/simd/unmasked.hpp"
 
 // What each instruction set provides. This version is plain C++, and says what the others must do.
@@ -27,18 +28,6 @@ ULNA_INLINE Floats maximum(Floats a, Floats b) {
 ULNA_INLINE bool any_greater(Floats a, Floats b) {
   const auto halves = as<Longs>(a > b);
   return (halves[0] | halves[1]) != 0;
-}
-
-ULNA_INLINE Floats square_root(Floats x) {
-  for (int i = 0; i < lanes; ++i) x[i] = __builtin_sqrtf(x[i]);
-  return x;
-}
-
-/// Ties go to even.
-ULNA_INLINE Floats round_nearest(Floats x) {
-  const Ints sign = as<Ints>(x) & INT32_MIN;
-  const Floats size = as<Floats>(as<Ints>(x) ^ sign);
-  return size < 0x1p23F ? as<Floats>(as<Ints>(size + 0x1p23F - 0x1p23F) | sign) : x;
 }
 
 /// For values that int32 can hold.
@@ -97,11 +86,7 @@ ULNA_INLINE Words widen_shorts(const void* from) {
 
 /// One float16 for each lane. Its denormals keep their values.
 ULNA_INLINE Floats widen_float16s(const void* from) {
-  const Words bits = widen_shorts(from);
-  const auto size = as<Ints>(bits & 0x7FFF);
-  const Ints normal = (size << 13) + (size >= 0x7C00 ? 224 << 23 : 112 << 23);
-  const Floats denormal = __builtin_convertvector(size, Floats) * 0x1p-24F;
-  return as<Floats>(as<Words>(size < 0x0400 ? as<Ints>(denormal) : normal) | (bits & 0x8000) << 16);
+  return from_float16s(widen_shorts(from));
 }
 
 /// One unsigned byte for each int16.

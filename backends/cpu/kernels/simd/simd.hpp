@@ -10,6 +10,8 @@
 #include "backends/cpu/kernels/simd/avx2.hpp"
 #elif defined(ULNA_NEON)
 #include "backends/cpu/kernels/simd/neon.hpp"
+#elif defined(ULNA_ARMV7)
+#include "backends/cpu/kernels/simd/armv7.hpp"
 #else
 #include "backends/cpu/kernels/simd/portable.hpp"
 #endif
@@ -45,7 +47,7 @@ template <class Vector>
 ULNA_INLINE void keep_in_register(Vector& value) {
 #if defined(__x86_64__)
   asm volatile("" : "+v"(value));
-#elif defined(__aarch64__)
+#elif defined(__aarch64__) || defined(ULNA_ARMV7)
   asm volatile("" : "+w"(value));
 #else
   asm volatile("" : "+m"(value));
