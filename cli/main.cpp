@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstdio>
 #include <new>
+#include <stdexcept>
 
 #include <CLI/CLI.hpp>
 
@@ -360,6 +361,8 @@ int main(int argc, char** argv) {
     return exit_usage;
   } catch (const std::bad_alloc&) {
     complain("out of memory");
+  } catch (const std::length_error&) {
+    complain("a list outgrew the address space; use smaller inputs");
   } catch (const std::exception& error) {
     complain(error.what());
   }

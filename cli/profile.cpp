@@ -18,7 +18,7 @@ constexpr size_t most_kinds_width = 44;
 struct Cost {
   double time = 0;
   int64_t multiply_adds = 0;
-  size_t bytes = 0;
+  uint64_t bytes = 0;
 };
 
 /// A first column, the four of a cost, and then words.

@@ -90,7 +90,7 @@ struct LanguageInspection {
 
 struct Conversion {
   std::string file;
-  size_t bytes = 0;
+  uint64_t bytes = 0;
   Model original;
   Model written;
 };

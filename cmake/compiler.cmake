@@ -39,6 +39,11 @@ if(ULNA_WARNINGS_AS_ERRORS)
   add_compile_options(-Werror)
 endif()
 
+if(CMAKE_SIZEOF_VOID_P EQUAL 4)
+  # Or the C library fails on large files, large inode numbers and dates from 2038 on.
+  add_compile_definitions(_FILE_OFFSET_BITS=64 _TIME_BITS=64)
+endif()
+
 # A board may run 32-bit programs on a 64-bit kernel, and then names the kernel's processor.
 set(ULNA_ARCHITECTURE ${CMAKE_SYSTEM_PROCESSOR})
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(arm|aarch64)" AND CMAKE_SIZEOF_VOID_P EQUAL 4)

@@ -16,15 +16,15 @@ void CpuWorkload::run(const Operands& operands) const {
   compute(operands);
 }
 
-size_t CpuWorkload::reserve_scratch(size_t bytes) {
-  const size_t offset = traits_.scratch_bytes;
+size_t CpuWorkload::reserve_scratch(uint64_t bytes) {
+  const uint64_t offset = traits_.scratch_bytes;
   traits_.scratch_bytes = checked_add(offset, whole_lines(bytes));
-  return offset;
+  return to_size(offset);
 }
 
-void CpuWorkload::reserve_shares(size_t bytes) {
-  share_bytes_ = whole_lines(bytes);
-  reserve_scratch(threads_ * share_bytes_);
+void CpuWorkload::reserve_shares(uint64_t bytes) {
+  share_bytes_ = to_size(whole_lines(bytes));
+  reserve_scratch(threads_ * whole_lines(bytes));
 }
 
 int64_t row_stride(const TensorHandle* handle) {

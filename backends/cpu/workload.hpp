@@ -46,9 +46,9 @@ class CpuWorkload : public Workload {
   virtual void compute(const Operands& operands) const = 0;
 
   /// Adds to the scratch memory that the step asks for, and gives the new part's offset.
-  size_t reserve_scratch(size_t bytes);
+  size_t reserve_scratch(uint64_t bytes);
   /// Gives each of `threads_` a share of `bytes`, in a step that has no other scratch memory.
-  void reserve_shares(size_t bytes);
+  void reserve_shares(uint64_t bytes);
   std::byte* share_of(const Operands& operands, int worker) const {
     return data_of(operands.scratch) + worker * share_bytes_;
   }
@@ -71,7 +71,7 @@ std::byte* bytes_of(T* data) {
 int64_t row_stride(const TensorHandle* handle);
 
 /// So that threads' parts of scratch memory are aligned, and share no cache line.
-constexpr size_t whole_lines(size_t bytes) {
+constexpr uint64_t whole_lines(uint64_t bytes) {
   return round_up(bytes, buffer_alignment);
 }
 

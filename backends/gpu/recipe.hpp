@@ -6,6 +6,8 @@
 #include <ulna/backend/addressing.hpp>
 #include <ulna/backend/workload.hpp>
 
+#include "base/arithmetic.hpp"
+
 namespace ulna::gpu {
 
 // A driver derives its own from each of these, and nothing here looks inside them.
@@ -45,8 +47,8 @@ struct Recipe {
   std::vector<Launch> launches{};
 
   /// Adds to the step's scratch memory.
-  Argument reserve(size_t bytes) {
-    const size_t offset = traits.scratch_bytes;
+  Argument reserve(uint64_t bytes) {
+    const size_t offset = to_size(traits.scratch_bytes);
     traits.scratch_bytes += round_up(bytes, 64);
     return {Argument::Kind::scratch, offset};
   }

@@ -82,8 +82,8 @@ gpu::DeviceTraits traits_of(const cl::Device& device) {
   const auto sizes = device.getInfo<CL_DEVICE_MAX_WORK_ITEM_SIZES>();
   const uint32_t width = device.getInfo<CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT>();
   // Kernels take offsets as 32-bit numbers.
-  const size_t largest =
-      std::min<size_t>(device.getInfo<CL_DEVICE_MAX_MEM_ALLOC_SIZE>(), UINT32_MAX);
+  const auto largest = static_cast<size_t>(
+      std::min<uint64_t>(device.getInfo<CL_DEVICE_MAX_MEM_ALLOC_SIZE>(), UINT32_MAX));
   cl_bool unified = CL_FALSE;
   device.getInfo(CL_DEVICE_HOST_UNIFIED_MEMORY, &unified);
   return {.name = name,

@@ -20,7 +20,7 @@ void read_session_option(const NamedOption& option, SessionArguments& settings) 
   } else if (name == "threads") {
     run.threads = option.number<int>();
   } else if (name == "memory_limit") {
-    run.memory_limit = option.number<size_t>();
+    run.memory_limit = option.number<uint64_t>();
   } else if (name == "exact") {
     run.exact = parse_flag(name, value);
   } else if (name == "fast_math") {

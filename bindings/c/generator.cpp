@@ -87,7 +87,8 @@ void ulna_free_generator(ulna_generator* generator) {
 }
 
 size_t ulna_context_length(const ulna_generator* generator) {
-  return generator == nullptr ? 0 : generator->generator.context_length();
+  if (generator == nullptr) return 0;
+  return static_cast<size_t>(std::min<uint64_t>(generator->generator.context_length(), SIZE_MAX));
 }
 
 size_t ulna_vocabulary_size(const ulna_generator* generator) {

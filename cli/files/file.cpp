@@ -33,7 +33,7 @@ std::string unique_file_name(const std::string& name, std::set<std::string>& tak
 }  // namespace
 
 std::string read_file(const std::string& path, size_t most_bytes) {
-  const auto check_size = [&](size_t bytes) {
+  const auto check_size = [&](uint64_t bytes) {
     check_argument(bytes <= most_bytes,
                    "{}: the command line reads such files up to {}; use the Python package", path,
                    bytes_text(most_bytes));
@@ -45,7 +45,7 @@ std::string read_file(const std::string& path, size_t most_bytes) {
   }
   std::string content;
   // A pipe has no size.
-  if (const size_t size = std::filesystem::file_size(path, error); !error) {
+  if (const uint64_t size = std::filesystem::file_size(path, error); !error) {
     check_size(size);
     content.reserve(size);
   }

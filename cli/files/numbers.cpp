@@ -87,7 +87,7 @@ class NumberReader {
     // The exact count helps with a near miss, but isn't worth reading a vast file for.
     constexpr size_t counted_excess = 1 << 20;
     if (fixed_ && spec_.has_rank && count() % counted_excess == 0) {
-      const size_t needed = spec_.info.shape.elements();
+      const uint64_t needed = spec_.info.shape.elements();
       check_argument(count() < needed + counted_excess,
                      "input {} has shape {} and needs {}, but the file has over {}",
                      quote(spec_.name), spec_.info.shape, counted(needed, "number"), count());

@@ -121,7 +121,7 @@ Orientation png_orientation(std::string_view content) {
     const size_t length = exif_get_long(bytes_of(content) + at, EXIF_BYTE_ORDER_MOTOROLA);
     const std::string_view type = content.substr(at + 4, 4);
     const std::string_view data = content.substr(at + 8, length);
-    at += length + 12;
+    at += data.size() + 12;
     if (type == "eXIf" || type == "exIf") {
       if (const std::optional found = tag_in(data)) return *found;
     } else if ((type == "tEXt" || type == "zTXt" || type == "iTXt") && block_as_text.empty()) {

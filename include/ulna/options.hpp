@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <map>
@@ -50,7 +51,7 @@ struct Options {
 
   /// The bytes that a session and its clones may hold in weights, arenas and tensors. Work that
   /// needs more is refused before it allocates. Zero means as much as this process can have.
-  size_t memory_limit = 0;
+  uint64_t memory_limit = 0;
   /// Asked about every 10 ms while planning or running, on the thread that is doing so. If it says
   /// true, that call throws `cancelled`. For deadlines and signals; it must not throw.
   std::function<bool()> should_stop{};

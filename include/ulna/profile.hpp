@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <string>
 #include <tuple>
@@ -33,7 +34,7 @@ class ULNA_API Profile {
     std::vector<int> steps;
     double time = 0;
     int64_t multiply_adds = 0;
-    size_t bytes = 0;
+    uint64_t bytes = 0;
   };
 
   /// The steps that the nodes of one operator of the file lead.
@@ -46,7 +47,7 @@ class ULNA_API Profile {
     std::vector<std::string> runs_as{};
     double time = 0;
     int64_t multiply_adds = 0;
-    size_t bytes = 0;
+    uint64_t bytes = 0;
   };
 
   /// The time that went on making plans, packing weights and fitting plans to new extents. None of

@@ -72,7 +72,7 @@ struct PlanReport {
     /// The peak of live bytes, which no plan can beat.
     size_t lower_bound_bytes = 0;
     /// What the blocks would take if none shared.
-    size_t unshared_bytes = 0;
+    uint64_t unshared_bytes = 0;
     std::vector<Block> blocks;
   };
 

@@ -101,7 +101,7 @@ struct ULNA_API TensorInfo {
   Shape shape{};
   Quantization quantization{};
 
-  /// Throws if the size overflows.
+  /// Throws if the size overflows, or is more than this process can address.
   size_t bytes() const;
   /// Throws unless the elements are of `expected` type.
   void require_type(DataType expected) const;

@@ -222,7 +222,7 @@ Labels::Labels(std::string_view content) {
   extent_ = text("labels numbered from {} to {}", entries.front().number, entries.back().number);
 }
 
-std::optional<std::vector<std::string>> Labels::for_classes(size_t classes) const {
+std::optional<std::vector<std::string>> Labels::for_classes(uint64_t classes) const {
   // A plain list's blank lines are either spacing, or classes without a name.
   std::vector<std::string> names = names_;
   if (!numbered_ && names.size() != classes) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -21,7 +22,7 @@ class Labels {
   const std::vector<std::string>& by_index() const { return names_; }
   /// A name for each class, or nothing if the file is for another number of them. A list that is
   /// one too long or too short would name every class wrongly.
-  std::optional<std::vector<std::string>> for_classes(size_t classes) const;
+  std::optional<std::vector<std::string>> for_classes(uint64_t classes) const;
   /// Such as "3 labels", or "labels numbered from 1 to 90".
   const std::string& extent() const { return extent_; }
 

@@ -9,7 +9,9 @@
 namespace ulna {
 
 size_t TensorInfo::bytes() const {
-  return checked_mul(shape.elements(), static_cast<int64_t>(size_of(type)));
+  const int64_t bytes = checked_mul(shape.elements(), static_cast<int64_t>(size_of(type)));
+  if (!is_addressable(bytes)) fail_unaddressable(to_string(*this), static_cast<double>(bytes));
+  return static_cast<size_t>(bytes);
 }
 
 void TensorInfo::require_type(DataType expected) const {
@@ -58,6 +60,7 @@ std::span<std::byte> Tensor::mutable_bytes() const {
 }
 
 std::vector<float> Tensor::to_floats() const {
+  check_addressable(uint64_t{size()} * sizeof(double));
   std::vector<double> stored(size());
   load_elements(type(), data_, stored);
   const ChannelOf channel_of(info_);

@@ -14,11 +14,11 @@ std::string quote(std::string_view words) {
   return fmt::format("{:?}", words);
 }
 
-std::string counted(size_t count, std::string_view noun) {
+std::string counted(uint64_t count, std::string_view noun) {
   return text("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
-std::string bytes_text(size_t bytes) {
+std::string bytes_text(uint64_t bytes) {
   constexpr size_t kibibyte = 1024;
   constexpr size_t mebibyte = kibibyte * kibibyte;
   if (bytes < kibibyte) return counted(bytes, "byte");

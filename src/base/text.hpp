@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -42,9 +43,9 @@ std::string text(Pattern<Args...> pattern, const Args&... args) {
 std::string quote(std::string_view words);
 
 /// Such as "1 step" or "3 steps".
-std::string counted(size_t count, std::string_view noun);
+std::string counted(uint64_t count, std::string_view noun);
 /// Such as "12.3 MiB".
-std::string bytes_text(size_t bytes);
+std::string bytes_text(uint64_t bytes);
 
 /// The items of a range, with `separator` between them.
 template <class Range>

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "base/arithmetic.hpp"
 #include "base/data_type.hpp"
 #include "os/pages.hpp"
 
@@ -28,10 +29,10 @@ void copy_tokens(const Tensor& from, const Tensor& to, int64_t tokens) {
 
 }  // namespace
 
-Decoder::Storage::Storage(const Context& context, size_t size) {
+Decoder::Storage::Storage(const Context& context, uint64_t size) {
   context.require_room(size);
-  charge_ = context.charge(size);
-  bytes_ = allocate_pages(size);
+  charge_ = context.charge(to_size(size));
+  bytes_ = allocate_pages(to_size(size));
 }
 
 Tensor Decoder::Storage::view(TensorInfo info) const {
@@ -108,12 +109,12 @@ void Decoder::grow(const Context& context, const RunExtents& extents) {
     const size_t size = spec.info_at(extents.capacity, extents).bytes();
     caches.push_back({{context, size}, {context, needs_spare(spec) ? size : 0}});
   }
-  const size_t longest = std::max(extents.capacity, extents.encoded);
+  const uint64_t longest = std::max(extents.capacity, extents.encoded);
   std::vector<Storage> integers(static_cast<size_t>(DecoderGraph::Input::cache));
   for (Storage& list : integers) list = {context, longest * sizeof(int64_t)};
   Storage logits(context, model_.vocabulary_size() * sizeof(float));
   context.require_room(longest, sizeof(int64_t));
-  staging_.reserve(longest);
+  staging_.reserve(to_size(longest));
 
   for (size_t i = 0; i < caches_.size() && length_ > 0; ++i) {
     const CacheSpec& spec = model_.caches()[i];

@@ -41,7 +41,7 @@ class Decoder {
   class Storage {
    public:
     Storage() = default;
-    Storage(const Context& context, size_t size);
+    Storage(const Context& context, uint64_t size);
     Tensor view(TensorInfo info) const;
 
    private:

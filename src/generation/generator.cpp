@@ -316,7 +316,7 @@ std::vector<ProfileEvent> Generator::profile(std::span<const Token> tokens) {
 
 Session Generator::session_for(size_t count) const {
   const RunExtents extents = state_->in_turn([&](const Context& /*context*/) {
-    const auto more = static_cast<int64_t>(std::min<size_t>(count, INT64_MAX));
+    const auto more = static_cast<int64_t>(std::min<uint64_t>(count, INT64_MAX));
     check_argument(more > 0, "a run reads at least one token");
     state_->check_encoded();
     state_->check_room(more, false);

@@ -37,7 +37,7 @@ class Sampler {
   uint64_t draw(uint64_t total);
 
   double temperature_;
-  size_t top_k_;
+  uint64_t top_k_;
   double top_p_;
   float penalty_;
   std::mt19937_64 random_;

@@ -17,8 +17,8 @@ void TokenRules::suppress(std::span<float> logits, std::span<const Token> histor
     const std::span latest = history.last(std::min(before.size(), history.size()));
     if (std::ranges::equal(before, latest)) rule_out(sequence.back());
   }
-  const size_t after_forced = forced.empty() ? 0 : forced.rbegin()->first + 1;
-  if (history.size() == std::max(prompt_length, after_forced)) {
+  const uint64_t after_forced = forced.empty() ? 0 : forced.rbegin()->first + 1;
+  if (history.size() == std::max<uint64_t>(prompt_length, after_forced)) {
     std::ranges::for_each(suppressed_first, rule_out);
   }
 }

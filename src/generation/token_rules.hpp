@@ -17,7 +17,7 @@ struct TokenRules {
                 size_t prompt_length) const;
 
   /// By their positions in the history.
-  std::map<size_t, Token> forced;
+  std::map<uint64_t, Token> forced;
   /// The last token of each of these never follows the others. None is empty.
   std::vector<std::vector<Token>> suppressed;
   /// These never come first after the prompt and the forced tokens.

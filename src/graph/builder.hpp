@@ -121,7 +121,7 @@ class Builder {
   Sources sources_;
   std::unordered_map<ValueId, ExtentList> moving_elements_;
   /// An estimate of what the values so far will take to plan, without their elements.
-  size_t footprint_ = 0;
+  uint64_t footprint_ = 0;
 };
 
 }  // namespace ulna

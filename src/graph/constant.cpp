@@ -3,6 +3,7 @@
 
 #include <ulna/backend/constant.hpp>
 
+#include "base/arithmetic.hpp"
 #include "graph/constant_cache.hpp"
 #include "memory/weak_table.hpp"
 #include "os/model_file.hpp"
@@ -66,18 +67,20 @@ Constant Constant::stored(std::shared_ptr<const ModelFile> file, std::span<const
   return Constant({key.with(aligned), range.size(), nullptr, std::move(make), true});
 }
 
-Constant Constant::derived(const Key& key, size_t size, Fill fill) {
-  return provided(key.with(size), size, [size, fill = std::move(fill)](const Context& context) {
-    context.require_room(size);
-    const auto made = std::make_shared<Derived>(allocate_lasting_bytes(size), context.charge(size));
-    fill(context, {made->memory.get(), size});
-    return Buffer{{made->memory.get(), size}, made};
-  });
+Constant Constant::derived(const Key& key, uint64_t size, Fill fill) {
+  auto make = [bytes = to_size(size), fill = std::move(fill)](const Context& context) {
+    context.require_room(bytes);
+    const auto made =
+        std::make_shared<Derived>(allocate_lasting_bytes(bytes), context.charge(bytes));
+    fill(context, {made->memory.get(), bytes});
+    return Buffer{{made->memory.get(), bytes}, made};
+  };
+  return provided(key.with(size), size, std::move(make));
 }
 
-Constant Constant::provided(const Key& key, size_t size,
+Constant Constant::provided(const Key& key, uint64_t size,
                             std::function<Buffer(const Context&)> make) {
-  return Constant({key, size, nullptr, std::move(make)});
+  return Constant({key, to_size(size), nullptr, std::move(make)});
 }
 
 const Key& Constant::key() const {

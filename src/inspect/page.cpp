@@ -20,7 +20,7 @@ double rate_of(int64_t multiply_adds, double seconds) {
 
 std::string summary(std::span<const Profile::Step> steps, double total, const PlanReport& plan) {
   int64_t multiply_adds = 0;
-  size_t bytes = 0;
+  uint64_t bytes = 0;
   for (const Profile::Step& step : steps) {
     multiply_adds += step.event.multiply_adds;
     bytes += step.event.bytes;

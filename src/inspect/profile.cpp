@@ -21,7 +21,7 @@ struct StepTotal {
   double time = 0;
   double device_time = 0;
   int64_t multiply_adds = 0;
-  size_t bytes = 0;
+  uint64_t bytes = 0;
 };
 
 std::map<int, StepTotal> totals_of(const std::vector<ProfileEvent>& run) {

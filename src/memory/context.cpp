@@ -4,6 +4,7 @@
 
 #include <ulna/backend/context.hpp>
 
+#include "base/arithmetic.hpp"
 #include "base/fail.hpp"
 #include "memory/budget.hpp"
 #include "os/machine.hpp"
@@ -28,17 +29,22 @@ void Context::require(double bytes, bool beside_others) const {
   if (budget_ == nullptr && bytes <= trifle) return;
   const size_t limit = budget_ != nullptr ? budget_->limit : available_memory();
   const size_t used = budget_ != nullptr && beside_others ? budget_->used.load() : 0;
-  if (bytes + static_cast<double>(used) <= static_cast<double>(limit)) return;
+  const double total = bytes + static_cast<double>(used);
+  if constexpr (has_32_bit_addresses) {
+    if (bytes > PTRDIFF_MAX) fail_unaddressable("this", bytes);
+    if (total > address_space_bytes) fail_unaddressable("with what is in use, this", total);
+  }
+  if (total <= static_cast<double>(limit)) return;
   fail(ErrorKind::out_of_memory,
        "this needs {:.0f} bytes{}, but memory_limit is {}; use smaller inputs, or raise the limit",
        bytes, used == 0 ? std::string() : text(" beside the {} in use", used), limit);
 }
 
-void Context::require_room(size_t count, size_t size) const {
+void Context::require_room(uint64_t count, uint64_t size) const {
   require(static_cast<double>(count) * static_cast<double>(size), true);
 }
 
-void Context::require_within_limit(size_t bytes) const {
+void Context::require_within_limit(uint64_t bytes) const {
   require(static_cast<double>(bytes), false);
 }
 

@@ -5,19 +5,20 @@
 #include <numeric>
 #include <set>
 
+#include "base/arithmetic.hpp"
 #include "memory/timeline.hpp"
 
 namespace ulna {
 namespace {
 
 /// A plan this close to the peak of live bytes is not worth more search.
-constexpr size_t tolerated_percent = 2;
-constexpr size_t tolerated_bytes = 1024;
+constexpr uint64_t tolerated_percent = 2;
+constexpr uint64_t tolerated_bytes = 1024;
 
 /// The search visits each pair of lifetimes that meet once in each round. These keep it linear.
-constexpr size_t max_rounds = 200;
-constexpr size_t base_visits = 100'000;
-constexpr size_t visits_per_lifetime = 64;
+constexpr uint64_t max_rounds = 200;
+constexpr uint64_t base_visits = 100'000;
+constexpr uint64_t visits_per_lifetime = 64;
 
 /// Which lifetimes are live beside each.
 class Conflicts {
@@ -69,45 +70,47 @@ class PrioritySearch {
     std::ranges::stable_sort(order_, std::greater{}, [&](int i) { return lifetimes[i].bytes; });
   }
 
-  MemoryPlan run(size_t target, size_t rounds) {
-    MemoryPlan best{{SIZE_MAX}, std::vector<Placement>(lifetimes_.size())};
-    for (size_t round = 0; round < rounds; ++round) {
-      const size_t height = place_all();
-      if (height < best.buffers[0]) {
-        best.buffers[0] = height;
-        for (size_t i = 0; i < ranges_.size(); ++i) best.placements[i].offset = ranges_[i].begin;
+  MemoryPlan run(uint64_t target, uint64_t rounds) {
+    uint64_t lowest = UINT64_MAX;
+    std::vector<Placement> best(lifetimes_.size());
+    for (uint64_t round = 0; round < rounds; ++round) {
+      const uint64_t height = place_all();
+      if (height < lowest) {
+        lowest = height;
+        for (size_t i = 0; i < ranges_.size(); ++i)
+          best[i].offset = static_cast<size_t>(ranges_[i].begin);
       }
       if (height <= target) break;
       std::ranges::stable_partition(order_, [&](int i) { return ranges_[i].end > target; });
     }
-    return best;
+    return {{to_size(lowest)}, std::move(best)};
   }
 
  private:
   /// Empty until the lifetime is placed.
   struct Range {
-    size_t begin = 0;
-    size_t end = 0;
+    uint64_t begin = 0;
+    uint64_t end = 0;
   };
 
-  size_t place_all() {
+  uint64_t place_all() {
     std::ranges::fill(ranges_, Range{});
-    size_t height = 0;
+    uint64_t height = 0;
     for (const int index : order_) {
-      const size_t offset = lowest_gap(index);
+      const uint64_t offset = lowest_gap(index);
       ranges_[index] = {offset, offset + lifetimes_[index].bytes};
       height = std::max(height, ranges_[index].end);
     }
     return height;
   }
 
-  size_t lowest_gap(int index) {
+  uint64_t lowest_gap(int index) {
     taken_.clear();
     for (const int other : conflicts_.of(index)) {
       if (ranges_[other].end > 0) taken_.push_back(ranges_[other]);
     }
     std::ranges::sort(taken_, {}, &Range::begin);
-    size_t offset = 0;
+    uint64_t offset = 0;
     for (const Range& range : taken_) {
       if (range.begin >= offset + lifetimes_[index].bytes) break;
       offset = std::max(offset, range.end);
@@ -132,7 +135,7 @@ class Heap {
     const auto fit = by_size_.lower_bound({bytes, 0});
     if (fit == by_size_.end()) {
       const size_t offset = absorb_gap_before(height_);
-      height_ = offset + bytes;
+      height_ = to_size(uint64_t{offset} + bytes);
       return offset;
     }
     const auto [size, offset] = *fit;
@@ -188,12 +191,12 @@ MemoryPlan pack_in_time_order(std::span<const Lifetime> lifetimes, const Timelin
 MemoryPlan pack_at_offsets(std::span<const Lifetime> lifetimes) {
   const Timeline timeline(lifetimes);
   size_t live = 0;
-  size_t visits = lifetimes.size();
+  uint64_t visits = lifetimes.size();
   timeline.sweep([&](int) { visits += live++; }, [&](int) { --live; });
-  const size_t rounds = (base_visits + visits_per_lifetime * lifetimes.size()) / visits;
+  const uint64_t rounds = (base_visits + visits_per_lifetime * lifetimes.size()) / visits;
   if (rounds == 0) return pack_in_time_order(lifetimes, timeline);
-  const size_t peak = timeline.peak_bytes(lifetimes);
-  const size_t target = peak + std::max(peak / 100 * tolerated_percent, tolerated_bytes);
+  const uint64_t peak = timeline.peak_bytes(lifetimes);
+  const uint64_t target = peak + std::max(peak / 100 * tolerated_percent, tolerated_bytes);
   return PrioritySearch(lifetimes, timeline).run(target, std::min(rounds, max_rounds));
 }
 

@@ -13,17 +13,17 @@
 namespace ulna {
 namespace {
 
-/// The lifetimes with their sizes rounded up. No sum of the results overflows.
+/// The lifetimes with their sizes rounded up. No sum of the results overflows 64 bits.
 std::vector<Lifetime> checked(std::span<const Lifetime> lifetimes, size_t alignment) {
   std::vector<Lifetime> rounded(lifetimes.begin(), lifetimes.end());
-  size_t room = PTRDIFF_MAX;
+  uint64_t room = INT64_MAX;
   for (Lifetime& lifetime : rounded) {
     check_argument(lifetime.first <= lifetime.last, "a lifetime can't start at {} and end at {}",
                    lifetime.first, lifetime.last);
-    if (lifetime.bytes > room || round_up(lifetime.bytes, alignment) > room) {
+    if (lifetime.bytes > room || round_up<uint64_t>(lifetime.bytes, alignment) > room) {
       fail(ErrorKind::out_of_memory, "the tensors need more memory than can be addressed");
     }
-    lifetime.bytes = round_up(lifetime.bytes, alignment);
+    lifetime.bytes = to_size(round_up<uint64_t>(lifetime.bytes, alignment));
     room -= lifetime.bytes;
   }
   return rounded;
@@ -75,6 +75,12 @@ MemoryPlan keep_apart(std::span<const Lifetime> lifetimes) {
   return plan;
 }
 
+/// Refuses buffers that fit one by one, but not together.
+MemoryPlan addressable(MemoryPlan plan) {
+  check_addressable(std::accumulate(plan.buffers.begin(), plan.buffers.end(), uint64_t{0}));
+  return plan;
+}
+
 }  // namespace
 
 MemoryPlan plan_memory(std::span<const Lifetime> lifetimes, MemoryStrategy strategy,
@@ -85,14 +91,14 @@ MemoryPlan plan_memory(std::span<const Lifetime> lifetimes, MemoryStrategy strat
   const std::vector<Lifetime> rounded = checked(lifetimes, alignment);
   switch (strategy) {
     case MemoryStrategy::offsets: return pack_at_offsets(rounded);
-    case MemoryStrategy::blobs: return pack_in_blobs(rounded);
-    case MemoryStrategy::no_reuse: return keep_apart(rounded);
+    case MemoryStrategy::blobs: return addressable(pack_in_blobs(rounded));
+    case MemoryStrategy::no_reuse: return addressable(keep_apart(rounded));
   }
   fail(ErrorKind::invalid_argument, "there is no memory strategy {}", static_cast<int>(strategy));
 }
 
 size_t peak_live_bytes(std::span<const Lifetime> lifetimes) {
-  return Timeline(checked(lifetimes, 1)).peak_bytes(lifetimes);
+  return to_size(Timeline(checked(lifetimes, 1)).peak_bytes(lifetimes));
 }
 
 }  // namespace ulna

@@ -4,6 +4,7 @@
 #include <ulna/backend/profiler.hpp>
 #include <ulna/backend/tensor_handle.hpp>
 
+#include "base/arithmetic.hpp"
 #include "base/fail.hpp"
 #include "memory/allocation.hpp"
 #include "memory/reach.hpp"
@@ -17,7 +18,7 @@ TensorHandle::TensorHandle(std::shared_ptr<Allocator> allocator)
 TensorHandle::~TensorHandle() = default;
 
 size_t TensorHandle::storage_bytes() const {
-  return reach_of(info(), strides()).end;
+  return to_size(reach_of(info(), strides()).end);
 }
 
 void TensorHandle::manage(MemoryGroup& group) {

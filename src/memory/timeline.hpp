@@ -38,9 +38,9 @@ class Timeline {
   }
 
   /// The most bytes that are live at once, of the lifetimes that this was made from.
-  size_t peak_bytes(std::span<const Lifetime> lifetimes) const {
-    size_t live = 0;
-    size_t peak = 0;
+  uint64_t peak_bytes(std::span<const Lifetime> lifetimes) const {
+    uint64_t live = 0;
+    uint64_t peak = 0;
     sweep([&](int index) { peak = std::max(peak, live += lifetimes[index].bytes); },
           [&](int index) { live -= lifetimes[index].bytes; });
     return peak;

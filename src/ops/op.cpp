@@ -206,6 +206,8 @@ void check_tensor(const ValueInfo& info) {
   }
   check_supported(bytes <= limits::tensor_bytes,
                   "{} is larger than the 1 TiB that Ulna allows a tensor", info);
+  // So a `size_t` can hold any extent, stride or offset within a tensor of a graph.
+  if (!is_addressable(bytes)) fail_unaddressable(to_string(info), static_cast<double>(bytes));
   if (!info.quantization) return;
   check_model(is_integer(info.type), "{} can't be quantised", info);
   if (!info.quantization.per_channel()) return;

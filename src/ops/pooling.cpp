@@ -105,7 +105,8 @@ void average_pool(const Context& context, const Pool& op, const Tensor& input,
     for (const Tap& tap : patch.taps) sum += patch[tap];
     if (!from) return count == 0 ? 0 : sum / static_cast<double>(count);
 
-    const int64_t centered = static_cast<int64_t>(sum) - std::ssize(patch.taps) * from.zero_point();
+    const int64_t centered =
+        static_cast<int64_t>(sum) - std::ssize(patch.taps) * int64_t{from.zero_point()};
     if (!exact) return rescale(centered, mean_multiplier(from, to, count)) + to.zero_point();
     return static_cast<double>(
         fixed_point::pool_average(centered + count * from.zero_point(), count));

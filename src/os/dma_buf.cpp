@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/arithmetic.hpp"
 #include "base/fail.hpp"
 
 namespace ulna {
@@ -19,8 +20,8 @@ std::unique_ptr<DmaBuf> DmaBuf::map(int descriptor, size_t offset, size_t bytes)
   if (fstat(descriptor, &status) != 0) return nullptr;
   // A dma-buf reports its size through `lseek`, and not on every kernel through `fstat`.
   const off_t end = status.st_size > 0 ? status.st_size : lseek(descriptor, 0, SEEK_END);
-  const size_t size = end > 0 ? end : 0;
-  if (offset > size || bytes > size - offset) return nullptr;
+  const uint64_t size = end > 0 ? end : 0;
+  if (offset > size || bytes > size - offset || !is_addressable(bytes)) return nullptr;
   std::unique_ptr<DmaBuf> buffer(new DmaBuf(descriptor, offset, bytes));
   return buffer->pages_ == MAP_FAILED ? nullptr : std::move(buffer);
 }

@@ -4,6 +4,7 @@
 
 #include <sys/mman.h>
 
+#include "base/arithmetic.hpp"
 #include "base/checksum.hpp"
 #include "base/fail.hpp"
 #include "os/machine.hpp"
@@ -25,11 +26,13 @@ void hash_blocks(FileCopy::Bytes bytes, std::vector<uint64_t>& hashes) {
 
 size_t size_in_memory(const InputFile& file) {
   const auto size = static_cast<uint64_t>(file.stamp().size);
+  if (!is_addressable(size))
+    fail_unaddressable(quote(file.path().string()), static_cast<double>(size));
   if (size > available_memory()) {
     fail(ErrorKind::out_of_memory, "{} has {} bytes, but this process may hold only {}",
          quote(file.path().string()), size, available_memory());
   }
-  return size;
+  return static_cast<size_t>(size);
 }
 
 }  // namespace

@@ -37,6 +37,20 @@ class FloatMode {
     return mode;
   }
   static void write(uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
+#elif defined(__arm__)
+  // This governs only scalars. NEON always rounds to nearest, and takes denormals as zero.
+  static constexpr uint64_t standard = 0;
+  static constexpr uint64_t flush_bits = 1 << 24;
+  static constexpr uint64_t flag_bits = 0;
+  static uint64_t read() {
+    uint32_t mode = 0;
+    asm volatile("vmrs %0, fpscr" : "=r"(mode));
+    return mode;
+  }
+  static void write(uint64_t mode) {
+    // The register also holds the result of the last comparison.
+    asm volatile("vmsr fpscr, %0" : : "r"(static_cast<uint32_t>(mode)) : "vfpcc");
+  }
 #else
   static constexpr uint64_t standard = 0;
   static constexpr uint64_t flush_bits = 0;

@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "base/arithmetic.hpp"
 #include "base/fail.hpp"
 
 namespace ulna {
@@ -67,7 +68,7 @@ bool InputFile::read(size_t offset, std::span<std::byte> bytes) const {
 }
 
 Buffer InputFile::map() const {
-  const auto size = static_cast<size_t>(stamp_.size);
+  const size_t size = to_size(stamp_.size);
   if (size == 0) return {};
   void* pages = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor_.get(), 0);
   if (pages == MAP_FAILED) fail_from_errno();

@@ -73,11 +73,12 @@ std::chrono::nanoseconds coarse_time() {
 }
 
 size_t available_memory() {
-  static const size_t physical =
-      std::min(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), own_cgroups().bytes);
+  static const uint64_t physical =
+      std::min(int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE), own_cgroups().bytes);
   rlimit address_space{RLIM_INFINITY, RLIM_INFINITY};
   getrlimit(RLIMIT_AS, &address_space);
-  return std::min<size_t>(physical, address_space.rlim_cur);
+  return static_cast<size_t>(
+      std::min<uint64_t>({physical, address_space.rlim_cur, address_space_bytes}));
 }
 
 }  // namespace ulna

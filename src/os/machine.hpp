@@ -13,6 +13,9 @@ namespace ulna {
 /// The cores that its affinity and its cgroup's quota allow.
 int available_threads();
 
+/// Linux keeps the top quarter of a 32-bit address space for itself.
+inline constexpr size_t address_space_bytes = SIZE_MAX / 4 * 3;
+
 /// The bytes that the machine's memory, its cgroup and its address space allow.
 size_t available_memory();
 

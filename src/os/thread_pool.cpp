@@ -31,7 +31,7 @@ constexpr std::chrono::microseconds spin_time{200};
 void relax() {
 #if defined(__x86_64__)
   __builtin_ia32_pause();
-#elif defined(__aarch64__)
+#elif defined(__aarch64__) || defined(__arm__)
   asm volatile("yield");
 #endif
 }

@@ -78,7 +78,7 @@ void Binding::append(const Context& context, StoragePool& pool, const Binding& i
   const size_t used = size - added.bytes().size();
   const bool leads = storage_ && tensor()->bytes().data() == storage_.data();
   if (!leads || !storage_.grow(used, size)) {
-    const size_t ample = checked_add(size, used);
+    const size_t ample = is_addressable(uint64_t{size} + used) ? checked_add(size, used) : size;
     Storage larger = pool.allocate(context, ample);
     larger.grow(ample, size);
     if (used > 0) std::copy_n(elements(context).bytes().data(), used, larger.data());

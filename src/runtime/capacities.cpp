@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/arithmetic.hpp"
 #include "base/limits.hpp"
 
 namespace ulna {
@@ -11,7 +12,8 @@ namespace {
 /// Planning the arena again costs a small tensor's run much more than it does a large one's.
 size_t with_room_to_grow(size_t bytes) {
   constexpr size_t negligible = size_t{128} << 10;
-  return bytes + std::max(bytes / 8, std::min(bytes / 2, negligible));
+  const size_t ample = bytes + std::max(bytes / 8, std::min(bytes / 2, negligible));
+  return is_addressable(ample) ? ample : bytes;
 }
 
 }  // namespace
@@ -22,7 +24,7 @@ size_t bytes_at(FormulaValues values, DataType type, const Extents& shape) {
     if (__builtin_mul_overflow(bytes, extent.at(values), &bytes) || bytes > limits::tensor_bytes)
       throw MustBeFixed{};
   }
-  return bytes;
+  return to_size(bytes);
 }
 
 Capacities::Capacities(const Schedule& schedule) : schedule_(schedule) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/arithmetic.hpp"
 #include "base/fail.hpp"
 #include "runtime/report.hpp"
 
@@ -58,7 +59,8 @@ void Execution::move_to(const Context& context, FormulaValues values) {
   const std::span<const MovingSteps::Remade> remade = moving_steps_.workloads_at(context, values);
   const std::vector<int>& indices = moving_steps_.steps();
   for (size_t i = 0; i < remade.size(); ++i)
-    capacities_.need(schedule_.scratch_of(schedule_.steps[indices[i]]), remade[i].scratch_bytes);
+    capacities_.need(schedule_.scratch_of(schedule_.steps[indices[i]]),
+                     to_size(remade[i].scratch_bytes));
 
   capacities_.suit_needs() ? memory_->resize(values) : plan_memory_again(context, values);
   auto bound = steps_.begin();

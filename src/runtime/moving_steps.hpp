@@ -22,7 +22,7 @@ class MovingSteps {
  public:
   struct Remade {
     std::unique_ptr<Workload> workload;
-    size_t scratch_bytes;
+    uint64_t scratch_bytes;
   };
 
   explicit MovingSteps(const Schedule& schedule);

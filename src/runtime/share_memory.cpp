@@ -355,7 +355,7 @@ class MemorySharer {
   std::vector<Family> families_;
   std::vector<int> family_of_;
   /// For each tensor, the size of all views of it.
-  std::vector<size_t> sliced_bytes_;
+  std::vector<uint64_t> sliced_bytes_;
   std::vector<uint8_t> strided_;
   std::vector<int> path_;
 };

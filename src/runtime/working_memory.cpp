@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/arithmetic.hpp"
 #include "base/fail.hpp"
 #include "base/tensor_info.hpp"
 #include "os/pages.hpp"
@@ -145,9 +146,9 @@ const Workload* WorkingMemory::add_loan(TensorHandle& borrower, TensorHandle& ou
 }
 
 size_t WorkingMemory::arena_bytes() const {
-  size_t total = 0;
+  uint64_t total = 0;
   for (const auto& group : groups_) total += group->plan().total_bytes();
-  return total;
+  return to_size(total);
 }
 
 // ---- Each set of extents ----

@@ -1,14 +1,22 @@
 #include "session/call.hpp"
 
+#include <algorithm>
+
 #include "memory/budget.hpp"
 #include "os/machine.hpp"
 
 namespace ulna {
+namespace {
+
+size_t limit_of(const Options& options) {
+  if (options.memory_limit == 0) return available_memory();
+  return static_cast<size_t>(std::min<uint64_t>(options.memory_limit, SIZE_MAX));
+}
+
+}  // namespace
 
 CallLimits::CallLimits(const Options& options)
-    : budget(std::make_shared<MemoryBudget>(options.memory_limit > 0 ? options.memory_limit
-                                                                     : available_memory())),
-      should_stop(options.should_stop) {}
+    : budget(std::make_shared<MemoryBudget>(limit_of(options))), should_stop(options.should_stop) {}
 
 Call::Call(const CallLimits& limits, const std::atomic<uint64_t>* cancellations)
     : limits_(limits),

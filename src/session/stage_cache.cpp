@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "backends/built_in.hpp"
+#include "base/arithmetic.hpp"
 #include "base/fail.hpp"
 #include "base/tensor_info.hpp"
 #include "passes/passes.hpp"
@@ -266,7 +267,7 @@ PlannedStage StageCache::plan(const Context& context, const Wanted& wanted, Free
                 .takes_scatters = comes_with_products(*runtime_, op::ScatterSlices::name),
                 .is_unknown = [&](const Node& node) { return is_unknown_to(*runtime_, node); }});
   PlannedStage planned{.stage = std::move(stage), .weight = stage_overhead + graph.nodes.size()};
-  planned.node_bytes = graph.nodes.size() * held_per_node;
+  planned.node_bytes = to_size(uint64_t{graph.nodes.size()} * held_per_node);
   context.require_room(planned.node_bytes);
   planned.charge = context.charge(planned.node_bytes);
 

@@ -223,9 +223,9 @@ Attender::Attender(const Target& target, int64_t depth, int64_t value_depth)
   segment_bytes_ = sizeof(Segment) + bytes_for(most_dot_rows, value_depth);
 }
 
-size_t Attender::scratch_bytes() const {
-  return checked_add(checked_mul(share_bytes_, static_cast<size_t>(target_.threads)),
-                     checked_mul(segment_bytes_, size_t{segment_slots}));
+uint64_t Attender::scratch_bytes() const {
+  return checked_add(checked_mul(share_bytes_, target_.threads),
+                     checked_mul(segment_bytes_, segment_slots));
 }
 
 void Attender::run(const Context& context, const AttentionWork& work, std::byte* scratch) const {

@@ -34,7 +34,7 @@ class Attender {
   Attender(const Target& target, int64_t depth, int64_t value_depth);
 
   /// The same for any number of queries and keys.
-  size_t scratch_bytes() const;
+  uint64_t scratch_bytes() const;
   void run(const Context& context, const AttentionWork& work, std::byte* scratch) const;
 
  private:
@@ -44,10 +44,10 @@ class Attender {
   int64_t depth_;
   int64_t value_depth_;
   /// Each thread's scratch memory has the kernels' own, and then room for queries.
-  size_t kernel_bytes_;
-  size_t share_bytes_;
+  uint64_t kernel_bytes_;
+  uint64_t share_bytes_;
   /// After those come the results of segments.
-  size_t segment_bytes_;
+  uint64_t segment_bytes_;
 };
 
 }  // namespace ulna::cpu

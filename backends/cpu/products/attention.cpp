@@ -63,7 +63,7 @@ class Attention final : public CpuWorkload {
                      std::span<kernels::AttentionRow> rows) const {
     const int64_t batch = group / keys_.count();
     const auto* masks = operands.inputs.size() > 3 ? data_of<float>(operands.inputs[3]) : nullptr;
-    for (int64_t start = 0; start < std::min(sharers_, std::ssize(rows)); ++start) {
+    for (int64_t start = 0; start < std::min<int64_t>(sharers_, std::ssize(rows)); ++start) {
       const int64_t head = group % keys_.count() * sharers_ + (first + start) % sharers_;
       const int64_t query = (first + start) / sharers_;
       const float* from = data_of<float>(operands.inputs[0]) + queries_.offset(batch, head, query);

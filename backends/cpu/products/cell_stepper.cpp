@@ -75,7 +75,7 @@ void CellStepper::lay_out_band(int64_t rows) {
   const int64_t padding = set_.recurrent.panel_width;
   product_stride_ = round_up(std::max(cell_.gates.count * units_, outputs_), padding) + padding;
 
-  size_t size = checked_mul(rows * stride_, float_bytes);
+  uint64_t size = checked_mul(rows * stride_, float_bytes);
   const auto place = [&](int64_t floats) {
     size = whole_lines(size);
     return std::exchange(size, size + checked_mul(floats, float_bytes));
@@ -96,7 +96,7 @@ double CellStepper::cycles(int64_t rows) const {
          static_cast<double>(cycles_per_vector * vectors);
 }
 
-size_t CellStepper::packed_bytes() const {
+uint64_t CellStepper::packed_bytes() const {
   return (first_ ? first_->packed_bytes() : 0) + (second_ ? second_->packed_bytes() : 0);
 }
 
@@ -110,7 +110,7 @@ void CellStepper::pack(const Operands& operands, std::byte* to) const {
 }
 
 void CellStepper::place(SequenceBand& band, std::byte* memory) const {
-  const auto floats_at = [&](size_t offset) { return reinterpret_cast<float*>(memory + offset); };
+  const auto floats_at = [&](uint64_t offset) { return reinterpret_cast<float*>(memory + offset); };
   band.hidden = floats_at(0);
   band.cell = floats_at(offsets_.cell);
   band.inner = floats_at(offsets_.inner);

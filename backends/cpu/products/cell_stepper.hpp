@@ -57,22 +57,22 @@ class CellStepper {
   double cycles(int64_t rows) const;
 
   /// Weights that aren't constant are packed once in each run, for all its bands.
-  size_t packed_bytes() const;
+  uint64_t packed_bytes() const;
   void pack(const Operands& operands, std::byte* to) const;
 
-  size_t band_bytes() const { return offsets_.end; }
+  uint64_t band_bytes() const { return offsets_.end; }
   /// Gives the band its parts of so many bytes.
   void place(SequenceBand& band, std::byte* memory) const;
   void step(const SequenceBand& band) const;
 
  private:
   struct Offsets {
-    size_t cell = 0;
-    size_t inner = 0;
-    size_t products = 0;
-    size_t gates = 0;
-    size_t staging = 0;
-    size_t end = 0;
+    uint64_t cell = 0;
+    uint64_t inner = 0;
+    uint64_t products = 0;
+    uint64_t gates = 0;
+    uint64_t staging = 0;
+    uint64_t end = 0;
   };
 
   void make_products(const NodeView& node, const Target& target);

@@ -12,13 +12,13 @@ class DynamicLayout {
  public:
   DynamicLayout(const Layer& layer, const NodeView& node, const Target& target);
 
-  size_t scratch_bytes() const {
+  uint64_t scratch_bytes() const {
     return tables_bytes() + packed_bytes_ + whole_lines(refiltered_bytes_);
   }
   DynamicTables fill(const Operands& operands, std::byte* scratch) const;
 
  private:
-  size_t tables_bytes() const { return whole_lines(3 * length_ * kernels::unit_bytes); }
+  uint64_t tables_bytes() const { return whole_lines(3 * length_ * kernels::unit_bytes); }
   template <class T>
   T* table_of(const Operands& operands, int input, int factor, std::byte* memory) const;
   template <class T>
@@ -29,8 +29,8 @@ class DynamicLayout {
   int64_t length_;
   bool one_scale_;
   /// For weights.
-  size_t packed_bytes_ = 0;
-  size_t refiltered_bytes_ = 0;
+  uint64_t packed_bytes_ = 0;
+  uint64_t refiltered_bytes_ = 0;
   int64_t parts_ = 0;
   int packing_threads_ = 1;
 };

@@ -28,7 +28,7 @@ class RecurrentWorkload final : public CpuWorkload {
       if (input != Cell::absent && !cell.lstm.diagonal && node.input(input).is_constant())
         traits_.keeps.push_back(input);
     }
-    reserve_scratch(checked_mul(threads_, stepper_.band_bytes()));
+    reserve_scratch(checked_mul(stepper_.band_bytes(), threads_));
     packed_offset_ = reserve_scratch(stepper_.packed_bytes());
   }
 

@@ -114,7 +114,7 @@ int64_t StateProduct::weight_bytes() const {
   return padded_columns_ / width_ * strips_[0].format().strip_bytes;
 }
 
-size_t StateProduct::staging_bytes(int64_t rows) const {
+uint64_t StateProduct::staging_bytes(int64_t rows) const {
   if (integers_ == nullptr) return 0;
   return round_up(rows, integers_->tile_rows) * integers_->row_bytes(strips_[0].format());
 }

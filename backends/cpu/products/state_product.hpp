@@ -46,12 +46,12 @@ class StateProduct {
   int64_t padded_columns() const { return padded_columns_; }
   /// For one direction.
   int64_t weight_bytes() const;
-  size_t staging_bytes(int64_t rows) const;
+  uint64_t staging_bytes(int64_t rows) const;
   /// What one step takes, roughly.
   double cycles(int64_t rows) const;
 
   /// The room that `pack` needs in each run, or 0 for constant weights.
-  size_t packed_bytes() const { return is_constant_ ? 0 : all_panel_bytes(); }
+  uint64_t packed_bytes() const { return is_constant_ ? 0 : all_panel_bytes(); }
   void pack(const std::byte* matrix, std::byte* to) const;
 
   /// For whole panels or strips. The results don't depend on the number of rows or of threads.

@@ -153,10 +153,10 @@ class StripProduct final : public CpuWorkload {
 
   /// Where a thread's share of the scratch memory has each thing.
   struct Offsets {
-    size_t normalized = 0;
-    size_t quantized = 0;
-    size_t panel = 0;
-    size_t gate = 0;
+    uint64_t normalized = 0;
+    uint64_t quantized = 0;
+    uint64_t panel = 0;
+    uint64_t gate = 0;
   };
 
   /// How one run is cut into tasks.
@@ -186,7 +186,7 @@ class StripProduct final : public CpuWorkload {
         integers_ ? std::clamp<int64_t>(fitting, 16, 64) : std::clamp<int64_t>(fitting, 96, 192),
         tile_rows_);
 
-    size_t size = 0;
+    uint64_t size = 0;
     const auto place = [&](bool needed, int64_t bytes) {
       return std::exchange(size, size + (needed ? whole_lines(bytes) : 0));
     };

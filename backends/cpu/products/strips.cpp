@@ -207,7 +207,7 @@ Strips::Strips(const Context& context, const StripSource& source, const Target& 
   StripWriter writer(source, lanes_);
   format_ = recall_fact(context, key_, [&] { return writer.choose_format(context); });
 
-  const auto size = static_cast<size_t>(checked_mul(count_, format_.strip_bytes));
+  const size_t size = to_size(checked_mul(count_, format_.strip_bytes));
   const auto pack = [&](const Context& call) {
     struct Packed {
       std::shared_ptr<std::byte> memory;

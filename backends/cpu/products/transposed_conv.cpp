@@ -160,7 +160,7 @@ class PhaseLayer {
   }
 
   std::string name() const { return runner_.layer().name(); }
-  size_t scratch_bytes() const {
+  uint64_t scratch_bytes() const {
     return dynamic_offset() + (dynamic_ ? dynamic_->scratch_bytes() : 0);
   }
 
@@ -182,13 +182,13 @@ class PhaseLayer {
     int64_t to;
   };
 
-  size_t dynamic_offset() const { return whole_lines(results_bytes_ + runner_.scratch_bytes()); }
+  uint64_t dynamic_offset() const { return whole_lines(results_bytes_ + runner_.scratch_bytes()); }
 
   LayerRunner runner_;
   std::optional<DynamicLayout> dynamic_;
   int64_t pixel_bytes_;
   int64_t output_offset_ = 0;
-  size_t results_bytes_ = 0;
+  uint64_t results_bytes_ = 0;
   /// None if the layer writes in place.
   std::vector<PhaseCopy> copies_;
 };
@@ -211,11 +211,11 @@ class TransposedConv final : public CpuWorkload {
     spec.groups = op.groups;
     const PhaseFilters all{
         {op.window, 0, node}, {op.window, 1, node}, op.groups, spec.filters / op.groups};
-    size_t scratch_bytes = 0;
+    uint64_t scratch_bytes = 0;
     const auto add = [&](const PhaseFilters& filters) {
       layers_.push_back(std::make_unique<PhaseLayer>(refiltered(spec, filters.refiltering()),
                                                      filters, node, target));
-      scratch_bytes = std::max(scratch_bytes, layers_.back()->scratch_bytes());
+      scratch_bytes = std::max<uint64_t>(scratch_bytes, layers_.back()->scratch_bytes());
     };
     if (pays_to_split(all, spec)) {
       for (int64_t y = 0; y < all.rows.starts(); ++y) {

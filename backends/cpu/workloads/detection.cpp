@@ -38,7 +38,7 @@ class Suppress final : public Workload {
   }
 
   Kind op_;
-  size_t scratch_bytes_;
+  uint64_t scratch_bytes_;
 };
 
 }  // namespace

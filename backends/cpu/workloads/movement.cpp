@@ -123,7 +123,7 @@ class Pad final : public CpuWorkload {
   void compute(const Operands& operands) const override {
     alignas(buffer_alignment) Pattern pattern;
     copy_({data_of(operands.inputs[1]), 0, pattern.data(), element_bytes_,
-           std::min(std::ssize(pattern), bytes_) / element_bytes_, element_bytes_});
+           std::min<int64_t>(std::ssize(pattern), bytes_) / element_bytes_, element_bytes_});
     const std::byte* from = data_of(operands.inputs[0]);
     std::byte* to = data_of(operands.outputs[0]);
     fill(pattern, to, 1, offset_);
@@ -156,7 +156,7 @@ class Pad final : public CpuWorkload {
   void fill(const Pattern& pattern, std::byte* to, int64_t rows, int64_t bytes) const {
     for (int64_t done = 0; rows > 0 && done < bytes; done += std::ssize(pattern)) {
       copy_({pattern.data(), 0, to + done, rows_.strides[1], rows,
-             std::min(std::ssize(pattern), bytes - done)});
+             std::min<int64_t>(std::ssize(pattern), bytes - done)});
     }
   }
 

@@ -308,7 +308,7 @@ class Pool final : public CpuWorkload {
   int last_axis_;
   int64_t tile_images_ = 1;
   int64_t tile_positions_ = 1;
-  size_t buffer_bytes_ = 0;
+  uint64_t buffer_bytes_ = 0;
 };
 
 /// The first maximum depends on the order of all the taps, so this takes the axes together.

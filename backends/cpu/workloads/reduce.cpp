@@ -161,7 +161,7 @@ class Reduce final : public CpuWorkload {
     std::array<int32_t, 1024> sums;
     fold.output = bytes_of(sums.data());
     for (const int64_t end = first + count; first < end; first += count) {
-      count = std::min(end - first, std::ssize(sums));
+      count = std::min<int64_t>(end - first, std::ssize(sums));
       folder(fold, split, first, count);
       for (int32_t& sum : std::span(sums).first(count)) sum = static_cast<int32_t>(sum - excess_);
       if (!exact_) {

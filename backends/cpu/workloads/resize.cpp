@@ -138,7 +138,7 @@ class Resize final : public CpuWorkload {
   Shape shape_;
   DataType type_;
   int64_t pixel_bytes_;
-  size_t line_bytes_ = 0;
+  uint64_t line_bytes_ = 0;
   size_t tables_offset_ = 0;
   /// Between bytes and their stored values.
   kernels::MapConstants conversion_{

@@ -128,7 +128,7 @@ class TopK final : public CpuWorkload {
     std::array<int64_t, 64> ranks;
     for (int64_t first = 0; first < split.length; first += std::ssize(ranks)) {
       if (first % 4096 == 0 && operands.context.is_cancelled()) return;
-      const int64_t count = std::min(std::ssize(ranks), split.length - first);
+      const int64_t count = std::min<int64_t>(std::ssize(ranks), split.length - first);
       const bool is_sparse = first > 16 * op_.count && inner == 1 && extreme_ != nullptr;
       if (is_sparse && !may_join(from + first * stride, count, list)) continue;
       read_(from + first * stride, stride, inversion_, std::span(ranks).first(count));

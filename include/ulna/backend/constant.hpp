@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <span>
@@ -30,9 +31,10 @@ class ULNA_API Constant {
   static Constant stored(std::shared_ptr<const ModelFile> file, std::span<const std::byte> range,
                          size_t alignment);
   /// `size` bytes that `fill` writes. The key must cover everything that they depend on.
-  static Constant derived(const Key& key, size_t size, Fill fill);
+  static Constant derived(const Key& key, uint64_t size, Fill fill);
   /// The same for bytes that `make` finds room for.
-  static Constant provided(const Key& key, size_t size, std::function<Buffer(const Context&)> make);
+  static Constant provided(const Key& key, uint64_t size,
+                           std::function<Buffer(const Context&)> make);
 
   explicit operator bool() const { return state_ != nullptr; }
   const Key& key() const;

@@ -59,10 +59,10 @@ class ULNA_API Context {
   }
 
   /// Throws `out_of_memory` unless `count` items of `size` bytes fit beside what is in use. By
-  /// itself, this is for memory that is soon freed.
-  void require_room(size_t count, size_t size = 1) const;
+  /// itself, this is for memory that is soon freed. A `size_t` can hold whatever passes.
+  void require_room(uint64_t count, uint64_t size = 1) const;
   /// The same, but for memory that would take the place of what is in use.
-  void require_within_limit(size_t bytes) const;
+  void require_within_limit(uint64_t bytes) const;
   /// The bytes that fit beside what is in use.
   size_t room_left() const;
   /// For memory that outlasts the call.
@@ -70,9 +70,9 @@ class ULNA_API Context {
 
   /// Zeros to work in, if there is room for them.
   template <class T>
-  std::vector<T> workspace(size_t count) const {
+  std::vector<T> workspace(uint64_t count) const {
     require_room(count, sizeof(T));
-    return std::vector<T>(count);
+    return std::vector<T>(static_cast<size_t>(count));
   }
 
   /// Tells one call from the next. It is 0 outside any.

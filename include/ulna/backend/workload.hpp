@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <string>
 #include <vector>
@@ -40,7 +41,7 @@ struct Operands {
 struct WorkloadTraits {
   /// The kernel's name, for reports.
   std::string kernel{};
-  size_t scratch_bytes = 0;
+  uint64_t scratch_bytes = 0;
   /// Constant inputs that the workload has packed or copied, and so needs no handle for.
   std::vector<int> keeps{};
   /// Inputs whose memory output 0 may take over, if they are the same size and not read later.

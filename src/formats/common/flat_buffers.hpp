@@ -52,17 +52,17 @@ std::vector<const Table*> items_of(const Tables<Table>* tables) {
 /// refuses to copy more than a fixed multiple of the file.
 class Copier {
  public:
-  explicit Copier(size_t file_bytes) : allowance_(64 * file_bytes) {}
+  explicit Copier(uint64_t file_bytes) : allowance_(64 * file_bytes) {}
 
   /// For work that doesn't go through `copy`.
-  void charge(size_t bytes) {
+  void charge(uint64_t bytes) {
     check_model(bytes <= allowance_, "its parts overlap, so it is damaged; get the file again");
     allowance_ -= bytes;
   }
 
   template <class To, class From>
   std::vector<To> copy_as(const List<From>* list) {
-    charge(length_of(list) * sizeof(To));
+    charge(uint64_t{length_of(list)} * sizeof(To));
     std::vector<To> values(length_of(list));
     for (size_t i = 0; i < values.size(); ++i) {
       // The verifier doesn't check the alignment of 8-byte elements.
@@ -90,7 +90,7 @@ class Copier {
   }
 
  private:
-  size_t allowance_;
+  uint64_t allowance_;
 };
 
 }  // namespace ulna::flat

@@ -263,7 +263,7 @@ void add_scan(const ControlNode& node) {
   const bool batched = reader.version() < 9;
   if (batched) reader.refuse_input(0, "sequence_lens");
   const size_t first = batched ? 1 : 0;
-  const size_t sequences = reader.positive("num_scan_inputs");
+  const uint64_t sequences = reader.positive("num_scan_inputs");
   check_model(first + sequences <= node.inputs.size(), "it has too few inputs");
   const Slots inputs = part(node.inputs, first, node.inputs.size());
   const size_t carried = inputs.size() - sequences;

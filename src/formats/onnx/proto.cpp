@@ -19,9 +19,18 @@ class Fields {
   explicit Fields(Bytes bytes, int depth = 0)
       : reader_(reinterpret_cast<const char*>(bytes.data()), bytes.size()), depth_(depth) {}
 
-  bool next() { return reader_.next(); }
+  bool next() {
+    if (!reader_.next()) return false;
+    if (is(pbf_wire_type::length_delimited)) check_length();
+    return true;
+  }
   /// Skips the fields with other numbers.
-  bool next(uint32_t number) { return reader_.next(number); }
+  bool next(uint32_t wanted) {
+    for (; next(); skip()) {
+      if (number() == wanted) return true;
+    }
+    return false;
+  }
   uint32_t number() const { return reader_.tag(); }
   bool is(pbf_wire_type type) const { return reader_.wire_type() == type; }
   /// What is left of the message.
@@ -62,6 +71,14 @@ class Fields {
   }
 
  private:
+  /// protozero compares a length as a `ptrdiff_t`, where with 32 bits a vast one is negative.
+  void check_length() const {
+    const char* content = reader_.data().data();
+    const char* const end = content + size();
+    const uint64_t length = protozero::decode_varint(&content, end);
+    if (length > static_cast<uint64_t>(end - content)) throw protozero::end_of_buffer_exception();
+  }
+
   protozero::pbf_reader& expect(pbf_wire_type type) {
     check_model(is(type), "it is damaged: field {} of a message has the wrong encoding", number());
     return reader_;

@@ -71,11 +71,11 @@ Constant tidy_booleans(const Constant& stored) {
       });
 }
 
-size_t external_number(const TensorProto& tensor, std::string_view key, size_t absent) {
+uint64_t external_number(const TensorProto& tensor, std::string_view key, uint64_t absent) {
   const auto found = tensor.external_data.find(key);
   if (found == tensor.external_data.end()) return absent;
   const std::string_view digits = found->second;
-  const std::optional number = parse_number<size_t>(digits);
+  const std::optional number = parse_number<uint64_t>(digits);
   check_model(number.has_value(),
               "the {} of its external data is {}, which is not a number of bytes", key,
               quote(digits));
@@ -198,15 +198,15 @@ Constant TensorReader::external_bytes(const TensorProto& tensor, size_t size, si
     file = known->second;
   }
 
-  const size_t offset = external_number(tensor, "offset", 0);
-  const size_t length = external_number(tensor, "length", size);
+  const uint64_t offset = external_number(tensor, "offset", 0);
+  const uint64_t length = external_number(tensor, "length", size);
   const Bytes bytes = file->bytes();
   check_model(length == size, "its shape needs {} bytes, but its external data has {}", size,
               length);
   check_model(offset <= bytes.size() && size <= bytes.size() - offset,
               "it needs {} bytes at offset {} of {}, which has only {}; that file may be truncated",
               size, offset, quote(location->second), bytes.size());
-  return Constant::stored(file, bytes.subspan(offset, size), alignment);
+  return Constant::stored(file, bytes.subspan(to_size(offset), size), alignment);
 }
 
 }  // namespace ulna::onnx

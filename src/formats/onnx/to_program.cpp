@@ -403,8 +403,8 @@ class ProgramWriter {
   std::vector<ReadNode> read_nodes_;
   std::map<Slot, ElementType> narrow_types_;
   std::set<Slot> sequences_;
-  size_t expanded_nodes_ = 0;
-  size_t expanded_bytes_ = 0;
+  uint64_t expanded_nodes_ = 0;
+  uint64_t expanded_bytes_ = 0;
   bool past_limits_ = false;
 };
 

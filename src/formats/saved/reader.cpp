@@ -3,6 +3,7 @@
 
 #include <saved_generated.h>
 
+#include "base/arithmetic.hpp"
 #include "base/checksum.hpp"
 #include "base/fail.hpp"
 #include "base/tensor_info.hpp"
@@ -105,10 +106,10 @@ class Reader : flat::Copier {
   }
 
   Constant constant_at(int64_t offset, const TensorInfo& info) {
-    const auto start = static_cast<size_t>(offset);
+    const auto start = static_cast<uint64_t>(offset);
     check_model(start <= data_.size() && info.bytes() <= data_.size() - start,
                 "a constant lies outside its data");
-    const Bytes range = data_.subspan(start, info.bytes());
+    const Bytes range = data_.subspan(to_size(start), info.bytes());
     if (info.type == DataType::boolean) charge(range.size());
     const auto is_truth = [](std::byte x) { return x <= std::byte{1}; };
     check_model(info.type != DataType::boolean || std::ranges::all_of(range, is_truth),

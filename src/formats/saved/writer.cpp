@@ -96,7 +96,7 @@ class Writer {
 
     DraftFile file(path);
     Checksum checksum;
-    size_t written = 0;
+    uint64_t written = 0;
     const auto append = [&](std::span<const std::byte> bytes) {
       file.append(bytes);
       checksum.add(bytes);
@@ -168,9 +168,9 @@ class Writer {
   const Graph& graph_;
   wire::ModelT stored_;
   std::vector<Constant> constants_;
-  std::unordered_map<Key, size_t, Key::Hash> offsets_;
+  std::unordered_map<Key, uint64_t, Key::Hash> offsets_;
   std::unordered_map<int32_t, int32_t> sources_;
-  size_t data_bytes_ = 0;
+  uint64_t data_bytes_ = 0;
 };
 
 }  // namespace

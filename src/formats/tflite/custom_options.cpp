@@ -61,9 +61,9 @@ CustomAttributes read_custom_options(std::span<const std::byte> bytes) {
   flat::Copier copier(bytes.size());
   for (size_t i = 0; i < std::min(keys.size(), map.size()); ++i) {
     const flexbuffers::Reference value = map.Values()[i];
-    const size_t length = value.IsString()        ? value.AsString().size()
-                          : value.IsTypedVector() ? value.AsTypedVector().size()
-                                                  : value.AsVector().size();
+    const uint64_t length = value.IsString()        ? value.AsString().size()
+                            : value.IsTypedVector() ? value.AsTypedVector().size()
+                                                    : value.AsVector().size();
     copier.charge(std::strlen(keys[i].AsKey()) + length * sizeof(int64_t));
     if (value.IsString()) {
       attributes.strings[keys[i].AsKey()] = value.AsString().str();

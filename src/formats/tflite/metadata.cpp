@@ -21,8 +21,8 @@ void check_intact(bool condition) {
 }
 
 /// The extent of the last axis that is longer than 1.
-size_t classes_in(const Shape& shape) {
-  size_t classes = 1;
+uint64_t classes_in(const Shape& shape) {
+  uint64_t classes = 1;
   for (const int64_t extent : shape) {
     if (extent > 1) classes = extent;
   }

@@ -40,7 +40,7 @@ Constant zeros(const TensorInfo& info) {
 /// About what each call of a subgraph copies from the file.
 int64_t bytes_to_expand(const Subgraph& subgraph) {
   constexpr size_t node_bytes = limits::expanded_bytes / limits::nodes / 2;
-  size_t bytes = sizeof(int32_t) * (subgraph.inputs.size() + subgraph.outputs.size());
+  uint64_t bytes = sizeof(int32_t) * (subgraph.inputs.size() + subgraph.outputs.size());
   for (const Operator& node : subgraph.operators) {
     bytes += node_bytes + node.custom_options.size() + node.settings.words("name").size() +
              node.settings.words("container").size();

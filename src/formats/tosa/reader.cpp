@@ -211,10 +211,10 @@ class Reader {
 
   /// Writers may pad the data, so it can be longer than the tensor needs.
   void load_data(Declaration& tensor, Bytes data) {
-    const size_t needed = checked_mul(tensor.shape.elements(), stored_size(tensor.type));
+    const uint64_t needed = checked_mul(tensor.shape.elements(), stored_size(tensor.type));
     check_model(data.size() >= needed, "{}{} takes {} bytes, but has {}", tensor.type, tensor.shape,
                 needed, data.size());
-    data = data.first(needed);
+    data = data.first(to_size(needed));
     if (tensor.type == Type::boolean) {
       copier_.charge(needed);
       check_model(std::ranges::all_of(data, [](std::byte bits) { return bits <= std::byte{1}; }),

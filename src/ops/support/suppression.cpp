@@ -151,7 +151,7 @@ struct Suppression {
 };
 
 /// A workspace holds the candidates, then the chosen, and then those again in quartets.
-size_t bytes_for(int64_t candidates, int64_t chosen) {
+uint64_t bytes_for(int64_t candidates, int64_t chosen) {
   return checked_add(checked_mul<int64_t>(candidates, sizeof(Candidate)),
                      checked_mul<int64_t>(chosen + Quartet::size, sizeof(Chosen) + sizeof(Box)));
 }
@@ -258,11 +258,11 @@ struct Detection {
 
 }  // namespace
 
-size_t workspace_bytes(const SuppressOverlaps& op, const Shape& scores) {
+uint64_t workspace_bytes(const SuppressOverlaps& op, const Shape& scores) {
   return scores.elements() == 0 ? 0 : bytes_for(scores[2], limit_of(op, scores[2]));
 }
 
-size_t workspace_bytes(const Detect& op, const Shape& scores) {
+uint64_t workspace_bytes(const Detect& op, const Shape& scores) {
   return bytes_for(most_candidates(op, scores), most_chosen(op, scores));
 }
 

@@ -12,8 +12,8 @@
 namespace ulna::op {
 
 /// The memory that `suppress` needs for scores of this shape.
-size_t workspace_bytes(const SuppressOverlaps& op, const Shape& scores);
-size_t workspace_bytes(const Detect& op, const Shape& scores);
+uint64_t workspace_bytes(const SuppressOverlaps& op, const Shape& scores);
+uint64_t workspace_bytes(const Detect& op, const Shape& scores);
 
 /// `workspace` is aligned for an int64.
 void suppress(const Context& context, const SuppressOverlaps& op, std::span<const Tensor> in,

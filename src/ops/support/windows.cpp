@@ -101,7 +101,8 @@ std::span<const Tap> Taps::at(const Context& context, int64_t position) {
   const auto& outer_taps = outer.taps[row / std::ssize(middle.taps)];
   const auto& middle_taps = middle.taps[row % std::ssize(middle.taps)];
   const auto& inner_taps = inner.taps[position % std::ssize(inner.taps)];
-  context.require_room(outer_taps.size() * middle_taps.size() * inner_taps.size(), sizeof(Tap));
+  context.require_room(uint64_t{outer_taps.size()} * middle_taps.size() * inner_taps.size(),
+                       sizeof(Tap));
   current_.clear();
   for (const Tap& a : outer_taps) {
     for (const Tap& b : middle_taps) {

@@ -143,8 +143,8 @@ Sampling half_further(const Sampling& at) {
 Term blend(Term x, int axis, const Sampling& sampling) {
   const int64_t last = x.extent(axis) - 1;
   const auto neighbour = [&](int side) {
-    std::vector<int64_t> indices(sampling.size);
-    std::vector<int64_t> weights(sampling.size);
+    std::vector<int64_t> indices = x.context().workspace<int64_t>(sampling.size);
+    std::vector<int64_t> weights = x.context().workspace<int64_t>(sampling.size);
     for (int64_t i = 0; i < sampling.size; ++i) {
       const int64_t position = std::max<int64_t>(i * sampling.step + sampling.offset, 0);
       const int64_t past = position % sampling.denominator;
