@@ -31,7 +31,7 @@ struct DotDefaults {
 /// The low or the high half of each byte.
 ULNA_INLINE Ints nibbles_of(Ints words, bool high) {
   using Pairs [[gnu::vector_size(vector_bytes)]] = uint16_t;
-#if defined(ULNA_NEON)
+#if defined(ULNA_NEON) || defined(ULNA_ARMV7)
   if (high) return as<Ints>(as<Bytes>(words) >> 4);
 #endif
   return (high ? as<Ints>(as<Pairs>(words) >> 4) : words) & 0x0F0F0F0F;
@@ -41,7 +41,7 @@ ULNA_INLINE Ints word_at(const std::byte* words, int index) {
   return load<Ints>(words + index * vector_bytes);
 }
 
-#if defined(ULNA_NEON)
+#if defined(ULNA_NEON) || defined(ULNA_ARMV7)
 /// Calls `dot.operator()<Lane>(vector)` for the vector and the lane that hold the unit at `offset`.
 /// The choice folds away where the loops are unrolled.
 template <class Dot>
@@ -139,7 +139,7 @@ struct CodeDot<8> : DotDefaults {
     using Pairs [[gnu::vector_size(vector_bytes)]] = uint16_t;
     const auto pairs = as<Pairs>(word_at(words, unit % 4));
     const auto half = as<Ints>(unit >= 4 ? pairs >> 8 : pairs & 0xFF);
-#if defined(ULNA_NEON)
+#if defined(ULNA_NEON) || defined(ULNA_ARMV7)
     return as<Ints>(split_units(half));
 #else
     return half;
@@ -147,7 +147,7 @@ struct CodeDot<8> : DotDefaults {
   }
 
   ULNA_INLINE static Ints add(Ints sum, const std::byte* step, int offset, Ints codes) {
-#if defined(ULNA_NEON)
+#if defined(ULNA_NEON) || defined(ULNA_ARMV7)
     return with_lane(step, offset, [&]<int Lane>(Ints units) {
       return dot_shorts_by_lane<Lane>(sum, units, codes);
     });

@@ -16,7 +16,7 @@ ULNA_INLINE Shorts multiply_q15(Shorts a, Shorts b) {
   return as<Shorts>(_mm512_mulhrs_epi16(as<__m512i>(a), as<__m512i>(b)));
 #elif defined(__AVX2__)
   return as<Shorts>(_mm256_mulhrs_epi16(as<__m256i>(a), as<__m256i>(b)));
-#elif defined(ULNA_NEON)
+#elif defined(ULNA_NEON) || defined(ULNA_ARMV7)
   return vqrdmulhq_s16(a, b);
 #else
   using Wide [[gnu::vector_size(2 * vector_bytes)]] = int32_t;

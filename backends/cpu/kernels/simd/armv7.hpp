@@ -49,10 +49,21 @@ ULNA_INLINE Ints broadcast_unit(const void* from) {
   return splat<Ints>(load<int32_t>(from));
 }
 
+// In assembly, `%e` and `%f` name the halves of a vector. Intrinsics would copy those out first.
+
+/// The first int16 of every lane, then the second.
+ULNA_INLINE Ints split_units(Ints units) {
+  asm("vuzp.16 %e0, %f0" : "+w"(units));
+  return units;
+}
+
 /// An operand of several of these is split only once.
 ULNA_INLINE Ints dot_shorts(Ints sums, Ints a, Ints b) {
-  sums = vmlal_s16(sums, vmovn_s32(a), vmovn_s32(b));
-  return vmlal_s16(sums, vshrn_n_s32(a, 16), vshrn_n_s32(b, 16));
+  const Ints x = split_units(a);
+  const Ints y = split_units(b);
+  asm volatile("vmlal.s16 %q0, %e1, %e2" : "+w"(sums) : "w"(x), "w"(y));
+  asm volatile("vmlal.s16 %q0, %f1, %f2" : "+w"(sums) : "w"(x), "w"(y));
+  return sums;
 }
 
 /// Each product of a lane has a sum of its own.
@@ -111,6 +122,33 @@ ULNA_INLINE Bytes look_up(const std::byte* table, Bytes indices) {
   ULNA_UNROLL
   for (uint8_t& byte : bytes) byte = static_cast<uint8_t>(table[byte]);
   return load<Bytes>(bytes);
+}
+
+// Each of the `_by_lane` forms takes the unit in one lane of `a` for every sum. Only the first
+// eight registers can give a lane of floats, and only the first four a lane of int16.
+
+template <int Lane>
+ULNA_INLINE Floats multiply_add_by_lane(Floats sums, Floats a, Floats b) {
+  if constexpr (Lane < 2) {
+    asm volatile("vmla.f32 %q0, %q1, %e2[%c3]" : "+w"(sums) : "w"(b), "t"(a), "i"(Lane));
+  } else {
+    asm volatile("vmla.f32 %q0, %q1, %f2[%c3]" : "+w"(sums) : "w"(b), "t"(a), "i"(Lane - 2));
+  }
+  return sums;
+}
+
+/// For a `b` whose units are already split.
+template <int Lane>
+ULNA_INLINE Ints dot_shorts_by_lane(Ints sums, Ints a, Ints b) {
+  constexpr int first = Lane % 2 * 2;
+  if constexpr (Lane < 2) {
+    asm volatile("vmlal.s16 %q0, %e1, %e2[%c3]" : "+w"(sums) : "w"(b), "x"(a), "i"(first));
+    asm volatile("vmlal.s16 %q0, %f1, %e2[%c3]" : "+w"(sums) : "w"(b), "x"(a), "i"(first + 1));
+  } else {
+    asm volatile("vmlal.s16 %q0, %e1, %f2[%c3]" : "+w"(sums) : "w"(b), "x"(a), "i"(first));
+    asm volatile("vmlal.s16 %q0, %f1, %f2[%c3]" : "+w"(sums) : "w"(b), "x"(a), "i"(first + 1));
+  }
+  return sums;
 }
 
 }  // namespace ulna::kernels::ULNA_ISA
