@@ -6,8 +6,6 @@
 #include <ulna/backend/addressing.hpp>
 #include <ulna/backend/workload.hpp>
 
-#include "base/arithmetic.hpp"
-
 namespace ulna::gpu {
 
 // A driver derives its own from each of these, and nothing here looks inside them.
@@ -48,7 +46,8 @@ struct Recipe {
 
   /// Adds to the step's scratch memory.
   Argument reserve(uint64_t bytes) {
-    const size_t offset = to_size(traits.scratch_bytes);
+    // No plan accepts more scratch than a `size_t` can hold.
+    const auto offset = static_cast<size_t>(traits.scratch_bytes);
     traits.scratch_bytes += round_up(bytes, 64);
     return {Argument::Kind::scratch, offset};
   }
