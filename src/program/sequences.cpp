@@ -161,7 +161,8 @@ Binding join_items(const Context& context, StoragePool& pool, const SequenceOp& 
   for (int64_t i = 0; i < items.size(); ++i) {
     const std::span<const std::byte> from = items[i].tensor()->bytes();
     const size_t width = from.size() / rows;
-    copy_rows({from.data(), width}, {to, bytes.size() / rows}, rows, width);
+    const size_t stride = bytes.size() / rows;
+    copy_rows({from.data(), width}, {to, stride}, rows, width);
     to += width;
     context.check_cancelled();
   }
