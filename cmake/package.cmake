@@ -1,10 +1,12 @@
 # `cpack` in a build folder writes a .deb and a tarball of everything that `install` does.
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+if(ULNA_ARCHITECTURE STREQUAL "armv7")
+  set(CPACK_DEBIAN_PACKAGE_ARCHITECTURE armhf)
+elseif(ULNA_ARCHITECTURE MATCHES "aarch64|arm64")
   set(CPACK_DEBIAN_PACKAGE_ARCHITECTURE arm64)
 endif()
 
 set(CPACK_GENERATOR DEB TGZ)
-set(CPACK_PACKAGE_FILE_NAME ulna-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
+set(CPACK_PACKAGE_FILE_NAME ulna-${PROJECT_VERSION}-linux-${ULNA_ARCHITECTURE})
 set(CPACK_PACKAGE_CONTACT "The Ulna project")
 set(CPACK_PACKAGE_DESCRIPTION "The ulna command, and the C++ library with its headers.")
 set(CPACK_STRIP_FILES ON)

@@ -23,12 +23,19 @@ target_compile_options(test_support PRIVATE -O0)
 add_library(counting_new OBJECT support/counting/allocations.cpp)
 target_include_directories(counting_new PUBLIC ${PROJECT_SOURCE_DIR})
 
+if(ULNA_ARCHITECTURE STREQUAL "armv7")
+  # Every core with NEON gets the same kernels, and this one has the fewest other extensions.
+  set(emulated_processors cortex-a9)
+else()
+  set(emulated_processors cortex-a53 cortex-a76 max)
+endif()
+
 function(ulna_test name)
   if(NOT CMAKE_CROSSCOMPILING_EMULATOR)
     add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
     return()
   endif()
-  foreach(processor cortex-a53 cortex-a76 max)
+  foreach(processor ${emulated_processors})
     # QEMU aborts when a forked child starts a thread.
     add_test(NAME ${name}@${processor} COMMAND ${name}_test --gtest_brief=1 --gtest_filter=-*Forked*)
     set_tests_properties(${name}@${processor} PROPERTIES ENVIRONMENT QEMU_CPU=${processor})

@@ -102,7 +102,7 @@ struct TicketHandle final : TensorHandle {
   void unmap() override {}
   void bind(const MemoryRegion& region) override { ticket = *static_cast<int*>(region.buffer); }
 
-  TensorInfo description{DataType::uint8, {1 << 30}};
+  TensorInfo description{DataType::uint8, {1 << 29}};
   Shape steps{1};
   int ticket = 0;
 };

@@ -2,6 +2,7 @@
 
 #include <ulna/backend/planner.hpp>
 
+#include "base/arithmetic.hpp"
 #include "tests/memory/support.hpp"
 
 namespace ulna::test {
@@ -78,13 +79,40 @@ TEST(Planner, CopesWithThousandsLiveAtOnce) {
   EXPECT_LE(plan.total_bytes() * 100, peak_live_bytes(lifetimes) * 110);
 }
 
+TEST(Planner, LimitsTheArenaAndNotAllThatPassesThroughIt) {
+  constexpr size_t bytes = size_t{64} << 20;
+  std::vector<Lifetime> chain(100);
+  for (int i = 0; i < 100; ++i) chain[i] = {bytes, i, i + 1};
+  EXPECT_EQ(peak_live_bytes(chain), 2 * bytes);
+  EXPECT_EQ(plan_memory(chain, MemoryStrategy::offsets, 64).total_bytes(), 2 * bytes);
+  EXPECT_EQ(plan_memory(chain, MemoryStrategy::blobs, 64).total_bytes(), 2 * bytes);
+}
+
+TEST(Planner, NeverWrapsAnArena) {
+  // So many that they are packed in order of time, and so few that they are searched.
+  for (const size_t count : {4096, 4}) {
+    constexpr uint64_t total = uint64_t{1} << 32;
+    const std::vector<Lifetime> together(count, {static_cast<size_t>(total / count), 0, 0});
+    for (const MemoryStrategy strategy : strategies) {
+      const auto arena = [&] { return plan_memory(together, strategy, 64).total_bytes(); };
+      if constexpr (has_32_bit_addresses) {
+        EXPECT_THAT(arena, fails_with("64-bit system"));
+      } else {
+        EXPECT_EQ(arena(), total);
+      }
+    }
+  }
+}
+
 TEST(Planner, RefusesNonsense) {
   const auto plan = [](const std::vector<Lifetime>& lifetimes, size_t alignment) {
     return [=] { plan_memory(lifetimes, MemoryStrategy::offsets, alignment); };
   };
   EXPECT_THAT(plan({{1, 0, 0}}, 48), fails_with("power of two"));
   EXPECT_THAT(plan({{1, 1, 0}}, 64), fails_with("can't start at 1 and end at 0"));
-  EXPECT_THAT(plan({{SIZE_MAX, 0, 0}}, 64), fails_with("more memory than can be addressed"));
+  EXPECT_THAT(plan({{SIZE_MAX, 0, 0}}, 64),
+              fails_with(has_32_bit_addresses ? "more than a 32-bit process can address"
+                                              : "more memory than can be addressed"));
 }
 
 TEST(Validator, AgreesWithAPairwiseCheckOnDamagedPlans) {

@@ -15,6 +15,13 @@ TEST(Pooling, PoolsTreatPaddingAsDocumented) {
             (Values{3, 3}));
 }
 
+TEST(Pooling, TheZeroPointsOfALongWindowMayPass32Bits) {
+  constexpr int64_t length = 70'000;
+  const Tensor row =
+      tensor({DataType::int16, {1, INT16_MAX}}, {1, 1, length, 1}, Values(length, 32'760));
+  EXPECT_EQ(result(op::Pool{PoolKind::average, Window::dense({1, length})}, {row}), Values{32'760});
+}
+
 TEST(Pooling, RefusesWindowsThatDoNotFit) {
   expect_refusal("1 spatial axes", op::Pool{.window = Window::dense({3})}, {real({1, 4, 6})});
 }

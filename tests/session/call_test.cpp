@@ -7,6 +7,7 @@
 #include <sched.h>
 #include <unistd.h>
 
+#include "base/arithmetic.hpp"
 #include "tests/support/sessions.hpp"
 
 namespace ulna::test {
@@ -36,10 +37,15 @@ TEST(MemoryLimit, RefusesAPlanBeforeAllocating) {
 }
 
 TEST(MemoryLimit, IsByDefaultWhatTheMachineHas) {
-  const size_t physical = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  const uint64_t physical = int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
   EXPECT_LE(Session(square_product(2)).options().memory_limit, physical);
-  expect_error(ErrorKind::out_of_memory, "memory_limit", [] { Session(square_product(500'000)); });
+  expect_error(ErrorKind::out_of_memory, has_32_bit_addresses ? "32-bit process" : "memory_limit",
+               [] { Session(square_product(500'000)); });
   expect_error(ErrorKind::unsupported, "1 TiB", [] { square_product(600'000); });
+}
+
+TEST(MemoryLimit, MayExceedTheAddressSpace) {
+  EXPECT_EQ(run_on_one(Session(square_product(8), {.memory_limit = (uint64_t{1} << 32) + 1})), 8);
 }
 
 TEST(MemoryLimit, CountsWhatReferenceWorksIn) {

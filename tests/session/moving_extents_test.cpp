@@ -6,6 +6,7 @@
 #include <ulna/backend/backend.hpp>
 #include <ulna/backend/host_handle.hpp>
 
+#include "base/arithmetic.hpp"
 #include "tests/support/programs.hpp"
 
 namespace ulna::test {
@@ -42,6 +43,14 @@ class MovingExtents : public Programs {
     EXPECT_THAT(values_of(sums), Each(length));
   }
 };
+
+TEST_F(MovingExtents, ALengthWhoseSquareWraps32BitsIsRefused) {
+  const Session session = sums_of_squares({.memory_limit = 64 << 20});
+  expect_sums(session, 5);
+  expect_error(ErrorKind::out_of_memory, has_32_bit_addresses ? "32-bit process" : "memory_limit",
+               [&] { session.run({ones({32'769})}); });
+  expect_sums(session, 6);
+}
 
 TEST_F(MovingExtents, OneTraceServesEveryLengthAboveOne) {
   const Session session = sums_of_squares();
