@@ -16,15 +16,18 @@ from pathlib import Path
 LEAST_SHARE = 0.85
 # Cores with each set's instructions. The first is out of order, and must reach the share.
 CORES = {
-    "neon": ["neoverse-n1", "cortex-a72", "neoverse-v1", "cortex-a53"],
-    "dotprod": ["neoverse-n1", "neoverse-n2", "neoverse-v1", "cortex-a55"],
+    "neon": ["neoverse-n1", "cortex-a72", "neoverse-v1"],
+    "dotprod": ["neoverse-n1", "neoverse-n2", "neoverse-v1"],
+    "fp16": ["neoverse-n1", "neoverse-n2", "neoverse-v1"],
     "i8mm": ["neoverse-n2", "neoverse-v1"],
     "bf16": ["neoverse-n2", "neoverse-v1"],
 }
-FUNCTION = re.compile(r"^[0-9a-f]+ <.*?(gemm_tiles|depthwise_line)<(.*)>\(.*>:$")
+# The tiles that are scheduled for in-order cores must reach the share on this one.
+IN_ORDER_CORE = "cortex-a55"
+FUNCTION = re.compile(r"^[0-9a-f]+ <.*?(gemm_tiles|depthwise_line|depthwise_tiles)<(.*)>\(.*>:$")
 INSTRUCTION = re.compile(r"^ *([0-9a-f]+):\s+([^<#/]*?(?:#-?\w+[^<#/]*?)*?)\s*(?:<.*|# .*|//.*)?$")
 BRANCH = re.compile(r"^(?:j\w+|b(?:\.\w+)?|[ct]bn?z)\s.*?0x([0-9a-f]+)$")
-MULTIPLY = re.compile(r"fmla|smlal|sdot|smmla|bfmmla|vfmadd|vpmaddwd|vpdp|vdpbf16")
+MULTIPLY = re.compile(r"fmla|smull|smlal|sdot|smmla|bfmmla|vfmadd|vpmaddwd|vpdp|vdpbf16")
 VECTOR = re.compile(r"%[xyz]mm\d|\b[qdsv]\d")
 
 
@@ -94,18 +97,27 @@ def simulate(code: list[str], core: str, figure: str) -> float:
 def share_of_issue_rate(loop: list[str], core: str) -> float:
     closed = ["top:", *loop[:-1], re.sub(r"0x[0-9a-f]+$", "top", loop[-1])]
     cycles = simulate(closed, core, "Total Cycles") / 200
+    if core == IN_ORDER_CORE:
+        # It issues one whole vector's multiplies in a cycle. For floats, LLVM's model allows two.
+        return min(len(multiplies(loop)) / cycles, 1)
     return simulate(multiplies(loop), core, "Block RThroughput") / cycles
 
 
-def check_speed(kernels: list[Kernel]) -> bool:
+def check_speed(tiles: list[Kernel], cores: list[str]) -> bool:
     """For the widest and tallest tile, which does nearly all of a large product."""
-    tiles = [kernel for kernel in kernels if kernel.name.startswith("gemm")]
     kernel = max(tiles, key=lambda tile: re.findall(r"\d+", tile.name)[::-1])
     loop = max(kernel.inner_loops(), key=lambda loop: len(multiplies(loop)))
-    shares = {core: share_of_issue_rate(loop, core) for core in CORES[kernel.isa]}
+    shares = {core: share_of_issue_rate(loop, core) for core in cores}
     estimates = ", ".join(f"{share:.0%} on {core}" for core, share in shares.items())
     print(f"{kernel.isa} {kernel.name}: {estimates}")
-    return shares[CORES[kernel.isa][0]] >= LEAST_SHARE
+    return shares[cores[0]] >= LEAST_SHARE
+
+
+def check_speeds(kernels: list[Kernel]) -> Iterator[bool]:
+    tiles = [kernel for kernel in kernels if kernel.name.startswith("gemm")]
+    yield check_speed(tiles, CORES[kernels[0].isa])
+    if in_order := [tile for tile in tiles if "InOrder" in tile.name]:
+        yield check_speed(in_order, [IN_ORDER_CORE])
 
 
 def check_spills(kernel: Kernel) -> bool:
@@ -127,11 +139,12 @@ def main() -> int:
             sys.exit(f"{build} has no compiled kernels; build it first")
         for file in files:
             kernels = read_kernels(file)
-            if kernels[0].isa == "portable":
+            # Bursts have loops of another kind, whose totals are in memory by design.
+            if file.name.startswith("burst") or kernels[0].isa == "portable":
                 continue
             results += map(check_spills, kernels)
             if kernels[0].isa in CORES:
-                results.append(check_speed(kernels))
+                results += check_speeds(kernels)
     print(f"{sum(results)} of {len(results)} checks passed")
     return 0 if all(results) else 1
 

@@ -5,6 +5,7 @@
 
 #include "backends/cpu/products/depth_first.hpp"
 #include "backends/cpu/products/dynamic_operands.hpp"
+#include "backends/cpu/products/float16_chain.hpp"
 #include "backends/cpu/products/layer_workload.hpp"
 #include "backends/cpu/products/strip_fusion.hpp"
 #include "backends/cpu/products/tail.hpp"
@@ -48,10 +49,19 @@ Fusion with_epilogue(LayerSpec spec, FusedProduct fused, const FactorMatcher& fa
   return {{std::move(spec)}, std::move(fused.nodes), std::move(inputs), fused.output};
 }
 
+/// Whether the last of `layers` should be one step with the others.
+bool pays_to_join(const Context& context, std::span<const LayerSpec> layers, const Target& target) {
+  const auto narrows = [&](const LayerSpec& spec) { return suits_float16(context, spec, target); };
+  // What is rounded to float16 mustn't depend on the number of threads, as depth-first fusion does.
+  if (narrows(layers.front()) != narrows(layers.back())) return false;
+  return narrows(layers.back()) ? layers.size() <= longest_float16_chain
+                                : pays_depth_first(context, layers, target);
+}
+
 /// Adds the one layer of `next`, if that would be faster.
 bool extend(const Context& context, Fusion& fusion, const Fusion& next, const Target& target) {
   fusion.layers.push_back(next.layers[0]);
-  if (!pays_depth_first(context, fusion.layers, target)) {
+  if (!pays_to_join(context, fusion.layers, target)) {
     fusion.layers.pop_back();
     return false;
   }
@@ -148,6 +158,7 @@ WorkloadPointer make_fused(const NodeView& node, const Target& target) {
   }
   const std::vector layers = at_present_extents(std::get<std::vector<LayerSpec>>(*recipe), node);
   if (layers.size() == 1) return make_layer_workload(layers[0], node, target);
+  if (WorkloadPointer chain = make_float16_chain(layers, node, target)) return chain;
   return make_depth_first_workload(node.context(), layers, target);
 }
 

@@ -1,6 +1,7 @@
 #include "os/processor.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstring>
 #include <fstream>
@@ -8,6 +9,8 @@
 #include <optional>
 
 #include <sys/auxv.h>
+
+#include "os/in_order.hpp"
 
 namespace ulna {
 namespace {
@@ -46,6 +49,40 @@ std::optional<int64_t> cache_share(const std::string& core, int level) {
   return std::nullopt;
 }
 
+/// By the implementer and the part in an Arm core's main identification register.
+bool is_in_order(uint64_t identity) {
+  // Arm's Cortex-A53, A35 and A55, and then the same as the small cores of Qualcomm's Kryo.
+  constexpr std::array<uint64_t, 6> cores{0x41'D03, 0x41'D04, 0x41'D05,
+                                          0x51'801, 0x51'803, 0x51'805};
+  return std::ranges::count(cores, (identity >> 24 & 0xFF) << 12 | (identity >> 4 & 0xFFF)) > 0;
+}
+
+/// Nothing where Linux doesn't describe the cores so.
+std::optional<cpu_set_t> find_in_order_cores(const std::string& folder, const cpu_set_t& allowed) {
+  std::optional<cpu_set_t> found;
+  for (int core = 0; core < CPU_SETSIZE; ++core) {
+    if (!CPU_ISSET(core, &allowed)) continue;
+    std::ifstream file(folder + "/cpu" + std::to_string(core) + "/regs/identification/midr_el1");
+    uint64_t identity = 0;
+    if (!(file >> std::hex >> identity)) break;
+    if (!found) found.emplace();
+    if (is_in_order(identity)) CPU_SET(core, &*found);
+  }
+  return found;
+}
+
+/// Takes all the cores to be like the one that this thread is on.
+cpu_set_t guess_in_order_cores([[maybe_unused]] const cpu_set_t& allowed) {
+#if defined(__aarch64__)
+  if ((getauxval(AT_HWCAP) & HWCAP_CPUID) != 0) {
+    uint64_t identity = 0;
+    asm volatile("mrs %0, midr_el1" : "=r"(identity));
+    if (is_in_order(identity)) return allowed;
+  }
+#endif
+  return {};
+}
+
 }  // namespace
 
 Processor Processor::read(const std::string& folder, const cpu_set_t& allowed) {
@@ -58,6 +95,8 @@ Processor Processor::read(const std::string& folder, const cpu_set_t& allowed) {
     if (is_allowed) processor.ranked_speeds.push_back(speed);
   }
   std::ranges::sort(processor.ranked_speeds, std::greater());
+  const std::optional<cpu_set_t> in_order = find_in_order_cores(folder, allowed);
+  processor.in_order_cores = in_order ? *in_order : guess_in_order_cores(allowed);
 
   // The fastest cores do most of the work, so blocks should suit their caches.
   const std::string fastest =
@@ -95,6 +134,7 @@ int64_t Processor::tasks_to_leave(int core, int threads) const {
 #if defined(__aarch64__)
 ArmExtensions ArmExtensions::detect() {
   return {.dotprod = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0,
+          .fp16 = (getauxval(AT_HWCAP) & HWCAP_ASIMDHP) != 0,
           .i8mm = (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0,
           .bf16 = (getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0};
 }
@@ -108,6 +148,11 @@ const Processor& this_processor() {
   // Never destroyed: another thread may be planning while the process exits.
   static const auto* const processor = new Processor(Processor::of_this_thread());
   return *processor;
+}
+
+bool runs_in_order() {
+  const int core = sched_getcpu();
+  return core >= 0 && CPU_ISSET(core, &this_processor().in_order_cores);
 }
 
 }  // namespace ulna

@@ -18,6 +18,7 @@ struct Processor {
 
   /// Whether some cores are so slow that `tasks_to_leave` can be above zero.
   bool has_little_cores() const;
+  bool has_in_order_cores() const { return CPU_COUNT(&in_order_cores) > 0; }
   /// How many of a job's last tasks a thread on `core` should leave to the faster of `threads`
   /// threads, because they would finish that many before it finished one.
   int64_t tasks_to_leave(int core, int threads) const;
@@ -29,6 +30,8 @@ struct Processor {
   /// from the fastest down.
   std::vector<int64_t> speeds{};
   std::vector<int64_t> ranked_speeds{};
+  /// The allowed cores that run in order and load 64 bits at a time, as the Cortex-A53 and A55 do.
+  cpu_set_t in_order_cores{};
 };
 
 #if defined(__aarch64__)
@@ -37,6 +40,7 @@ struct ArmExtensions {
   static ArmExtensions detect();
 
   bool dotprod = false;
+  bool fp16 = false;
   bool i8mm = false;
   bool bf16 = false;
 };

@@ -57,6 +57,19 @@ TEST_F(Described, SilenceGivesModestCachesAndEvenCores) {
   EXPECT_EQ(read().tasks_to_leave(0, 4), 0);
 }
 
+TEST_F(Described, CoresThatRunInOrderAreKnownByTheirIdentity) {
+  // A Cortex-A55, an A76, an A53, an A72, and another maker's part with the A55's number.
+  int core = 0;
+  for (const char* identity : {"0x00000000412fd050", "0x00000000414fd0b1", "0x00000000410fd034",
+                               "0x00000000410fd083", "0x00000000480fd050"}) {
+    write(core++, "regs/identification/midr_el1", identity);
+  }
+  const Processor all = read();
+  EXPECT_EQ(CPU_COUNT(&all.in_order_cores), 2);
+  EXPECT_TRUE(CPU_ISSET(0, &all.in_order_cores) && CPU_ISSET(2, &all.in_order_cores));
+  EXPECT_FALSE(read(0b11010).has_in_order_cores());
+}
+
 TEST_F(Described, CoresDivideACacheThatTheyShare) {
   add_caches(0, "1024K", "f");
   EXPECT_EQ(read().first_cache, 16 << 10);

@@ -43,9 +43,14 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
     # Scheduling ahead of register allocation hoists so many loads that tiles spill.
     list(APPEND neon -fno-schedule-insns)
+    # Each epilogue ends with the same loads, which must stay among its arithmetic.
+    list(APPEND neon -fno-crossjumping -fno-tree-tail-merge)
+    # After each short loop, this would work out afresh where its pointers have got to.
+    list(APPEND neon -fno-tree-scev-cprop)
   endif()
-  ulna_kernels(neon FLAGS ${neon})
+  ulna_kernels(neon FLAGS ${neon} ALSO aarch64/pair_dots.cpp)
   ulna_kernels(dotprod FLAGS ${neon} -march=armv8.2-a+dotprod SOURCES ${bytes})
   ulna_kernels(i8mm FLAGS ${neon} -march=armv8.2-a+dotprod+i8mm SOURCES ${bytes})
+  ulna_kernels(fp16 FLAGS ${neon} -march=armv8.2-a+fp16 SOURCES aarch64/float16_dots.cpp)
   ulna_kernels(bf16 FLAGS ${neon} -march=armv8.2-a+bf16 SOURCES generic/bfloat16_dots.cpp)
 endif()

@@ -33,6 +33,21 @@ enum class Rescaling : uint8_t {
   fixed_point_once,
 };
 
+/// A quicker start to `Rescaling::nearest`. Where a sum's products total less than `reach` in size,
+/// it can grow in the low bits of a float, which then needs no converting. The rescaled sum must be
+/// below `result_limit` in size.
+struct SmallSums {
+  /// The bits of 1.5 * 2^23. Floats near it are the integers, in order.
+  static constexpr int32_t rounder = 0x4B400000;
+  static constexpr int32_t reach = (1 << 22) - 128;
+  static constexpr int32_t result_limit = 32000;
+
+  /// Bits near `rounder`, which stand in for the bias. Null if sums aren't small.
+  const int32_t* starts = nullptr;
+  /// What must be added to each of those floats to give its bias.
+  const float* addends = nullptr;
+};
+
 /// What happens to sums before they leave the registers. Each array has an entry for each channel,
 /// and then at least a vector's worth of padding.
 struct EpilogueParams {
@@ -45,6 +60,14 @@ struct EpilogueParams {
   Activation activation = Activation::none;
   const float* slopes = nullptr;
 
+  // Sums of float16. Residuals are float32, and results may be either.
+  bool gives_float16 = false;
+  /// If set, sums are one piece, results are float16, and there is no residual. All the work is
+  /// then done in float16.
+  const std::byte* float16_bias = nullptr;
+  /// After so many bytes of a row, a GEMM adds its sums to totals of float32.
+  int64_t float16_piece_bytes = 0;
+
   // Integers.
   Rescaling rescaling = Rescaling::none;
   /// Whether any multiplier is 1 or more, which needs care against overflow.
@@ -55,6 +78,7 @@ struct EpilogueParams {
   const int32_t* exponents = nullptr;
   /// Minus the zero point that weights have kept. Sums gain this times the sum of their row.
   const int32_t* weight_offsets = nullptr;
+  SmallSums small_sums{};
 };
 
 /// The same for int32 sums that meet operands of the run, as those of a dynamically quantised
@@ -100,6 +124,9 @@ struct Gemm {
   int64_t gap = 0;
   const Run* runs = nullptr;
   int64_t run_count = 0;
+  /// For `Packing::numbers`, the bytes at the end of each run that have no weights, and aren't
+  /// read.
+  int64_t spare_bytes = 0;
 
   /// In their `Packing`, for as many whole vectors of filters as cover `results.columns`.
   const std::byte* weights = nullptr;
@@ -125,15 +152,20 @@ struct Gemv {
   Results results[max_panels];
 };
 
-/// Part of one output line of a depthwise convolution with at least a vector of channels.
+/// Part of one output line of a depthwise convolution with at least `depthwise_channels`.
 struct Depthwise {
-  /// The first pixel of each line of units under the window.
+  /// The first pixel of each line under the window. Kernels that have `interleave` take the lines
+  /// of units that it makes. The others take whole groups of `depthwise_lines`, as they are stored.
   const std::byte* const* lines = nullptr;
   int64_t line_count = 0;
-  /// The pixels in each line, and the distance between them. Those beyond read as `padding`.
+  /// The pixels in each line, and the distance between them.
   int64_t width = 0;
   int64_t pixel_stride = 0;
+  /// Beyond those, units read as `padding`, and stored lines as the start of `padding_line`.
   uint32_t padding = 0;
+  const std::byte* padding_line = nullptr;
+  /// How 8-bit data in stored lines would be staged.
+  ByteEncoding encoding{};
 
   int64_t pixels = 0;
   /// The column under the first tap of the first output pixel.
@@ -142,8 +174,8 @@ struct Depthwise {
   int64_t stride = 1;
   int64_t dilation = 1;
 
-  /// [vectors of channels][lines][window_width] vectors, with `weight_stride` between the first.
-  /// The last vector of channels overlaps the one before, so that it ends with the last channel.
+  /// [blocks of channels][groups of lines][window_width][channels][lines], with `weight_stride`
+  /// between blocks. The last block overlaps the one before, so that it ends with the last channel.
   const std::byte* weights = nullptr;
   int64_t weight_stride = 0;
 
@@ -169,6 +201,13 @@ enum class Packing : uint8_t {
   split_units,
   /// For each two units of a run, both of them for each filter. A lone last one is padded.
   unit_pairs,
+  /// For each number of a row, that number of each filter.
+  numbers,
+  /// Four units of a run are two halves of four pairs of bytes, and have four rows of the panel. In
+  /// row `t`, pair `j` of each half of a vector is pair `j ^ t ^ t / 2` of that half for filter
+  /// `j`.
+  /// The units that are left over are split.
+  swapped_pairs,
 };
 
 /// The kernels for one kind of unit.
@@ -186,6 +225,10 @@ struct DotKernels {
   Packing packing;
   /// Whether units hold signed bytes. The encoding for staging must then flip unsigned data.
   bool signed_bytes;
+  bool takes_small_sums;
+  /// The channels in a block of a depthwise kernel's weights, and the lines in a group.
+  int depthwise_channels;
+  int depthwise_lines;
 
   void (*gemm)(const Gemm&, const EpilogueParams&);
   /// Gives the same bits as `gemm`. It may be null.
@@ -197,8 +240,9 @@ struct DotKernels {
   /// Multiplies in registers alone, to measure the processor's limit. Gives the count of products.
   int64_t (*spin)(int64_t steps);
   void (*stage)(const Staging&);
-  /// For 8-bit data: unit `i` of `to` gets element `i` of each of `numbers_per_unit` lines.
-  /// `to` must have room for `count` rounded up to a multiple of `4 * lanes`.
+  /// Null if `depthwise` reads its input where it lies. Otherwise, unit `i` of `to` gets element
+  /// `i` of each of `numbers_per_unit` lines. `to` must have room for `count` rounded up to a
+  /// multiple of `4 * lanes`.
   void (*interleave)(const std::byte* const* lines, int64_t count, ByteEncoding, std::byte* to);
 };
 

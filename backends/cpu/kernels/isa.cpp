@@ -17,40 +17,64 @@ ULNA_DECLARE_KERNELS(neon)
 ULNA_DECLARE_KERNELS(dotprod)
 ULNA_DECLARE_KERNELS(i8mm)
 ULNA_DECLARE_KERNELS(bf16)
+ULNA_DECLARE_KERNELS(fp16)
 
-/// The tables of `isa`, with the products of the extensions that it has.
-#define ULNA_KERNELS(isa, pairs, codes, bytes, bursts, bfloat16s, narrower)                       \
-  Kernels {                                                                                       \
-    isa::float_dots, pairs::short_dots, bytes, bursts, bfloat16s, isa::float_strips,              \
-        codes::nibble_strips, codes::byte_strips, isa::winograd, isa::float_maps, isa::byte_maps, \
-        isa::folds, isa::moves, isa::attention, isa::fourier, isa::normalization, isa::pooling,   \
-        isa::recurrent, isa::resampling, isa::unpacked, isa::largest_magnitude, narrower          \
+/// The tables of `isa`, with the strips of `codes`, and the `Products` that follow.
+#define ULNA_KERNELS(isa, codes, narrower, ...)                                                \
+  Kernels {                                                                                    \
+    __VA_ARGS__, isa::float_strips, codes::nibble_strips, codes::byte_strips, isa::winograd,   \
+        isa::float_maps, isa::byte_maps, isa::folds, isa::moves, isa::attention, isa::fourier, \
+        isa::normalization, isa::pooling, isa::recurrent, isa::resampling, isa::unpacked,      \
+        isa::largest_magnitude, narrower                                                       \
   }
 
 namespace ulna::kernels {
 namespace {
 
 constexpr Kernels portable_set =
-    ULNA_KERNELS(portable, portable, portable, nullptr, nullptr, nullptr, nullptr);
+    ULNA_KERNELS(portable, portable, nullptr, {portable::float_dots, portable::short_dots});
 #if defined(__x86_64__)
 constexpr Kernels avx2_set =
-    ULNA_KERNELS(avx2, avx2, avx2, nullptr, &avx2::bursts, nullptr, &portable_set);
-constexpr Kernels avx512_set =
-    ULNA_KERNELS(avx512, avx512, avx512, nullptr, &avx512::bursts, nullptr, &avx2_set);
-constexpr Kernels vnni_set = ULNA_KERNELS(avx512, avx512vnni, avx512vnni, &avx512vnni::byte_dots,
-                                          nullptr, nullptr, &avx2_set);
-constexpr Kernels bf16_set = ULNA_KERNELS(avx512, avx512vnni, avx512vnni, &avx512vnni::byte_dots,
-                                          nullptr, &avx512bf16::bfloat16_dots, &avx2_set);
+    ULNA_KERNELS(avx2, avx2, &portable_set,
+                 {.floats = avx2::float_dots, .shorts = avx2::short_dots, .bursts = &avx2::bursts});
+constexpr Kernels avx512_set = ULNA_KERNELS(
+    avx512, avx512, &avx2_set,
+    {.floats = avx512::float_dots, .shorts = avx512::short_dots, .bursts = &avx512::bursts});
+
+constexpr Kernels vnni_set_with(const DotKernels* bfloat16s) {
+  return ULNA_KERNELS(avx512, avx512vnni, &avx2_set,
+                      {.floats = avx512::float_dots,
+                       .shorts = avx512vnni::short_dots,
+                       .bytes = &avx512vnni::byte_dots,
+                       .bfloat16s = bfloat16s});
+}
+
+constexpr Kernels vnni_set = vnni_set_with(nullptr);
+constexpr Kernels bf16_set = vnni_set_with(&avx512bf16::bfloat16_dots);
 #elif defined(__aarch64__)
-constexpr Kernels neon_set = ULNA_KERNELS(neon, neon, neon, nullptr, nullptr, nullptr, nullptr);
-constexpr Kernels dotprod_set =
-    ULNA_KERNELS(neon, neon, dotprod, &dotprod::byte_dots, nullptr, nullptr, nullptr);
-constexpr Kernels i8mm_set =
-    ULNA_KERNELS(neon, neon, i8mm, &i8mm::byte_dots, nullptr, nullptr, nullptr);
-constexpr Kernels bf16_set =
-    ULNA_KERNELS(neon, neon, i8mm, &i8mm::byte_dots, nullptr, &bf16::bfloat16_dots, nullptr);
+/// Best first. The sets are never freed.
+std::vector<Isa> detect_aarch64() {
+  const ArmExtensions has = ArmExtensions::detect();
+  const bool in_order = this_processor().has_in_order_cores();
+  Products products{in_order ? neon::in_order_float_dots : neon::float_dots, neon::short_dots};
+  products.pairs = &neon::pair_dots;
+  std::vector<Isa> isas{{"neon", new ULNA_KERNELS(neon, neon, nullptr, products)}};
+  if (!has.dotprod) return isas;
+
+  products.pairs = nullptr;
+  products.bytes = in_order ? &dotprod::in_order_byte_dots : &dotprod::byte_dots;
+  if (has.fp16) products.float16s = in_order ? &fp16::in_order_float16_dots : &fp16::float16_dots;
+  isas.insert(isas.begin(), {"dotprod", new ULNA_KERNELS(neon, dotprod, nullptr, products)});
+  if (!has.i8mm) return isas;
+
+  products.bytes = &i8mm::byte_dots;
+  if (has.bf16) products.bfloat16s = &bf16::bfloat16_dots;
+  isas.insert(isas.begin(), {"i8mm", new ULNA_KERNELS(neon, i8mm, nullptr, products)});
+  return isas;
+}
 #elif defined(__arm__)
-constexpr Kernels neon_set = ULNA_KERNELS(neon, neon, neon, nullptr, nullptr, nullptr, nullptr);
+constexpr Kernels neon_set =
+    ULNA_KERNELS(neon, neon, nullptr, {neon::float_dots, neon::short_dots});
 #endif
 
 std::vector<Isa> detect() {
@@ -68,10 +92,7 @@ std::vector<Isa> detect() {
   if (has_avx512) isas.push_back({"avx512", &avx512_set});
   if (has_avx2) isas.push_back({"avx2", &avx2_set});
 #elif defined(__aarch64__)
-  const ArmExtensions has = ArmExtensions::detect();
-  if (has.dotprod && has.i8mm) isas.push_back({"i8mm", has.bf16 ? &bf16_set : &i8mm_set});
-  if (has.dotprod) isas.push_back({"dotprod", &dotprod_set});
-  isas.push_back({"neon", &neon_set});
+  isas = detect_aarch64();
 #elif defined(__arm__)
   if (has_neon()) isas.push_back({"neon", &neon_set});
 #endif

@@ -22,17 +22,28 @@ struct RecurrentKernels;
 struct ResamplingKernels;
 struct UnpackedKernels;
 
-/// The kernels of one instruction set.
-struct Kernels {
+inline constexpr int pair_distance = 8;
+
+/// The kernels that sum products, for each kind of unit.
+struct Products {
   const DotKernels& floats;
   /// Pairs of int16. Staging takes 8-bit data, and subtracts its zero point.
   const DotKernels& shorts;
   /// Four bytes times four signed ones. Null where no instruction does that exactly.
-  const DotKernels* bytes;
+  const DotKernels* bytes = nullptr;
   /// The same, where the instruction is exact only for small weights. Otherwise null.
-  const BurstKernels* bursts;
+  const BurstKernels* bursts = nullptr;
+  /// The same, where two products share 16 bits, so that two weights of -128 mustn't meet. Those
+  /// that do meet are at most `pair_distance` apart in a filter. Otherwise null.
+  const DotKernels* pairs = nullptr;
+  /// Pairs of float16, with sums of the same. Null where there is no such arithmetic.
+  const DotKernels* float16s = nullptr;
   /// Pairs of bfloat16, staged from floats, with no depthwise kernel. Null where there are none.
-  const DotKernels* bfloat16s;
+  const DotKernels* bfloat16s = nullptr;
+};
+
+/// The kernels of one instruction set.
+struct Kernels : Products {
   const FloatStrips& float_strips;
   /// For codes of four bits, and of eight.
   const IntegerStrips& nibble_strips;
@@ -62,6 +73,11 @@ struct Kernels {
   extern const DotKernels float_dots;              \
   extern const DotKernels short_dots;              \
   extern const DotKernels byte_dots;               \
+  extern const DotKernels pair_dots;               \
+  extern const DotKernels float16_dots;            \
+  extern const DotKernels in_order_float_dots;     \
+  extern const DotKernels in_order_byte_dots;      \
+  extern const DotKernels in_order_float16_dots;   \
   extern const BurstKernels bursts;                \
   extern const DotKernels bfloat16_dots;           \
   extern const FloatStrips float_strips;           \

@@ -3,13 +3,12 @@
 #include <vector>
 
 #include "backends/cpu/products/epilogue_tables.hpp"
-#include "backends/cpu/products/schedule.hpp"
 #include "os/processor.hpp"
 
 namespace ulna::cpu {
 namespace {
 
-constexpr size_t most_layers = 12;
+constexpr size_t most_layers = DepthFirstRunner::most_layers;
 /// Threads each compute the lines where their bands overlap.
 constexpr double most_recomputed = 0.06;
 /// The least that the last layer computes in one turn.
@@ -42,122 +41,124 @@ int64_t bands_for(const LayerSpec& last, int threads) {
 class DepthFirstWorkload final : public CpuWorkload {
  public:
   DepthFirstWorkload(const Context& context, std::span<const LayerSpec> specs, const Target& target)
-      : turn_lines_(turn_lines(specs.back())) {
-    const PerLayer lines = lines_behind(specs, turn_lines_);
-    double cycles = 0;
-    size_t layer_scratch = 0;
-    int inputs = 1;
-    for (size_t i = 0; i < specs.size(); ++i) {
-      Link link{make_layer(context, specs[i], target)};
-      const LayerCosts costs = link.layer->costs();
-      const int64_t width = specs[i].columns.output;
-      link.parts = costs.parts;
-      link.region_lines = std::clamp<int64_t>((costs.pixels + width / 2) / width, 1, lines[i]);
-      if (specs[i].epilogue.residual_channels > 0) link.residual = inputs++;
-      if (i + 1 < specs.size()) {
-        link.ring_lines = lines[i];
-        link.ring_offset = rings_bytes_;
-        rings_bytes_ += whole_lines(lines[i] * line_bytes(specs[i]));
-      }
-      layer_scratch = std::max(layer_scratch, link.layer->scratch_bytes(link.region_lines, width));
-      cycles += costs.cycles * static_cast<double>(specs[i].images);
-      traits_.kernel += (i == 0 ? "" : " > ") + link.layer->name();
-      links_.push_back(std::move(link));
-    }
-    threads_ = target.threads_for(cycles);
-    bands_ = bands_for(specs.back(), threads_);
-    reserve_shares(rings_bytes_ + layer_scratch);
+      : runner_(context, specs, target),
+        residual_count_(static_cast<int>(std::ranges::count_if(specs, &LayerSpec::has_residual))) {
+    traits_.kernel = runner_.name();
     traits_.strided_output = true;
-    for (int i = is_depthwise(specs[0]) ? 1 : 0; i < inputs; ++i)
+    for (int i = is_depthwise(specs[0]) ? 1 : 0; i <= residual_count_; ++i)
       traits_.strided_inputs.push_back(i);
+    reserve_scratch(runner_.scratch_bytes());
   }
 
  private:
-  struct Link {
-    LayerPointer layer;
-    int64_t parts = 0;
-    int64_t region_lines = 0;
-    /// Which of the step's inputs it adds, if any.
-    int residual = 0;
-    int64_t ring_lines = 0;
-    size_t ring_offset = 0;
-  };
-
   void compute(const Operands& operands) const override {
-    const LayerSpec& last = links_.back().layer->spec();
-    parallel_for(operands.context, threads_, last.images * bands_, [&](int64_t task, int worker) {
-      const int64_t first = last.rows.output * (task % bands_) / bands_;
-      const int64_t end = last.rows.output * (task % bands_ + 1) / bands_;
-      run_band(operands, task / bands_, {first, end - first}, share_of(operands, worker));
-    });
+    std::array<Batch, most_layers> residuals;
+    for (int i = 0; i < residual_count_; ++i) residuals[i] = Batch::of(operands.inputs[i + 1]);
+    runner_.run(operands.context, Batch::of(operands.inputs[0]), residuals,
+                Batch::of(operands.outputs[0]), data_of(operands.scratch));
   }
 
-  void run_band(const Operands& operands, int64_t image, Range band, std::byte* scratch) const {
-    const std::array<LayerOperands, most_layers> images = bind(operands, image, scratch);
-    PerLayer next{};
-    for (int64_t line = band.first; line < band.end(); line += turn_lines_) {
-      // Back through the layers for what each layer must have reached, then forwards to get there.
-      PerLayer ends{};
-      int64_t first = line;
-      int64_t end = std::min(line + turn_lines_, band.end());
-      for (size_t i = links_.size(); i-- > 0;) {
-        const Slide& rows = links_[i].layer->spec().rows;
-        next[i] = std::max(next[i], first);
-        ends[i] = std::min(end, rows.output);
-        first = rows.origin(next[i]);
-        end = ends[i] > next[i] ? first + rows.reach(ends[i] - next[i]) : 0;
-      }
-      for (size_t i = 0; i < links_.size(); ++i) {
-        while (next[i] < ends[i])
-          next[i] += advance(links_[i], images[i], {next[i], ends[i] - next[i]}, scratch);
-      }
-    }
-  }
-
-  /// Computes as many of `lines` as suit one region, and says how many.
-  int64_t advance(const Link& link, const LayerOperands& images, Range lines,
-                  std::byte* scratch) const {
-    const LayerSpec& spec = link.layer->spec();
-    lines.count = std::min({lines.count, link.region_lines, images.output.straight(lines.first)});
-    if (spec.rows.picks()) {
-      // Such a layer may read its input in place, and so can't follow it round the ring.
-      const int64_t straight = images.input.straight(spec.rows.origin(lines.first));
-      lines.count = std::min(lines.count, ceil_div(straight, spec.rows.stride));
-    }
-    link.layer->compute(images, {lines, {0, spec.columns.output}, {0, link.parts}},
-                        scratch + rings_bytes_);
-    return lines.count;
-  }
-
-  std::array<LayerOperands, most_layers> bind(const Operands& operands, int64_t image,
-                                              std::byte* scratch) const {
-    std::array<LayerOperands, most_layers> images;
-    for (size_t i = 0; i < links_.size(); ++i) {
-      const Link& link = links_[i];
-      const LayerSpec& spec = link.layer->spec();
-      const auto like_output = [&](const TensorHandle* handle) {
-        return Batch::of(handle).image(image, spec.rows.output, spec.columns.output);
-      };
-      images[i].input =
-          i > 0 ? images[i - 1].output
-                : Batch::of(operands.inputs[0]).image(image, spec.rows.input, spec.columns.input);
-      images[i].output = link.ring_lines == 0 ? like_output(operands.outputs[0])
-                                              : Image{scratch + link.ring_offset,
-                                                      line_bytes(spec) / spec.columns.output,
-                                                      line_bytes(spec), link.ring_lines};
-      if (link.residual > 0) images[i].residual = like_output(operands.inputs[link.residual]);
-    }
-    return images;
-  }
-
-  std::vector<Link> links_;
-  int64_t turn_lines_;
-  int64_t bands_;
-  /// Each thread's share has the rings, then the layers' own scratch memory.
-  size_t rings_bytes_ = 0;
+  DepthFirstRunner runner_;
+  int residual_count_;
 };
 
 }  // namespace
+
+DepthFirstRunner::DepthFirstRunner(const Context& context, std::span<const LayerSpec> specs,
+                                   const Target& target)
+    : turn_lines_(turn_lines(specs.back())) {
+  const PerLayer lines = lines_behind(specs, turn_lines_);
+  double cycles = 0;
+  uint64_t layer_scratch = 0;
+  for (size_t i = 0; i < specs.size(); ++i) {
+    Link link{make_layer(context, specs[i], target)};
+    const LayerCosts costs = link.layer->costs();
+    const int64_t width = specs[i].columns.output;
+    link.parts = costs.parts;
+    link.region_lines = std::clamp<int64_t>((costs.pixels + width / 2) / width, 1, lines[i]);
+    if (i + 1 < specs.size()) {
+      link.ring_lines = lines[i];
+      link.ring_offset = rings_bytes_;
+      rings_bytes_ += whole_lines(lines[i] * line_bytes(specs[i]));
+    }
+    layer_scratch = std::max(layer_scratch, link.layer->scratch_bytes(link.region_lines, width));
+    cycles += costs.cycles * static_cast<double>(specs[i].images);
+    links_.push_back(std::move(link));
+  }
+  threads_ = target.threads_for(cycles);
+  bands_ = bands_for(specs.back(), threads_);
+  share_bytes_ = whole_lines(rings_bytes_ + layer_scratch);
+}
+
+std::string DepthFirstRunner::name() const {
+  std::string name;
+  for (const Link& link : links_) name += (name.empty() ? "" : " > ") + link.layer->name();
+  return name;
+}
+
+void DepthFirstRunner::run(const Context& context, Batch input, std::span<const Batch> residuals,
+                           Batch output, std::byte* scratch, const DynamicTables& dynamic) const {
+  const auto bind = [&](int64_t image, std::byte* share) {
+    Images images;
+    auto residual = residuals.begin();
+    for (size_t i = 0; i < links_.size(); ++i) {
+      const Link& link = links_[i];
+      const LayerSpec& spec = link.layer->spec();
+      const auto like_output = [&](Batch batch) {
+        return batch.image(image, spec.rows.output, spec.columns.output);
+      };
+      const Image ring{share + link.ring_offset, line_bytes(spec) / spec.columns.output,
+                       line_bytes(spec), link.ring_lines};
+      images[i] = {
+          i > 0 ? images[i - 1].output : input.image(image, spec.rows.input, spec.columns.input),
+          link.ring_lines > 0 ? ring : like_output(output),
+          spec.has_residual() ? like_output(*residual++) : Image{}, dynamic};
+    }
+    return images;
+  };
+  const LayerSpec& last = links_.back().layer->spec();
+  parallel_for(context, threads_, last.images * bands_, [&](int64_t task, int worker) {
+    const int64_t first = last.rows.output * (task % bands_) / bands_;
+    const int64_t end = last.rows.output * (task % bands_ + 1) / bands_;
+    std::byte* const share = scratch + worker * share_bytes_;
+    run_band(bind(task / bands_, share), {first, end - first}, share);
+  });
+}
+
+void DepthFirstRunner::run_band(const Images& images, Range band, std::byte* scratch) const {
+  PerLayer next{};
+  for (int64_t line = band.first; line < band.end(); line += turn_lines_) {
+    // Back through the layers for what each layer must have reached, then forwards to get there.
+    PerLayer ends{};
+    int64_t first = line;
+    int64_t end = std::min(line + turn_lines_, band.end());
+    for (size_t i = links_.size(); i-- > 0;) {
+      const Slide& rows = links_[i].layer->spec().rows;
+      next[i] = std::max(next[i], first);
+      ends[i] = std::min(end, rows.output);
+      first = rows.origin(next[i]);
+      end = ends[i] > next[i] ? first + rows.reach(ends[i] - next[i]) : 0;
+    }
+    for (size_t i = 0; i < links_.size(); ++i) {
+      while (next[i] < ends[i])
+        next[i] += advance(links_[i], images[i], {next[i], ends[i] - next[i]}, scratch);
+    }
+  }
+}
+
+int64_t DepthFirstRunner::advance(const Link& link, const LayerOperands& images, Range lines,
+                                  std::byte* scratch) const {
+  const LayerSpec& spec = link.layer->spec();
+  lines.count = std::min({lines.count, link.region_lines, images.output.straight(lines.first)});
+  if (spec.rows.picks()) {
+    // Such a layer may read its input in place, and so can't follow it round the ring.
+    const int64_t straight = images.input.straight(spec.rows.origin(lines.first));
+    lines.count = std::min(lines.count, ceil_div(straight, spec.rows.stride));
+  }
+  link.layer->run(images, {lines, {0, spec.columns.output}, {0, link.parts}},
+                  scratch + rings_bytes_);
+  return lines.count;
+}
 
 bool pays_depth_first(const Context& context, std::span<const LayerSpec> layers,
                       const Target& target) {

@@ -1,4 +1,3 @@
-
 #include <cstring>
 
 #include "backends/cpu/products/epilogue_tables.hpp"
@@ -13,28 +12,19 @@ constexpr int64_t tallest_window = 32;
 /// The pixels that the kernel computes at once.
 constexpr int64_t tile_pixels = 8;
 
-/// Floats are read where they lie. For 8-bit data, a unit holds the same channel of neighbouring
-/// lines of the window, so that one instruction does several of its rows.
-class Depthwise final : public Layer {
+/// The weights, and all else that doesn't depend on how the input reaches the kernel.
+class Depthwise : public Layer {
  public:
-  Depthwise(const Context& context, const LayerSpec& spec, const kernels::Kernels& set)
+  Depthwise(const Context& context, const LayerSpec& spec, const kernels::DotKernels& dots)
       : Layer(spec),
-        dots_(dots_for(spec, set)),
-        unit_lines_(ceil_div(spec.rows.size, dots_.numbers_per_unit)),
-        slots_(ring_step() > 0 ? (unit_lines_ - 1) * ring_step() + 1 : unit_lines_),
-        vector_bytes_(dots_.lanes * kernels::unit_bytes),
-        weight_stride_(unit_lines_ * spec.columns.size * vector_bytes_),
-        encoding_(staged_encoding(spec, dots_)),
-        epilogue_(context, spec, dots_) {
+        dots_(dots),
+        line_groups_(ceil_div(spec.rows.size, dots.depthwise_lines)),
+        passes_(takes_bytes() && !is_symmetric(spec.weights.info) ? 2 : 1),
+        tap_bytes_(dots.depthwise_channels * dots.depthwise_lines * number_bytes()),
+        weight_stride_(passes_ * line_groups_ * spec.columns.size * tap_bytes_),
+        encoding_(staged_encoding(spec, dots)),
+        epilogue_(context, spec, dots) {
     if (spec.weights.constant) weights_ = packed(context);
-
-    // Interleaved lines are four times the size of their bytes, and should stay in the first cache.
-    const int64_t tile_bytes =
-        tile_pixels * spec.columns.stride * spec.channels * kernels::unit_bytes * slots_;
-    chunk_pixels_ =
-        tile_pixels * std::max<int64_t>(this_processor().first_cache / 2 / tile_bytes, 1);
-    const int64_t columns = std::min(spec.columns.reach(chunk_pixels_), spec.columns.input);
-    chunk_bytes_ = whole_lines(columns * spec.channels);
   }
 
   std::string name() const override {
@@ -44,113 +34,205 @@ class Depthwise final : public Layer {
   const std::byte* bias() const override { return epilogue_.params().bias; }
 
   LayerCosts costs() const override {
-    const int64_t steps = vectors() * (unit_lines_ * spec_.columns.size + 4);
+    const int64_t vectors = ceil_div(spec_.channels, dots_.lanes);
+    const int64_t steps = vectors * (passes_ * line_groups_ * spec_.columns.size + 4);
     return {.cycles = static_cast<double>(steps) * static_cast<double>(spec_.pixels()),
-            .weight_bytes = vectors() * weight_stride_,
+            .weight_bytes = blocks() * weight_stride_,
             .pixels = spec_.pixels(),
             .column_grain = tile_pixels};
   }
 
-  size_t scratch_bytes(int64_t /*lines*/, int64_t /*columns*/) const override {
-    return is_float() ? 0 : chunk_bytes_ * (1 + slots_ * kernels::unit_bytes);
-  }
-
-  void compute(const LayerOperands& operands, const Region& region,
-               std::byte* scratch) const override {
-    kernels::Depthwise call{.pixel_stride = spec_.channels * kernels::unit_bytes,
-                            .window_width = spec_.columns.size,
-                            .stride = spec_.columns.stride,
-                            .dilation = spec_.columns.dilation,
-                            .weight_stride = weight_stride_};
-    if (is_float()) {
-      for (int64_t line = region.lines.first; line < region.lines.end(); ++line) {
-        float_line(operands, line, region.columns, call);
+  void pack(int64_t /*part*/, const std::byte* weights, std::byte* to) const final {
+    std::memset(to, 0, blocks() * weight_stride_);
+    const int block = dots_.depthwise_channels;
+    for (int64_t first = 0; first < spec_.channels; first += block, to += weight_stride_) {
+      for (int i = 0; i < block; ++i) {
+        pack_filter(weights, std::min(first, spec_.channels - block) + i,
+                    to + i * dots_.depthwise_lines * number_bytes());
       }
-      return;
-    }
-    // A line of padding comes first in the scratch memory.
-    std::memset(scratch, encoding_.zero_point ^ encoding_.flip, chunk_bytes_);
-    if (dots_.numbers_per_unit == 4) call.padding = encoding_.zero_point * 0x01010101U;
-    for (int64_t x = region.columns.first; x < region.columns.end(); x += chunk_pixels_) {
-      const Range columns{x, std::min(chunk_pixels_, region.columns.end() - x)};
-      integer_lines(operands, region.lines, columns, call, scratch);
     }
   }
 
- private:
-  bool is_float() const { return dots_.numbers_per_unit == 1; }
-  /// Where the lower lines of units under one window are the upper ones under later windows, they
-  /// go round a ring, and are this many places apart in it. Otherwise 0.
-  int64_t ring_step() const {
-    return dots_.numbers_per_unit == 2 && spec_.rows.dilation == 1 ? 2 / spec_.rows.stride : 0;
+ protected:
+  bool takes_bytes() const { return dots_.numbers_per_unit == 4; }
+  std::byte stored_zero_point() const {
+    return static_cast<std::byte>(encoding_.zero_point ^ encoding_.flip);
   }
-  int64_t vectors() const { return ceil_div(spec_.channels, dots_.lanes); }
 
   const std::byte* weights_of(const LayerOperands& operands) const {
     return operands.dynamic.weights != nullptr ? operands.dynamic.weights : weights_.bytes.data();
   }
 
+  /// For pixels with `channel_bytes` for each channel.
+  kernels::Depthwise new_call(int64_t channel_bytes) const {
+    return {.pixel_stride = spec_.channels * channel_bytes,
+            .encoding = encoding_,
+            .window_width = spec_.columns.size,
+            .stride = spec_.columns.stride,
+            .dilation = spec_.columns.dilation,
+            .weight_stride = weight_stride_};
+  }
+
+  void run_line(const LayerOperands& operands, int64_t line, Range columns,
+                const kernels::EpilogueParams& epilogue, kernels::Depthwise& call) const {
+    call.pixels = columns.count;
+    call.results = results(operands, line, columns.first, {0, spec_.channels});
+    dots_.depthwise(call, epilogue);
+  }
+
+  const kernels::DotKernels& dots_;
+  /// The groups of lines that cover the window's height.
+  int64_t line_groups_;
+  /// Bytes that keep a zero point go over the window again, with its negative for every weight.
+  int passes_;
+  int64_t tap_bytes_;
+  int64_t weight_stride_;
+  kernels::ByteEncoding encoding_;
+  EpilogueTables epilogue_;
+
+ private:
+  int number_bytes() const { return kernels::unit_bytes / dots_.numbers_per_unit; }
+  int64_t blocks() const { return ceil_div(spec_.channels, dots_.depthwise_channels); }
+
   Buffer packed(const Context& context) const {
-    const Key key = spec_.weights.constant.key().with("depthwise", spec_.weights.info, dots_.lanes,
-                                                      dots_.numbers_per_unit);
+    const Key key =
+        spec_.weights.constant.key().with("depthwise", spec_.weights.info, dots_.depthwise_channels,
+                                          dots_.depthwise_lines, dots_.numbers_per_unit);
     const auto fill = [this](const Context& call, std::span<std::byte> to) {
       pack(0, spec_.weights.constant.get(call).bytes.data(), to.data());
     };
-    return Constant::derived(key, vectors() * weight_stride_, fill).get(context);
+    return Constant::derived(key, blocks() * weight_stride_, fill).get(context);
   }
 
-  void pack(int64_t /*part*/, const std::byte* weights, std::byte* packed) const override {
-    std::memset(packed, 0, vectors() * weight_stride_);
-    const int64_t width = spec_.columns.size;
-    const int per_unit = dots_.numbers_per_unit;
-    const int size = kernels::unit_bytes / per_unit;
-    for (int64_t slot = 0; slot < vectors() * dots_.lanes; ++slot) {
-      const int64_t vector = slot / dots_.lanes;
-      const int64_t lane = slot % dots_.lanes;
-      const int64_t channel = std::min(vector * dots_.lanes, spec_.channels - dots_.lanes) + lane;
-      const CenteredWeights centered(spec_.weights.info, weights, channel);
-      std::byte* first = packed + vector * weight_stride_ + lane * kernels::unit_bytes;
-      for (int64_t row = 0; row < spec_.rows.size; ++row) {
-        std::byte* to = first + row / per_unit * width * vector_bytes_ + row % per_unit * size;
-        for (int64_t column = 0; column < width; ++column, to += vector_bytes_) {
-          const int64_t index = channel * spec_.depth() + row * width + column;
-          if (is_float()) {
-            std::memcpy(to, weights + index * sizeof(float), sizeof(float));
-          } else if (size == 2) {
-            *reinterpret_cast<int16_t*>(to) = static_cast<int16_t>(centered[index]);
-          } else {
-            *to = static_cast<std::byte>(centered[index]);
-          }
+  void pack_filter(const std::byte* weights, int64_t channel, std::byte* first) const {
+    const auto write = [&](std::byte* to, auto number_at) {
+      const int64_t width = spec_.columns.size;
+      const int group = dots_.depthwise_lines;
+      for (int64_t row = 0, index = channel * spec_.depth(); row < spec_.rows.size; ++row) {
+        std::byte* tap = to + row / group * width * tap_bytes_ + row % group * number_bytes();
+        for (int64_t column = 0; column < width; ++column, tap += tap_bytes_) {
+          const auto number = number_at(index++);
+          std::memcpy(tap, &number, sizeof number);
         }
       }
-    }
+    };
+    const auto* const floats = reinterpret_cast<const float*>(weights);
+    if (spec_.precision == Precision::float16)
+      return write(first, [&](int64_t i) { return to_float16(floats[i]); });
+    if (dots_.numbers_per_unit == 1) return write(first, [&](int64_t i) { return floats[i]; });
+
+    const CenteredWeights centered(spec_.weights.info, weights, channel);
+    if (!takes_bytes())
+      return write(first, [&](int64_t i) { return static_cast<int16_t>(centered[i]); });
+    const int32_t zero_point = signed_zero_point(spec_.weights.info, channel);
+    write(first, [&](int64_t i) { return static_cast<int8_t>(centered[i] + zero_point); });
+    if (passes_ == 2)
+      write(first + weight_stride_ / 2, [&](int64_t) { return static_cast<int8_t>(-zero_point); });
   }
 
-  /// The input line under a row of the window, or -1 for padding.
-  int64_t line_under(int64_t line, int64_t row) const {
-    const int64_t y = spec_.rows.origin(line) + row * spec_.rows.dilation;
-    return row < spec_.rows.size && y >= 0 && y < spec_.rows.input ? y : -1;
+  Buffer weights_;
+};
+
+/// For kernels that read the input where it lies.
+class DirectDepthwise final : public Depthwise {
+ public:
+  using Depthwise::Depthwise;
+
+  /// 8-bit data has a line of padding there.
+  uint64_t scratch_bytes(int64_t /*lines*/, int64_t /*columns*/) const override {
+    return is_8_bit(spec_.input.type) ? whole_lines(spec_.columns.input * spec_.channels) : 0;
   }
 
-  void float_line(const LayerOperands& operands, int64_t line, Range columns,
-                  kernels::Depthwise& call) const {
-    std::array<const std::byte*, tallest_window> lines;
-    call.weights = weights_of(operands);
-    call.line_count = 0;
-    for (int64_t row = 0; row < spec_.rows.size; ++row) {
-      if (const int64_t y = line_under(line, row); y >= 0) {
-        if (call.line_count == 0) call.weights += row * spec_.columns.size * vector_bytes_;
-        lines[call.line_count++] = operands.input.at(y, 0);
-      }
-    }
+  void compute(const LayerOperands& operands, const Region& region,
+               std::byte* scratch) const override {
+    static constexpr std::array<std::byte, 64> zeros{};
+    std::array<const std::byte*, 2 * tallest_window> lines;
+    kernels::Depthwise call = new_call(static_cast<int64_t>(size_of(spec_.input.type)));
     call.lines = lines.data();
     call.width = spec_.columns.input;
-    call.origin = spec_.columns.origin(columns.first);
-    run(operands, line, columns, call);
+    call.origin = spec_.columns.origin(region.columns.first);
+    call.padding_line = zeros.data();
+    if (is_8_bit(spec_.input.type)) {
+      const int64_t top = spec_.rows.origin(region.lines.first);
+      const bool pads_lines =
+          top < 0 || top + spec_.rows.reach(region.lines.count) > spec_.rows.input;
+      std::fill_n(scratch, (pads_lines ? call.width : 1) * spec_.channels, stored_zero_point());
+      call.padding_line = scratch;
+    }
+    const kernels::EpilogueParams epilogue = epilogue_.params(operands);
+    for (int64_t line = region.lines.first; line < region.lines.end(); ++line) {
+      call.weights = weights_of(operands);
+      list_lines(operands.input, line, lines, call);
+      run_line(operands, line, region.columns, epilogue, call);
+    }
   }
 
-  void integer_lines(const LayerOperands& operands, Range rows, Range columns,
-                     kernels::Depthwise& call, std::byte* scratch) const {
+ private:
+  void list_lines(const Image& input, int64_t line, std::span<const std::byte*> lines,
+                  kernels::Depthwise& call) const {
+    int64_t count = 0;
+    int64_t y = spec_.rows.origin(line);
+    for (int64_t row = 0; row < spec_.rows.size; ++row, y += spec_.rows.dilation) {
+      if (y >= 0 && y < spec_.rows.input) {
+        lines[count++] = input.at(y, 0);
+      } else if (takes_bytes()) {
+        // The bias makes up for a zero point under every weight, so padding can't be left out.
+        lines[count++] = call.padding_line;
+      } else if (y < 0) {
+        call.weights += spec_.columns.size * tap_bytes_;
+      }
+    }
+    if (takes_bytes()) {
+      // The lines that fill out the last group have weights of 0.
+      while (count < line_groups_ * dots_.depthwise_lines) lines[count++] = lines[0];
+      if (passes_ == 2) std::copy_n(lines.begin(), count, &lines[count]);
+    }
+    call.line_count = passes_ * count;
+  }
+};
+
+/// For 8-bit data, where a unit holds the same channel of neighbouring lines of the window, so that
+/// one instruction does several of its rows.
+class InterleavedDepthwise final : public Depthwise {
+ public:
+  InterleavedDepthwise(const Context& context, const LayerSpec& spec,
+                       const kernels::DotKernels& dots)
+      : Depthwise(context, spec, dots),
+        slots_(ring_step() > 0 ? (line_groups_ - 1) * ring_step() + 1 : line_groups_) {
+    // Interleaved lines are four times the size of their bytes, and should stay in the first cache.
+    const int64_t tile_bytes =
+        tile_pixels * spec.columns.stride * spec.channels * kernels::unit_bytes * slots_;
+    chunk_pixels_ =
+        tile_pixels * std::max<int64_t>(this_processor().first_cache / 2 / tile_bytes, 1);
+    const int64_t columns = std::min(spec.columns.reach(chunk_pixels_), spec.columns.input);
+    chunk_bytes_ = whole_lines(columns * spec.channels);
+  }
+
+  uint64_t scratch_bytes(int64_t /*lines*/, int64_t /*columns*/) const override {
+    return chunk_bytes_ * (1 + slots_ * kernels::unit_bytes);
+  }
+
+  void compute(const LayerOperands& operands, const Region& region,
+               std::byte* scratch) const override {
+    kernels::Depthwise call = new_call(kernels::unit_bytes);
+    // A line of padding comes first in the scratch memory.
+    std::fill_n(scratch, chunk_bytes_, stored_zero_point());
+    if (takes_bytes()) call.padding = encoding_.zero_point * 0x01010101U;
+    for (int64_t x = region.columns.first; x < region.columns.end(); x += chunk_pixels_) {
+      const Range columns{x, std::min(chunk_pixels_, region.columns.end() - x)};
+      run_chunk(operands, region.lines, columns, call, scratch);
+    }
+  }
+
+ private:
+  /// Where the lower lines of units under one window are the upper ones under later windows, they
+  /// go round a ring, and are this many places apart in it. Otherwise 0.
+  int64_t ring_step() const {
+    return dots_.numbers_per_unit == 2 && spec_.rows.dilation == 1 ? 2 / spec_.rows.stride : 0;
+  }
+
+  void run_chunk(const LayerOperands& operands, Range rows, Range columns, kernels::Depthwise& call,
+                 std::byte* scratch) const {
     const int64_t origin = spec_.columns.origin(columns.first);
     const int64_t left = std::clamp<int64_t>(origin, 0, spec_.columns.input);
     const int64_t right =
@@ -169,45 +251,31 @@ class Depthwise final : public Layer {
     std::array<const std::byte*, tallest_window> lines;
     call.weights = weights_of(operands);
     call.lines = lines.data();
-    call.line_count = unit_lines_;
+    call.line_count = line_groups_;
     call.width = right - left;
     call.origin = origin - left;
+    const kernels::EpilogueParams epilogue = epilogue_.params(operands);
     const int64_t apart = ring_step();
     for (int64_t done = 0; done < rows.count; ++done) {
-      for (int64_t i = 0; i < unit_lines_; ++i) {
+      for (int64_t i = 0; i < line_groups_; ++i) {
         const int64_t slot = apart > 0 ? (done + i * apart) % slots_ : i;
         std::byte* units = scratch + chunk_bytes_ * (1 + slot * kernels::unit_bytes);
-        if (apart == 0 || done < apart || i == unit_lines_ - 1) {
+        if (apart == 0 || done < apart || i == line_groups_ - 1) {
           interleave(spec_.rows.origin(rows.first + done) +
                          i * dots_.numbers_per_unit * spec_.rows.dilation,
                      units);
         }
         lines[i] = units;
       }
-      run(operands, rows.first + done, columns, call);
+      run_line(operands, rows.first + done, columns, epilogue, call);
     }
   }
 
-  void run(const LayerOperands& operands, int64_t line, Range columns,
-           kernels::Depthwise& call) const {
-    call.pixels = columns.count;
-    call.results = results(operands, line, columns.first, {0, spec_.channels});
-    dots_.depthwise(call, epilogue_.params(operands));
-  }
-
-  const kernels::DotKernels& dots_;
-  /// The lines of units that cover the window's height.
-  int64_t unit_lines_;
-  /// How many such lines the scratch memory holds.
+  /// How many lines of units the scratch memory holds.
   int64_t slots_;
-  int64_t vector_bytes_;
-  int64_t weight_stride_;
-  kernels::ByteEncoding encoding_;
   /// The output pixels whose input is interleaved at once, and the bytes of one line of that input.
   int64_t chunk_pixels_;
   int64_t chunk_bytes_;
-  Buffer weights_;
-  EpilogueTables epilogue_;
 };
 
 }  // namespace
@@ -219,7 +287,9 @@ bool is_depthwise(const LayerSpec& spec) {
 
 LayerPointer make_depthwise(const Context& context, const LayerSpec& spec,
                             const kernels::Kernels& set) {
-  return std::make_unique<Depthwise>(context, spec, set);
+  const kernels::DotKernels& dots = dots_for(spec, set);
+  if (dots.interleave == nullptr) return std::make_unique<DirectDepthwise>(context, spec, dots);
+  return std::make_unique<InterleavedDepthwise>(context, spec, dots);
 }
 
 }  // namespace ulna::cpu

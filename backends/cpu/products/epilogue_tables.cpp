@@ -1,5 +1,6 @@
 #include "backends/cpu/products/epilogue_tables.hpp"
 
+#include <bit>
 #include <cstring>
 
 #include <ulna/backend/formulas.hpp>
@@ -115,6 +116,7 @@ EpilogueTables::EpilogueTables(const Context& context, const LayerSpec& spec,
               .activation = activation_of(spec.epilogue),
               .rescaling = rescaling_of(spec),
               .encoding = byte_encoding(spec.output, spec.epilogue.bounds)} {
+  if (spec.precision == Precision::float16) add_float16s(context, spec, dots);
   const bool folds = dots.numbers_per_unit == 4;
   const bool rescales = params_.rescaling != kernels::Rescaling::none;
   if (!spec.bias && !spec.epilogue.slopes && !folds && !rescales && !narrow_weights) return;
@@ -142,6 +144,7 @@ EpilogueTables::EpilogueTables(const Context& context, const LayerSpec& spec,
   params_.weight_offsets = tables_.as<int32_t>() + 3 * length;
   if (params_.rescaling == kernels::Rescaling::nearest) {
     params_.amplifies = std::ranges::max(std::span(params_.multipliers, spec.filters)) >= 1;
+    if (dots.takes_small_sums && !spec.dynamic) add_small_sums(context, spec, dots, key);
   } else if (spec.rescales && exact_rescales(context, spec).front().rule == RescaleRule::once) {
     params_.rescaling = kernels::Rescaling::fixed_point_once;
   } else if (rescales) {
@@ -153,8 +156,60 @@ EpilogueTables::EpilogueTables(const Context& context, const LayerSpec& spec,
   }
 }
 
+void EpilogueTables::add_small_sums(const Context& context, const LayerSpec& spec,
+                                    const kernels::DotKernels& dots, const Key& key) {
+  using kernels::SmallSums;
+  // Bytes are multiplied as they are, and int16 without their zero point.
+  const int64_t largest_input = dots.numbers_per_unit == 4 ? 128 : 255;
+  const auto* const biases = tables_.as<int32_t>();
+  for (int64_t i = 0; i < spec.filters; ++i) {
+    const int64_t largest_weight = 128 + std::abs(signed_zero_point(spec.weights.info, i));
+    const int64_t reach = spec.depth() * largest_input * largest_weight;
+    const auto largest_sum = static_cast<double>(std::abs(int64_t{biases[i]}) + reach);
+    if (reach > SmallSums::reach || largest_sum > INT32_MAX ||
+        !(largest_sum * std::abs(params_.multipliers[i]) < SmallSums::result_limit)) {
+      return;
+    }
+  }
+  const int64_t length = table_length(spec);
+  const auto fill = [&](const Context& /*call*/, std::span<std::byte> memory) {
+    auto* const starts = reinterpret_cast<int32_t*>(memory.data());
+    auto* const addends = reinterpret_cast<float*>(memory.data()) + length;
+    for (int64_t i = 0; i < length; ++i) {
+      const int64_t gap =
+          biases[i] - static_cast<int64_t>(std::bit_cast<float>(SmallSums::rounder));
+      addends[i] = static_cast<float>(gap);
+      // The start takes the low bits that the addend has no room for.
+      starts[i] = SmallSums::rounder + static_cast<int32_t>(gap - static_cast<int64_t>(addends[i]));
+    }
+  };
+  extra_tables_ = Constant::derived(key.with("small sums"), 2 * length * kernels::unit_bytes, fill)
+                      .get(context);
+  params_.small_sums = {extra_tables_.as<int32_t>(), extra_tables_.as<float>() + length};
+}
+
+void EpilogueTables::add_float16s(const Context& context, const LayerSpec& spec,
+                                  const kernels::DotKernels& dots) {
+  const int64_t pieces = ceil_div(spec.depth(), deepest_float16_sum);
+  params_.float16_piece_bytes = 2 * round_up(ceil_div(spec.depth(), pieces), 8);
+  params_.gives_float16 = spec.output.type == DataType::float16;
+  if (!params_.gives_float16 || pieces > 1 || spec.has_residual()) return;
+
+  const auto fill = [&](const Context& call, std::span<std::byte> memory) {
+    std::ranges::fill(memory, std::byte{0});
+    if (!spec.bias) return;
+    dots.stage({.from = spec.bias.get(call).bytes.data(),
+                .to = memory.data(),
+                .rows = 1,
+                .columns = spec.filters});
+  };
+  const Key key = key_or_none(spec.bias).with("float16 bias", spec.filters);
+  extra_tables_ = Constant::derived(key, 2 * table_length(spec), fill).get(context);
+  params_.float16_bias = extra_tables_.bytes.data();
+}
+
 bool ScalarEpilogue::is_needed(const Context& context, const LayerSpec& spec) {
-  if (spec.input.type == DataType::float32) return false;
+  if (is_float(spec.input.type)) return false;
   if (!is_8_bit(spec.input.type)) return true;
   if (!spec.output.quantization) return !spec.epilogue.bounds.unbounded();
   if (!is_8_bit(spec.output.type)) return true;

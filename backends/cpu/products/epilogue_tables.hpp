@@ -24,8 +24,14 @@ class EpilogueTables {
   }
 
  private:
+  void add_small_sums(const Context& context, const LayerSpec& spec,
+                      const kernels::DotKernels& dots, const Key& key);
+  void add_float16s(const Context& context, const LayerSpec& spec, const kernels::DotKernels& dots);
+
   kernels::EpilogueParams params_;
   Buffer tables_;
+  /// Those that only some kernels read.
+  Buffer extra_tables_;
 };
 
 /// Sums of more 16-bit by 8-bit products could overflow the kernels' 32 bits.

@@ -42,7 +42,7 @@ class FewFilters final : public Layer {
     return costs;
   }
 
-  size_t scratch_bytes(int64_t lines, int64_t columns) const override {
+  uint64_t scratch_bytes(int64_t lines, int64_t columns) const override {
     return std::max(single_.scratch_bytes(lines, columns),
                     joined_.scratch_bytes(lines, ceil_div(columns, pixels_)));
   }

@@ -65,15 +65,15 @@ LayerCosts GemmLayer::costs() const {
           .column_grain = panels_.tile_rows()};
 }
 
-size_t GemmLayer::runs_bytes() const {
+uint64_t GemmLayer::runs_bytes() const {
   return whole_lines(run_count_ * sizeof(kernels::Run));
 }
 
-size_t GemmLayer::scratch_bytes(int64_t lines, int64_t columns) const {
+uint64_t GemmLayer::scratch_bytes(int64_t lines, int64_t columns) const {
   return patch_bytes(lines, columns) + product_.scratch_bytes(checked_mul(lines, columns));
 }
 
-size_t GemmLayer::patch_bytes(int64_t lines, int64_t columns) const {
+uint64_t GemmLayer::patch_bytes(int64_t lines, int64_t columns) const {
   if (!staged_) return 0;
   const int64_t pixels = checked_mul(rows_.reach(lines), columns_.reach(columns));
   return runs_bytes() + whole_lines(checked_mul(pixels, pixel_bytes_) + kernels::unit_bytes);
@@ -116,7 +116,7 @@ void GemmLayer::stage(const Image& input, const Region& region, const Patch& pat
       std::memset(line + last * pixel_bytes_, padding, (width - last) * pixel_bytes_);
     staging.from = input.at(y * pick_step(spec_.rows), (left + first) * pick_step(spec_.columns));
     staging.to = line + first * pixel_bytes_;
-    if (spec_.input.type == DataType::int16) {
+    if (size_of(spec_.input.type) == 2) {
       set_.moves.copy({staging.from, staging.from_stride, staging.to, staging.to_stride,
                        staging.rows, 2 * staging.columns});
     } else {

@@ -16,7 +16,7 @@ class GemmLayer final : public Layer {
   LayerCosts costs() const override;
   Range channels_of(Range parts) const override { return panels_.filters_of(parts); }
   const std::byte* bias() const override { return product_.epilogue().params().bias; }
-  size_t scratch_bytes(int64_t lines, int64_t columns) const override;
+  uint64_t scratch_bytes(int64_t lines, int64_t columns) const override;
   void compute(const LayerOperands& operands, const Region& region,
                std::byte* scratch) const override;
 
@@ -33,8 +33,8 @@ class GemmLayer final : public Layer {
     int64_t line_stride;
   };
 
-  size_t runs_bytes() const;
-  size_t patch_bytes(int64_t lines, int64_t columns) const;
+  uint64_t runs_bytes() const;
+  uint64_t patch_bytes(int64_t lines, int64_t columns) const;
   void list_runs(int64_t line_stride, kernels::Run* runs) const;
   void stage(const Image& input, const Region& region, const Patch& patch) const;
   void multiply(const LayerOperands& operands, const Region& region, const Patch& patch,

@@ -1,6 +1,9 @@
 #include "backends/cpu/products/layer.hpp"
 
+#include <cfenv>
+
 #include "backends/cpu/kernels/isa.hpp"
+#include "backends/cpu/products/byte_pairs.hpp"
 #include "backends/cpu/products/gemm_layer.hpp"
 
 namespace ulna::cpu {
@@ -29,6 +32,13 @@ const kernels::Kernels* best_set(const LayerSpec& spec, const Target& target, in
 
 }  // namespace
 
+void Layer::run(const LayerOperands& operands, const Region& region, std::byte* scratch) const {
+  if (operands.dynamic.overflowed == nullptr) return compute(operands, region, scratch);
+  std::feclearexcept(FE_OVERFLOW);
+  compute(operands, region, scratch);
+  if (std::fetestexcept(FE_OVERFLOW) != 0) *operands.dynamic.overflowed = true;
+}
+
 kernels::Results Layer::results(const LayerOperands& operands, int64_t line, int64_t column,
                                 Range channels) const {
   kernels::Results results{
@@ -38,7 +48,7 @@ kernels::Results Layer::results(const LayerOperands& operands, int64_t line, int
       .columns = channels.count,
       .dynamic = operands.dynamic.scaling.scales != nullptr ? &operands.dynamic.scaling : nullptr};
   if (spec_.epilogue.residual_channels > channels.first) {
-    results.residual = operands.residual.at(line, column) + channels.first * output_bytes_;
+    results.residual = operands.residual.at(line, column) + channels.first * int64_t{sizeof(float)};
     results.residual_stride = operands.residual.pixel_stride;
     results.residual_columns =
         std::min(spec_.epilogue.residual_channels - channels.first, channels.count);
@@ -62,28 +72,46 @@ bool is_symmetric(const TensorInfo& weights) {
   return std::ranges::all_of(zero_points, [&](int32_t zero) { return zero == middle; });
 }
 
+bool has_lowest_zero_point(const TensorInfo& weights) {
+  const auto zero_points = weights.quantization.zero_points();
+  if (zero_points.empty()) return weights.type == DataType::uint8;
+  return std::ranges::count(zero_points, weights.type == DataType::int8 ? INT8_MIN : 0) > 0;
+}
+
 const kernels::DotKernels& dots_for(const LayerSpec& spec, const kernels::Kernels& set) {
+  if (spec.precision == Precision::float16) return *set.float16s;
   if (spec.input.type == DataType::float32) {
-    return spec.fast_math && set.bfloat16s != nullptr ? *set.bfloat16s : set.floats;
+    const bool rounds = spec.precision == Precision::bfloat16 && set.bfloat16s != nullptr;
+    return rounds ? *set.bfloat16s : set.floats;
   }
-  // Bytes need the sums of their weights folded into the bias ahead of time. A depthwise layer
-  // would take as long to make up for their zero point as it saves.
-  const bool bytes = set.bytes != nullptr && is_8_bit(spec.input.type) && spec.weights.constant &&
-                     (!is_depthwise(spec) || is_symmetric(spec.weights.info));
-  return bytes ? *set.bytes : set.shorts;
+  // Bytes need the sums of their weights folded into the bias ahead of time.
+  const kernels::DotKernels* bytes = spec.in_byte_pairs ? set.pairs : set.bytes;
+  if (bytes == nullptr || !is_8_bit(spec.input.type) || !spec.weights.constant) return set.shorts;
+  if (!is_depthwise(spec)) return *bytes;
+  if (bytes->depthwise == nullptr) return set.shorts;
+  // A second pass takes off the weights' zero point. That pays only with dot products, on lines
+  // that needn't be interleaved first.
+  const bool corrects = bytes == set.bytes && bytes->interleave == nullptr &&
+                        !has_lowest_zero_point(spec.weights.info);
+  return corrects || is_symmetric(spec.weights.info) ? *bytes : set.shorts;
 }
 
 LayerPointer make_layer(const Context& context, LayerSpec spec, const Target& target) {
+  if (suits_winograd(context, spec, target)) return make_winograd(context, spec, target);
+  spec.in_byte_pairs = target.kernels->pairs != nullptr && suits_byte_pairs(context, spec);
   if (is_depthwise(spec)) {
-    const auto fills = [&](const kernels::DotKernels& dots) { return dots.lanes <= spec.filters; };
+    const auto fills = [&](const kernels::DotKernels& dots) {
+      return dots.depthwise_channels <= spec.filters;
+    };
     if (const kernels::Kernels* set = best_set(spec, target, spec.filters, fills)) {
       return make_depthwise(context, spec, *set);
     }
   }
-  if (suits_winograd(context, spec, target)) return make_winograd(context, spec, target);
   // Shallow sums would spend longer converting their input than they save.
-  spec.fast_math = target.fast_math && spec.weights.constant && spec.groups == 1 &&
-                   spec.depth() >= 32 && spec.channels % 2 == 0;
+  if (target.fast_math && spec.precision == Precision::float32 && spec.weights.constant &&
+      spec.groups == 1 && spec.depth() >= 32 && spec.channels % 2 == 0) {
+    spec.precision = Precision::bfloat16;
+  }
   if (LayerPointer layer = make_few_filters(context, spec, target)) return layer;
   const auto any = [](const kernels::DotKernels&) { return true; };
   Target narrowed = target;

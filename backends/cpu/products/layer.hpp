@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <string>
@@ -86,6 +87,12 @@ struct TailStage {
   bool adds_residual = false;
 };
 
+/// What floats may be rounded to before they are multiplied.
+enum class Precision : uint8_t { float32, bfloat16, float16 };
+
+/// Longer sums of float16 would lose too many of their small terms, and are taken in pieces.
+inline constexpr int64_t deepest_float16_sum = 192;
+
 struct LayerSpec {
   int64_t images = 1;
   Slide rows{};
@@ -114,8 +121,10 @@ struct LayerSpec {
 
   DynamicOperands dynamic{};
   std::vector<TailStage> tail{};
-  /// Whether floats may be multiplied as bfloat16.
-  bool fast_math = false;
+  /// With `float16`, the input and the output may have that type too.
+  Precision precision = Precision::float32;
+  /// Whether `suits_byte_pairs` has been asked, and agreed.
+  bool in_byte_pairs = false;
 
   /// The products in each sum.
   int64_t depth() const { return rows.size * columns.size * (channels / groups); }
@@ -156,6 +165,8 @@ struct DynamicTables {
   /// It stands in for the layer's own `bias`.
   const std::byte* bias = nullptr;
   kernels::DynamicEpilogueParams scaling{};
+  /// For a layer to set if any of its floats overflow.
+  std::atomic<bool>* overflowed = nullptr;
 };
 
 struct LayerOperands {
@@ -207,9 +218,11 @@ class Layer {
   virtual Range channels_of(Range /*parts*/) const { return {0, spec_.filters}; }
 
   /// For regions up to this size.
-  virtual size_t scratch_bytes(int64_t lines, int64_t columns) const = 0;
+  virtual uint64_t scratch_bytes(int64_t lines, int64_t columns) const = 0;
   virtual void compute(const LayerOperands& operands, const Region& region,
                        std::byte* scratch) const = 0;
+  /// The same, and tells `operands` of any overflow if it asks.
+  void run(const LayerOperands& operands, const Region& region, std::byte* scratch) const;
 
   /// For weights that are not constant: lays out those of one part, within `weight_bytes` at `to`.
   virtual void pack(int64_t /*part*/, const std::byte* /*weights*/, std::byte* /*to*/) const {}
@@ -237,6 +250,8 @@ inline int32_t signed_zero_point(const TensorInfo& weights, int64_t filter) {
 }
 /// Whether that is 0 for every filter.
 bool is_symmetric(const TensorInfo& weights);
+/// Whether it is -128 for any.
+bool has_lowest_zero_point(const TensorInfo& weights);
 
 /// The kind of unit for `spec`, from among `set`.
 const kernels::DotKernels& dots_for(const LayerSpec& spec, const kernels::Kernels& set);
@@ -246,7 +261,7 @@ const kernels::DotKernels& dots_for(const LayerSpec& spec, const kernels::Kernel
 /// Whether each filter reads only its own channel, in a way that the depthwise kernels cover.
 bool is_depthwise(const LayerSpec& spec);
 
-/// The channels must fill a vector of `set`. The input's pixels must be dense.
+/// The channels must fill a block of `set`. The input's pixels must be dense.
 LayerPointer make_depthwise(const Context& context, const LayerSpec& spec,
                             const kernels::Kernels& set);
 

@@ -2,6 +2,7 @@
 
 #include "backends/cpu/products/batched_product.hpp"
 #include "backends/cpu/products/dynamic_operands.hpp"
+#include "backends/cpu/products/float16_chain.hpp"
 #include "backends/cpu/products/tail.hpp"
 #include "backends/cpu/rules.hpp"
 
@@ -186,6 +187,7 @@ std::optional<LayerSpec> layer_of(const NodeView& node) {
 
 WorkloadPointer make_layer_workload(const LayerSpec& spec, const NodeView& node,
                                     const Target& target) {
+  if (WorkloadPointer chain = make_float16_chain({&spec, 1}, node, target)) return chain;
   return std::make_unique<LayerWorkload>(spec, node, target);
 }
 

@@ -13,7 +13,8 @@ class LayerRunner {
   LayerRunner(const Context& context, LayerSpec spec, const Target& target);
 
   const Layer& layer() const { return *layer_; }
-  size_t scratch_bytes() const { return sums_bytes_ + schedule_.scratch_bytes(); }
+  std::string name() const { return layer_->name(); }
+  uint64_t scratch_bytes() const { return sums_bytes_ + schedule_.scratch_bytes(); }
   void run(const Context& context, Batch input, Batch residual, Batch output, std::byte* scratch,
            const DynamicTables& dynamic = {}) const;
 
@@ -21,7 +22,7 @@ class LayerRunner {
   std::optional<ScalarEpilogue> scalar_epilogue_;
   LayerPointer layer_;
   LayerSchedule schedule_;
-  size_t sums_bytes_;
+  uint64_t sums_bytes_;
 };
 
 /// Checks the operands of any product.

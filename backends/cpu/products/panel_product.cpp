@@ -108,7 +108,7 @@ void PanelProduct::pack(int64_t panel, const std::byte* weights, std::byte* to) 
   panels_.pack(panel, spec_.weights.info, weights, strides_of(spec_), set_.moves, to);
 }
 
-size_t PanelProduct::scratch_bytes(int64_t rows) const {
+uint64_t PanelProduct::scratch_bytes(int64_t rows) const {
   if (spec_.output.type == DataType::int64)
     return whole_lines(checked_mul(rows, panels_.width() * kernels::unit_bytes));
   if (form_ == Form::offset) return whole_lines((rows + dots_.tile_rows[0]) * kernels::unit_bytes);
@@ -198,6 +198,7 @@ void PanelProduct::multiply(kernels::Gemm gemm, Range parts, const LayerOperands
   const int halvings = form_ == Form::narrow ? 1 : 0;
   kernels::Bursts bursts;
   gemm.bursts = &bursts;
+  gemm.spare_bytes = panels_.run_units() * kernels::unit_bytes - block_bytes;
   for (int64_t index = parts.first; index < parts.end(); ++index) {
     const Panels::Panel panel = panels_[index];
     const std::byte* const previous = std::exchange(gemm.input, input + panel.block * block_bytes);

@@ -23,7 +23,7 @@ class PanelProduct {
   void pack(int64_t panel, const std::byte* weights, std::byte* to) const;
 
   /// For up to this many rows at a time.
-  size_t scratch_bytes(int64_t rows) const;
+  uint64_t scratch_bytes(int64_t rows) const;
 
   /// Where the given filters' results go.
   using ResultsOf = FunctionRef<kernels::Results(Range filters)>;

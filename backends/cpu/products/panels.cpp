@@ -110,7 +110,7 @@ void Panels::pack_each(const Panel& panel, WeightStrides strides, Read read, std
 
 void Panels::place_units(kernels::Block block, int64_t first, const kernels::Moves& moves) const {
   constexpr int64_t unit = kernels::unit_bytes;
-  if (dots_->packing == kernels::Packing::units) {
+  if (first_packing() == kernels::Packing::units) {
     block.to += first * block.to_stride;
     return moves.transpose(block);
   }
@@ -178,13 +178,83 @@ void Panels::pack_bytes(const Panel& panel, const TensorInfo& info, const std::b
   }
 }
 
+// A few rows at a time are packed as floats, and then converted by the kernel that stages inputs.
+void Panels::pack_float16s(const Panel& panel, const std::byte* weights, WeightStrides strides,
+                           const kernels::Moves& moves, std::byte* to) const {
+  constexpr int64_t chunk = 32;
+  constexpr int64_t size = sizeof(float);
+  const int64_t width = panel.bytes / filter_bytes_;
+  const int64_t count = panel.filters.count;
+  std::array<std::byte, chunk * most_panel_filters * size> floats{};
+  if (group_run_length_ % 2 != 0) std::memset(to, 0, panel.bytes);
+  for (int64_t run = 0; run < runs_; ++run, to += 2 * group_run_length_ * width) {
+    for (int64_t first = 0; first < group_run_length_; first += chunk) {
+      const int64_t rows = std::min(chunk, group_run_length_ - first);
+      const std::byte* from = weights + size * (panel.filters.first * strides.filter +
+                                                (run * group_run_length_ + first) * strides.depth);
+      if (strides.depth == 1) {
+        moves.transpose({from, strides.filter * size, floats.data(), width * size, count, rows});
+      } else {
+        moves.copy({from, strides.depth * size, floats.data(), width * size, rows, count * size});
+      }
+      dots_->stage({.from = floats.data(),
+                    .to = to + 2 * first * width,
+                    .rows = 1,
+                    .columns = rows * width});
+    }
+  }
+}
+
+void Panels::swap_pairs(const Panel& panel, std::byte* to) const {
+  // For one vector of filters: the two pairs of each filter's unit, for up to four units.
+  using Units = std::array<std::array<uint16_t, 8>, 4>;
+  constexpr int64_t vector_bytes = sizeof(Units::value_type);
+  const int64_t row_bytes = panel.bytes / filter_bytes_ * kernels::unit_bytes;
+  const auto reorder = [&](int count, auto pick) {
+    for (std::byte* vector = to; vector != to + row_bytes; vector += vector_bytes) {
+      Units units;
+      for (int i = 0; i < count; ++i) std::memcpy(&units[i], vector + i * row_bytes, vector_bytes);
+      for (int row = 0; row < count; ++row) {
+        auto* const pairs = reinterpret_cast<uint16_t*>(vector + row * row_bytes);
+        for (int i = 0; i < 8; ++i) pairs[i] = pick(units, row, i / 4, i % 4);
+      }
+    }
+    to += count * row_bytes;
+  };
+  for (int64_t run = 0; run < runs_; ++run) {
+    for (int64_t i = 0; i < run_units() / 4; ++i) {
+      reorder(4, [](const Units& units, int row, int half, int filter) {
+        const int pair = filter ^ row ^ row / 2;
+        return units[2 * half + pair / 2][2 * filter + pair % 2];
+      });
+    }
+    reorder(static_cast<int>(run_units() % 4),
+            [](const Units& units, int row, int half, int filter) {
+              return units[row][2 * filter + half];
+            });
+  }
+}
+
+kernels::Packing Panels::first_packing() const {
+  return dots_->packing == kernels::Packing::swapped_pairs ? kernels::Packing::units
+                                                           : dots_->packing;
+}
+
 void Panels::pack(const Panel& panel, const TensorInfo& info, const std::byte* weights,
                   WeightStrides strides, const kernels::Moves& moves, std::byte* to) const {
+  if (dots_->packing == kernels::Packing::numbers)
+    return pack_float16s(panel, weights, strides, moves, to);
+  pack_first(panel, info, weights, strides, moves, to);
+  if (dots_->packing == kernels::Packing::swapped_pairs) swap_pairs(panel, to);
+}
+
+void Panels::pack_first(const Panel& panel, const TensorInfo& info, const std::byte* weights,
+                        WeightStrides strides, const kernels::Moves& moves, std::byte* to) const {
   const int64_t size = kernels::unit_bytes / dots_->numbers_per_unit;
   const bool floats = info.type == DataType::float32;
   const bool as_stored = floats ? size == 4 : size == 1 && info.type == DataType::int8;
-  const bool whole_units =
-      group_run_length_ % dots_->numbers_per_unit == 0 && dots_->packing == kernels::Packing::units;
+  const bool whole_units = group_run_length_ % dots_->numbers_per_unit == 0 &&
+                           first_packing() == kernels::Packing::units;
   if (as_stored && whole_units && merged_ == 1 && (floats || strides.depth == 1)) {
     const int64_t units = filter_bytes_ / kernels::unit_bytes;
     const int64_t count = panel.filters.count;

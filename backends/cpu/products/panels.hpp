@@ -65,6 +65,10 @@ class Panels {
                 const kernels::Results& results) const;
 
  private:
+  /// The order in which the weights are first written.
+  kernels::Packing first_packing() const;
+  void pack_first(const Panel& panel, const TensorInfo& info, const std::byte* weights,
+                  WeightStrides strides, const kernels::Moves& moves, std::byte* to) const;
   /// The units that each filter has for a run.
   int64_t packed_units() const;
   template <class Number, class Read>
@@ -72,6 +76,10 @@ class Panels {
 
   void pack_bytes(const Panel& panel, const TensorInfo& info, const std::byte* weights,
                   WeightStrides strides, const kernels::Moves& moves, std::byte* to) const;
+  void pack_float16s(const Panel& panel, const std::byte* weights, WeightStrides strides,
+                     const kernels::Moves& moves, std::byte* to) const;
+  /// From `Packing::units`.
+  void swap_pairs(const Panel& panel, std::byte* to) const;
   /// Puts the units of each row of `block` in a panel, from unit `first` of its filter on.
   void place_units(kernels::Block block, int64_t first, const kernels::Moves& moves) const;
 

@@ -46,8 +46,7 @@ void LayerSchedule::run(const Context& context,
                         std::byte* scratch) const {
   const int64_t regions = lines_.count * columns_.count;
   const int64_t tasks = layer_.spec().images * regions * parts_.count;
-  if (tasks == 1)
-    return layer_.compute(operands_of(0), {lines_[0], columns_[0], parts_[0]}, scratch);
+  if (tasks == 1) return layer_.run(operands_of(0), {lines_[0], columns_[0], parts_[0]}, scratch);
 
   struct alignas(buffer_alignment) Latest {
     int64_t pixels;
@@ -60,7 +59,7 @@ void LayerSchedule::run(const Context& context,
     const Region region{lines_[place / columns_.count], columns_[place % columns_.count],
                         parts_[task % parts_.count],
                         std::exchange(latest[worker].pixels, pixels) == pixels};
-    layer_.compute(operands_of(pixels / regions), region, scratch + worker * scratch_bytes_);
+    layer_.run(operands_of(pixels / regions), region, scratch + worker * scratch_bytes_);
   });
 }
 

@@ -9,7 +9,7 @@ class LayerSchedule {
  public:
   LayerSchedule(const Layer& layer, const Target& target);
 
-  size_t scratch_bytes() const { return threads_ * scratch_bytes_; }
+  uint64_t scratch_bytes() const { return threads_ * scratch_bytes_; }
   void run(const Context& context, FunctionRef<LayerOperands(int64_t image)> operands_of,
            std::byte* scratch) const;
 
@@ -32,7 +32,7 @@ class LayerSchedule {
   Cut lines_;
   Cut columns_;
   Cut parts_;
-  size_t scratch_bytes_;
+  uint64_t scratch_bytes_;
 };
 
 /// A layer's input, output or residual.

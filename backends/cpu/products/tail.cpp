@@ -18,7 +18,7 @@ class TailedLayer final : public Layer {
   std::string name() const override { return inner_->name(); }
   LayerCosts costs() const override { return inner_->costs(); }
   const std::byte* bias() const override { return inner_->bias(); }
-  size_t scratch_bytes(int64_t lines, int64_t columns) const override {
+  uint64_t scratch_bytes(int64_t lines, int64_t columns) const override {
     return inner_->scratch_bytes(lines, columns);
   }
   void pack(int64_t part, const std::byte* weights, std::byte* to) const override {

@@ -71,9 +71,9 @@ class Winograd final : public Layer {
             .column_grain = tile_side};
   }
 
-  size_t scratch_bytes(int64_t lines, int64_t columns) const override {
+  uint64_t scratch_bytes(int64_t lines, int64_t columns) const override {
     const int64_t tiles = tiles_over(lines, columns);
-    const size_t transformed =
+    const uint64_t transformed =
         planes * (plane_bytes(tiles, input_row_bytes_) + plane_bytes(tiles, sum_row_bytes()));
     if (!is_float()) return transformed;
     return transformed + whole_lines(tiles) + whole_lines(spec_.depth() * sum_row_bytes());
@@ -306,10 +306,9 @@ bool suits_winograd(const Context& context, const LayerSpec& spec, const Target&
     return s.size == 3 && s.stride == 1 && s.dilation == 1;
   };
   // Where bytes are multiplied four at a time, there is nothing to gain.
-  const kernels::DotKernels& shorts = target.kernels->shorts;
+  const kernels::Kernels& set = *target.kernels;
   const bool takes_bytes = is_8_bit(spec.input.type) && is_8_bit(spec.weights.info.type) &&
-                           &dots_for(spec, *target.kernels) == &shorts &&
-                           spec.channels >= 2 * shorts.lanes;
+                           set.bytes == nullptr && spec.channels >= 2 * set.shorts.lanes;
   if (!target.winograd || !spec.weights.constant ||
       (spec.input.type != DataType::float32 && !takes_bytes) || spec.groups != 1 ||
       !is_plain(spec.rows) || !is_plain(spec.columns)) {
@@ -318,8 +317,10 @@ bool suits_winograd(const Context& context, const LayerSpec& spec, const Target&
   // With fewer tiles than this, the time goes on fetching the weights.
   constexpr int64_t fewest_tiles = 14;
   const int64_t tiles = std::max(tiles_over(spec.rows.output, spec.columns.output), fewest_tiles);
-  const double direct =
-      static_cast<double>(spec.pixels()) * static_cast<double>(spec.depth() * spec.filters);
+  // Pairs of bytes go twice as fast as the int16 that the transforms give.
+  const double direct = static_cast<double>(spec.pixels()) *
+                        static_cast<double>(spec.depth() * spec.filters) /
+                        (takes_bytes && set.pairs != nullptr ? 2 : 1);
   if (static_cast<double>(tiles) * tile_cost(spec) >= 0.85 * direct) return false;
   if (!takes_bytes) return true;
   const Key key = spec.weights.constant.key().with("small sums", spec.weights.info,

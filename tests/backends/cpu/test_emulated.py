@@ -16,6 +16,7 @@ A9 = Processor(ARMV7, "cortex-a9")
 A9_WITHOUT_NEON = Processor(ARMV7, "cortex-a9,neon=off")
 A53 = Processor(AARCH64, "cortex-a53")
 A76 = Processor(AARCH64, "cortex-a76")
+A55 = Processor(AARCH64, "cortex-a76,midr=0x411fd050")
 NEWEST_ARM = Processor(AARCH64, "max")
 OLDEST_X86 = Processor(X86, "qemu64")
 SETS = {
@@ -28,7 +29,7 @@ SETS = {
     OLDEST_X86: ["portable"],
     Processor(X86, "Haswell"): ["avx2", "portable"],
 }
-ONE_FOR_EACH_ARM_SET = (A9, A9_WITHOUT_NEON, A53, A76, NEWEST_ARM)
+ONE_FOR_EACH_ARM_SET = (A9, A9_WITHOUT_NEON, A53, A55, A76, NEWEST_ARM)
 
 
 def on(*processors):
@@ -62,6 +63,25 @@ def test_integer_models_give_the_same_bits_as_on_x86(models, name, exact, proces
     outputs = processor.outputs(model, arrays, tmp_path, *["--exact"] * exact)
     for actual, wanted in zip(outputs, session.run(arrays).values(), strict=True):
         np.testing.assert_array_equal(actual, wanted, strict=True)
+
+
+@pytest.mark.parametrize("photo", ["parrot.jpg", "cat.bmp", "grace_hopper.bmp", "hot_dog.jpg"])
+@pytest.mark.parametrize(
+    ("name", "pixels"),
+    [
+        ("tflite/mobilenet_v1_025_224_f32.tflite", "signed"),
+        ("onnx/squeezenet_f16.onnx", "imagenet"),
+    ],
+)
+def test_float16_keeps_a_photo_s_class(models, name, pixels, photo):
+    def best(processor, *flags):
+        files = [models / name, models / "inputs" / photo]
+        result = processor.ulna("run", *files, "--pixels", pixels, "--top", 1, *flags)
+        return result["outputs"][0]["top"][0]
+
+    plain, fast = best(A76), best(A76, "--fast-math")
+    assert fast["index"] == plain["index"]
+    assert fast != plain
 
 
 @on(A7, A53, OLDEST_X86)

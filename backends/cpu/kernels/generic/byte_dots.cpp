@@ -1,5 +1,9 @@
 #include "backends/cpu/kernels/generic/dot_table.hpp"
 
+#if defined(ULNA_NEON)
+#include "backends/cpu/kernels/aarch64/in_order.hpp"
+#endif
+
 namespace ulna::kernels::ULNA_ISA {
 namespace {
 
@@ -9,24 +13,26 @@ struct ByteUnit : ByteStaging {
   static constexpr int widest_panel = vector_registers / 8;
   static constexpr bool signed_bytes = has_signed_byte_dots;
 
-  ULNA_INLINE static Ints broadcast(const void* unit) { return broadcast_unit(unit); }
-  ULNA_INLINE static Ints dot(Ints sums, Ints inputs, Ints weights) {
-    return dot_bytes(sums, inputs, weights);
-  }
+#if defined(ULNA_NEON)
+  using Taps = DotTaps;
 #if defined(__ARM_FEATURE_MATMUL_INT8)
   using InnerLoop = ByBlock;
   ULNA_INLINE static Ints dot_blocks(Ints sums, Ints inputs, Ints weights) {
     return dot_byte_blocks(sums, inputs, weights);
   }
-#elif defined(ULNA_NEON)
+#else
   using InnerLoop = ByLane<Packing::units>;
   template <int Lane>
   ULNA_INLINE static Ints dot_by_lane(Ints sums, Ints inputs, Ints weights) {
     return dot_bytes_by_lane<Lane>(sums, inputs, weights);
   }
+#endif
 #else
   using InnerLoop = ByBroadcast;
-#endif
+  ULNA_INLINE static Ints broadcast(const void* unit) { return broadcast_unit(unit); }
+  ULNA_INLINE static Ints dot(Ints sums, Ints inputs, Ints weights) {
+    return dot_bytes(sums, inputs, weights);
+  }
 
   static void interleave(const std::byte* const* lines, int64_t count, ByteEncoding encoding,
                          std::byte* to) {
@@ -45,10 +51,14 @@ struct ByteUnit : ByteStaging {
     }
     if (i < count) weave(i, [&](const std::byte* row) { return load_bytes(row, count - i); });
   }
+#endif
 };
 
 }  // namespace
 
 const DotKernels byte_dots = dot_kernels<ByteUnit>("i8");
+#if defined(ULNA_NEON) && !defined(__ARM_FEATURE_MATMUL_INT8)
+const DotKernels in_order_byte_dots = with_in_order_loop<ByteUnit>(dot_kernels<ByteUnit>("i8"));
+#endif
 
 }  // namespace ulna::kernels::ULNA_ISA

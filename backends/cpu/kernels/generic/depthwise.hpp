@@ -149,4 +149,12 @@ void depthwise(const Depthwise& line, const EpilogueParams& epilogue) {
   depthwise_line<Unit, AnyWindow<Unit>>(line, epilogue);
 }
 
+template <class Unit>
+constexpr void add_depthwise(DotKernels& all) {
+  all.depthwise = depthwise<Unit>;
+  all.depthwise_channels = lanes;
+  all.depthwise_lines = Unit::numbers;
+  all.interleave = Unit::interleave;
+}
+
 }  // namespace ulna::kernels::ULNA_ISA

@@ -1,7 +1,12 @@
 #pragma once
 
-#include "backends/cpu/kernels/generic/depthwise.hpp"
 #include "backends/cpu/kernels/generic/gemm.hpp"
+
+#if defined(ULNA_NEON)
+#include "backends/cpu/kernels/aarch64/taps.hpp"
+#else
+#include "backends/cpu/kernels/generic/depthwise.hpp"
+#endif
 
 namespace ulna::kernels::ULNA_ISA {
 
@@ -47,13 +52,14 @@ constexpr DotKernels gemm_kernels(const char* name) {
   using InnerLoop = typename Unit::InnerLoop;
   return {.name = name,
           .numbers_per_unit = Unit::numbers,
-          .lanes = lanes,
+          .lanes = lanes_of<typename Unit::Sum>,
           .widest_panel = Unit::widest_panel,
           .best_panel = vector_registers / 8,
           .tile_rows = {InnerLoop::tile_rows(1), InnerLoop::tile_rows(2), InnerLoop::tile_rows(3),
                         InnerLoop::tile_rows(4)},
           .packing = InnerLoop::packing,
           .signed_bytes = HasSignedBytes<Unit>,
+          .takes_small_sums = takes_small_sums,
           .gemm = gemm<Unit>,
           .spin = spin<Unit>,
           .stage = stage<Unit>};
@@ -62,8 +68,7 @@ constexpr DotKernels gemm_kernels(const char* name) {
 template <class Unit>
 constexpr DotKernels dot_kernels(const char* name) {
   DotKernels all = gemm_kernels<Unit>(name);
-  all.depthwise = depthwise<Unit>;
-  all.interleave = Unit::interleave;
+  add_depthwise<Unit>(all);
   return all;
 }
 

@@ -1,5 +1,9 @@
 #include "backends/cpu/kernels/generic/dot_table.hpp"
 
+#if defined(ULNA_NEON)
+#include "backends/cpu/kernels/aarch64/in_order.hpp"
+#endif
+
 namespace ulna::kernels::ULNA_ISA {
 namespace {
 
@@ -17,6 +21,9 @@ struct FloatUnit {
     return multiply_add(inputs, weights, sums);
   }
 #if defined(ULNA_NEON)
+  using Taps = FloatTaps<Floats>;
+#endif
+#if defined(ULNA_NEON) || defined(ULNA_ARMV7)
   using InnerLoop = ByLane<Packing::units>;
   template <int Lane>
   ULNA_INLINE static Floats dot_by_lane(Floats sums, Floats inputs, Floats weights) {
@@ -32,12 +39,17 @@ struct FloatUnit {
   }
 };
 
-}  // namespace
-
-constinit const DotKernels float_dots = [] {
+constexpr DotKernels float_kernels() {
   DotKernels all = dot_kernels<FloatUnit>("f32");
   all.gemv = gemv<FloatUnit>;
   return all;
-}();
+}
+
+}  // namespace
+
+constinit const DotKernels float_dots = float_kernels();
+#if defined(ULNA_NEON)
+constinit const DotKernels in_order_float_dots = with_in_order_loop<FloatUnit>(float_kernels());
+#endif
 
 }  // namespace ulna::kernels::ULNA_ISA

@@ -9,14 +9,18 @@ namespace ulna::kernels::ULNA_ISA {
 /// Anything this large saturates an 8-bit result.
 inline constexpr float saturating = 1024;
 
-/// Adds the zero point to four vectors, and gives them clamped and as they are stored.
-ULNA_INLINE Bytes encode(Ints a, Ints b, Ints c, Ints d, ByteEncoding encoding) {
-  const Bytes bytes = narrow(a, b, c, d, encoding.zero_point);
+/// Gives bytes that have their zero point clamped, and as they are stored.
+ULNA_INLINE Bytes encode(Bytes bytes, ByteEncoding encoding) {
   return least(greatest(bytes, splat<Bytes>(encoding.min)), splat<Bytes>(encoding.max)) ^
          encoding.flip;
 }
 
-#if defined(ULNA_NEON)
+/// The same for four vectors that lack it.
+ULNA_INLINE Bytes encode(Ints a, Ints b, Ints c, Ints d, ByteEncoding encoding) {
+  return encode(narrow(a, b, c, d, encoding.zero_point), encoding);
+}
+
+#if defined(ULNA_NEON) || defined(ULNA_ARMV7)
 
 // The two classes below, from instructions that round as they multiply and shift.
 

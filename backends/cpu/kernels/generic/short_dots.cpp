@@ -16,6 +16,9 @@ struct ShortUnit {
     return dot_shorts(sums, inputs, weights);
   }
 #if defined(ULNA_NEON)
+  using Taps = ShortTaps;
+#endif
+#if defined(ULNA_NEON) || defined(ULNA_ARMV7)
   using InnerLoop = ByLane<Packing::split_units>;
   template <int Lane>
   ULNA_INLINE static Ints dot_by_lane(Ints sums, Ints inputs, Ints weights) {
@@ -40,11 +43,12 @@ struct ShortUnit {
                 2 * (count - i));
   }
 
+#if !defined(ULNA_NEON)
   static void interleave(const std::byte* const* lines, int64_t count, ByteEncoding encoding,
                          std::byte* to) {
     const std::byte* upper = lines[0];
     const std::byte* lower = lines[1];
-#if defined(ULNA_NEON)
+#if defined(ULNA_ARMV7)
     for (; count >= 8; count -= 8, upper += 8, lower += 8, to += 8 * unit_bytes) {
       const auto row = [&](const std::byte* from) {
         return centered(widen_bytes_to_shorts(from), encoding);
@@ -65,6 +69,7 @@ struct ShortUnit {
       store(to + i * unit_bytes, centered(as<Shorts>(pairs), encoding), extent);
     });
   }
+#endif
 };
 
 }  // namespace
@@ -72,7 +77,7 @@ struct ShortUnit {
 constinit const DotKernels short_dots = [] {
   DotKernels all = dot_kernels<ShortUnit>("i16");
   // Arm's panels are in another order, and with VNNI such weights meet the kernels for bytes.
-#if !defined(ULNA_NEON) && !defined(__AVX512VNNI__)
+#if !defined(ULNA_NEON) && !defined(ULNA_ARMV7) && !defined(__AVX512VNNI__)
   all.narrow_gemv = gemv<ShortUnit>;
 #endif
   return all;

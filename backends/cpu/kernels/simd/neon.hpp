@@ -80,8 +80,13 @@ ULNA_INLINE Floats load_lanes(const void* from, int64_t count) {
 }
 
 ULNA_INLINE Ints widen_bytes(const void* from) {
-  const uint8x8_t bytes = vreinterpret_u8_u32(vdup_n_u32(load<uint32_t>(from)));
-  return as<Ints>(vmovl_u16(vget_low_u16(vmovl_u8(bytes))));
+  constexpr uint8_t zero = 0xFF;
+  constexpr Bytes order{0, zero, zero, zero, 1, zero, zero, zero,
+                        2, zero, zero, zero, 3, zero, zero, zero};
+  // The intrinsic would first clear or fill the rest of the table.
+  Ints widened;
+  asm("tbl %0.16b, {%1.16b}, %2.16b" : "=w"(widened) : "w"(load<float>(from)), "w"(order));
+  return widened;
 }
 
 ULNA_INLINE Words widen_shorts(const void* from) {
@@ -103,18 +108,44 @@ ULNA_INLINE Bytes narrow(Ints a, Ints b, Ints c, Ints d, int16_t offset) {
   return vqmovun_high_s16(vqmovun_s16(join(a, b)), join(c, d));
 }
 
+/// The low 16 bits of the lanes of two vectors.
+ULNA_INLINE Shorts low_halves(Ints a, Ints b) {
+#if defined(__ARM_FEATURE_DOTPROD)
+  return vuzp1q_s16(as<Shorts>(a), as<Shorts>(b));
+#else
+  // On the Cortex-A72, that takes longer than these two. As intrinsics, GCC would join them.
+  Shorts both;
+  asm("xtn %0.4h, %1.4s" : "=w"(both) : "w"(a));
+  asm("xtn2 %0.8h, %1.4s" : "+w"(both) : "w"(b));
+  return both;
+#endif
+}
+
+ULNA_INLINE Shorts saturated_halves(Ints a, Ints b) {
+  Shorts both;
+  asm("sqxtn %0.4h, %1.4s" : "=w"(both) : "w"(a));
+  asm("sqxtn2 %0.8h, %1.4s" : "+w"(both) : "w"(b));
+  return both;
+}
+
+/// Looking up into zeros takes fewer steps than looking up into what was found before.
 ULNA_INLINE Bytes look_up(const std::byte* table, Bytes indices) {
   Bytes found{};
   ULNA_UNROLL
   for (int first = 0; first < 256; first += 64, indices -= 64) {
-    found =
-        vqtbx4q_u8(found, vld1q_u8_x4(reinterpret_cast<const uint8_t*>(table) + first), indices);
+    found |= vqtbl4q_u8(vld1q_u8_x4(reinterpret_cast<const uint8_t*>(table) + first), indices);
   }
   return found;
 }
 
 // Each of the `_by_lane` forms takes the unit in one lane of `a` for every sum, with no broadcast.
-// As intrinsics, these and the `_blocks` forms make GCC reorder a tile, and copy or spill its sums.
+// As intrinsics, these and the `_in_place` and `_blocks` forms make GCC reorder a tile, and copy
+// or spill its sums.
+
+ULNA_INLINE Floats multiply_add_in_place(Floats sums, Floats a, Floats b) {
+  asm volatile("fmla %0.4s, %1.4s, %2.4s" : "+w"(sums) : "w"(a), "w"(b));
+  return sums;
+}
 
 template <int Lane>
 ULNA_INLINE Floats multiply_add_by_lane(Floats sums, Floats a, Floats b) {
@@ -141,15 +172,20 @@ ULNA_INLINE Ints dot_bytes_by_lane(Ints sums, Ints a, Ints b) {
   asm volatile("sdot %0.4s, %1.16b, %2.4b[%3]" : "+w"(sums) : "w"(b), "w"(a), "i"(Lane));
   return sums;
 }
+#endif
 
-ULNA_INLINE void interleave_bytes(Bytes (&rows)[4]) {
-  const Bytes even[] = {vzip1q_u8(rows[0], rows[2]), vzip2q_u8(rows[0], rows[2])};
-  const Bytes odd[] = {vzip1q_u8(rows[1], rows[3]), vzip2q_u8(rows[1], rows[3])};
-  ULNA_UNROLL
-  for (int i = 0; i < 2; ++i) {
-    rows[2 * i] = vzip1q_u8(even[i], odd[i]);
-    rows[2 * i + 1] = vzip2q_u8(even[i], odd[i]);
-  }
+#if defined(__ARM_FEATURE_FP16_VECTOR_ARITHMETIC)
+using Halves = float16x8_t;
+
+ULNA_INLINE Halves multiply_add_in_place(Halves sums, Halves a, Halves b) {
+  asm volatile("fmla %0.8h, %1.8h, %2.8h" : "+w"(sums) : "w"(a), "w"(b));
+  return sums;
+}
+
+template <int Lane>
+ULNA_INLINE Halves multiply_add_by_lane(Halves sums, Halves a, Halves b) {
+  asm volatile("fmla %0.8h, %1.8h, %2.h[%3]" : "+w"(sums) : "w"(b), "x"(a), "i"(Lane));
+  return sums;
 }
 #endif
 

@@ -22,6 +22,12 @@ ULNA_DECLARE_KERNELS(ULNA_ISA)
 
 namespace ulna::kernels::ULNA_ISA {
 
+#if defined(ULNA_NEON) || defined(ULNA_ARMV7)
+inline constexpr bool is_arm = true;
+#else
+inline constexpr bool is_arm = false;
+#endif
+
 inline constexpr float infinity = __builtin_inff();
 
 ULNA_INLINE Floats floats(float value) {
@@ -98,10 +104,33 @@ ULNA_INLINE void for_each_vector(int64_t count, Visit visit) {
   if (index < count) visit(index, Part{count - index});
 }
 
+/// The same for a `visit` so quick that, with NEON's short vectors, the loop would take as long.
+template <class Visit>
+ULNA_INLINE void for_each_quick_vector(int64_t count, Visit visit) {
+  int64_t index = 0;
+  if constexpr (is_arm) {
+    for (; index + 4 * lanes <= count; index += 4 * lanes) {
+      ULNA_UNROLL
+      for (int i = 0; i < 4; ++i) visit(index + i * lanes, Whole{});
+    }
+  }
+  for (; index + lanes <= count; index += lanes) visit(index, Whole{});
+  if (index < count) visit(index, Part{count - index});
+}
+
 /// Stores `change(bytes)` for each vector of `count` bytes.
 template <class Change>
 ULNA_INLINE void map_bytes(const std::byte* from, std::byte* to, int64_t count, Change change) {
   int64_t i = 0;
+  if constexpr (is_arm) {
+    for (; i + 4 * vector_bytes <= count; i += 4 * vector_bytes) {
+      Bytes four[4];
+      ULNA_UNROLL
+      for (int j = 0; j < 4; ++j) four[j] = load<Bytes>(from + i + j * vector_bytes);
+      ULNA_UNROLL
+      for (int j = 0; j < 4; ++j) store(to + i + j * vector_bytes, change(four[j]));
+    }
+  }
   for (; i + vector_bytes <= count; i += vector_bytes) store(to + i, change(load<Bytes>(from + i)));
   if (i < count) store_bytes(to + i, change(load_bytes(from + i, count - i)), 0, count - i);
 }

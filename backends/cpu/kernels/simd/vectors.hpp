@@ -35,6 +35,9 @@ using Longs [[gnu::vector_size(vector_bytes)]] = uint64_t;
 using Shorts [[gnu::vector_size(vector_bytes)]] = int16_t;
 using Bytes [[gnu::vector_size(vector_bytes)]] = uint8_t;
 
+template <class Vector>
+inline constexpr int lanes_of = sizeof(Vector) / sizeof(Vector{}[0]);
+
 /// The same bits as another type.
 template <class To, class From>
 ULNA_INLINE To as(From from) {

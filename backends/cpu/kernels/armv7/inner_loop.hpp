@@ -1,13 +1,23 @@
 #pragma once
 
-#include "backends/cpu/kernels/generic/inner_loops.hpp"
+#include "backends/cpu/kernels/generic/tile.hpp"
 
 namespace ulna::kernels::ULNA_ISA {
 
-/// The inner loop of a GEMM on 32-bit Arm, which is `ByLane` with a pointer that steps through each
-/// operand. A vector load there can add to its pointer afterwards, but takes no offset.
+/// An inner loop that loads a vector from each row, for `Unit::dot_by_lane<Lane>(sums, inputs,
+/// weights)`. A pointer steps through each operand, because a vector load on 32-bit Arm can add to
+/// its pointer afterwards, but takes no offset. generic/inner_loop.hpp says what the members do.
 template <Packing Layout>
-struct BySteppingLane : ByLane<Layout> {
+struct ByLane {
+  static constexpr Packing packing = Layout;
+  static constexpr int fewest_rows = 1;
+  static constexpr int step_units = 1;
+
+  template <class Unit, class Sum>
+  ULNA_INLINE static Sum step(Sum sums, Sum x) {
+    return Unit::template dot_by_lane<0>(sums, x, x);
+  }
+
   /// No more than four registers can give a lane of int16.
   static constexpr int tile_rows(int vectors) {
     return least((vector_registers - vectors) / (vectors + 1), 4);
