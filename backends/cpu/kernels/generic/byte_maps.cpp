@@ -14,15 +14,26 @@ constexpr MapKernel in_quarters = blockwise<{vector_bytes, Output, {Inputs...}},
 
 /// Adding this rounds to an integer, and leaves it in the low bits.
 constexpr float rounder = 0x1.8p23F;
+constexpr float small_limit = SmallSums::result_limit;
 
 ULNA_INLINE Ints centered(Ints widened, ByteEncoding encoding) {
   return (widened ^ encoding.flip) - encoding.zero_point;
 }
 
-/// The same as floats: an integer in the low bits of 2^23 needs no conversion.
-ULNA_INLINE Floats centered_floats(Ints widened, ByteEncoding encoding) {
-  return as<Floats>(widened ^ (as<int32_t>(0x1p23F) | encoding.flip)) -
-         (0x1p23F + static_cast<float>(encoding.zero_point));
+/// The same for a quarter of a block, as floats: an integer in the low bits of 2^23 needs no
+/// conversion.
+ULNA_INLINE Floats centered_floats(const std::byte* block, int quarter, ByteEncoding encoding) {
+#if defined(ULNA_NEON)
+  // All but the last step are shared between quarters.
+  const Bytes bytes = load<Bytes>(block) ^ encoding.flip;
+  const uint16x8_t half = quarter < 2 ? vmovl_u8(vget_low_u8(bytes)) : vmovl_high_u8(bytes);
+  const Words base = as<Words>(floats(0x1p23F));
+  const Words bits =
+      quarter % 2 == 0 ? vaddw_u16(base, vget_low_u16(half)) : vaddw_high_u16(base, half);
+#else
+  const Ints bits = widen_bytes(block + quarter * lanes) ^ (as<int32_t>(0x1p23F) | encoding.flip);
+#endif
+  return as<Floats>(bits) - (0x1p23F + static_cast<float>(encoding.zero_point));
 }
 
 ULNA_INLINE Ints saturated(Floats x) {
@@ -35,14 +46,21 @@ ULNA_INLINE void encode_block(std::byte* to, ByteEncoding encoding, Compute comp
   store(to, encode(compute(0), compute(1), compute(2), compute(3), encoding));
 }
 
-/// Encodes `combine(a, b)` of the widened bytes of two inputs.
-template <class Combine>
-ULNA_INLINE auto combining_bytes(ByteEncoding encoding, Combine combine) {
-  return [=](const BlockOperands& at) {
-    encode_block(at.to, encoding, [&](int i) {
-      return combine(widen_bytes(at.from[0] + i * lanes), widen_bytes(at.from[1] + i * lanes));
-    });
-  };
+/// The same for `compute`'s floats, rounded. `AreSmall` says that they are less than `small_limit`
+/// in size, and so need neither converting nor saturating to 16 bits.
+template <bool AreSmall, class Compute>
+ULNA_INLINE void round_block(std::byte* to, ByteEncoding encoding, Compute compute) {
+#if defined(ULNA_NEON)
+  if constexpr (AreSmall) {
+    const auto half = [&](int first) {
+      return low_halves(as<Ints>(compute(first) + rounder),
+                        as<Ints>(compute(first + 1) + rounder)) +
+             int16_t{encoding.zero_point};
+    };
+    return store(to, encode(vqmovun_high_s16(vqmovun_s16(half(0)), half(2)), encoding));
+  }
+#endif
+  encode_block(to, encoding, [&](int i) { return nearest_integer(compute(i)); });
 }
 
 /// Stores `convert(from)` for each vector of elements of `Size` bytes.
@@ -57,23 +75,68 @@ ULNA_INLINE auto decoding(Convert convert) {
 
 // ---- 8-bit arithmetic ----
 
-ULNA_INLINE auto add(const MapConstants& constants) {
-  const auto x = constants.inputs[0];
-  const auto y = constants.inputs[1];
-  return combining_bytes(constants.output.encoding, [x, y](Ints a, Ints b) {
-    return nearest_integer(centered_floats(a, x.encoding) * x.multiplier +
-                           centered_floats(b, y.encoding) * y.multiplier);
-  });
+/// The products of a quarter of two blocks, each less its zero point.
+ULNA_INLINE Floats centered_products(const BlockOperands& at, int quarter, ByteEncoding x,
+                                     ByteEncoding y) {
+#if defined(ULNA_NEON)
+  const auto half = [&](const std::byte* block, ByteEncoding encoding) {
+    const Bytes bytes = load<Bytes>(block) ^ encoding.flip;
+    const auto zero_point = splat<Bytes>(encoding.zero_point);
+    return as<int16x8_t>(quarter < 2 ? vsubl_u8(vget_low_u8(bytes), vget_low_u8(zero_point))
+                                     : vsubl_high_u8(bytes, zero_point));
+  };
+  const int16x8_t a = half(at.from[0], x);
+  const int16x8_t b = half(at.from[1], y);
+  const Ints base = as<Ints>(floats(rounder));
+  return as<Floats>(quarter % 2 == 0 ? vmlal_s16(base, vget_low_s16(a), vget_low_s16(b))
+                                     : vmlal_high_s16(base, a, b)) -
+         rounder;
+#else
+  return centered_floats(at.from[0], quarter, x) * centered_floats(at.from[1], quarter, y);
+#endif
 }
 
-ULNA_INLINE auto multiply(const MapConstants& constants) {
+template <bool AreSmall>
+ULNA_INLINE auto sums(const MapConstants& constants) {
+  return [x = constants.inputs[0], y = constants.inputs[1],
+          encoding = constants.output.encoding](const BlockOperands& at) {
+    round_block<AreSmall>(at.to, encoding, [&](int i) {
+      return centered_floats(at.from[0], i, x.encoding) * x.multiplier +
+             centered_floats(at.from[1], i, y.encoding) * y.multiplier;
+    });
+  };
+}
+
+template <bool AreSmall>
+ULNA_INLINE auto products(const MapConstants& constants) {
   const ByteEncoding x = constants.inputs[0].encoding;
   const ByteEncoding y = constants.inputs[1].encoding;
   // With this much, any product but 0 saturates, and none overflows.
   const float multiplier = least(constants.output.multiplier, saturating);
-  return combining_bytes(constants.output.encoding, [=](Ints a, Ints b) {
-    return nearest_integer(centered_floats(a, x) * centered_floats(b, y) * multiplier);
-  });
+  return [=, encoding = constants.output.encoding](const BlockOperands& at) {
+    round_block<AreSmall>(at.to, encoding,
+                          [&](int i) { return centered_products(at, i, x, y) * multiplier; });
+  };
+}
+
+/// For results that are at most `largest` in size.
+template <auto Small, auto Any>
+ULNA_INLINE void map_pairs(float largest, const Map& map, const MapConstants& constants) {
+  if constexpr (is_arm) {
+    if (largest < small_limit) return in_quarters<Small, 1, 1, 1>(map, constants);
+  }
+  in_quarters<Any, 1, 1, 1>(map, constants);
+}
+
+void add(const Map& map, const MapConstants& constants) {
+  const float steps = __builtin_fabsf(constants.inputs[0].multiplier) +
+                      __builtin_fabsf(constants.inputs[1].multiplier);
+  map_pairs<sums<true>, sums<false>>(UINT8_MAX * steps, map, constants);
+}
+
+void multiply(const Map& map, const MapConstants& constants) {
+  const float steps = __builtin_fabsf(constants.output.multiplier);
+  map_pairs<products<true>, products<false>>(UINT8_MAX * UINT8_MAX * steps, map, constants);
 }
 
 /// Rounds `estimate(quarter)`, which is within `margin` of what `exact(quarter)` rounds, unless it
@@ -115,8 +178,8 @@ ULNA_INLINE auto exact_sum(const MapConstants& constants) {
   return [=, encoding = constants.output.encoding](const BlockOperands& at) {
     const auto term = [&](int input, int i) { return widen_bytes(at.from[input] + i * lanes); };
     const auto estimate = [&](int i) {
-      return multiply_add(centered_floats(term(0, i), x.encoding), floats(x.multiplier),
-                          centered_floats(term(1, i), y.encoding) * y.multiplier);
+      return multiply_add(centered_floats(at.from[0], i, x.encoding), floats(x.multiplier),
+                          centered_floats(at.from[1], i, y.encoding) * y.multiplier);
     };
     encode_estimates(at.to, encoding, margin, estimate, [&](int i) {
       const Ints a = first.attenuate(centered(term(0, i), x.encoding) << shift);
@@ -135,10 +198,7 @@ ULNA_INLINE auto exact_multiply(const MapConstants& constants) {
   // Rounding twice moves each tie towards zero by half of the first rounding's step.
   const float nudge = exponent < 0 ? __builtin_ldexpf(0.5F, exponent) : 0;
   return [=, encoding = constants.output.encoding](const BlockOperands& at) {
-    const auto product = [&](int i) {
-      return centered_floats(widen_bytes(at.from[0] + i * lanes), x) *
-             centered_floats(widen_bytes(at.from[1] + i * lanes), y);
-    };
+    const auto product = [&](int i) { return centered_products(at, i, x, y); };
     const auto estimate = [&](int i) {
       return multiply_add(product(i), floats(multiplier), with_sign_of(product(i), floats(nudge)));
     };
@@ -201,9 +261,13 @@ ULNA_INLINE auto rescale(const MapConstants& constants) {
 }
 
 ULNA_INLINE auto dequantize(const MapConstants& constants) {
-  return decoding<1>([input = constants.inputs[0]](const std::byte* from) {
-    return centered_floats(widen_bytes(from), input.encoding) * input.multiplier;
-  });
+  return [input = constants.inputs[0]](const BlockOperands& at) {
+    Floats quarters[4];
+    ULNA_UNROLL
+    for (int i = 0; i < 4; ++i) quarters[i] = centered_floats(at.from[0], i, input.encoding);
+    ULNA_UNROLL
+    for (int i = 0; i < 4; ++i) store(at.to + i * vector_bytes, quarters[i] * input.multiplier);
+  };
 }
 
 ULNA_INLINE auto widen(const MapConstants& constants) {
@@ -320,8 +384,8 @@ ULNA_INLINE auto select(const MapConstants& /*constants*/) {
 }  // namespace
 
 const ByteMaps byte_maps{
-    .add = in_quarters<add, 1, 1, 1>,
-    .multiply = in_quarters<multiply, 1, 1, 1>,
+    .add = add,
+    .multiply = multiply,
     .exact_add = in_quarters<exact_sum<false>, 1, 1, 1>,
     .exact_subtract = in_quarters<exact_sum<true>, 1, 1, 1>,
     .exact_multiply = in_quarters<exact_multiply, 1, 1, 1>,

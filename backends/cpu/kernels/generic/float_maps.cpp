@@ -24,7 +24,7 @@ template <Floats Function(Floats, Parameters)>
 [[gnu::flatten]] void with_parameters(const Map& map, const MapConstants& constants) {
   const Parameters parameters = parameters_of(constants);
   for_each_row(map, [&](const std::byte* from, std::byte* to, int64_t columns) {
-    for_each_vector(columns, [&](int64_t i, auto extent) {
+    for_each_quick_vector(columns, [&](int64_t i, auto extent) {
       store(to + 4 * i, Function(load(from + 4 * i, extent), parameters), extent);
     });
   });
@@ -35,7 +35,7 @@ template <Floats Function(Floats, Floats)>
   const float min = constants.min;
   const float max = constants.max;
   for_each_row_pair(map, [&](const auto& a, const auto& b, std::byte* to, int64_t columns) {
-    for_each_vector(columns, [&](int64_t i, auto extent) {
+    for_each_quick_vector(columns, [&](int64_t i, auto extent) {
       const Floats result = Function(load(a.at(i), extent), load(b.at(i), extent));
       store(to + 4 * i, clamp(result, min, max), extent);
     });
@@ -48,9 +48,10 @@ template <Floats First(Floats, Floats), Floats Second(Floats, Floats)>
   const Map map = shared;
   const Parameters p = parameters_of(constants);
   for (int64_t row = 0; row < map.rows; ++row) {
-    const InputRow a(map.inputs[0], row);
-    const InputRow b(map.inputs[1], row);
-    const InputRow c(map.inputs[2], row);
+    Words spreads[3];
+    const InputRow a(map.inputs[0], row, spreads[0]);
+    const InputRow b(map.inputs[1], row, spreads[1]);
+    const InputRow c(map.inputs[2], row, spreads[2]);
     std::byte* const to = map.output + row * map.output_stride;
     const auto put = [&](int64_t i, auto extent, Floats x, Floats y, Floats z) {
       store(to + 4 * i, clamp(Second(First(x, y), z), p.min, p.max), extent);
@@ -60,12 +61,12 @@ template <Floats First(Floats, Floats), Floats Second(Floats, Floats)>
       const std::byte* const from = a.at(0);
       const Floats y = load(b.at(0));
       const Floats z = load(c.at(0));
-      for_each_vector(map.columns, [&](int64_t i, auto extent) {
+      for_each_quick_vector(map.columns, [&](int64_t i, auto extent) {
         put(i, extent, load(from + 4 * i, extent), y, z);
       });
       continue;
     }
-    for_each_vector(map.columns, [&](int64_t i, auto extent) {
+    for_each_quick_vector(map.columns, [&](int64_t i, auto extent) {
       put(i, extent, load(a.at(i), extent), load(b.at(i), extent), load(c.at(i), extent));
     });
   }

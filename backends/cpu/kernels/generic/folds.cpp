@@ -45,23 +45,6 @@ struct ExtremeFold : FloatFold {
   }
 };
 
-struct ByteSumFold {
-  using Vector = Ints;
-  static constexpr int width = lanes, term_bytes = 1, result_bytes = 4, identity = 0;
-  int32_t flip;
-
-  ULNA_INLINE explicit ByteSumFold(const Fold& fold) : flip(fold.flip) {}
-  ULNA_INLINE Ints read(const std::byte* from, auto extent) const {
-    return as<Ints>(within(extent, as<Floats>(widen_bytes(from, extent) ^ flip), 0));
-  }
-  ULNA_INLINE static Ints finish(Ints x) { return x; }
-  ULNA_INLINE static Ints combine(Ints a, Ints b) { return a + b; }
-  ULNA_INLINE static Ints across_lanes(Ints x) {
-    const auto add = [](Floats a, Floats b) { return as<Floats>(as<Ints>(a) + as<Ints>(b)); };
-    return as<Ints>(fold_lanes(as<Floats>(x), add));
-  }
-};
-
 /// The first `count` bytes with the bits of `flip` inverted, and then zeros.
 [[gnu::noinline]] Bytes read_few(const std::byte* from, int64_t count, uint8_t flip) {
   const auto numbers = as<Bytes>(lane_numbers * 0x04040404 + 0x03020100);
@@ -69,10 +52,18 @@ struct ByteSumFold {
 }
 
 /// Along a line, a whole vector of bytes goes into the lanes' sums at once.
-struct DenseByteSumFold : ByteSumFold {
-  using ByteSumFold::ByteSumFold;
-  static constexpr int width = vector_bytes;
+struct ByteSumFold {
+  using Vector = Ints;
+  static constexpr int width = vector_bytes, term_bytes = 1, result_bytes = 4, identity = 0;
+  int32_t flip;
 
+  ULNA_INLINE explicit ByteSumFold(const Fold& fold) : flip(fold.flip) {}
+  ULNA_INLINE static Ints finish(Ints x) { return x; }
+  ULNA_INLINE static Ints combine(Ints a, Ints b) { return a + b; }
+  ULNA_INLINE static Ints across_lanes(Ints x) {
+    const auto add = [](Floats a, Floats b) { return as<Floats>(as<Ints>(a) + as<Ints>(b)); };
+    return as<Ints>(fold_lanes(as<Floats>(x), add));
+  }
   ULNA_INLINE static Ints sums_of(Bytes bytes) {
     const Words pairs = (as<Words>(bytes) & 0x00FF00FF) + (as<Words>(bytes) >> 8 & 0x00FF00FF);
     return dot_shorts(Ints{}, as<Ints>(pairs), splat<Ints>(0x00010001));
@@ -203,6 +194,43 @@ template <class Kind>
   }
 }
 
+/// Sums of `fresh_terms` bytes fit in 16 bits, and so need widening only once.
+struct ShortByteSumFold {
+  using Vector [[gnu::vector_size(vector_bytes)]] = uint16_t;
+  static constexpr int width = 2 * lanes, term_bytes = 1;
+  uint16_t flip;
+
+  ULNA_INLINE Vector read(const std::byte* from, Whole /*extent*/) const {
+    return as<Vector>(widen_bytes_to_shorts(from)) ^ flip;
+  }
+  ULNA_INLINE Vector read(const std::byte* from, Part extent) const {
+    const Bytes few = read_few(from, extent.count, 0);
+    return read(reinterpret_cast<const std::byte*>(&few), Whole{});
+  }
+  ULNA_INLINE static Vector combine(Vector a, Vector b) { return a + b; }
+};
+
+[[gnu::flatten]] void sum_bytes_across(const Fold& shared) {
+  using Kind = ShortByteSumFold;
+  const Fold fold = shared;
+  for (int64_t first = 0; first < fold.count; first += strip_vectors * Kind::width) {
+    const int64_t lines = least(fold.count - first, strip_vectors * Kind::width);
+    const int64_t vectors = (lines + Kind::width - 1) / Kind::width;
+    Words totals[2 * strip_vectors];
+    Kind::Vector parts[strip_vectors];
+    for (int64_t row = 0; row < fold.length; row += fresh_terms) {
+      for (int64_t i = 0; i < vectors; ++i) parts[i] = Kind::Vector{};
+      fold_rows(Kind{fold.flip}, fold.input + row * fold.stride + first, fold.stride,
+                least(fold.length - row, fresh_terms), lines, parts);
+      for (int64_t i = 0; i < 2 * vectors; ++i) {
+        const Words part = widen_shorts(reinterpret_cast<const uint16_t*>(parts) + i * lanes);
+        totals[i] = row == 0 ? part : totals[i] + part;
+      }
+    }
+    __builtin_memcpy(fold.output + 4 * first, totals, 4 * lines);
+  }
+}
+
 template <class Kind>
 constexpr FoldKernels folding{fold_along<Kind>, fold_across<Kind>};
 
@@ -284,7 +312,7 @@ template <int Size>
 
 const Folds folds{.sum = folding<SumFold>,
                   .extreme = folding<ExtremeFold>,
-                  .byte_sum = {fold_along<DenseByteSumFold>, fold_across<ByteSumFold>},
+                  .byte_sum = {fold_along<ByteSumFold>, sum_bytes_across},
                   .byte_extreme = folding<ByteExtremeFold>,
                   .position = {position_along<4>, position_across<4>},
                   .byte_position = {position_along<1>, position_across<1>}};

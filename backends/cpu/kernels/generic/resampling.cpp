@@ -96,9 +96,13 @@ ULNA_INLINE Floats between(Floats low, Floats high, Floats fraction) {
 
 [[gnu::noinline, gnu::flatten]] void blend(const float* a, const float* b, float fraction,
                                            int64_t count, float* to) {
-  for_each_vector(count, [&](int64_t i, auto extent) {
+  if (fraction == 0) {
+    __builtin_memmove(to, a, count * sizeof(float));
+    return;
+  }
+  for_each_quick_vector(count, [&](int64_t i, auto extent) {
     const Floats low = load(a + i, extent);
-    store(to + i, fraction == 0 ? low : low + (load(b + i, extent) - low) * fraction, extent);
+    store(to + i, low + (load(b + i, extent) - low) * fraction, extent);
   });
 }
 
