@@ -11,6 +11,8 @@ FRAMEWORKS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ulna/frameworks
 LANGUAGE_CACHE := $(dir $(FRAMEWORKS))language
 IN_BUILD := PYTHONPATH="$(CURDIR)/build/test/python" "$(TOOLS)/python"
 SOURCES = git ls-files -z --cached --others --exclude-standard '*.cpp' '*.hpp' '*.c' '*.h'
+# Those that have much code for AArch64 alone.
+ARM_SOURCES := $(addprefix backends/cpu/kernels/,aarch64 isa.cpp generic/byte_dots.cpp generic/float_dots.cpp generic/short_dots.cpp)
 
 # Clones in different folders then share compiled objects.
 export CCACHE_BASEDIR ?= $(CURDIR)
@@ -25,7 +27,7 @@ endif
 .PHONY: release-configure release build-deps deps dev demo install wheel aarch64-configure aarch64 armv7 packages lint format clean \
         test test-asan test-tsan test-aarch64 test-armv7 test-arm-kernels test-old-x86 test-oclgrind test-slow test-all \
         test-clang test-damaged test-damaged-models fuzz \
-        bench bench-kernels bench-options bench-cache bench-delegate bench-dynamic bench-opencl bench-tosa bench-models \
+        bench bench-arm bench-kernels bench-options bench-cache bench-delegate bench-dynamic bench-opencl bench-tosa bench-models \
         bench-operators bench-scale bench-language language-tools frameworks demo-model
 
 release-configure: build-deps
@@ -153,12 +155,13 @@ test-slow: dev
 test-all: test test-asan test-damaged test-tsan test-clang test-aarch64 test-armv7 test-old-x86 test-oclgrind test-slow
 
 # clang-tidy needs the headers that the build generates.
-lint: dev
+lint: dev aarch64-configure
 	$(SOURCES) | xargs -0 clang-format-19 --dry-run --Werror
 	"$(TOOLS)/ruff" format --check
 	"$(TOOLS)/ruff" check
 	"$(TOOLS)/mypy"
 	"$(TOOLS)/python" scripts/tidy.py --jobs $(JOBS)
+	"$(TOOLS)/python" scripts/tidy.py --jobs $(JOBS) --build build/aarch64 $(ARM_SOURCES)
 
 format: deps
 	$(SOURCES) | xargs -0 clang-format-19 -i
@@ -178,6 +181,12 @@ bench-cache: dev
 
 bench-delegate: dev
 	$(IN_BUILD) bench/delegate.py $(ARGS)
+
+bench-arm: deps aarch64-configure
+	cmake --preset test --log-level=WARNING -DPython_EXECUTABLE="$(TOOLS)/python"
+	cmake --build build/test --target ulna_arm_counter
+	cmake --build build/aarch64 --target ulna_arm_run
+	"$(TOOLS)/python" bench/arm.py $(ARGS)
 
 bench-dynamic: dev
 	$(IN_BUILD) bench/dynamic.py $(ARGS)

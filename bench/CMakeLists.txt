@@ -12,3 +12,9 @@ if(CLBlast_FOUND AND ULNA_BUILD_OPENCL AND NOT CMAKE_CROSSCOMPILING)
   add_dependencies(ulna_bench_opencl ulna_opencl)
   set_target_properties(ulna_bench_opencl PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 endif()
+
+# The two halves of `make bench-arm`: a program for the emulated core, and a plug-in for the emulator.
+add_executable(ulna_arm_run EXCLUDE_FROM_ALL arm_run.cpp)
+target_link_libraries(ulna_arm_run PRIVATE ulna::ulna)
+set_target_properties(ulna_arm_run PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+add_library(ulna_arm_counter MODULE EXCLUDE_FROM_ALL arm_counter.cpp)

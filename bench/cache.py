@@ -14,7 +14,7 @@ import suite
 import ulna
 from engines import LITERT, ONNXRUNTIME, OPENVINO, ULNA, Engine, Job
 from measure import make_inputs
-from tables import markdown_table
+from text_table import markdown_table
 
 HEADER = [
     "Model",

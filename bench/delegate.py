@@ -7,7 +7,7 @@ import suite
 import ulna
 from engines import DELEGATE, ULNA, Job
 from measure import FULL, distance, make_inputs
-from tables import markdown_table
+from text_table import markdown_table
 from worker import Worker
 
 HEADER = ["Model", "Threads", "Direct ms", "Delegate ms", "Ratio"]

@@ -3,7 +3,7 @@
 import sys
 from dataclasses import dataclass, field
 
-from tables import markdown_table
+from text_table import markdown_table
 
 Cell = str | int | float
 TARGET_RATIO = 1.1

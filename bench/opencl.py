@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 import suite
-from tables import markdown_table
+from text_table import markdown_table
 from tosa import COMMAND
 
 HEADER = ["Model", "Cold start s", "Cached start s", "Share", "Run ms"]

@@ -15,7 +15,8 @@ from dataclasses import asdict
 from operator_cases import all_cases
 from operator_cases.builders import Case
 from operator_timing import NEGLIGIBLE_MICROSECONDS, ROUNDS, SLOWEST_RATIO, Outcome, measure
-from tables import machine, markdown_table
+from tables import machine
+from text_table import markdown_table
 
 Row = tuple[Case, Outcome]
 LABEL_WIDTH = 90

@@ -12,7 +12,7 @@ from typing import Any
 import suite
 import ulna
 from measure import FULL, QUICK, Schedule, distance, is_quantized, make_inputs
-from tables import markdown_table
+from text_table import markdown_table
 from worker import median_seconds
 
 BATCH = 10

@@ -11,6 +11,7 @@ from typing import Any
 import ulna
 from engines import ENGINES, ULNA
 from measure import Result
+from text_table import markdown_table
 
 RATIO_CAP = 2
 PEER_PACKAGES = ("ai-edge-litert", "onnxruntime", "openvino")
@@ -125,15 +126,3 @@ def _cells(row: Row, describe: Callable[[Result], str]) -> list[str]:
 
     results = [row.results.get(engine.name) for engine in ENGINES]
     return [row.model.replace("|", r"\|"), str(row.threads), *map(cell, results)]
-
-
-def markdown_table(header: list[str], rows: list[list[str]]) -> str:
-    """The first column is aligned left, and the others right."""
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    rule = ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])]
-
-    def line(cells: list[str]) -> str:
-        rest = (cell.rjust(width) for cell, width in zip(cells[1:], widths[1:], strict=True))
-        return f"| {' | '.join([cells[0].ljust(widths[0]), *rest])} |"
-
-    return "\n".join(map(line, [header, rule, *rows]))

@@ -15,7 +15,7 @@ import numpy as np
 import suite
 import ulna
 from measure import FULL, QUICK, Schedule, distance, make_inputs
-from tables import markdown_table
+from text_table import markdown_table
 from worker import median_seconds
 
 HEADER = ["Model", "Threads", "Original ms", "TOSA ms", "Ratio", "Arm's model ms", "Speed-up"]

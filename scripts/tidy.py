@@ -30,7 +30,7 @@ CONFIG = ROOT / ".clang-tidy"
 BATCH_FILES = 10
 STAMPS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ulna" / "tidy"
 INCLUDE = re.compile(rb'^\s*#\s*include\s*[<"]([^>"]+)[>"]', re.MULTILINE)
-GCC_ONLY = re.compile(r"-f(no-)?(reorder-blocks|sched)|--param=")
+GCC_ONLY = re.compile(r"-f(no-)?(crossjumping|reorder-blocks|sched|tree-)|--param=")
 MACRO = re.compile(r"^#\s*(define|pragma)\b", re.MULTILINE)
 UNNAMED_NAMESPACE = re.compile(r"^namespace \{$(.*?)^\}  // namespace$", re.MULTILINE | re.DOTALL)
 DECLARED_NAME = re.compile(
@@ -104,7 +104,10 @@ def _tool_version() -> str:
 
 def _compiler_flags(command: str) -> tuple[str, ...]:
     words = shlex.split(command)
-    return tuple(word for word in words[1 : words.index("-o")] if not GCC_ONLY.match(word))
+    flags = [word for word in words[1 : words.index("-o")] if not GCC_ONLY.match(word)]
+    if cross := re.fullmatch(r"(\w+-linux-\w+)-g\+\+", Path(words[0]).name):
+        flags.append(f"--target={cross[1]}")
+    return tuple(flags)
 
 
 def read_units(build: Path) -> list[Unit]:
