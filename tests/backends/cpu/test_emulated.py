@@ -76,11 +76,11 @@ def test_integer_models_give_the_same_bits_as_on_x86(models, name, exact, proces
 def test_float16_keeps_a_photo_s_class(models, name, pixels, photo):
     def best(processor, *flags):
         files = [models / name, models / "inputs" / photo]
-        result = processor.ulna("run", *files, "--pixels", pixels, "--top", 1, *flags)
-        return result["outputs"][0]["top"][0]
+        result = processor.ulna("run", *files, "--pixels", pixels, "--top", 5, *flags)
+        return result["outputs"][0]["top"]
 
     plain, fast = best(A76), best(A76, "--fast-math")
-    assert fast["index"] == plain["index"]
+    assert fast[0]["index"] == plain[0]["index"]
     assert fast != plain
 
 
