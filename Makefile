@@ -217,7 +217,7 @@ frameworks: deps
 	@scripts/venv.sh "$(FRAMEWORKS)" requirements/frameworks.txt
 
 bench-models: frameworks
-	"$(FRAMEWORKS)/bin/python" bench/make_models.py
+	"$(FRAMEWORKS)/bin/python" bench/make_models.py $(ARGS)
 	"$(FRAMEWORKS)/bin/python" bench/export_gpt2.py
 
 demo-model: frameworks

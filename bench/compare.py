@@ -1,4 +1,4 @@
-"""Times Ulna beside LiteRT, ONNX Runtime and OpenVINO, through each one's Python API.
+"""Times Ulna beside LiteRT, ONNX Runtime, OpenVINO, MNN and ncnn, through each one's Python API.
 
 Outputs are checked first. Then the engines take turns in rounds, with the idle ones stopped, and
 each is given its best round's median. Exits with 1 if Ulna refuses a model or gets one wrong.
@@ -29,7 +29,12 @@ def parse_arguments() -> argparse.Namespace:
 
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("models", nargs="*", default=["published"], help="files, names, published or generated")
+    add(
+        "models",
+        nargs="*",
+        default=["published"],
+        help="files, names, published, generated or wider",
+    )
     add("--threads", type=numbers, default=[1, 2], metavar="1,2", help="a row for each count")
     add("--shape", type=named_shape, action="append", default=[], metavar="NAME=1,3,224,224")
     add("--isa", help="hold Ulna, and not its peers, to one instruction set")
@@ -37,7 +42,11 @@ def parse_arguments() -> argparse.Namespace:
     add("--fast-math", action="store_true", help="run Ulna with fast_math")
     add("--quick", action="store_true", help="take about two seconds a row")
     add("--json", type=Path, metavar="FILE", help="also write every figure, for report.py")
-    return parser.parse_args()
+    add("--resume", action="store_true", help="keep the models that the --json file already has")
+    arguments = parser.parse_args()
+    if arguments.resume and not arguments.json:
+        parser.error("--resume needs --json")
+    return arguments
 
 
 def measure_model(
@@ -58,6 +67,13 @@ def measure_model(
         yield tables.Row(model.stem, threads, results)
 
 
+def save(path: Path, results: dict[str, Any]) -> None:
+    """A run that is stopped leaves the last whole file."""
+    draft = path.with_name(f"{path.name}.partial")
+    draft.write_text(json.dumps(results, indent=2) + "\n")
+    draft.replace(path)
+
+
 def main() -> int:
     arguments = parse_arguments()
     # NumPy's own threads spin for a while after they start, in every worker.
@@ -65,16 +81,25 @@ def main() -> int:
     models = suite.find_all(arguments.models)
 
     options = {"isa": arguments.isa, "exact": arguments.exact, "fast_math": arguments.fast_math}
+    machine = tables.machine()
     rows: list[tables.Row] = []
+    if arguments.resume and arguments.json.exists():
+        saved = json.loads(arguments.json.read_text())
+        if (saved["machine"], saved["options"]) != (machine, options):
+            sys.exit(
+                f"{arguments.json} is from another machine, version or options; name a new file"
+            )
+        rows = tables.from_json(saved)
+    done = {row.model for row in rows}
     for number, model in enumerate(models, 1):
+        if model.stem in done:
+            continue
         print(f"[{number}/{len(models)}] {model.name}", file=sys.stderr)
         rows += measure_model(model, arguments, options)
+        if arguments.json:
+            save(arguments.json, tables.to_json(rows, machine, options))
 
-    machine = tables.machine()
     print(tables.to_markdown(rows, machine))
-    if arguments.json:
-        results = tables.to_json(rows, machine, options)
-        arguments.json.write_text(json.dumps(results, indent=2) + "\n")
     return 1 if any(row.results[ULNA.name].failure for row in rows) else 0
 
 

@@ -9,11 +9,12 @@ import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from suite import GENERATED_FOLDER
+from suite import GENERATED_FOLDER, SETS
 
 IMAGE_SIZE = 224
 TOKENS = 128
@@ -66,19 +67,43 @@ def torch_to_onnx(model: Any, inputs: dict[str, Any], path: Path) -> None:
     )
 
 
-def torchvision_to_onnx(architecture: str, path: Path) -> None:
+def classifier_to_onnx(library: str, architecture: str, quantize: bool, path: Path) -> None:
+    import timm
     import torch
     import torchvision
 
     torch.manual_seed(0)
-    model = torchvision.models.get_model(architecture)
+    make = timm.create_model if library == "timm" else torchvision.models.get_model
+    model = make(architecture)
     for module in model.modules():
         if isinstance(module, torch.nn.BatchNorm2d):
             module.momentum = 1.0
+    # timm starts residual branches at or near zero, where an engine could fold them away.
+    for parameter in model.parameters():
+        if parameter.ndim == 1 and parameter.abs().max() < 1e-3:
+            torch.nn.init.uniform_(parameter, 0.1, 0.3)
     images = torch.rand(4, 3, IMAGE_SIZE, IMAGE_SIZE) * 2 - 1
     with torch.no_grad():
         model.train()(images)
     torch_to_onnx(model, {"x": images[:1]}, path)
+    if quantize:
+        quantize_onnx(path, [{"x": image[None].numpy()} for image in images])
+
+
+def quantize_onnx(path: Path, calibration: list[dict[str, Any]]) -> None:
+    """As ONNX Runtime advises for x86: unsigned activations, and a scale for each filter."""
+    import onnx
+    from onnxruntime import quantization
+
+    feeds = iter(calibration)
+    reader = SimpleNamespace(get_next=lambda: next(feeds, None))
+    quantization.quantize_static(
+        onnx.load(path, "protobuf"),
+        path,
+        reader,
+        per_channel=True,
+        activation_type=quantization.QuantType.QUInt8,
+    )
 
 
 def vit_tiny_to_onnx(path: Path) -> None:
@@ -113,17 +138,53 @@ RECIPES: dict[str, Callable[[Path], None]] = {
     "keras_mobilenet_v3_large_int8.tflite": partial(keras_to_tflite, "MobileNetV3Large", True),
     "keras_resnet50_f32.tflite": partial(keras_to_tflite, "ResNet50", False),
     "keras_resnet50_int8.tflite": partial(keras_to_tflite, "ResNet50", True),
-    "torch_mobilenet_v2.onnx": partial(torchvision_to_onnx, "mobilenet_v2"),
-    "torch_resnet50.onnx": partial(torchvision_to_onnx, "resnet50"),
+    "torch_mobilenet_v2.onnx": partial(classifier_to_onnx, "torchvision", "mobilenet_v2", False),
+    "torch_resnet50.onnx": partial(classifier_to_onnx, "torchvision", "resnet50", False),
     "torch_vit_tiny.onnx": vit_tiny_to_onnx,
     "torch_minilm_l6_128.onnx": minilm_to_onnx,
 }
 
+WIDER_KERAS = (
+    "DenseNet121",
+    "EfficientNetB0",
+    "InceptionV3",
+    "MobileNetV3Small",
+    "ResNet50V2",
+    "Xception",
+)
+WIDER_TORCH = (
+    ("timm", "convnext_atto"),
+    ("timm", "ghostnet_100"),
+    ("timm", "mobilevit_xxs"),
+    ("timm", "regnety_004"),
+    ("timm", "resnext50_32x4d"),
+    ("torchvision", "shufflenet_v2_x1_0"),
+)
+
+
+def wider_recipes() -> Iterator[tuple[str, Callable[[Path], None]]]:
+    for precision, quantize in (("f32", False), ("int8", True)):
+        for name in WIDER_KERAS:
+            recipe = partial(keras_to_tflite, name, quantize)
+            yield f"wider_{name.lower()}_{precision}.tflite", recipe
+        for library, name in WIDER_TORCH:
+            recipe = partial(classifier_to_onnx, library, name, quantize)
+            yield f"wider_{name}_{precision}.onnx", recipe
+
+
+RECIPES.update(wider_recipes())
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=list(RECIPES), help=", ".join(RECIPES))
-    names = parser.parse_args().names
+    parser.add_argument(
+        "names", nargs="*", default=["generated"], help=", ".join([*SETS, *RECIPES])
+    )
+    names = []
+    for name in parser.parse_args().names:
+        names += (
+            [file for file in RECIPES if file.startswith(SETS[name])] if name in SETS else [name]
+        )
     if unknown := [name for name in names if name not in RECIPES]:
         parser.error(f"there is no recipe for {', '.join(unknown)}")
 

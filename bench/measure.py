@@ -3,13 +3,13 @@
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 import ulna
-from engines import LITERT, ONNXRUNTIME, OPENVINO, REFERENCES, ULNA, Array, Engine, Job
+from engines import LITERT, MNN, NCNN, ONNXRUNTIME, OPENVINO, REFERENCES, ULNA, Array, Engine, Job
 from remote import EngineError
 from worker import Worker
 
@@ -84,10 +84,19 @@ def make_inputs(session: ulna.Session, shapes: Mapping[str, Sequence[int]]) -> d
     return {spec.name: values(spec) for spec in session.inputs}
 
 
+def engines_for(session: ulna.Session) -> list[Engine]:
+    """The format's own runtime comes first. MNN and ncnn would quantise in ways of their own."""
+    is_tflite = session.format.startswith("TFLite")
+    engines = [LITERT if is_tflite else ONNXRUNTIME, ULNA, OPENVINO]
+    if is_quantized(session):
+        return engines
+    return [*engines, MNN] if is_tflite else [*engines, MNN, NCNN]
+
+
 def measure(job: Job, session: ulna.Session, schedule: Schedule) -> dict[str, Result]:
     """By engine name. `session` only describes the model."""
-    runtime = LITERT if session.format.startswith("TFLite") else ONNXRUNTIME
-    results = {engine: Result() for engine in (runtime, ULNA, OPENVINO)}
+    results = {engine: Result() for engine in engines_for(session)}
+    runtime = next(iter(results))
     workers: dict[Engine, Worker] = {}
     judge = None
     with ExitStack() as stack:
@@ -97,6 +106,9 @@ def measure(job: Job, session: ulna.Session, schedule: Schedule) -> dict[str, Re
                 first = worker.first_run()
                 if engine == runtime:
                     judge = Judge(job, runtime, first.outputs, _tolerance(job, session))
+                    shapes = zip(session.outputs, first.outputs, strict=True)
+                    outputs = {spec.name: array.shape for spec, array in shapes}
+                    job = replace(job, outputs=outputs, channels_last=runtime == LITERT)
                 result.relative_error = _check(judge, first.outputs, engine)
             except EngineError as error:
                 result.failure = str(error)
@@ -115,7 +127,7 @@ def _check(judge: Judge | None, outputs: list[Array], engine: Engine) -> float:
         raise EngineError("there is nothing to check its outputs against")
     error, limit = judge.error_and_limit(outputs)
     if engine != ULNA:
-        limit *= PEER_ALLOWANCE
+        limit = max(limit * PEER_ALLOWANCE, COARSE_TOLERANCE)
     if not error <= limit:
         raise EngineError(f"wrong outputs: relative error {error:.2g}, where {limit:.2g} passes")
     return error

@@ -49,8 +49,9 @@ class Remote:
 
 
 def _serve(pipe: Connection, make: Callable[..., object], arguments: tuple[object, ...]) -> None:
-    # Engines log to stderr as they please. Their failures come back through the pipe.
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    # Engines log as they please. Their failures come back through the pipe.
+    for stream in (1, 2):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
     served = None
     try:
         while True:

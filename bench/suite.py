@@ -7,8 +7,8 @@ from pathlib import Path
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ulna"
 GENERATED_FOLDER = CACHE / "models"
-# Those of make_models.py. Other benchmarks keep their models in the same folder.
-GENERATED_PREFIXES = ("keras_", "torch_")
+# How the names of make_models.py's sets begin. Other benchmarks keep models in the same folder.
+SETS = {"generated": ("keras_", "torch_"), "wider": ("wider_",)}
 
 # Found under ULNA_MODELS.
 PUBLISHED = (
@@ -23,16 +23,16 @@ PUBLISHED = (
 
 
 def find(name: str) -> list[Path]:
-    """The files for a path, a model's name, `published` or `generated`."""
+    """The files for a path, a model's name, `published`, `generated` or `wider`."""
     if Path(name).is_file():
         return [Path(name)]
     if name == "published":
         return [path for model in PUBLISHED for path in find(model)]
     generated = _models_under(GENERATED_FOLDER)
-    if name == "generated":
-        if made := [path for path in generated if path.name.startswith(GENERATED_PREFIXES)]:
+    if name in SETS:
+        if made := [path for path in generated if path.name.startswith(SETS[name])]:
             return made
-        raise LookupError("there are no generated models; run `make bench-models`")
+        raise LookupError(f"there are no {name} models; run `make bench-models ARGS={name}`")
 
     folder = os.environ.get("ULNA_MODELS")
     known = (_models_under(Path(folder)) if folder else []) + generated

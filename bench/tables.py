@@ -14,7 +14,7 @@ from measure import Result
 from text_table import markdown_table
 
 RATIO_CAP = 2
-PEER_PACKAGES = ("ai-edge-litert", "onnxruntime", "openvino")
+PEER_PACKAGES = ("ai-edge-litert", "onnxruntime", "openvino", "MNN", "ncnn")
 
 
 @dataclass(frozen=True)

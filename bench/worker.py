@@ -37,6 +37,7 @@ class Worker(Remote):
 
 class _Loaded:
     def __init__(self, engine: Engine, job: Job) -> None:
+        job = engine.converted(job)
         engine.library()
         before = reset_peak()
         start = time.perf_counter()
