@@ -10,6 +10,7 @@
 #include <mutex>
 #include <span>
 #include <thread>
+#include <utility>
 
 #include <pthread.h>
 #include <sched.h>
@@ -219,11 +220,27 @@ class ThreadPool {
   std::mutex mutex_;
 };
 
+constinit thread_local ThreadUse* innermost_use = nullptr;
+
 }  // namespace
+
+ThreadUse::ThreadUse(bool is_alone)
+    : outer_(std::exchange(innermost_use, this)), is_alone_(is_alone) {}
+
+ThreadUse::~ThreadUse() {
+  innermost_use = outer_;
+}
+
+int ThreadUse::allow(int threads) {
+  ThreadUse* const use = innermost_use;
+  if (use == nullptr) return threads;
+  use->widest_ = std::max(use->widest_, threads);
+  return use->is_alone_ ? 1 : threads;
+}
 
 void parallel_for(const Context& context, int threads, int64_t count, Task task) {
   threads = static_cast<int>(std::min<int64_t>({threads, count, max_threads}));
-  if (threads > 1) {
+  if (threads > 1 && ThreadUse::allow(threads) > 1) {
     ThreadPool::instance().distribute(context, threads, count, task);
     context.check_cancelled();
     return;

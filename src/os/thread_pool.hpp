@@ -19,4 +19,24 @@ inline constexpr int max_threads = 64;
 void parallel_for(const Context& context, int threads, int64_t count,
                   FunctionRef<void(int64_t index, int worker)> task);
 
+/// Watches the calling thread's calls of `parallel_for` while it lives, and may have that thread do
+/// all their tasks.
+class ThreadUse {
+ public:
+  explicit ThreadUse(bool is_alone);
+  ThreadUse(const ThreadUse&) = delete;
+  ThreadUse& operator=(const ThreadUse&) = delete;
+  ~ThreadUse();
+
+  /// The most threads that any call has had work for.
+  int widest() const { return widest_; }
+  /// Notes a call that has work for `threads`, and says how many it may use.
+  static int allow(int threads);
+
+ private:
+  ThreadUse* outer_;
+  bool is_alone_;
+  int widest_ = 1;
+};
+
 }  // namespace ulna

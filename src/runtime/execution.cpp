@@ -1,9 +1,11 @@
 #include "runtime/execution.hpp"
 
 #include <algorithm>
+#include <chrono>
 
 #include "base/arithmetic.hpp"
 #include "base/fail.hpp"
+#include "os/thread_pool.hpp"
 #include "runtime/report.hpp"
 
 namespace ulna {
@@ -55,6 +57,8 @@ void Execution::bind_steps() {
 
 void Execution::move_to(const Context& context, FormulaValues values) {
   values_.clear();
+  may_use_threads_ = true;
+  trials_ = {};
   capacities_.measure_tensors(context, values);
   const std::span<const MovingSteps::Remade> remade = moving_steps_.workloads_at(context, values);
   const std::vector<int>& indices = moving_steps_.steps();
@@ -89,7 +93,12 @@ void Execution::launch(const Context& context, std::span<const Tensor> inputs,
       if (profiler) profiler->add_since(start, ProfileEvent::Kind::resizing, "resize");
     }
     memory_->acquire(context, inputs, outputs);
-    launch_steps(context, profiler);
+    if (profiler) {
+      const ThreadUse use(trials_.is_better_alone());
+      launch_steps(context, profiler);
+    } else {
+      may_use_threads_ ? launch_timed(context) : launch_steps(context, nullptr);
+    }
   } catch (...) {
     // The arena may have been too large, and must not stay so for a smaller run.
     values_.clear();
@@ -99,6 +108,15 @@ void Execution::launch(const Context& context, std::span<const Tensor> inputs,
     throw;
   }
   memory_->release();
+}
+
+void Execution::launch_timed(const Context& context) {
+  using Clock = std::chrono::steady_clock;
+  const ThreadUse use(trials_.goes_alone());
+  const Clock::time_point start = Clock::now();
+  launch_steps(context, nullptr);
+  trials_.record(std::chrono::duration<double>(Clock::now() - start).count(), use.widest());
+  may_use_threads_ = use.widest() > 1;
 }
 
 void Execution::launch_steps(const Context& context, Profiler* profiler) {

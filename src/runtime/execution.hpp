@@ -8,6 +8,7 @@
 
 #include "runtime/capacities.hpp"
 #include "runtime/moving_steps.hpp"
+#include "runtime/thread_trials.hpp"
 #include "runtime/working_memory.hpp"
 
 namespace ulna {
@@ -42,6 +43,7 @@ class Execution {
   /// Readies the handles and workloads for new extents.
   void move_to(const Context& context, FormulaValues values);
   void plan_memory_again(const Context& context, FormulaValues values);
+  void launch_timed(const Context& context);
   void launch_steps(const Context& context, Profiler* profiler);
   void launch_profiled(const BoundStep& bound, const Graph& graph, Profiler& profiler) const;
   void drain_streams() noexcept;
@@ -59,6 +61,10 @@ class Execution {
   std::vector<int64_t> values_;
   MovingSteps moving_steps_;
   Capacities capacities_;
+
+  /// Both are for the present extents.
+  bool may_use_threads_ = true;
+  ThreadTrials trials_;
 };
 
 }  // namespace ulna

@@ -52,5 +52,13 @@ TEST(ThreadPool, WorksInAForkedChild) {
   EXPECT_EQ(status, 0);
 }
 
+TEST(ThreadUse, KeepsTasksOnTheCallerAndNotesTheirWidth) {
+  const ThreadUse use(true);
+  int done = 0;
+  parallel_for(Context(), 4, 3, [&](int64_t, int worker) { done += worker == 0 ? 1 : 100; });
+  EXPECT_EQ(done, 3);
+  EXPECT_EQ(use.widest(), 3);
+}
+
 }  // namespace
 }  // namespace ulna
