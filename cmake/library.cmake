@@ -50,8 +50,8 @@ target_include_directories(ulna PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/i
 target_compile_features(ulna PUBLIC cxx_std_20)
 
 # The thread pool's workers are detached, so dlclose must never unmap their code. The build id
-# tells caches of packed weights apart.
-target_link_options(ulna PRIVATE LINKER:-z,nodelete LINKER:--build-id)
+# tells caches of packed weights apart. Binding symbols all at once makes their table read-only.
+target_link_options(ulna PRIVATE LINKER:-z,nodelete LINKER:-z,now LINKER:--build-id)
 # Templates leave many functions with the same code, and gold can keep one of each.
 include(CheckLinkerFlag)
 check_linker_flag(CXX "-fuse-ld=gold;LINKER:--icf=safe" ULNA_FOLDS_IDENTICAL_CODE)

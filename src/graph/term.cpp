@@ -95,7 +95,8 @@ Term Term::unsqueeze(int64_t axis) const {
 
 Term Term::transpose(const Shape& axes) const {
   const Quantization& channels = quantization();
-  if (!channels.per_channel()) return with(builder_->transpose(id_, axes));
+  if (!channels.per_channel() || std::ranges::is_sorted(axes))
+    return with(builder_->transpose(id_, axes));
   const auto place = std::ranges::find(axes, channels.axis()) - axes.begin();
   return relabel({}).transpose(axes).relabel(channels.on_axis(static_cast<int>(place)));
 }

@@ -53,8 +53,8 @@ struct Writer {
 
   void operator()(Field::Enumerator word) const {
     const auto found = std::ranges::find(word.names, given<std::string_view>());
-    check_supported(found != word.names.end(), "{} {} is unknown", name,
-                    quote(given<std::string_view>()));
+    check_supported(found != word.names.end(), "{} {:?} is unknown", name,
+                    given<std::string_view>());
     *word.value = static_cast<uint8_t>(found - word.names.begin());
   }
 

@@ -42,7 +42,7 @@ Op::Op(const op::Definition& definition, const void* op)
 Op Op::parse(std::string_view kind, int version, std::span<const Attribute> attributes) {
   const op::Definition* definition = find_definition(kind);
   check_supported(definition != nullptr && definition->implementation == nullptr,
-                  "operator {} is unknown", quote(kind));
+                  "operator {:?} is unknown", kind);
   Op op(*definition, nullptr);
   for (const Attribute& attribute : attributes) op.assign(attribute);
   check_supported(version >= 1 && version <= op.newest_version(), "version {} of {} is unknown",
@@ -119,7 +119,7 @@ void Op::assign(const Attribute& attribute) {
     op::write(field, attribute.value);
     known = true;
   });
-  check_supported(known, "attribute {} of {} is unknown", quote(attribute.name), kind_);
+  check_supported(known, "attribute {:?} of {} is unknown", attribute.name, kind_);
 }
 
 Op Op::copy() const {

@@ -20,20 +20,24 @@ int64_t cores_in_affinity() {
   return sysconf(_SC_NPROCESSORS_ONLN);
 }
 
-/// Where there is no limit, a file is missing, or says "max" or -1.
-void tighten(CgroupLimits& limits, const std::string& mount, const std::string& group) {
+/// `controllers` is a list such as ",cpu,cpuacct,", which is empty in the second version of
+/// cgroups. Where there is no limit, a file is missing, or says "max" or -1.
+void tighten(CgroupLimits& limits, const std::string& controllers, const std::string& mount,
+             const std::string& group) {
   int64_t quota = 0;
   int64_t period = 0;
-  if (!(std::ifstream(mount + group + "/cpu.max") >> quota >> period)) {
-    std::ifstream(mount + "/cpu" + group + "/cpu.cfs_quota_us") >> quota;
-    std::ifstream(mount + "/cpu" + group + "/cpu.cfs_period_us") >> period;
-  }
-  if (quota > 0 && period > 0) limits.cores = std::min(limits.cores, ceil_div(quota, period));
-
   int64_t bytes = 0;
-  if (!(std::ifstream(mount + group + "/memory.max") >> bytes)) {
-    std::ifstream(mount + "/memory" + group + "/memory.limit_in_bytes") >> bytes;
+  if (controllers == ",,") {
+    std::ifstream(mount + group + "/cpu.max") >> quota >> period;
+    std::ifstream(mount + group + "/memory.max") >> bytes;
   }
+  if (controllers.find(",cpu,") != std::string::npos) {
+    std::ifstream(mount + "/cpu" + group + "/cpu.cfs_quota_us") >> quota;
+    if (quota > 0) std::ifstream(mount + "/cpu" + group + "/cpu.cfs_period_us") >> period;
+  }
+  if (controllers.find(",memory,") != std::string::npos)
+    std::ifstream(mount + "/memory" + group + "/memory.limit_in_bytes") >> bytes;
+  if (quota > 0 && period > 0) limits.cores = std::min(limits.cores, ceil_div(quota, period));
   if (bytes > 0) limits.bytes = std::min(limits.bytes, bytes);
 }
 
@@ -47,14 +51,16 @@ const CgroupLimits& own_cgroups() {
 CgroupLimits CgroupLimits::read(const std::string& root) {
   const std::string mount = root + "/sys/fs/cgroup";
   CgroupLimits limits;
-  tighten(limits, mount, "");
   std::ifstream groups(root + "/proc/self/cgroup");
   for (std::string line; std::getline(groups, line);) {
-    const size_t path = line.find(":/");
+    const size_t first = line.find(':') + 1;
+    const size_t path = line.find(":/", first);
     if (path == std::string::npos) continue;
-    if (!line.starts_with("0::") && line.find("cpu") > path && line.find("memory") > path) continue;
+    const std::string controllers = "," + line.substr(first, path - first) + ",";
+    // A container may see its own group at the root.
+    tighten(limits, controllers, mount, "");
     for (std::string group = line.substr(path + 1); group.size() > 1;) {
-      tighten(limits, mount, group);
+      tighten(limits, controllers, mount, group);
       group.erase(group.rfind('/'));
     }
   }

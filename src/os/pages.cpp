@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/fail.hpp"
@@ -33,6 +34,17 @@ void populate(std::span<std::byte> bytes) {
   madvise(bytes.data() - before, before + bytes.size(), populate_write);
 }
 
+/// Any part of a slab keeps all its addresses, and hides its bounds from a sanitizer.
+bool can_afford_slabs() {
+#if defined(__SANITIZE_ADDRESS__)
+  return false;
+#else
+  rlimit addresses{};
+  return sizeof(void*) > 4 && getrlimit(RLIMIT_AS, &addresses) == 0 &&
+         addresses.rlim_cur == RLIM_INFINITY;
+#endif
+}
+
 }  // namespace
 
 std::shared_ptr<std::byte> allocate_bytes(size_t size) {
@@ -50,7 +62,8 @@ std::shared_ptr<std::byte> allocate_lasting_bytes(size_t size) {
 
 std::shared_ptr<std::byte> allocate_streamed_bytes(size_t size) {
   constexpr size_t slab_bytes = 32 * huge_page;
-  if (size < huge_page / 16 || size > slab_bytes / 8) return allocate_lasting_bytes(size);
+  if (size < huge_page / 16 || size > slab_bytes / 8 || !can_afford_slabs())
+    return allocate_lasting_bytes(size);
 
   struct Slabs {
     LongMutex mutex;
@@ -93,6 +106,7 @@ void release_pages(std::span<const std::byte> range) {
 
 Buffer copy_to_buffer(std::span<const std::byte> bytes) {
   std::shared_ptr<std::byte> memory = allocate_bytes(bytes.size());
+  populate({memory.get(), bytes.size()});
   std::copy(bytes.begin(), bytes.end(), memory.get());
   const std::span<const std::byte> copy(memory.get(), bytes.size());
   return {copy, std::move(memory)};

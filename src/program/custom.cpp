@@ -38,7 +38,7 @@ void lower_custom(const std::shared_ptr<const CustomNode>& custom, TracedNode& n
 
 LowerNode custom_lowering(std::string name, CustomOperator custom, CustomAttributes attributes) {
   check_argument(custom.describe && custom.run,
-                 "custom operator {} needs both a `describe` and a `run` function", quote(name));
+                 "custom operator {:?} needs both a `describe` and a `run` function", name);
   auto shared = std::make_shared<const CustomNode>(
       CustomNode{std::move(name), std::move(custom), std::move(attributes)});
   return [shared = std::move(shared)](TracedNode& node) { lower_custom(shared, node); };

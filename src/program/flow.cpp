@@ -199,8 +199,8 @@ void Flow::check_initialised(const Program& program) {
     const Program::SlotState& state = program.slots[index_of(slot)];
     if (state.variable || inputs.contains(slot)) continue;
     check_model(static_cast<bool>(state.initial.constant),
-                "tensor {} is read before anything writes it",
-                quote(program.names.tensors[index_of(slot)]));
+                "tensor {:?} is read before anything writes it",
+                program.names.tensors[index_of(slot)]);
     preset_.push_back(slot);
   }
 }

@@ -42,6 +42,16 @@ TEST(Cgroups, Version1HasAFolderForEachController) {
   EXPECT_EQ(limits.bytes, 8192);
 }
 
+TEST(Cgroups, AContainerMaySeeItsGroupAtTheRoot) {
+  const CgroupLimits limits =
+      limits_of({{"/proc/self/cgroup", "5:memory:/docker/a\n4:cpuacct,cpu:/docker/a\n0::/\n"},
+                 {"/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "200000\n"},
+                 {"/sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n"},
+                 {"/sys/fs/cgroup/memory/memory.limit_in_bytes", "8192\n"}});
+  EXPECT_EQ(limits.cores, 2);
+  EXPECT_EQ(limits.bytes, 8192);
+}
+
 TEST(Cgroups, MayBeAbsent) {
   EXPECT_EQ(limits_of({}).cores, CgroupLimits::unlimited);
   EXPECT_EQ(limits_of({}).bytes, CgroupLimits::unlimited);

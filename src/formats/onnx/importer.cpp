@@ -12,8 +12,8 @@ namespace {
 TensorSpec spec_of(const ValueInfoProto& value, bool is_input) {
   check_supported(value.container.empty(), "{} type", value.container);
   TensorSpec spec{.name = std::string(value.name), .has_rank = value.shape.has_value()};
-  check_model(!is_input || value.type != ElementType::undefined, "input {} has no type",
-              quote(value.name));
+  check_model(!is_input || value.type != ElementType::undefined, "input {:?} has no type",
+              value.name);
   if (value.type != ElementType::undefined) spec.info.type = data_type(value.type);
   if (value.shape) spec.info.shape = Shape(*value.shape);
   spec.default_shape = spec.info.shape;

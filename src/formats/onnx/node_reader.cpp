@@ -33,7 +33,7 @@ const Operand& NodeReader::operand(int index) const {
 }
 
 void NodeReader::refuse_input(int index, std::string_view name) const {
-  check_supported(!has_input(index), "input {}", quote(name));
+  check_supported(!has_input(index), "input {:?}", name);
 }
 
 void NodeReader::limit_inputs(int count) const {
@@ -43,7 +43,7 @@ void NodeReader::limit_inputs(int count) const {
 }
 
 void NodeReader::refuse_output(int index, std::string_view name) const {
-  check_supported(!has_output(index), "output {}", quote(name));
+  check_supported(!has_output(index), "output {:?}", name);
 }
 
 void NodeReader::refuse_4_bits(int index) const {
@@ -62,10 +62,10 @@ void NodeReader::refuse_value(std::string_view name, std::string_view value) con
 const AttributeProto* NodeReader::find(std::string_view name, AttributeType type, bool required) {
   const auto found = attributes_.find(name);
   if (found == attributes_.end()) {
-    check_model(!required, "it lacks the attribute {}", quote(name));
+    check_model(!required, "it lacks the attribute {:?}", name);
     return nullptr;
   }
-  check_model(found->second->type == type, "its attribute {} has the wrong type", quote(name));
+  check_model(found->second->type == type, "its attribute {:?} has the wrong type", name);
   unread_.erase(name);
   return found->second;
 }
@@ -81,7 +81,7 @@ std::optional<int64_t> NodeReader::optional_integer(std::string_view name) {
 
 int64_t NodeReader::positive(std::string_view name, std::optional<int64_t> absent) {
   const int64_t value = integer(name, absent);
-  check_model(value > 0 && value <= INT32_MAX, "its attribute {} can't be {}", quote(name), value);
+  check_model(value > 0 && value <= INT32_MAX, "its attribute {:?} can't be {}", name, value);
   return value;
 }
 
@@ -127,13 +127,13 @@ Value NodeReader::tensor(std::string_view name) {
   const AttributeProto& attribute =
       *find(name, sparse ? AttributeType::sparse_tensor : AttributeType::tensor, true);
   check_model(sparse ? attribute.sparse_tensor != nullptr : attribute.tensor != nullptr,
-              "its attribute {} holds no tensor", quote(name));
+              "its attribute {:?} holds no tensor", name);
   return sparse ? tensors_.read(*attribute.sparse_tensor) : tensors_.read(*attribute.tensor);
 }
 
 const GraphProto& NodeReader::graph(std::string_view name) {
   const AttributeProto& attribute = *find(name, AttributeType::graph, true);
-  check_model(attribute.graph != nullptr, "its attribute {} holds no graph", quote(name));
+  check_model(attribute.graph != nullptr, "its attribute {:?} holds no graph", name);
   return *attribute.graph;
 }
 

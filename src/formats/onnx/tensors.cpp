@@ -77,8 +77,7 @@ uint64_t external_number(const TensorProto& tensor, std::string_view key, uint64
   const std::string_view digits = found->second;
   const std::optional number = parse_number<uint64_t>(digits);
   check_model(number.has_value(),
-              "the {} of its external data is {}, which is not a number of bytes", key,
-              quote(digits));
+              "the {} of its external data is {:?}, which is not a number of bytes", key, digits);
   return number.value_or(0);
 }
 
@@ -203,9 +202,10 @@ Constant TensorReader::external_bytes(const TensorProto& tensor, size_t size, si
   const Bytes bytes = file->bytes();
   check_model(length == size, "its shape needs {} bytes, but its external data has {}", size,
               length);
-  check_model(offset <= bytes.size() && size <= bytes.size() - offset,
-              "it needs {} bytes at offset {} of {}, which has only {}; that file may be truncated",
-              size, offset, quote(location->second), bytes.size());
+  check_model(
+      offset <= bytes.size() && size <= bytes.size() - offset,
+      "it needs {} bytes at offset {} of {:?}, which has only {}; that file may be truncated", size,
+      offset, location->second, bytes.size());
   return Constant::stored(file, bytes.subspan(to_size(offset), size), alignment);
 }
 

@@ -190,8 +190,8 @@ class ProgramWriter {
         attributes[attribute.name] = &attribute;
         continue;
       }
-      check_model(scope.arguments != nullptr, "attribute {} is a reference outside any function",
-                  quote(attribute.name));
+      check_model(scope.arguments != nullptr, "attribute {:?} is a reference outside any function",
+                  attribute.name);
       const auto argument = scope.arguments->find(attribute.reference);
       if (argument == scope.arguments->end()) continue;
       count_expansion(0, argument->second->encoded_bytes);
@@ -347,7 +347,7 @@ class ProgramWriter {
       value = {numbers->info(), Constant::copy_of(numbers->bytes())};
       if (name.starts_with("value_")) reader.ignore(name);
     } else {
-      check_supported(name == "value" || name == "sparse_value", "attribute {}", quote(name));
+      check_supported(name == "value" || name == "sparse_value", "attribute {:?}", name);
       value = reader.tensor(name);
     }
     const ElementType declared = attribute->tensor ? attribute->tensor->type : ElementType{};

@@ -16,7 +16,7 @@ Signature select_signature(const Structure& structure, const std::string& name,
   for (const Signature& signature : structure.signatures) {
     if (name.empty() ? signature.subgraph == 0 : signature.name == name) return signature;
   }
-  check_argument(name.empty(), "there is no signature {}; the model has {}", quote(name),
+  check_argument(name.empty(), "there is no signature {:?}; the model has {}", name,
                  names.empty() ? "none" : join(names));
   return {};
 }

@@ -10,8 +10,8 @@ Encoding heeded_encoding(const TensorInfo& info) {
 }
 
 Term as_declared(Term value, const Declaration& tensor) {
-  check_model(value.type() == tensor.info.type, "tensor {} is declared as {}, but holds {}",
-              quote(tensor.name), tensor.info.type, value.type());
+  check_model(value.type() == tensor.info.type, "tensor {:?} is declared as {}, but holds {}",
+              tensor.name, tensor.info.type, value.type());
   return value.relabel(heeded_encoding(tensor.info).quantization);
 }
 

@@ -232,10 +232,9 @@ class Reader : flat::Copier {
                    const Declarations& all, int bits, Declaration& tensor) {
     const auto constant = [&](int64_t index) {
       check_model(index >= 0 && index < std::ssize(all) && all[index]->data,
-                  "the scales or zero points of tensor {} are missing", quote(tensor.name));
+                  "the scales or zero points of tensor {:?} are missing", tensor.name);
       check_model(blocks_of(*subgraph.tensors()->Get(index)) == nullptr,
-                  "the scales or zero points of tensor {} are themselves in blocks",
-                  quote(tensor.name));
+                  "the scales or zero points of tensor {:?} are themselves in blocks", tensor.name);
       return Value{all[index]->info, all[index]->data};
     };
     if (!tensor.data || tensor.info.shape.rank() == 0) {

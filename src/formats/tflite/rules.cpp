@@ -57,8 +57,9 @@ void check_node(const Rule& rule, const Operator& node) {
     const Declaration* tensor = node.inputs[i];
     if (tensor == nullptr || tensor->kind == Declaration::Kind::resource) continue;
     if (i != rule.main_input && tensor->kind == Declaration::Kind::plain) continue;
-    check_supported(rule.types.contains(type_of(*tensor)), "{} input, where Ulna takes {}",
-                    list_types(type_of(*tensor)), list_types(rule.types));
+    if (rule.types.contains(type_of(*tensor))) continue;
+    fail(ErrorKind::unsupported, "{} input, where Ulna takes {}", list_types(type_of(*tensor)),
+         list_types(rule.types));
   }
   if (rule.check != nullptr) rule.check(node);
 }

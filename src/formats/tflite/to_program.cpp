@@ -118,7 +118,7 @@ class ProgramWriter {
     if (tensor == nullptr) return Slot::none;
     if (const auto found = stored_.find(tensor); found != stored_.end()) return found->second;
     check_model(tensor->data || tensor->variable || tensor->info.bytes() == 0,
-                "tensor {} is read before anything writes it", quote(tensor->name));
+                "tensor {:?} is read before anything writes it", tensor->name);
     const Constant data = tensor->data ? tensor->data : zeros(tensor->info);
     if (!tensor->variable) {
       return stored_[tensor] = program_.add_constant(tensor->name, tensor->info, data);

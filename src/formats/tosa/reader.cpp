@@ -74,7 +74,7 @@ Constant unpacked_int48(const Constant& packed) {
 void sort_operators(Block& block) {
   std::vector<bool> written(block.tensors.size());
   const auto write = [&](int tensor) {
-    check_model(!written[tensor], "tensor {} has two sources", quote(block.tensors[tensor].name));
+    check_model(!written[tensor], "tensor {:?} has two sources", block.tensors[tensor].name);
     written[tensor] = true;
   };
   std::ranges::for_each(block.inputs, write);
@@ -104,8 +104,7 @@ void sort_operators(Block& block) {
   for (const int output : block.outputs) waiters[output].push_back(0);
   for (size_t tensor = 0; tensor < waiters.size(); ++tensor) {
     check_model(written[tensor] || waiters[tensor].empty(),
-                "tensor {} is never computed, or depends on itself",
-                quote(block.tensors[tensor].name));
+                "tensor {:?} is never computed, or depends on itself", block.tensors[tensor].name);
   }
   block.operators = std::move(sorted);
 }
@@ -168,8 +167,8 @@ class Reader {
       refusals_.add("a tensor of unknown shape", "TOSA 1.0 needs every extent");
     } else {
       check_model(std::ranges::all_of(shape, [](int64_t extent) { return extent > 0; }),
-                  "tensor {} has shape {}, but extents must be positive",
-                  quote(view_of(tensor.name())), shape);
+                  "tensor {:?} has shape {}, but extents must be positive", view_of(tensor.name()),
+                  shape);
     }
     declare(tensor.name(), type, shape, data);
   }
@@ -178,7 +177,7 @@ class Reader {
     copier_.charge(view_of(name).size());
     const bool fresh =
         indices_.try_emplace(view_of(name), static_cast<int>(block_.tensors.size())).second;
-    check_model(fresh, "two tensors are called {}", quote(view_of(name)));
+    check_model(fresh, "two tensors are called {:?}", view_of(name));
     block_.tensors.push_back({std::string(view_of(name)), type, shape});
     data_.push_back(data);
   }

@@ -105,7 +105,7 @@ class Attention {
  private:
   static std::optional<int64_t> read_window(NodeReader& reader, std::string_view name) {
     const int64_t size = reader.version() >= 25 ? reader.integer(name, -1) : -1;
-    check_model(size >= -1, "its attribute {} can't be {}", quote(name), size);
+    check_model(size >= -1, "its attribute {:?} can't be {}", name, size);
     return size >= 0 ? std::optional(size) : std::nullopt;
   }
 

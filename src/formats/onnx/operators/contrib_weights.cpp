@@ -20,7 +20,7 @@ int read_bits(NodeReader& reader) {
 
 int64_t read_extent(NodeReader& reader, std::string_view name) {
   const int64_t extent = reader.integer(name);
-  check_model(extent >= 0, "its attribute {} can't be {}", quote(name), extent);
+  check_model(extent >= 0, "its attribute {:?} can't be {}", name, extent);
   return extent;
 }
 

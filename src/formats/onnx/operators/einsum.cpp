@@ -166,7 +166,7 @@ class Einsum {
     const size_t ellipsis = term.find("...");
     if (ellipsis != std::string::npos) term.erase(ellipsis, 3);
     check_model(term.size() <= Shape::max_rank && std::ranges::all_of(term, is_letter),
-                "its equation can't have the term {}", quote(term));
+                "its equation can't have the term {:?}", term);
     return ellipsis == std::string::npos ? term : term.insert(ellipsis, ".");
   }
 

@@ -8,7 +8,7 @@ namespace {
 Shape measures(std::string_view name, std::span<const int64_t> values, int64_t least) {
   check_supported(values.size() <= 3, "{} spatial axes", values.size());
   for (const int64_t value : values) {
-    check_model(value >= least && value <= INT32_MAX, "its attribute {} can't hold {}", quote(name),
+    check_model(value >= least && value <= INT32_MAX, "its attribute {:?} can't hold {}", name,
                 value);
   }
   return Shape(values);

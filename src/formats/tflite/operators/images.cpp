@@ -52,8 +52,8 @@ Term pool_3d(const TfliteNode& node) {
 void check_pool_3d(const Operator& source) {
   const std::string_view layout = source.settings.words("data_format");
   const std::string_view padding = source.settings.words("padding");
-  check_supported(layout == "NDHWC", "the layout {}", quote(layout));
-  check_supported(padding == "SAME" || padding == "VALID", "the padding {}", quote(padding));
+  check_supported(layout == "NDHWC", "the layout {:?}", layout);
+  check_supported(padding == "SAME" || padding == "VALID", "the padding {:?}", padding);
 }
 
 // ---- Resizing ----
