@@ -8,6 +8,7 @@ import argparse
 import json
 import os
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -81,23 +82,27 @@ def main() -> int:
     models = suite.find_all(arguments.models)
 
     options = {"isa": arguments.isa, "exact": arguments.exact, "fast_math": arguments.fast_math}
+    shapes = {name: list(shape) for name, shape in arguments.shape}
+    settings = options | {"threads": arguments.threads, "quick": arguments.quick, "shapes": shapes}
     machine = tables.machine()
     rows: list[tables.Row] = []
     if arguments.resume and arguments.json.exists():
         saved = json.loads(arguments.json.read_text())
-        if (saved["machine"], saved["options"]) != (machine, options):
+        if (saved["machine"], saved["options"]) != (machine, settings):
             sys.exit(
                 f"{arguments.json} is from another machine, version or options; name a new file"
             )
         rows = tables.from_json(saved)
-    done = {row.model for row in rows}
+    # Two files may have one stem.
+    done = Counter(row.model for row in rows)
     for number, model in enumerate(models, 1):
-        if model.stem in done:
+        if done[model.stem] > 0:
+            done[model.stem] -= len(arguments.threads)
             continue
         print(f"[{number}/{len(models)}] {model.name}", file=sys.stderr)
         rows += measure_model(model, arguments, options)
         if arguments.json:
-            save(arguments.json, tables.to_json(rows, machine, options))
+            save(arguments.json, tables.to_json(rows, machine, settings))
 
     print(tables.to_markdown(rows, machine))
     return 1 if any(row.results[ULNA.name].failure for row in rows) else 0

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -24,9 +24,10 @@ QUANTIZERS = {"QUANTIZE", "QuantizeLinear", "DynamicQuantizeLinear"}
 class Schedule:
     rounds: int
     round_seconds: float
+    loads: int = 1
 
 
-FULL = Schedule(rounds=9, round_seconds=0.3)
+FULL = Schedule(rounds=9, round_seconds=0.3, loads=5)
 QUICK = Schedule(rounds=4, round_seconds=0.07)
 
 
@@ -119,7 +120,18 @@ def measure(job: Job, session: ulna.Session, schedule: Schedule) -> dict[str, Re
         for _ in range(schedule.rounds):
             for engine, worker in workers.items():
                 results[engine].round_medians.append(worker.round_median(schedule.round_seconds))
+    _load_again(job, {engine: results[engine] for engine in workers}, schedule.loads - 1)
     return {engine.name: result for engine, result in results.items()}
+
+
+def _load_again(job: Job, results: Mapping[Engine, Result], times: int) -> None:
+    """Keeps the best of each engine's loads. Those that are far behind could not catch up."""
+    seconds = {engine: result.load_seconds or 0 for engine, result in results.items()}
+    close = [engine for engine in results if seconds[engine] < 2.5 * min(seconds.values())]
+    for engine in close * times:
+        with closing(Worker(engine, job)) as worker, suppress(EngineError):
+            seconds[engine] = min(seconds[engine], worker.first_run().seconds)
+        results[engine].load_seconds = seconds[engine]
 
 
 def _check(judge: Judge | None, outputs: list[Array], engine: Engine) -> float:

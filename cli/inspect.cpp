@@ -257,7 +257,7 @@ void backends_command(const Options& options, bool json) {
                status.library.string()});
   }
   table.print();
-  print_heading("Instruction sets, best first: " + join(instruction_sets()));
+  print_heading("Instruction sets, the default first: " + join(instruction_sets()));
 }
 
 }  // namespace ulna::cli

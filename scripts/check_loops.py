@@ -27,7 +27,7 @@ IN_ORDER_CORE = "cortex-a55"
 FUNCTION = re.compile(r"^[0-9a-f]+ <.*?(gemm_tiles|depthwise_line|depthwise_tiles)<(.*)>\(.*>:$")
 INSTRUCTION = re.compile(r"^ *([0-9a-f]+):\s+([^<#/]*?(?:#-?\w+[^<#/]*?)*?)\s*(?:<.*|# .*|//.*)?$")
 BRANCH = re.compile(r"^(?:j\w+|b(?:\.\w+)?|[ct]bn?z)\s.*?0x([0-9a-f]+)$")
-MULTIPLY = re.compile(r"fmla|smull|smlal|sdot|smmla|bfmmla|vfmadd|vpmaddwd|vpdp|vdpbf16")
+MULTIPLY = re.compile(r"fmla|smull|smlal|sdot|smmla|bfmmla|vfmadd|vpmaddwd|(\{vex\}\s+)?vpdp|vdpbf16")
 VECTOR = re.compile(r"%[xyz]mm\d|\b[qdsv]\d")
 
 
@@ -139,8 +139,8 @@ def main() -> int:
             sys.exit(f"{build} has no compiled kernels; build it first")
         for file in files:
             kernels = read_kernels(file)
-            # Bursts have loops of another kind, whose totals are in memory by design.
-            if file.name.startswith("burst") or kernels[0].isa == "portable":
+            # The folders for x86 alone have loops of other kinds, which may use memory by design.
+            if file.parent.name in ("x86", "amx") or kernels[0].isa == "portable":
                 continue
             results += map(check_spills, kernels)
             if kernels[0].isa in CORES:

@@ -92,7 +92,7 @@ struct BackendStatus {
 ULNA_API std::vector<BackendStatus> list_backends(
     const std::vector<std::filesystem::path>& paths = {});
 
-/// The names that `Options::isa` accepts on this processor, best first.
+/// The names that `Options::isa` accepts on this processor, with the default first.
 ULNA_API std::vector<std::string> instruction_sets();
 
 /// The library's version, such as "0.1.0".

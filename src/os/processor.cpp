@@ -9,6 +9,12 @@
 #include <optional>
 
 #include <sys/auxv.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
 
 #include "os/in_order.hpp"
 
@@ -131,7 +137,41 @@ int64_t Processor::tasks_to_leave(int core, int threads) const {
   return tasks;
 }
 
-#if defined(__aarch64__)
+#if defined(__x86_64__)
+namespace {
+
+// The requests of `arch_prctl`, which older headers lack, and the state that holds the tiles.
+constexpr int get_supported_states = 0x1021;
+constexpr int request_state = 0x1023;
+constexpr int tile_data = 18;
+
+}  // namespace
+
+X86Extensions X86Extensions::detect() {
+  // Not every compiler's builtin knows the newest, so those are read from leaf 7 here.
+  std::array<std::array<unsigned, 4>, 2> leaf{};
+  for (unsigned i = 0; i < leaf.size(); ++i)
+    __get_cpuid_count(7, i, leaf[i].data(), &leaf[i][1], &leaf[i][2], &leaf[i][3]);
+  constexpr unsigned avx_vnni_bit = 1U << 4;
+  constexpr unsigned amx_bits = 1U << 22 | 1U << 24 | 1U << 25;
+  uint64_t states = 0;
+  const bool amx = (leaf[0][3] & amx_bits) == amx_bits &&
+                   syscall(SYS_arch_prctl, get_supported_states, &states) == 0 &&
+                   (states >> tile_data & 1) != 0;
+  return {.avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+                  __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("f16c"),
+          .avx_vnni = leaf[0][0] >= 1 && (leaf[1][0] & avx_vnni_bit) != 0,
+          .avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+                    __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"),
+          .avx512_vnni = __builtin_cpu_supports("avx512vnni") != 0,
+          .avx512_bf16 = __builtin_cpu_supports("avx512bf16") != 0,
+          .amx = amx};
+}
+
+bool request_amx() {
+  return syscall(SYS_arch_prctl, request_state, tile_data) == 0;
+}
+#elif defined(__aarch64__)
 ArmExtensions ArmExtensions::detect() {
   return {.dotprod = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0,
           .fp16 = (getauxval(AT_HWCAP) & HWCAP_ASIMDHP) != 0,

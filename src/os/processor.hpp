@@ -34,7 +34,26 @@ struct Processor {
   cpu_set_t in_order_cores{};
 };
 
-#if defined(__aarch64__)
+#if defined(__x86_64__)
+/// The optional instructions that the processor has, and whose registers the system saves.
+struct X86Extensions {
+  static X86Extensions detect();
+
+  /// With FMA, F16C and BMI2.
+  bool avx2 = false;
+  bool avx_vnni = false;
+  /// F, BW, DQ and VL.
+  bool avx512 = false;
+  bool avx512_vnni = false;
+  bool avx512_bf16 = false;
+  /// For both bytes and bfloat16. It also needs `request_amx`.
+  bool amx = false;
+};
+
+/// Asks Linux to let this process use AMX's tiles. They make each signal's frame larger, so it
+/// refuses if a thread has a small signal stack, and once it has agreed it refuses such stacks.
+bool request_amx();
+#elif defined(__aarch64__)
 /// The optional instructions that the system lets this process use.
 struct ArmExtensions {
   static ArmExtensions detect();

@@ -38,7 +38,7 @@ EpilogueMatcher::EpilogueMatcher(const SubgraphView& subgraph, EpilogueAbilities
     if (node.as<op::Pad>() && subgraph.use_count(node.output()) == 1)
       pads_[node.output().id()] = &node;
     if (!node.as<op::Binary>() && !node.as<op::Unary>() && !node.as<op::Clamp>() &&
-        !node.as<op::Cast>())
+        !node.as<op::Cast>() && !node.as<op::Lookup>() && !node.as<op::Rescale>())
       continue;
     for (size_t i = 0; i < node.input_count(); ++i) {
       if (subgraph.use_count(node.input(i)) == 1) readers_[node.input(i).id()] = &node;

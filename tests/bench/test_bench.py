@@ -1,6 +1,8 @@
 """The benchmark's own logic: a wrong answer must never be timed, and ratios must be fair."""
 
 import json
+import subprocess
+import sys
 from xml.etree import ElementTree
 
 import numpy as np
@@ -11,6 +13,7 @@ import tables
 import tiny_models as tiny
 import ulna
 from engines import ONNXRUNTIME, Job
+from helpers import ROOT, run
 from measure import Result
 from report import Chart
 
@@ -22,9 +25,10 @@ def job():
     return Job(MODEL, measure.make_inputs(ulna.load(MODEL), {}), threads=1)
 
 
-def test_every_engine_is_checked_and_timed(job):
-    results = measure.measure(job, ulna.load(MODEL), measure.Schedule(2, 0.001))
-    assert set(results) == {"Ulna", "ONNX Runtime", "OpenVINO"}
+def test_every_engine_is_checked_and_timed(job, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    results = measure.measure(job, ulna.load(MODEL), measure.Schedule(2, 0.001, loads=2))
+    assert set(results) == {"Ulna", "ONNX Runtime", "OpenVINO", "MNN", "ncnn"}
     for result in results.values():
         assert not result.failure
         assert result.relative_error < measure.FLOAT_TOLERANCE
@@ -64,3 +68,15 @@ def test_saved_results_give_the_same_table_and_a_chart():
     assert "Ulna on d, 1 threads: wrong outputs" in tables.to_markdown(rows, {})
     texts = set(ElementTree.fromstring(Chart(rows).to_svg()).itertext())
     assert {"<a> & |b|", "8.00", "0.50"} <= texts
+
+
+def test_a_run_resumes_after_the_models_that_it_has_saved(tmp_path):
+    saved = tmp_path / "results.json"
+    options = {"isa": None, "exact": False, "fast_math": False}
+    options |= {"threads": [1, 2], "quick": False, "shapes": {}}
+    rows = [row(MODEL.stem, Result([1]), Result([7]), Result([9]))]
+    saved.write_text(json.dumps(tables.to_json(rows, tables.machine(), options)))
+    command = (sys.executable, ROOT / "bench/compare.py", MODEL, "--json", saved, "--resume")
+    assert "Geometric mean 7.00" in run(*command)
+    other = subprocess.run([*command, "--quick"], capture_output=True, text=True, check=False)
+    assert "name a new file" in other.stderr

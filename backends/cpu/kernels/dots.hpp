@@ -76,8 +76,11 @@ struct EpilogueParams {
   const float* multipliers = nullptr;
   const int32_t* mantissas = nullptr;
   const int32_t* exponents = nullptr;
-  /// Minus the zero point that weights have kept. Sums gain this times the sum of their row.
+  /// Minus the zero point that weights have kept, if any. Sums gain this times the sum of their
+  /// row.
   const int32_t* weight_offsets = nullptr;
+  /// For gathered rows, the sum of each filter's weights, less their zero points.
+  const int32_t* weight_sums = nullptr;
   SmallSums small_sums{};
 };
 
@@ -112,6 +115,8 @@ struct Run {
 
 /// How a panel is split, for the kernels of bursts.hpp.
 struct Bursts;
+/// For those of gathered.hpp.
+struct GatheredRows;
 
 /// A general matrix multiply, of rows by one panel of weights. A row is the runs laid end to end,
 /// so a convolution reads its windows where they lie.
@@ -124,8 +129,7 @@ struct Gemm {
   int64_t gap = 0;
   const Run* runs = nullptr;
   int64_t run_count = 0;
-  /// For `Packing::numbers`, the bytes at the end of each run that have no weights, and aren't
-  /// read.
+  /// The bytes at the end of each run that have no weights. `Packing::numbers` doesn't read them.
   int64_t spare_bytes = 0;
 
   /// In their `Packing`, for as many whole vectors of filters as cover `results.columns`.
@@ -138,6 +142,7 @@ struct Gemm {
   /// `DotKernels::tile_rows` entries past the last.
   const int32_t* row_sums = nullptr;
   const Bursts* bursts = nullptr;
+  const GatheredRows* gathered = nullptr;
 };
 
 /// One dense row by several panels of the same width. Reading the weights takes all the time, and a
@@ -147,6 +152,7 @@ struct Gemv {
 
   const std::byte* input = nullptr;
   int64_t units = 0;
+  const GatheredRows* gathered = nullptr;
   int panels = 0;
   const std::byte* weights[max_panels]{};
   Results results[max_panels];
@@ -197,7 +203,9 @@ struct Staging {
 enum class Packing : uint8_t {
   /// For each unit of a row, that unit of each filter.
   units,
-  /// The same, but each vector has the first number of all its units, and then the second.
+  /// The same, with a run's units padded to an even number.
+  even_units,
+  /// As `units`, but each vector has the first number of all its units, and then the second.
   split_units,
   /// For each two units of a run, both of them for each filter. A lone last one is padded.
   unit_pairs,
@@ -233,9 +241,6 @@ struct DotKernels {
   void (*gemm)(const Gemm&, const EpilogueParams&);
   /// Gives the same bits as `gemm`. It may be null.
   void (*gemv)(const Gemv&, const EpilogueParams&);
-  /// The same for pairs of int16 whose weights are narrowed to unsigned bytes, which keep a zero
-  /// point. It may be null.
-  void (*narrow_gemv)(const Gemv&, const EpilogueParams&);
   void (*depthwise)(const Depthwise&, const EpilogueParams&);
   /// Multiplies in registers alone, to measure the processor's limit. Gives the count of products.
   int64_t (*spin)(int64_t steps);

@@ -10,9 +10,11 @@
 
 ULNA_DECLARE_KERNELS(portable)
 ULNA_DECLARE_KERNELS(avx2)
+ULNA_DECLARE_KERNELS(avxvnni)
 ULNA_DECLARE_KERNELS(avx512)
 ULNA_DECLARE_KERNELS(avx512vnni)
 ULNA_DECLARE_KERNELS(avx512bf16)
+ULNA_DECLARE_KERNELS(amx)
 ULNA_DECLARE_KERNELS(neon)
 ULNA_DECLARE_KERNELS(dotprod)
 ULNA_DECLARE_KERNELS(i8mm)
@@ -34,23 +36,54 @@ namespace {
 constexpr Kernels portable_set =
     ULNA_KERNELS(portable, portable, nullptr, {portable::float_dots, portable::short_dots});
 #if defined(__x86_64__)
-constexpr Kernels avx2_set =
-    ULNA_KERNELS(avx2, avx2, &portable_set,
-                 {.floats = avx2::float_dots, .shorts = avx2::short_dots, .bursts = &avx2::bursts});
-constexpr Kernels avx512_set = ULNA_KERNELS(
-    avx512, avx512, &avx2_set,
-    {.floats = avx512::float_dots, .shorts = avx512::short_dots, .bursts = &avx512::bursts});
+/// The products that every x86 set has, and those that bytes need without VNNI.
+#define ULNA_X86_PRODUCTS(isa)                                                                 \
+  Products {                                                                                   \
+    .floats = isa::float_dots, .shorts = isa::short_dots, .bursts = &isa::bursts,              \
+    .gathered = &isa::gathered, .nine_taps = isa::nine_taps, .float_quads = &isa::float_quads, \
+    .short_quads = &isa::short_quads                                                           \
+  }
 
-constexpr Kernels vnni_set_with(const DotKernels* bfloat16s) {
-  return ULNA_KERNELS(avx512, avx512vnni, &avx2_set,
-                      {.floats = avx512::float_dots,
-                       .shorts = avx512vnni::short_dots,
-                       .bytes = &avx512vnni::byte_dots,
-                       .bfloat16s = bfloat16s});
+Products with_vnni(const Products& base, const DotKernels& shorts, const DotKernels& bytes) {
+  return {.floats = base.floats,
+          .shorts = shorts,
+          .bytes = &bytes,
+          .float_quads = base.float_quads,
+          .short_quads = base.short_quads};
 }
 
-constexpr Kernels vnni_set = vnni_set_with(nullptr);
-constexpr Kernels bf16_set = vnni_set_with(&avx512bf16::bfloat16_dots);
+/// Best first, but for AMX, which has run only in an emulator. The sets are never freed.
+std::vector<Isa> detect_x86() {
+  const X86Extensions has = X86Extensions::detect();
+  std::vector<Isa> isas;
+  if (!has.avx2) return isas;
+  const auto add = [&](std::string_view name, const Kernels& set) {
+    return isas.insert(isas.begin(), {name, new Kernels(set)})->kernels;
+  };
+  const Kernels* const plain =
+      add("avx2", ULNA_KERNELS(avx2, avx2, &portable_set, ULNA_X86_PRODUCTS(avx2)));
+  const Kernels* half = plain;
+  if (has.avx_vnni) {
+    const Products products = with_vnni(*plain, avxvnni::short_dots, avxvnni::byte_dots);
+    half = add("avxvnni", ULNA_KERNELS(avx2, avxvnni, &portable_set, products));
+  }
+  if (!has.avx512) return isas;
+
+  const Kernels* const wide =
+      add("avx512", ULNA_KERNELS(avx512, avx512, plain, ULNA_X86_PRODUCTS(avx512)));
+  if (!has.avx512_vnni) return isas;
+
+  Products products = with_vnni(*wide, avx512vnni::short_dots, avx512vnni::byte_dots);
+  if (has.avx512_bf16) products.bfloat16s = &avx512bf16::bfloat16_dots;
+  add("avx512vnni", ULNA_KERNELS(avx512, avx512vnni, half, products));
+  if (!has.amx || !has.avx512_bf16) return isas;
+
+  products.bytes = new DotKernels(amx::byte_tiles());
+  products.bfloat16s = new DotKernels(amx::bfloat16_tiles());
+  isas.insert(isas.begin() + 1,
+              {"amx", new ULNA_KERNELS(avx512, avx512vnni, half, products), request_amx});
+  return isas;
+}
 #elif defined(__aarch64__)
 /// Best first. The sets are never freed.
 std::vector<Isa> detect_aarch64() {
@@ -80,17 +113,7 @@ constexpr Kernels neon_set =
 std::vector<Isa> detect() {
   std::vector<Isa> isas;
 #if defined(__x86_64__)
-  // These also check that the operating system saves the wide registers.
-  const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-                        __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("f16c");
-  const bool has_avx512 = has_avx2 && __builtin_cpu_supports("avx512f") &&
-                          __builtin_cpu_supports("avx512bw") &&
-                          __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
-  if (has_avx512 && __builtin_cpu_supports("avx512vnni")) {
-    isas.push_back({"avx512vnni", __builtin_cpu_supports("avx512bf16") ? &bf16_set : &vnni_set});
-  }
-  if (has_avx512) isas.push_back({"avx512", &avx512_set});
-  if (has_avx2) isas.push_back({"avx2", &avx2_set});
+  isas = detect_x86();
 #elif defined(__aarch64__)
   isas = detect_aarch64();
 #elif defined(__arm__)
@@ -126,7 +149,8 @@ bool converts_beside_multiplies() {
 
 const Isa& find_isa(std::string_view name) {
   for (const Isa& isa : available_isas()) {
-    if (name.empty() || equals_in_any_case(name, isa.name)) return isa;
+    if (!name.empty() && !equals_in_any_case(name, isa.name)) continue;
+    return isa.request == nullptr || isa.request() ? isa : available_isas().front();
   }
   fail(ErrorKind::invalid_argument, "this processor has no instruction set {}; choose from {}",
        quote(name), join(isa_names()));

@@ -16,6 +16,8 @@ namespace ulna::kernels {
 // Each of these has a header of its name, which only its own workloads need.
 struct BurstKernels;
 struct FourierKernels;
+struct GatheredKernels;
+struct NineTaps;
 struct NormalizationKernels;
 struct PoolingKernels;
 struct RecurrentKernels;
@@ -31,8 +33,11 @@ struct Products {
   const DotKernels& shorts;
   /// Four bytes times four signed ones. Null where no instruction does that exactly.
   const DotKernels* bytes = nullptr;
-  /// The same, where the instruction is exact only for small weights. Otherwise null.
+  /// The same, where the instruction is exact only for small weights or inputs. Otherwise null.
   const BurstKernels* bursts = nullptr;
+  const GatheredKernels* gathered = nullptr;
+  /// For the commonest depthwise layers on those processors. Otherwise null.
+  void (*nine_taps)(const NineTaps&) = nullptr;
   /// The same, where two products share 16 bits, so that two weights of -128 mustn't meet. Those
   /// that do meet are at most `pair_distance` apart in a filter. Otherwise null.
   const DotKernels* pairs = nullptr;
@@ -40,6 +45,10 @@ struct Products {
   const DotKernels* float16s = nullptr;
   /// Pairs of bfloat16, staged from floats, with no depthwise kernel. Null where there are none.
   const DotKernels* bfloat16s = nullptr;
+  /// Depthwise kernels for groups of four channels, whose blocks have [lines][units of a group]
+  /// [window_width][channels] of weights. Null where four channels fill a vector anyway.
+  const DotKernels* float_quads = nullptr;
+  const DotKernels* short_quads = nullptr;
 };
 
 /// The kernels of one instruction set.
@@ -79,7 +88,13 @@ struct Kernels : Products {
   extern const DotKernels in_order_byte_dots;      \
   extern const DotKernels in_order_float16_dots;   \
   extern const BurstKernels bursts;                \
+  extern const GatheredKernels gathered;           \
+  void nine_taps(const NineTaps&);                 \
+  extern const DotKernels float_quads;             \
+  extern const DotKernels short_quads;             \
   extern const DotKernels bfloat16_dots;           \
+  DotKernels byte_tiles();                         \
+  DotKernels bfloat16_tiles();                     \
   extern const FloatStrips float_strips;           \
   extern const IntegerStrips nibble_strips;        \
   extern const IntegerStrips byte_strips;          \

@@ -25,6 +25,10 @@ struct Moves {
   /// The same for elements of one byte, and of two.
   void (*transpose_bytes)(const Block&);
   void (*transpose_shorts)(const Block&);
+  /// Each row of `to` takes an element from that of `from`, then one from that of `second`, and so
+  /// on. The elements are four bytes each, or else one.
+  void (*interleave)(const Block&, const std::byte* second, int64_t second_stride);
+  void (*interleave_bytes)(const Block&, const std::byte* second, int64_t second_stride);
 };
 
 }  // namespace ulna::kernels

@@ -4,8 +4,8 @@
 
 #include "backends/cpu/products/dynamic_operands.hpp"
 #include "backends/cpu/products/gemm_layer.hpp"
+#include "backends/cpu/products/packing.hpp"
 #include "backends/cpu/products/schedule.hpp"
-#include "graph/constant_cache.hpp"
 
 namespace ulna::cpu {
 namespace {
@@ -54,7 +54,7 @@ class BatchedProduct final : public CpuWorkload {
     const Key key = layer_.panels()
                         .key(b.lazy_constant().key())
                         .with("batch", b.info(), layer_.spec().filters_last);
-    return cached_weights(context, Constant::derived(key, bytes, fill));
+    return streamed_weights(context, key, bytes, fill);
   }
 
   void compute(const Operands& operands) const override {

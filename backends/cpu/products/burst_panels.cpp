@@ -1,8 +1,10 @@
 #include "backends/cpu/products/burst_panels.hpp"
 
 #include <array>
+#include <cmath>
 #include <vector>
 
+#include "backends/cpu/products/packing.hpp"
 #include "graph/constant_cache.hpp"
 
 namespace ulna::cpu {
@@ -10,6 +12,8 @@ namespace {
 
 // Times for one vector of sums, in vector instructions.
 constexpr double unit_in_shorts = 4;
+/// It depends on the input, and is between 2.6 and 3.7.
+constexpr double unit_gathered = 3;
 constexpr double unit_in_burst = 2;
 constexpr double widening_a_burst = 1.8;
 constexpr double one_spill = 5;
@@ -23,25 +27,28 @@ class Splitter {
       : weights_(weights), strides_(strides), panels_(panels), set_(set) {}
 
   /// Chooses the length of the bursts from one panel, and then counts all their spills.
-  BurstPanels::Plan plan(const Context& context) const {
+  BurstPanels::Plan plan(const Context& context, bool may_gather) const {
     std::vector<std::byte> packed = context.workspace<std::byte>(panels_[0].bytes);
     const int64_t sample = panels_.count() / 2;
     pack(context, sample, packed.data());
     BurstPanels::Plan plan;
-    double least = units() * unit_in_shorts;
+    const double otherwise = units() * (may_gather ? unit_gathered : unit_in_shorts);
+    double least = HUGE_VAL;
     for (const int64_t length : {2, 3, 4, 6, 8, 16}) {
       const double time =
           cost({length, split(sample, packed.data(), length)}, panels_[sample].bytes);
+      // Once spills outweigh what is saved, longer bursts only have more.
+      if (time > std::max(least, otherwise)) break;
       if (time < least) plan.units = length;
       least = std::min(least, time);
     }
-    if (plan.units == 0) return plan;
+    if (least >= otherwise) return {};
     for (int64_t index = 0; index < panels_.count(); ++index) {
       context.check_cancelled();
       pack(context, index, packed.data());
       plan.spills += split(index, packed.data(), plan.units);
     }
-    return cost(plan, panels_.bytes()) < units() * unit_in_shorts ? plan : BurstPanels::Plan{};
+    return cost(plan, panels_.bytes()) < otherwise ? plan : BurstPanels::Plan{};
   }
 
   void fill(const Context& context, int64_t units, const BurstPanels::Layout& layout,
@@ -102,14 +109,14 @@ class Splitter {
 
 std::optional<BurstPanels> BurstPanels::pack(const Context& context, const HeldWeights& weights,
                                              WeightStrides strides, const Panels& panels,
-                                             const Target& target) {
+                                             const Target& target, bool may_gather) {
   // Shallow sums gain too little, and a spill's place has 32 bits.
   constexpr int64_t least_depth = 64;
   if (panels.filter_bytes() < least_depth || panels.filter_bytes() > INT32_MAX) return std::nullopt;
   const Splitter splitter(weights, strides, panels, *target.kernels);
   const Key key = panels.key(weights.constant.key())
-                      .with("bursts", weights.info, strides.filter, strides.depth);
-  const Plan plan = recall_fact(context, key, [&] { return splitter.plan(context); });
+                      .with("bursts", weights.info, strides.filter, strides.depth, may_gather);
+  const Plan plan = recall_fact(context, key, [&] { return splitter.plan(context, may_gather); });
   if (plan.units == 0) return std::nullopt;
 
   Layout layout{.vector_bytes = target.kernels->bursts->dots.lanes * kernels::unit_bytes,
@@ -120,8 +127,7 @@ std::optional<BurstPanels> BurstPanels::pack(const Context& context, const HeldW
   const auto fill = [&](const Context& call, std::span<std::byte> to) {
     splitter.fill(call, plan.units, layout, to.data());
   };
-  return BurstPanels(plan.units, layout,
-                     cached_weights(context, Constant::derived(key, layout.bytes, fill)));
+  return BurstPanels(plan.units, layout, streamed_weights(context, key, layout.bytes, fill));
 }
 
 kernels::Bursts BurstPanels::operator[](int64_t panel) const {

@@ -11,11 +11,11 @@ namespace ulna::cpu {
 /// `kernels::BurstKernels`.
 class BurstPanels {
  public:
-  /// Nothing if the weights are so large that pairs of int16 would be faster. `panels` are for
-  /// those kernels.
+  /// Nothing if the weights are so large that gathered rows, or else pairs of int16, would be
+  /// faster. `panels` are for those kernels.
   static std::optional<BurstPanels> pack(const Context& context, const HeldWeights& weights,
                                          WeightStrides strides, const Panels& panels,
-                                         const Target& target);
+                                         const Target& target, bool may_gather);
 
   /// It starts with the panels.
   const Buffer& buffer() const { return buffer_; }

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "backends/cpu/products/epilogue_tables.hpp"
+#include "backends/cpu/products/tail.hpp"
 #include "os/processor.hpp"
 
 namespace ulna::cpu {
@@ -45,7 +46,7 @@ class DepthFirstWorkload final : public CpuWorkload {
         residual_count_(static_cast<int>(std::ranges::count_if(specs, &LayerSpec::has_residual))) {
     traits_.kernel = runner_.name();
     traits_.strided_output = true;
-    for (int i = is_depthwise(specs[0]) ? 1 : 0; i <= residual_count_; ++i)
+    for (int i = specs[0].takes_strided_input() ? 0 : 1; i <= residual_count_; ++i)
       traits_.strided_inputs.push_back(i);
     reserve_scratch(runner_.scratch_bytes());
   }
@@ -71,7 +72,7 @@ DepthFirstRunner::DepthFirstRunner(const Context& context, std::span<const Layer
   double cycles = 0;
   uint64_t layer_scratch = 0;
   for (size_t i = 0; i < specs.size(); ++i) {
-    Link link{make_layer(context, specs[i], target)};
+    Link link{with_tail(context, make_layer(context, specs[i], target))};
     const LayerCosts costs = link.layer->costs();
     const int64_t width = specs[i].columns.output;
     link.parts = costs.parts;

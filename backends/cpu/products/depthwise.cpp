@@ -20,7 +20,7 @@ class Depthwise : public Layer {
         dots_(dots),
         line_groups_(ceil_div(spec.rows.size, dots.depthwise_lines)),
         passes_(takes_bytes() && !is_symmetric(spec.weights.info) ? 2 : 1),
-        tap_bytes_(dots.depthwise_channels * dots.depthwise_lines * number_bytes()),
+        tap_bytes_(dots.depthwise_channels * dots.depthwise_lines * group() * number_bytes()),
         weight_stride_(passes_ * line_groups_ * spec.columns.size * tap_bytes_),
         encoding_(staged_encoding(spec, dots)),
         epilogue_(context, spec, dots) {
@@ -35,7 +35,7 @@ class Depthwise : public Layer {
 
   LayerCosts costs() const override {
     const int64_t vectors = ceil_div(spec_.channels, dots_.lanes);
-    const int64_t steps = vectors * (passes_ * line_groups_ * spec_.columns.size + 4);
+    const int64_t steps = vectors * (passes_ * line_groups_ * spec_.columns.size * group() + 4);
     return {.cycles = static_cast<double>(steps) * static_cast<double>(spec_.pixels()),
             .weight_bytes = blocks() * weight_stride_,
             .pixels = spec_.pixels(),
@@ -47,8 +47,12 @@ class Depthwise : public Layer {
     const int block = dots_.depthwise_channels;
     for (int64_t first = 0; first < spec_.channels; first += block, to += weight_stride_) {
       for (int i = 0; i < block; ++i) {
-        pack_filter(weights, std::min(first, spec_.channels - block) + i,
-                    to + i * dots_.depthwise_lines * number_bytes());
+        const int64_t channel = std::min(first, spec_.channels - block) + i;
+        if (group() > 1) {
+          pack_mixing_filter(weights, channel, to + i * kernels::unit_bytes);
+        } else {
+          pack_filter(weights, channel, to + i * dots_.depthwise_lines * number_bytes());
+        }
       }
     }
   }
@@ -63,9 +67,8 @@ class Depthwise : public Layer {
     return operands.dynamic.weights != nullptr ? operands.dynamic.weights : weights_.bytes.data();
   }
 
-  /// For pixels with `channel_bytes` for each channel.
-  kernels::Depthwise new_call(int64_t channel_bytes) const {
-    return {.pixel_stride = spec_.channels * channel_bytes,
+  kernels::Depthwise new_call(int64_t pixel_stride) const {
+    return {.pixel_stride = pixel_stride,
             .encoding = encoding_,
             .window_width = spec_.columns.size,
             .stride = spec_.columns.stride,
@@ -92,6 +95,8 @@ class Depthwise : public Layer {
 
  private:
   int number_bytes() const { return kernels::unit_bytes / dots_.numbers_per_unit; }
+  /// The channels that each filter reads.
+  int64_t group() const { return spec_.channels / spec_.groups; }
   int64_t blocks() const { return ceil_div(spec_.channels, dots_.depthwise_channels); }
 
   Buffer packed(const Context& context) const {
@@ -130,6 +135,27 @@ class Depthwise : public Layer {
       write(first + weight_stride_ / 2, [&](int64_t) { return static_cast<int8_t>(-zero_point); });
   }
 
+  void pack_mixing_filter(const std::byte* weights, int64_t channel, std::byte* first) const {
+    const int64_t width = spec_.columns.size;
+    const int64_t vector_bytes = dots_.depthwise_channels * kernels::unit_bytes;
+    const int numbers = dots_.numbers_per_unit;
+    for (int64_t i = 0; i < spec_.depth(); ++i) {
+      const int64_t tap = i / group();
+      const int64_t unit = i % group() / numbers;
+      std::byte* const to = first + tap / width * width * tap_bytes_ +
+                            (unit * width + tap % width) * vector_bytes +
+                            i % numbers * number_bytes();
+      const int64_t index = channel * spec_.depth() + i;
+      if (numbers == 1) {
+        std::memcpy(to, weights + index * sizeof(float), sizeof(float));
+      } else {
+        const auto number =
+            static_cast<int16_t>(CenteredWeights(spec_.weights.info, weights, channel)[index]);
+        std::memcpy(to, &number, sizeof number);
+      }
+    }
+  }
+
   Buffer weights_;
 };
 
@@ -147,7 +173,7 @@ class DirectDepthwise final : public Depthwise {
                std::byte* scratch) const override {
     static constexpr std::array<std::byte, 64> zeros{};
     std::array<const std::byte*, 2 * tallest_window> lines;
-    kernels::Depthwise call = new_call(static_cast<int64_t>(size_of(spec_.input.type)));
+    kernels::Depthwise call = new_call(operands.input.pixel_stride);
     call.lines = lines.data();
     call.width = spec_.columns.input;
     call.origin = spec_.columns.origin(region.columns.first);
@@ -160,10 +186,14 @@ class DirectDepthwise final : public Depthwise {
       call.padding_line = scratch;
     }
     const kernels::EpilogueParams epilogue = epilogue_.params(operands);
-    for (int64_t line = region.lines.first; line < region.lines.end(); ++line) {
-      call.weights = weights_of(operands);
-      list_lines(operands.input, line, lines, call);
-      run_line(operands, line, region.columns, epilogue, call);
+    // Dilated windows share their input with those that are as many lines away.
+    const int64_t step = spec_.rows.stride == 1 ? spec_.rows.dilation : 1;
+    for (int64_t phase = 0; phase < std::min(step, region.lines.count); ++phase) {
+      for (int64_t line = region.lines.first + phase; line < region.lines.end(); line += step) {
+        call.weights = weights_of(operands);
+        list_lines(operands.input, line, lines, call);
+        run_line(operands, line, region.columns, epilogue, call);
+      }
     }
   }
 
@@ -214,7 +244,7 @@ class InterleavedDepthwise final : public Depthwise {
 
   void compute(const LayerOperands& operands, const Region& region,
                std::byte* scratch) const override {
-    kernels::Depthwise call = new_call(kernels::unit_bytes);
+    kernels::Depthwise call = new_call(spec_.channels * kernels::unit_bytes);
     // A line of padding comes first in the scratch memory.
     std::fill_n(scratch, chunk_bytes_, stored_zero_point());
     if (takes_bytes()) call.padding = encoding_.zero_point * 0x01010101U;
@@ -283,6 +313,22 @@ class InterleavedDepthwise final : public Depthwise {
 bool is_depthwise(const LayerSpec& spec) {
   return spec.groups == spec.channels && spec.groups == spec.filters && spec.groups > 1 &&
          spec.rows.size <= tallest_window && spec.input.type != DataType::int16 && !spec.has_tap;
+}
+
+bool is_in_fours(const LayerSpec& spec) {
+  return spec.channels == 4 * spec.groups && spec.filters == spec.channels &&
+         spec.rows.size <= tallest_window && spec.input.type != DataType::int16 && !spec.has_tap &&
+         spec.groups > 1;
+}
+
+LayerPointer make_quads(const Context& context, const LayerSpec& spec, const Target& target) {
+  for (const kernels::Kernels* set = target.kernels; set != nullptr; set = set->narrower) {
+    const kernels::DotKernels* dots =
+        is_8_bit(spec.input.type) ? set->short_quads : set->float_quads;
+    if (dots != nullptr && dots->lanes <= spec.channels)
+      return std::make_unique<DirectDepthwise>(context, spec, *dots);
+  }
+  return nullptr;
 }
 
 LayerPointer make_depthwise(const Context& context, const LayerSpec& spec,

@@ -9,12 +9,13 @@
 #include "ops/support/weight_sums.hpp"
 
 namespace ulna::cpu {
-namespace {
 
 float multiplier_of(const LayerSpec& spec, int64_t channel) {
   return product_multiplier(spec.input.quantization, spec.weights.info.quantization,
                             spec.output.quantization, channel);
 }
+
+namespace {
 
 using RescaleRule = fixed_point::ChannelRescale::Rule;
 
@@ -28,8 +29,8 @@ std::vector<fixed_point::ChannelRescale> exact_rescales(const Context& context,
                                        spec.output);
 }
 
-/// Four arrays of 32-bit entries: the biases, two for the rescaling or activation, and the offsets
-/// of the weights.
+/// Five arrays of 32-bit entries: the biases, two for the rescaling or activation, and the offsets
+/// and sums of the weights.
 class TableWriter {
  public:
   TableWriter(const Context& context, const LayerSpec& spec, std::span<std::byte> memory)
@@ -43,18 +44,19 @@ class TableWriter {
   }
 
   /// Byte kernels leave the input's zero point in, and so add it times each weight.
-  void subtract_zero_point(bool signed_bytes) const {
-    const uint32_t zero_point = byte_encoding(spec_.input).zero_point - (signed_bytes ? 128 : 0);
-    if (zero_point == 0) return;
+  void subtract_zero_point(const kernels::DotKernels& dots) const {
+    const uint32_t zero_point =
+        byte_encoding(spec_.input).zero_point - (dots.signed_bytes ? 128 : 0);
+    if (zero_point == 0 && dots.packing != kernels::Packing::even_units) return;
     const Buffer source = spec_.weights.constant.get(context_);
-    std::vector<uint32_t> sums = context_.workspace<uint32_t>(spec_.filters);
+    const std::span sums(table<uint32_t>(4), spec_.filters);
     add_weight_sums(spec_.weights.info, source.bytes, spec_.filters_last, sums);
     for (int64_t i = 0; i < spec_.filters; ++i) table<uint32_t>(0)[i] -= zero_point * sums[i];
   }
 
-  void add_weight_offsets(int32_t middle) const {
+  void add_weight_offsets() const {
     for (int64_t i = 0; i < spec_.filters; ++i)
-      table<int32_t>(3)[i] = -signed_zero_point(spec_.weights.info, i) - middle;
+      table<int32_t>(3)[i] = -signed_zero_point(spec_.weights.info, i);
   }
 
   void add_slopes() const {
@@ -110,7 +112,7 @@ Key key_or_none(const Constant& constant) {
 }  // namespace
 
 EpilogueTables::EpilogueTables(const Context& context, const LayerSpec& spec,
-                               const kernels::DotKernels& dots, bool narrow_weights)
+                               const kernels::DotKernels& dots)
     : params_{.min = static_cast<float>(spec.epilogue.bounds.min),
               .max = static_cast<float>(spec.epilogue.bounds.max),
               .activation = activation_of(spec.epilogue),
@@ -119,29 +121,32 @@ EpilogueTables::EpilogueTables(const Context& context, const LayerSpec& spec,
   if (spec.precision == Precision::float16) add_float16s(context, spec, dots);
   const bool folds = dots.numbers_per_unit == 4;
   const bool rescales = params_.rescaling != kernels::Rescaling::none;
-  if (!spec.bias && !spec.epilogue.slopes && !folds && !rescales && !narrow_weights) return;
+  if (!spec.bias && !spec.epilogue.slopes && !folds && !rescales) return;
 
   const auto fill = [&](const Context& call, std::span<std::byte> memory) {
     const TableWriter tables(call, spec, memory);
     if (spec.bias) tables.add_bias();
-    if (folds) tables.subtract_zero_point(dots.signed_bytes);
-    if (folds || narrow_weights) tables.add_weight_offsets(narrow_weights ? 128 : 0);
+    if (folds) tables.subtract_zero_point(dots);
+    if (folds) tables.add_weight_offsets();
     if (spec.epilogue.slopes) tables.add_slopes();
     tables.add_rescaling(params_.rescaling);
   };
   const Key key = key_or_none(spec.bias).with(
       "epilogue", key_or_none(spec.epilogue.slopes), key_or_none(spec.weights.constant), folds,
-      narrow_weights, dots.signed_bytes, spec.filters, spec.filters_last, spec.input.type,
+      dots.packing, dots.signed_bytes, spec.filters, spec.filters_last, spec.input.type,
       spec.input.quantization, spec.weights.info, spec.output.quantization, spec.rounding,
       key_or_none(spec.rescales));
   const int64_t length = table_length(spec);
-  tables_ = Constant::derived(key, 4 * length * kernels::unit_bytes, fill).get(context);
+  tables_ =
+      Constant::derived(key, (folds ? 5 : 3) * length * kernels::unit_bytes, fill).get(context);
 
   params_.bias = tables_.bytes.data();
   params_.slopes = params_.multipliers = tables_.as<float>() + length;
   params_.mantissas = tables_.as<int32_t>() + length;
   params_.exponents = tables_.as<int32_t>() + 2 * length;
-  params_.weight_offsets = tables_.as<int32_t>() + 3 * length;
+  if (folds && !is_symmetric(spec.weights.info))
+    params_.weight_offsets = tables_.as<int32_t>() + 3 * length;
+  if (folds) params_.weight_sums = tables_.as<int32_t>() + 4 * length;
   if (params_.rescaling == kernels::Rescaling::nearest) {
     params_.amplifies = std::ranges::max(std::span(params_.multipliers, spec.filters)) >= 1;
     if (dots.takes_small_sums && !spec.dynamic) add_small_sums(context, spec, dots, key);

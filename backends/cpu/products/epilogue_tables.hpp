@@ -8,12 +8,13 @@
 
 namespace ulna::cpu {
 
+/// What takes an 8-bit layer's sums to the steps of its output.
+float multiplier_of(const LayerSpec& spec, int64_t channel);
+
 /// A layer's `kernels::EpilogueParams`, with the tables that it points to.
 class EpilogueTables {
  public:
-  /// `narrow_weights` are those of `DotKernels::narrow_gemv`.
-  EpilogueTables(const Context& context, const LayerSpec& spec, const kernels::DotKernels& dots,
-                 bool narrow_weights = false);
+  EpilogueTables(const Context& context, const LayerSpec& spec, const kernels::DotKernels& dots);
 
   const kernels::EpilogueParams& params() const { return params_; }
   /// With the bias of the run, if it has one.

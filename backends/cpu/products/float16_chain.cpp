@@ -48,7 +48,8 @@ std::vector<LayerSpec> in_float16(std::span<const LayerSpec> floats) {
   std::vector<LayerSpec> layers(floats.begin(), floats.end());
   for (size_t i = 0; i < layers.size(); ++i) {
     LayerSpec& layer = layers[i];
-    const bool follows = i > 0 && layers[i - 1].precision == Precision::float16;
+    const bool follows =
+        i > 0 && layers[i - 1].precision == Precision::float16 && layers[i - 1].tail.empty();
     const bool pays = i + 1 < layers.size() || layer.depth() >= least_lone_depth;
     // Depthwise layers read their input where it lies, and so can't convert it.
     if (follows || (pays && !is_depthwise(layer))) layer.precision = Precision::float16;
@@ -144,7 +145,7 @@ class Float16Chain final : public CpuWorkload {
       least_input_ = std::max(least_peak, least_product / weights);
     traits_.kernel = chain_.name();
     traits_.strided_output = true;
-    for (int i = is_depthwise(layers[0]) ? 1 : 0; i < node.input_count(); ++i)
+    for (int i = layers[0].takes_strided_input() ? 0 : 1; i < node.input_count(); ++i)
       (i <= chain_.residual_count() ? traits_.strided_inputs : traits_.keeps).push_back(i);
     reserve_scratch(chain_.scratch_bytes());
   }

@@ -38,7 +38,8 @@ GemmLayer::GemmLayer(const Context& context, const LayerSpec& spec, const Target
                          encoding_.flip == 0;
   // The last unit of a run may reach past it, which only scratch memory allows.
   const bool whole_units = panels_.run_length() % dots_.numbers_per_unit == 0;
-  staged_ = !(as_stored && whole_units && spec.rows.picks() && spec.columns.picks());
+  staged_ = !(as_stored && whole_units && spec.rows.picks() && spec.columns.picks()) ||
+            product_.gathers();
 }
 
 std::string GemmLayer::name() const {
@@ -46,7 +47,8 @@ std::string GemmLayer::name() const {
 }
 
 LayerCosts GemmLayer::costs() const {
-  const int64_t input_bytes = pixel_bytes_ * rows_.stride * columns_.stride;
+  const int64_t input_bytes =
+      product_.gathers() ? panels_.filter_bytes() : pixel_bytes_ * rows_.stride * columns_.stride;
   const int64_t first_level_budget = this_processor().first_cache / 2;
   const int64_t second_level_budget = this_processor().second_cache / 4;
   // Weights that stay in the cache can be read again for each small region, which keeps its input
@@ -70,13 +72,21 @@ uint64_t GemmLayer::runs_bytes() const {
 }
 
 uint64_t GemmLayer::scratch_bytes(int64_t lines, int64_t columns) const {
-  return patch_bytes(lines, columns) + product_.scratch_bytes(checked_mul(lines, columns));
+  const int64_t rows = std::min(checked_mul(lines, columns), std::max(most_rows(), columns));
+  return patch_bytes(lines, columns) + product_.scratch_bytes(rows);
+}
+
+// A tall window makes large regions, whose gathered rows would be far larger than their patch.
+int64_t GemmLayer::most_rows() const {
+  if (!product_.gathers()) return INT64_MAX;
+  return std::max(2 * this_processor().second_cache / panels_.filter_bytes(), 2 * fewest_pixels);
 }
 
 uint64_t GemmLayer::patch_bytes(int64_t lines, int64_t columns) const {
   if (!staged_) return 0;
   const int64_t pixels = checked_mul(rows_.reach(lines), columns_.reach(columns));
-  return runs_bytes() + whole_lines(checked_mul(pixels, pixel_bytes_) + kernels::unit_bytes);
+  return runs_bytes() +
+         whole_lines(checked_mul(pixels, pixel_bytes_) + dots_.lanes * kernels::unit_bytes);
 }
 
 void GemmLayer::list_runs(int64_t line_stride, kernels::Run* runs) const {
@@ -149,7 +159,7 @@ void GemmLayer::multiply(const LayerOperands& operands, const Region& region, co
     return results(operands, region.lines.first, region.columns.first, filters);
   };
   const bool needs_care = has_filler(spec_, panels_, dots_) && !is_finite(region, patch);
-  product_.multiply(gemm, region.parts, operands, results_of, needs_care, scratch);
+  product_.multiply(gemm, region, operands, results_of, needs_care, scratch);
 }
 
 void GemmLayer::compute(const LayerOperands& operands, const Region& region,
@@ -169,8 +179,17 @@ void GemmLayer::compute(const LayerOperands& operands, const Region& region,
     list_runs(patch.line_stride, runs);
     stage(input, region, patch);
   }
-  multiply(operands, region, patch, runs,
-           scratch + patch_bytes(region.lines.count, region.columns.count));
+  scratch += patch_bytes(region.lines.count, region.columns.count);
+  if (region.lines.count * region.columns.count <= most_rows())
+    return multiply(operands, region, patch, runs, scratch);
+
+  const int64_t step = std::max<int64_t>(most_rows() / region.columns.count, 1);
+  for (int64_t done = 0; done < region.lines.count; done += step) {
+    const Range lines{region.lines.first + done, std::min(step, region.lines.count - done)};
+    const std::byte* const top = patch.data + done * rows_.stride * patch.line_stride;
+    multiply(operands, {lines, region.columns, region.parts},
+             {top, patch.pixel_stride, patch.line_stride}, runs, scratch);
+  }
 }
 
 }  // namespace ulna::cpu

@@ -6,8 +6,8 @@ namespace ulna::cpu {
 
 /// Any convolution or matrix product, as rows of windows times panels of weights.
 ///
-/// Windows are never gathered into a matrix. If the input needs padding or converting, the patch
-/// under a region is staged once in scratch memory, and the kernel reads each window from there.
+/// If the input needs padding or converting, the patch under a region is staged once in scratch
+/// memory, and the kernel reads each window from there. Only a `RowGatherer` copies windows out.
 class GemmLayer final : public Layer {
  public:
   GemmLayer(const Context& context, const LayerSpec& spec, const Target& target);
@@ -33,6 +33,8 @@ class GemmLayer final : public Layer {
     int64_t line_stride;
   };
 
+  /// For one product, unless a single line has more.
+  int64_t most_rows() const;
   uint64_t runs_bytes() const;
   uint64_t patch_bytes(int64_t lines, int64_t columns) const;
   void list_runs(int64_t line_stride, kernels::Run* runs) const;

@@ -32,6 +32,10 @@ const kernels::Kernels* best_set(const LayerSpec& spec, const Target& target, in
 
 }  // namespace
 
+bool LayerSpec::takes_strided_input() const {
+  return !is_depthwise(*this) || input.type == DataType::float32;
+}
+
 void Layer::run(const LayerOperands& operands, const Region& region, std::byte* scratch) const {
   if (operands.dynamic.overflowed == nullptr) return compute(operands, region, scratch);
   std::feclearexcept(FE_OVERFLOW);
@@ -88,7 +92,6 @@ const kernels::DotKernels& dots_for(const LayerSpec& spec, const kernels::Kernel
   const kernels::DotKernels* bytes = spec.in_byte_pairs ? set.pairs : set.bytes;
   if (bytes == nullptr || !is_8_bit(spec.input.type) || !spec.weights.constant) return set.shorts;
   if (!is_depthwise(spec)) return *bytes;
-  if (bytes->depthwise == nullptr) return set.shorts;
   // A second pass takes off the weights' zero point. That pays only with dot products, on lines
   // that needn't be interleaved first.
   const bool corrects = bytes == set.bytes && bytes->interleave == nullptr &&
@@ -100,6 +103,7 @@ LayerPointer make_layer(const Context& context, LayerSpec spec, const Target& ta
   if (suits_winograd(context, spec, target)) return make_winograd(context, spec, target);
   spec.in_byte_pairs = target.kernels->pairs != nullptr && suits_byte_pairs(context, spec);
   if (is_depthwise(spec)) {
+    if (LayerPointer layer = make_nine_taps(context, spec, target)) return layer;
     const auto fills = [&](const kernels::DotKernels& dots) {
       return dots.depthwise_channels <= spec.filters;
     };
@@ -107,6 +111,8 @@ LayerPointer make_layer(const Context& context, LayerSpec spec, const Target& ta
       return make_depthwise(context, spec, *set);
     }
   }
+  if (LayerPointer layer = is_in_fours(spec) ? make_quads(context, spec, target) : nullptr)
+    return layer;
   // Shallow sums would spend longer converting their input than they save.
   if (target.fast_math && spec.precision == Precision::float32 && spec.weights.constant &&
       spec.groups == 1 && spec.depth() >= 32 && spec.channels % 2 == 0) {

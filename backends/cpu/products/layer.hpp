@@ -10,7 +10,7 @@
 
 #include <ulna/backend/epilogue.hpp>
 
-#include "backends/cpu/workload.hpp"
+#include "backends/cpu/workloads/map.hpp"
 
 // Convolutions and matrix products are all layers: objects that can compute any region of their
 // output. How regions are shared between threads and caches is decided elsewhere.
@@ -82,9 +82,11 @@ struct DynamicOperands {
 
 /// An element-wise kernel that follows a layer. See tail.hpp.
 struct TailStage {
-  kernels::MapKernel kernel = nullptr;
-  kernels::MapConstants constants{};
-  bool adds_residual = false;
+  Mapping mapping;
+  /// Which of its operands is the residual, if either is. The other is the result so far.
+  std::optional<int> residual_place{};
+
+  bool adds_residual() const { return residual_place.has_value(); }
 };
 
 /// What floats may be rounded to before they are multiplied.
@@ -116,10 +118,10 @@ struct LayerSpec {
   /// Set if the convolution states its rescales. `rounding` is then `fixed_point`.
   Constant rescales{};
   bool is_matrix_product = false;
-  /// Whether a convolution's images have a single pixel, as those of a classifier's head do.
-  bool has_one_pixel = false;
 
   DynamicOperands dynamic{};
+  /// Element-wise work on the input, and on the results. See head.hpp and tail.hpp.
+  MapStages head{};
   std::vector<TailStage> tail{};
   /// With `float16`, the input and the output may have that type too.
   Precision precision = Precision::float32;
@@ -132,6 +134,7 @@ struct LayerSpec {
   bool has_residual() const {
     return epilogue.residual_channels > 0 || std::ranges::any_of(tail, &TailStage::adds_residual);
   }
+  bool takes_strided_input() const;
   /// Whether each output pixel reads only the input pixel in the same place.
   bool pointwise() const {
     return rows.picks() && columns.picks() && rows.input == rows.output &&
@@ -174,6 +177,9 @@ struct LayerOperands {
   Image output;
   Image residual;
   DynamicTables dynamic{};
+  /// The other operands of its `head`, for the whole batch, and which image of that this is.
+  std::span<const TensorHandle* const> head{};
+  int64_t image = 0;
 };
 
 struct Range {
@@ -261,9 +267,18 @@ const kernels::DotKernels& dots_for(const LayerSpec& spec, const kernels::Kernel
 /// Whether each filter reads only its own channel, in a way that the depthwise kernels cover.
 bool is_depthwise(const LayerSpec& spec);
 
-/// The channels must fill a block of `set`. The input's pixels must be dense.
+/// The channels must fill a block of `set`. The input's pixels must be dense, if they are bytes.
 LayerPointer make_depthwise(const Context& context, const LayerSpec& spec,
                             const kernels::Kernels& set);
+
+/// Whether the channels and the filters are both in groups of four.
+bool is_in_fours(const LayerSpec& spec);
+
+/// For such a layer, on the depthwise kernels. Null if the processor has none for it.
+LayerPointer make_quads(const Context& context, const LayerSpec& spec, const Target& target);
+
+/// For a depthwise layer that `kernels::NineTaps` covers. Otherwise null.
+LayerPointer make_nine_taps(const Context& context, const LayerSpec& spec, const Target& target);
 
 /// For a convolution whose filters would leave most of each vector idle: a layer that computes
 /// neighbouring pixels as more channels of one. Null if that wouldn't pay.

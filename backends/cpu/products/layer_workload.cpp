@@ -3,6 +3,7 @@
 #include "backends/cpu/products/batched_product.hpp"
 #include "backends/cpu/products/dynamic_operands.hpp"
 #include "backends/cpu/products/float16_chain.hpp"
+#include "backends/cpu/products/head.hpp"
 #include "backends/cpu/products/tail.hpp"
 #include "backends/cpu/rules.hpp"
 
@@ -21,7 +22,8 @@ bool is_sparse(const Window& window, const Shape& input) {
 
 /// Pixels that are independent need no lines or images, and cut more evenly without them.
 LayerSpec flattened(LayerSpec spec) {
-  if (!spec.pointwise()) return spec;
+  // The operands of a head may differ between images.
+  if (!spec.pointwise() || (!spec.head.empty() && spec.images > 1)) return spec;
   const int64_t pixels = spec.images * spec.pixels();
   spec.images = 1;
   spec.rows = {};
@@ -46,7 +48,6 @@ LayerSpec spec_of(const op::Conv& op, const NodeView& node) {
   spec.rows = slide(0);
   spec.columns = slide(1);
   spec.groups = op.groups;
-  spec.has_one_pixel = spec.pixels() == 1;
   if (node.input_count() > 3) {
     spec.rescales = node.input(3).lazy_constant();
     spec.rounding = Rounding::fixed_point;
@@ -68,16 +69,17 @@ class LayerWorkload final : public CpuWorkload {
       : runner_(node.context(), spec, target), has_residual_(spec.has_residual()) {
     traits_.kernel = runner_.layer().name();
     traits_.strided_output = true;
-    if (!is_depthwise(spec)) traits_.strided_inputs.push_back(0);
+    if (spec.takes_strided_input()) traits_.strided_inputs.push_back(0);
     if (has_residual_) traits_.strided_inputs.push_back(1);
-    // Depthwise kernels compute some channels twice, and must find the residual unchanged.
+    // Depthwise kernels compute some results twice, and must find the residual unchanged.
     if (spec.epilogue.residual_channels == spec.filters && !is_depthwise(spec) &&
-        node.input(0) != node.input(1)) {
+        !is_in_fours(spec) && node.input(0) != node.input(1)) {
       traits_.in_place.push_back(1);
     }
     for (int i = has_residual_ ? 2 : 1; i < node.input_count(); ++i) {
-      if (!spec.dynamic.contains(i)) traits_.keeps.push_back(i);
+      if (!spec.dynamic.contains(i) && spec.head.empty()) traits_.keeps.push_back(i);
     }
+    if (!spec.head.empty()) head_operands_ = node.input_count() - (has_residual_ ? 2 : 1);
     reserve_scratch(runner_.scratch_bytes());
     if (spec.dynamic)
       dynamic_offset_ =
@@ -91,11 +93,13 @@ class LayerWorkload final : public CpuWorkload {
         dynamic_ ? dynamic_->fill(operands, scratch + dynamic_offset_) : DynamicTables();
     runner_.run(operands.context, Batch::of(operands.inputs[0]),
                 has_residual_ ? Batch::of(operands.inputs[1]) : Batch{},
-                Batch::of(operands.outputs[0]), scratch, dynamic);
+                Batch::of(operands.outputs[0]), scratch, dynamic,
+                operands.inputs.last(head_operands_));
   }
 
   LayerRunner runner_;
   bool has_residual_;
+  size_t head_operands_ = 0;
   std::optional<DynamicLayout> dynamic_;
   size_t dynamic_offset_ = 0;
 };
@@ -120,12 +124,14 @@ bool is_wide(DataType type) {
 
 LayerRunner::LayerRunner(const Context& context, LayerSpec spec, const Target& target)
     : scalar_epilogue_(ScalarEpilogue::take(context, spec)),
-      layer_(with_tail(make_layer(context, flattened(std::move(spec)), target))),
+      layer_(with_head(
+          context, with_tail(context, make_layer(context, flattened(std::move(spec)), target)))),
       schedule_(*layer_, target),
       sums_bytes_(scalar_epilogue_ ? whole_lines(layer_->spec().output.bytes()) : 0) {}
 
 void LayerRunner::run(const Context& context, Batch input, Batch residual, Batch output,
-                      std::byte* scratch, const DynamicTables& dynamic) const {
+                      std::byte* scratch, const DynamicTables& dynamic,
+                      std::span<const TensorHandle* const> head) const {
   const LayerSpec& spec = layer_->spec();
   const Batch sums =
       scalar_epilogue_
@@ -134,7 +140,10 @@ void LayerRunner::run(const Context& context, Batch input, Batch residual, Batch
   const auto operands_of = [&](int64_t image) {
     return LayerOperands{input.image(image, spec.rows.input, spec.columns.input),
                          sums.image(image, spec.rows.output, spec.columns.output),
-                         residual.image(image, spec.rows.output, spec.columns.output), dynamic};
+                         residual.image(image, spec.rows.output, spec.columns.output),
+                         dynamic,
+                         head,
+                         image};
   };
   schedule_.run(context, operands_of, scratch + sums_bytes_);
   if (scalar_epilogue_) {
@@ -188,6 +197,10 @@ std::optional<LayerSpec> layer_of(const NodeView& node) {
 WorkloadPointer make_layer_workload(const LayerSpec& spec, const NodeView& node,
                                     const Target& target) {
   if (WorkloadPointer chain = make_float16_chain({&spec, 1}, node, target)) return chain;
+  // Extents may have moved since the head was fused.
+  for (size_t i = spec.has_residual() ? 2 : 1; !spec.head.empty() && i < node.input_count(); ++i) {
+    if (!suits_head(spec, node.input_info(i).shape) || !spec.pointwise()) return nullptr;
+  }
   return std::make_unique<LayerWorkload>(spec, node, target);
 }
 

@@ -16,7 +16,7 @@ class LayerRunner {
   std::string name() const { return layer_->name(); }
   uint64_t scratch_bytes() const { return sums_bytes_ + schedule_.scratch_bytes(); }
   void run(const Context& context, Batch input, Batch residual, Batch output, std::byte* scratch,
-           const DynamicTables& dynamic = {}) const;
+           const DynamicTables& dynamic = {}, std::span<const TensorHandle* const> head = {}) const;
 
  private:
   std::optional<ScalarEpilogue> scalar_epilogue_;
@@ -35,7 +35,7 @@ std::optional<LayerSpec> layer_of(const NodeView& node);
 LayerSpec base_spec(const NodeView& node, const Bounds& bounds, Rounding rounding);
 
 /// The step for a node whose first input is the layer's, and whose second is its residual if it has
-/// one. The rest are its `DynamicOperands`, or constants.
+/// one. The rest are its `DynamicOperands`, the other operands of its head, or constants.
 WorkloadPointer make_layer_workload(const LayerSpec& spec, const NodeView& node,
                                     const Target& target);
 

@@ -1,10 +1,8 @@
 #include "backends/cpu/products/panel_product.hpp"
 
 #include <cstring>
-#include <vector>
 
 #include "backends/cpu/products/filler.hpp"
-#include "graph/constant_cache.hpp"
 
 namespace ulna::cpu {
 namespace {
@@ -23,25 +21,7 @@ std::optional<BurstPanels> bursts_of(const Context& context, const LayerSpec& sp
   const kernels::BurstKernels* bursts = target.kernels->bursts;
   if (bursts == nullptr || !is_8_bit(spec.input.type) || !weights.constant) return std::nullopt;
   return BurstPanels::pack(context, weights, strides_of(spec), panels_of(spec, runs, bursts->dots),
-                           target);
-}
-
-bool has_one_zero_point(const TensorInfo& weights) {
-  const std::span<const int32_t> all = weights.quantization.zero_points();
-  return std::ranges::all_of(all, [&](int32_t zero_point) { return zero_point == all.front(); });
-}
-
-uint8_t narrow_zero_point(const TensorInfo& weights) {
-  return signed_zero_point(weights, 0) + 128;
-}
-
-/// `count` is a multiple of a vector's numbers.
-void narrow_panel(const int16_t* __restrict from, int64_t count, uint8_t zero_point,
-                  uint8_t* __restrict to) {
-  constexpr int block = 8;
-  for (int64_t first = 0; first < count; first += block) {
-    for (int i = 0; i < block; ++i) to[first + i] = from[first + i] + zero_point;
-  }
+                           target, RowGatherer::suits(spec, runs, *target.kernels));
 }
 
 Buffer panel_of_ones(const Context& context, int64_t bytes) {
@@ -58,50 +38,34 @@ PanelProduct::PanelProduct(const Context& context, const LayerSpec& spec,
     : spec_(spec),
       set_(*target.kernels),
       bursts_(bursts_of(context, spec, weights, runs, target)),
-      dots_(bursts_ ? set_.bursts->dots : dots_for(spec, set_)),
+      dots_(choose_dots(runs)),
       panels_(panels_of(spec, runs, dots_)),
       form_(choose_form()),
-      weights_(packed(context, weights, target)),
-      epilogue_(context, spec, dots_, form_ == Form::narrow) {
+      epilogue_(context, spec, dots_) {
+  if (gathers()) gatherer_.emplace(spec, panels_, set_);
+  weights_ = packed(context, weights, target);
   if (form_ == Form::offset) ones_ = panel_of_ones(context, panels_.filter_bytes() * dots_.lanes);
 }
 
 // The choice ignores any extent that can move, so that weights are packed only once.
+const kernels::DotKernels& PanelProduct::choose_dots(int64_t runs) const {
+  if (bursts_) return set_.bursts->dots;
+  return RowGatherer::suits(spec_, runs, set_) ? set_.gathered->dots : dots_for(spec_, set_);
+}
+
 PanelProduct::Form PanelProduct::choose_form() const {
   if (bursts_) return Form::bursts;
-  if (dots_.numbers_per_unit == 4)
-    return is_symmetric(spec_.weights.info) ? Form::plain : Form::offset;
-  // A few rows by a large matrix take as long as fetching it does.
-  constexpr int64_t least_narrowed = 128 << 10;
-  const bool may_have_few_rows = spec_.is_matrix_product || spec_.has_one_pixel;
-  const bool narrows = dots_.narrow_gemv != nullptr && is_8_bit(spec_.input.type) &&
-                       spec_.weights.constant && may_have_few_rows &&
-                       spec_.filters * spec_.depth() >= least_narrowed &&
-                       has_one_zero_point(spec_.weights.info);
-  return narrows ? Form::narrow : Form::plain;
+  if (dots_.packing == kernels::Packing::even_units) return Form::gathered;
+  const bool has_offsets = dots_.numbers_per_unit == 4 && !is_symmetric(spec_.weights.info);
+  return has_offsets ? Form::offset : Form::plain;
 }
 
 Buffer PanelProduct::packed(const Context& context, const HeldWeights& weights,
                             const Target& target) const {
   if (!weights.constant) return {};
   if (bursts_) return bursts_->buffer();
-  const WeightStrides strides = strides_of(spec_);
-  if (form_ != Form::narrow) return packed_weights(context, weights, strides, panels_, target);
-
-  const auto fill = [&](const Context& call, std::span<std::byte> to) {
-    std::vector<int16_t> wide = call.workspace<int16_t>(panels_[0].bytes / 2);
-    for (int64_t index = 0; index < panels_.count(); ++index) {
-      call.check_cancelled();
-      const Panels::Panel panel = panels_[index];
-      panels_.pack(panel, weights.info, weights.read(call), strides, set_.moves,
-                   bytes_of(wide.data()));
-      narrow_panel(wide.data(), panel.bytes / 2, narrow_zero_point(weights.info),
-                   reinterpret_cast<uint8_t*>(&to[panel.offset / 2]));
-    }
-  };
-  const Key key = panels_.key(weights.constant.key())
-                      .with("narrow", weights.info, strides.filter, strides.depth);
-  return cached_weights(context, Constant::derived(key, panels_.bytes() / 2, fill));
+  return packed_weights(context, weights, strides_of(spec_), panels_, target,
+                        gatherer_ && gatherer_->takes_unsigned_weights());
 }
 
 void PanelProduct::pack(int64_t panel, const std::byte* weights, std::byte* to) const {
@@ -112,27 +76,25 @@ uint64_t PanelProduct::scratch_bytes(int64_t rows) const {
   if (spec_.output.type == DataType::int64)
     return whole_lines(checked_mul(rows, panels_.width() * kernels::unit_bytes));
   if (form_ == Form::offset) return whole_lines((rows + dots_.tile_rows[0]) * kernels::unit_bytes);
-  return form_ == Form::narrow ? whole_lines(panels_[0].bytes) : 0;
+  return gatherer_ ? gatherer_->scratch_bytes(rows) : 0;
 }
 
-Range PanelProduct::multiply_row(const std::byte* row, Range parts, const std::byte* weights,
+Range PanelProduct::multiply_row(const kernels::Gemm& row, Range parts, const std::byte* weights,
                                  const kernels::EpilogueParams& epilogue, ResultsOf results) const {
-  const bool is_narrow = form_ == Form::narrow;
-  const auto kernel = is_narrow ? dots_.narrow_gemv : dots_.gemv;
   const bool ends_short = panels_[parts.end() - 1].filters.count < panels_.width();
   const int64_t count = parts.count - (ends_short ? 1 : 0);
-  if (kernel == nullptr || count < 2) return parts;
+  if (dots_.gemv == nullptr || count < 2) return parts;
   // Each stream goes on in the next call from where it stopped.
   const int64_t spacing = ceil_div<int64_t>(count, kernels::Gemv::max_panels);
-  kernels::Gemv gemv{.input = row, .units = panels_.run_units()};
+  kernels::Gemv gemv{.input = row.input, .units = panels_.run_units(), .gathered = row.gathered};
   for (int64_t first = 0; first < spacing; ++first) {
     gemv.panels = 0;
     for (int64_t index = first; index < count; index += spacing, ++gemv.panels) {
       const Panels::Panel panel = panels_[parts.first + index];
-      gemv.weights[gemv.panels] = weights + (is_narrow ? panel.offset / 2 : panel.offset);
+      gemv.weights[gemv.panels] = weights + panel.offset;
       gemv.results[gemv.panels] = results(panel.filters);
     }
-    kernel(gemv, epilogue);
+    dots_.gemv(gemv, epilogue);
   }
   return {parts.first + count, parts.count - count};
 }
@@ -145,16 +107,6 @@ const int32_t* PanelProduct::sum_rows(kernels::Gemm gemm, std::byte* scratch) co
   gemm.results = {.data = scratch, .stride = kernels::unit_bytes, .columns = 1};
   dots_.gemm(gemm, {});
   return reinterpret_cast<const int32_t*>(scratch);
-}
-
-const std::byte* PanelProduct::widen(const std::byte* narrow, int64_t count,
-                                     std::byte* scratch) const {
-  dots_.stage({.from = narrow,
-               .to = scratch,
-               .rows = 1,
-               .columns = count,
-               .encoding = {.zero_point = narrow_zero_point(spec_.weights.info)}});
-  return scratch;
 }
 
 // Each piece of a run is short enough for 32 bits.
@@ -185,30 +137,28 @@ void PanelProduct::multiply_in_pieces(const kernels::Gemm& gemm, std::byte* scra
   }
 }
 
-void PanelProduct::multiply(kernels::Gemm gemm, Range parts, const LayerOperands& operands,
+void PanelProduct::multiply(kernels::Gemm gemm, const Region& region, const LayerOperands& operands,
                             ResultsOf results, bool has_non_finite, std::byte* scratch) const {
   const std::byte* const weights =
       operands.dynamic.weights != nullptr ? operands.dynamic.weights : weights_.bytes.data();
   const kernels::EpilogueParams epilogue = epilogue_.params(operands);
   const std::byte* const input = gemm.input;
-  if (gemm.rows == 1 && gemm.run_count == 1 && spec_.groups == 1 && !has_non_finite)
-    parts = multiply_row(input, parts, weights, epilogue, results);
-
   const int64_t block_bytes = panels_.run_length() * kernels::unit_bytes / dots_.numbers_per_unit;
-  const int halvings = form_ == Form::narrow ? 1 : 0;
   kernels::Bursts bursts;
   gemm.bursts = &bursts;
   gemm.spare_bytes = panels_.run_units() * kernels::unit_bytes - block_bytes;
+  if (gatherer_) gemm.gathered = gatherer_->gather(gemm, region.repeats_pixels, scratch);
+  Range parts = region.parts;
+  if (gemm.rows == 1 && gemm.run_count == 1 && spec_.groups == 1 && !has_non_finite)
+    parts = multiply_row(gemm, parts, weights, epilogue, results);
   for (int64_t index = parts.first; index < parts.end(); ++index) {
     const Panels::Panel panel = panels_[index];
     const std::byte* const previous = std::exchange(gemm.input, input + panel.block * block_bytes);
-    gemm.weights = weights + (panel.offset >> halvings);
-    gemm.upcoming = gemm.weights + (panel.bytes >> halvings);
-    gemm.upcoming_bytes =
-        std::min(panel.bytes, panels_.bytes() - panel.offset - panel.bytes) >> halvings;
+    gemm.weights = weights + panel.offset;
+    gemm.upcoming = gemm.weights + panel.bytes;
+    gemm.upcoming_bytes = std::min(panel.bytes, panels_.bytes() - panel.offset - panel.bytes);
     gemm.results = results(panel.filters);
     if (bursts_) bursts = (*bursts_)[index];
-    if (form_ == Form::narrow) gemm.weights = widen(gemm.weights, panel.bytes / 2, scratch);
     if (form_ == Form::offset && (index == parts.first || gemm.input != previous))
       gemm.row_sums = sum_rows(gemm, scratch);
 

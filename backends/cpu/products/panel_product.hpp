@@ -4,6 +4,7 @@
 
 #include "backends/cpu/products/burst_panels.hpp"
 #include "backends/cpu/products/epilogue_tables.hpp"
+#include "backends/cpu/products/row_gatherer.hpp"
 
 namespace ulna::cpu {
 
@@ -19,6 +20,9 @@ class PanelProduct {
   const Panels& panels() const { return panels_; }
   const EpilogueTables& epilogue() const { return epilogue_; }
 
+  /// Whether it copies its rows to scratch memory, and reads up to a vector beyond them.
+  bool gathers() const { return form_ == Form::gathered; }
+
   /// Packs one panel of weights that are not constant.
   void pack(int64_t panel, const std::byte* weights, std::byte* to) const;
 
@@ -27,10 +31,10 @@ class PanelProduct {
 
   /// Where the given filters' results go.
   using ResultsOf = FunctionRef<kernels::Results(Range filters)>;
-  /// Multiplies the rows that `gemm` describes by some of the panels. If `has_non_finite`, any
+  /// Multiplies the rows that `gemm` describes by the region's panels. If `has_non_finite`, any
   /// filler is left out.
-  void multiply(kernels::Gemm gemm, Range parts, const LayerOperands& operands, ResultsOf results,
-                bool has_non_finite, std::byte* scratch) const;
+  void multiply(kernels::Gemm gemm, const Region& region, const LayerOperands& operands,
+                ResultsOf results, bool has_non_finite, std::byte* scratch) const;
 
  private:
   enum class Form : uint8_t {
@@ -40,20 +44,20 @@ class PanelProduct {
     offset,
     /// See `BurstPanels`.
     bursts,
-    /// Pairs of int16 in half the memory, as unsigned bytes. They are widened a panel at a time.
-    narrow,
+    /// See `RowGatherer`.
+    gathered,
   };
 
   PanelProduct(const Context& context, const LayerSpec& spec, const HeldWeights& weights,
                int64_t runs, const Target& target);
 
+  const kernels::DotKernels& choose_dots(int64_t runs) const;
   Form choose_form() const;
   Buffer packed(const Context& context, const HeldWeights& weights, const Target& target) const;
   /// For one row of one run. Does the panels of full width, and gives the rest.
-  Range multiply_row(const std::byte* row, Range parts, const std::byte* weights,
+  Range multiply_row(const kernels::Gemm& row, Range parts, const std::byte* weights,
                      const kernels::EpilogueParams& epilogue, ResultsOf results) const;
   const int32_t* sum_rows(kernels::Gemm gemm, std::byte* scratch) const;
-  const std::byte* widen(const std::byte* narrow, int64_t count, std::byte* scratch) const;
   void multiply_in_pieces(const kernels::Gemm& gemm, std::byte* scratch) const;
 
   const LayerSpec& spec_;
@@ -62,6 +66,7 @@ class PanelProduct {
   const kernels::DotKernels& dots_;
   Panels panels_;
   Form form_;
+  std::optional<RowGatherer> gatherer_;
   Buffer weights_;
   /// For `offset`, a panel of one vector that holds only ones.
   Buffer ones_;

@@ -3,8 +3,8 @@
 #include <array>
 #include <cstring>
 
+#include "backends/cpu/products/packing.hpp"
 #include "base/half.hpp"
-#include "graph/constant_cache.hpp"
 #include "os/processor.hpp"
 
 namespace ulna::cpu {
@@ -72,7 +72,9 @@ Key Panels::key(const Key& weights) const {
 }
 
 int64_t Panels::packed_units() const {
-  return round_up(run_units(), dots_->packing == kernels::Packing::unit_pairs ? 2 : 1);
+  using enum kernels::Packing;
+  return round_up(run_units(),
+                  dots_->packing == unit_pairs || dots_->packing == even_units ? 2 : 1);
 }
 
 template <class Number, class Read>
@@ -236,8 +238,8 @@ void Panels::swap_pairs(const Panel& panel, std::byte* to) const {
 }
 
 kernels::Packing Panels::first_packing() const {
-  return dots_->packing == kernels::Packing::swapped_pairs ? kernels::Packing::units
-                                                           : dots_->packing;
+  using enum kernels::Packing;
+  return dots_->packing == swapped_pairs || dots_->packing == even_units ? units : dots_->packing;
 }
 
 void Panels::pack(const Panel& panel, const TensorInfo& info, const std::byte* weights,
@@ -253,7 +255,7 @@ void Panels::pack_first(const Panel& panel, const TensorInfo& info, const std::b
   const int64_t size = kernels::unit_bytes / dots_->numbers_per_unit;
   const bool floats = info.type == DataType::float32;
   const bool as_stored = floats ? size == 4 : size == 1 && info.type == DataType::int8;
-  const bool whole_units = group_run_length_ % dots_->numbers_per_unit == 0 &&
+  const bool whole_units = group_run_length_ == packed_units() * dots_->numbers_per_unit &&
                            first_packing() == kernels::Packing::units;
   if (as_stored && whole_units && merged_ == 1 && (floats || strides.depth == 1)) {
     const int64_t units = filter_bytes_ / kernels::unit_bytes;
@@ -285,10 +287,23 @@ void Panels::pack_first(const Panel& panel, const TensorInfo& info, const std::b
   }
 }
 
-void Panels::pack_shorts(int64_t index, FunctionRef<const int16_t*(int64_t filter)> row,
-                         std::byte* to) const {
+void Panels::flip_signs(int64_t index, std::byte* packed) const {
   const Panel panel = (*this)[index];
-  pack_each<int16_t>(panel, {0, 1}, row, to + panel.offset);
+  std::byte* const bytes = packed + panel.offset;
+  dots_->stage(
+      {.from = bytes, .to = bytes, .rows = 1, .columns = panel.bytes, .encoding = {.flip = 0x80}});
+}
+
+void Panels::pack_shorts(const Panel& panel, const int16_t* numbers, WeightStrides strides,
+                         const kernels::Moves& moves, std::byte* to) const {
+  const int64_t count = panel.filters.count;
+  const int64_t row_bytes = panel.bytes / filter_bytes_ * kernels::unit_bytes;
+  if (count * filter_bytes_ < panel.bytes) std::memset(to, 0, panel.bytes);
+  for (int64_t run = 0; run < runs_; ++run) {
+    place_units({bytes_of(numbers + run * strides.depth), 2 * strides.filter, to, row_bytes, count,
+                 run_units()},
+                run * packed_units(), moves);
+  }
 }
 
 void Panels::multiply(const std::byte* input, int64_t stride, int64_t rows, const std::byte* packed,
@@ -315,16 +330,17 @@ int packing_threads(const Panels& panels, const Target& target) {
 }
 
 Buffer packed_weights(const Context& context, const HeldWeights& weights, WeightStrides strides,
-                      const Panels& panels, const Target& target) {
+                      const Panels& panels, const Target& target, bool as_unsigned) {
   const auto fill = [&](const Context& call, std::span<std::byte> packed) {
     const std::byte* source = weights.read(call);
     parallel_for(call, packing_threads(panels, target), panels.count(), [&](int64_t i, int) {
       panels.pack(i, weights.info, source, strides, target.kernels->moves, packed.data());
+      if (as_unsigned) panels.flip_signs(i, packed.data());
     });
   };
-  const Key key =
-      panels.key(weights.constant.key()).with(weights.info, strides.filter, strides.depth);
-  return cached_weights(context, Constant::derived(key, panels.bytes(), fill));
+  const Key key = panels.key(weights.constant.key())
+                      .with(weights.info, strides.filter, strides.depth, as_unsigned);
+  return streamed_weights(context, key, panels.bytes(), fill);
 }
 
 }  // namespace ulna::cpu

@@ -56,9 +56,12 @@ class Panels {
   /// The same, with `to` as the panel's own start.
   void pack(const Panel& panel, const TensorInfo& info, const std::byte* weights,
             WeightStrides strides, const kernels::Moves& moves, std::byte* to) const;
-  /// The same for int16 weights, which `row` gives for each filter.
-  void pack_shorts(int64_t index, FunctionRef<const int16_t*(int64_t filter)> row,
-                   std::byte* to) const;
+  /// Adds 128 to each byte of a packed panel.
+  void flip_signs(int64_t index, std::byte* packed) const;
+  /// As `pack`, for the int16 weights of the panel's own filters. Their runs are whole units, and
+  /// `strides.depth` apart.
+  void pack_shorts(const Panel& panel, const int16_t* numbers, WeightStrides strides,
+                   const kernels::Moves& moves, std::byte* to) const;
 
   /// Multiplies dense rows by all the panels, for a single run and group.
   void multiply(const std::byte* input, int64_t stride, int64_t rows, const std::byte* packed,
@@ -101,7 +104,7 @@ int packing_threads(const Panels& panels, const Target& target);
 
 /// Constant weights as panels, shared by every plan that lays them out alike.
 Buffer packed_weights(const Context& context, const HeldWeights& weights, WeightStrides strides,
-                      const Panels& panels, const Target& target);
+                      const Panels& panels, const Target& target, bool as_unsigned = false);
 
 /// Reads the elements of 8-bit weights, less their zero points.
 class CenteredWeights {

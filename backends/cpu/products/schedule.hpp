@@ -9,30 +9,46 @@ class LayerSchedule {
  public:
   LayerSchedule(const Layer& layer, const Target& target);
 
-  uint64_t scratch_bytes() const { return threads_ * scratch_bytes_; }
+  uint64_t scratch_bytes() const {
+    return std::max(threads_ * shared_.scratch_bytes, alone_.scratch_bytes);
+  }
   void run(const Context& context, FunctionRef<LayerOperands(int64_t image)> operands_of,
            std::byte* scratch) const;
 
  private:
-  /// One axis of the output, in pieces.
-  struct Cut {
-    int64_t total = 1;
-    int64_t size = 1;
-    int64_t count = 1;
+  /// One axis of the output, in pieces that differ by a grain at most.
+  class Cut {
+   public:
+    Cut() = default;
+    /// As many `pieces` as there are grains for.
+    Cut(int64_t total, int64_t pieces, int64_t grain);
 
-    /// About `pieces` equal ones, in multiples of `grain`.
-    static Cut even(int64_t total, int64_t pieces, int64_t grain);
-    Range operator[](int64_t index) const {
-      return {index * size, std::min(size, total - index * size)};
-    }
+    int64_t count() const { return count_; }
+    int64_t largest() const { return std::min(ceil_div(grains_, count_) * grain_, total_); }
+    Range operator[](int64_t index) const;
+
+   private:
+    int64_t total_ = 1;
+    int64_t grain_ = 1;
+    int64_t grains_ = 1;
+    int64_t count_ = 1;
   };
+
+  struct Cuts {
+    Cut lines;
+    Cut columns;
+    Cut parts;
+    /// For each thread.
+    uint64_t scratch_bytes = 0;
+  };
+
+  Cuts cuts_for(const LayerCosts& costs, int threads) const;
 
   const Layer& layer_;
   int threads_;
-  Cut lines_;
-  Cut columns_;
-  Cut parts_;
-  uint64_t scratch_bytes_;
+  Cuts shared_;
+  /// For a run that turns out to be faster without the other threads.
+  Cuts alone_;
 };
 
 /// A layer's input, output or residual.

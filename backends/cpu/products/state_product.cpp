@@ -4,8 +4,8 @@
 #include <cstring>
 
 #include "backends/cpu/kernels/recurrent.hpp"
+#include "backends/cpu/products/packing.hpp"
 #include "base/text.hpp"
-#include "graph/constant_cache.hpp"
 #include "graph/fold.hpp"
 
 namespace ulna::cpu {
@@ -84,7 +84,7 @@ StateProduct::StateProduct(const NodeView& node, const Weights& weights,
   };
   const Key key = source.key().with("state panels", matrix.info().shape, weights.directions,
                                     weights.rows.first, weights.rows.count, width_);
-  panels_ = cached_weights(node.context(), Constant::derived(key, all_panel_bytes(), fill));
+  panels_ = streamed_weights(node.context(), key, all_panel_bytes(), fill);
 }
 
 void StateProduct::make_strips(const NodeView& node, const Target& target) {

@@ -6,10 +6,10 @@
 #include <cstring>
 #include <vector>
 
+#include "backends/cpu/products/packing.hpp"
 #include "base/half.hpp"
 #include "graph/constant_cache.hpp"
 #include "graph/fold.hpp"
-#include "os/pages.hpp"
 
 namespace ulna::cpu {
 namespace {
@@ -207,23 +207,13 @@ Strips::Strips(const Context& context, const StripSource& source, const Target& 
   StripWriter writer(source, lanes_);
   format_ = recall_fact(context, key_, [&] { return writer.choose_format(context); });
 
-  const size_t size = to_size(checked_mul(count_, format_.strip_bytes));
-  const auto pack = [&](const Context& call) {
-    struct Packed {
-      std::shared_ptr<std::byte> memory;
-      Charge charge;
-    };
-    call.require_room(size);
-    const auto made =
-        std::make_shared<Packed>(Packed{allocate_streamed_bytes(size), call.charge(size)});
+  const auto pack = [&](const Context& call, std::span<std::byte> to) {
     writer.load(call);
-    parallel_for(call, target.threads_for(static_cast<double>(size) / 2), count_,
-                 [&](int64_t i, int) {
-                   writer.write(format_, i, made->memory.get() + i * format_.strip_bytes);
-                 });
-    return Buffer{{made->memory.get(), size}, made};
+    parallel_for(
+        call, target.threads_for(static_cast<double>(to.size()) / 2), count_,
+        [&](int64_t i, int) { writer.write(format_, i, to.data() + i * format_.strip_bytes); });
   };
-  packed_ = cached_weights(context, Constant::provided(key_, size, pack));
+  packed_ = streamed_weights(context, key_, checked_mul(count_, format_.strip_bytes), pack);
 }
 
 std::string Strips::name() const {

@@ -1,35 +1,46 @@
 #include "backends/cpu/products/tail.hpp"
 
-#include "backends/cpu/workloads/map.hpp"
-#include "base/enum_names.hpp"
+#include "backends/cpu/products/wrapped_layer.hpp"
+#include "backends/cpu/workloads/elementwise.hpp"
+#include "os/processor.hpp"
 
 namespace ulna::cpu {
 namespace {
 
-Mapping bounded_mapping(const kernels::Kernels& set, std::string_view name, const Bounds& bounds) {
-  return float_mapping(
-      set, name, {.min = static_cast<float>(bounds.min), .max = static_cast<float>(bounds.max)});
-}
-
-class TailedLayer final : public Layer {
+class TailedLayer final : public WrappedLayer {
  public:
-  explicit TailedLayer(LayerPointer inner) : Layer(inner->spec()), inner_(std::move(inner)) {}
-
-  std::string name() const override { return inner_->name(); }
-  LayerCosts costs() const override { return inner_->costs(); }
-  const std::byte* bias() const override { return inner_->bias(); }
-  uint64_t scratch_bytes(int64_t lines, int64_t columns) const override {
-    return inner_->scratch_bytes(lines, columns);
+  TailedLayer(const Context& context, LayerPointer inner) : WrappedLayer(std::move(inner)) {
+    for (TailStage& stage : spec_.tail) {
+      if (!stage.mapping.table) continue;
+      tables_.push_back(stage.mapping.table.get(context));
+      stage.mapping.constants.table = tables_.back().bytes.data();
+    }
   }
-  void pack(int64_t part, const std::byte* weights, std::byte* to) const override {
-    inner_->pack(part, weights, to);
+
+  LayerCosts costs() const override {
+    LayerCosts costs = inner_->costs();
+    const double elements =
+        static_cast<double>(spec_.pixels()) * static_cast<double>(spec_.filters);
+    for (const TailStage& stage : spec_.tail) costs.cycles += stage.mapping.cycles * elements;
+    // A layer with several parts cuts its regions to suit its weights.
+    if (costs.parts == 1) {
+      const int64_t fitting = this_processor().second_cache / 8 / (spec_.filters * output_bytes_);
+      costs.pixels = std::min(costs.pixels, std::max(fitting, 4 * spec_.columns.output));
+    }
+    return costs;
   }
 
   void compute(const LayerOperands& operands, const Region& region,
                std::byte* scratch) const override {
     inner_->compute(operands, region, scratch);
-    const Range channels = inner_->channels_of(region.parts);
-    for (int64_t line = region.lines.first; line < region.lines.end(); ++line) {
+    const Range channels = channels_of(region.parts);
+    const auto is_unbroken = [&](const Image& image) {
+      return image.line_stride == region.columns.count * image.pixel_stride &&
+             image.straight(region.lines.first) >= region.lines.count;
+    };
+    const int64_t together =
+        is_unbroken(operands.output) && is_unbroken(operands.residual) ? region.lines.count : 1;
+    for (int64_t line = region.lines.first; line < region.lines.end(); line += together) {
       const auto rows_of = [&](const Image& image) {
         return kernels::Map::Input{
             image.at(line, region.columns.first) + channels.first * output_bytes_,
@@ -37,22 +48,22 @@ class TailedLayer final : public Layer {
       };
       const kernels::Map::Input results = rows_of(operands.output);
       for (const TailStage& stage : spec_.tail) {
-        kernels::Map map{
-            .rows = region.columns.count,
-            .columns = channels.count,
-            .inputs = {results, stage.adds_residual ? rows_of(operands.residual) : results},
-            .output = const_cast<std::byte*>(results.data),
-            .output_stride = results.stride};
+        kernels::Map map{.rows = together * region.columns.count,
+                         .columns = channels.count,
+                         .inputs = {results, results},
+                         .output = const_cast<std::byte*>(results.data),
+                         .output_stride = results.stride};
+        if (stage.residual_place) map.inputs[*stage.residual_place] = rows_of(operands.residual);
         const int64_t row_bytes = channels.count * output_bytes_;
-        if (results.stride == row_bytes && map.inputs[1].stride == row_bytes)
+        if (map.inputs[0].stride == row_bytes && map.inputs[1].stride == row_bytes)
           map.columns *= std::exchange(map.rows, 1);
-        stage.kernel(map, stage.constants);
+        stage.mapping.kernel(map, stage.mapping.constants);
       }
     }
   }
 
  private:
-  LayerPointer inner_;
+  std::vector<Buffer> tables_;
 };
 
 }  // namespace
@@ -61,31 +72,34 @@ std::vector<TailStage> match_tail(EpilogueMatcher& epilogues, FusedProduct& fuse
                                   const kernels::Kernels& set) {
   std::vector<TailStage> tail;
   const auto take = [&](const NodeView& node) {
-    Mapping mapping;
-    std::optional<TensorView> residual;
-    if (const auto* unary = node.as<op::Unary>()) {
-      mapping =
-          float_mapping(set, name_of(unary->kind), {.alpha = unary->alpha, .beta = unary->beta});
-    } else if (const auto* clamp = node.as<op::Clamp>()) {
-      mapping = bounded_mapping(set, "clamp", clamp->bounds);
-    } else if (const auto* sum = node.as<op::Binary>(); sum && sum->kind == BinaryKind::add) {
-      residual = node.input(node.input(0) == fused.output ? 1 : 0);
-      if (fused.residual || residual->info() != fused.output.info()) return false;
-      mapping = bounded_mapping(set, "add", sum->bounds);
+    const TensorInfo& result = fused.output.info();
+    const MapStages stages = stages_of(node, set);
+    if (stages.size() != 1 || stages[0].bytes != size_of(result.type)) return false;
+    TailStage stage{stages[0].mapping};
+    if (stages[0].source_count > 1) {
+      const auto* sum = node.as<op::Binary>();
+      if (sum == nullptr || sum->kind != BinaryKind::add || fused.residual) return false;
+      stage.residual_place = node.input(0) == fused.output ? 1 : 0;
+      const TensorView residual = node.input(*stage.residual_place);
+      if (residual.info().shape != result.shape || size_of(residual.info().type) != stages[0].bytes)
+        return false;
+      fused.residual = residual;
+    } else if (node.input(0) != fused.output) {
+      return false;
     }
-    if (mapping.kernel == nullptr || node.output_info().type != DataType::float32) return false;
-    if (residual) fused.residual = residual;
-    tail.push_back({mapping.kernel, mapping.constants, residual.has_value()});
+    // A table may be made from a view, which won't last.
+    if (Constant& table = stage.mapping.table) table = table.pinned(node.context());
+    tail.push_back(std::move(stage));
     return true;
   };
-  for (bool goes_on = fused.scales.has_value(); goes_on;)
-    goes_on = epilogues.absorb_if(fused, take);
+  while (epilogues.absorb_if(fused, take)) {
+  }
   return tail;
 }
 
-LayerPointer with_tail(LayerPointer layer) {
+LayerPointer with_tail(const Context& context, LayerPointer layer) {
   if (layer->spec().tail.empty()) return layer;
-  return std::make_unique<TailedLayer>(std::move(layer));
+  return std::make_unique<TailedLayer>(context, std::move(layer));
 }
 
 }  // namespace ulna::cpu

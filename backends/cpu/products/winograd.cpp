@@ -5,6 +5,7 @@
 
 #include "backends/cpu/products/direct_tiles.hpp"
 #include "backends/cpu/products/epilogue_tables.hpp"
+#include "backends/cpu/products/packing.hpp"
 #include "backends/cpu/products/panels.hpp"
 #include "base/text.hpp"
 #include "graph/constant_cache.hpp"
@@ -47,7 +48,7 @@ class Winograd final : public Layer {
       const int threads = packing_threads(panels_, target);
       is_float() ? pack_floats(call, threads, to.data()) : pack_integers(call, threads, to.data());
     };
-    weights_ = cached_weights(context, Constant::derived(key, kept_taps_at(panels_.bytes()), fill));
+    weights_ = streamed_weights(context, key, kept_taps_at(panels_.bytes()), fill);
   }
 
   std::string name() const override {
@@ -165,25 +166,29 @@ class Winograd final : public Layer {
     const Buffer source = spec_.weights.constant.get(context);
     const int64_t channels = spec_.channels;
     const int64_t padded = input_row_bytes_ / 2;
-    std::vector<int16_t> rows = context.workspace<int16_t>(threads * (tap_count + planes) * padded);
+    // A cache line more keeps the filters of a panel out of each other's sets.
+    const WeightStrides strides{planes * padded + int64_t{buffer_alignment / 2}, padded};
+    const int64_t share = tap_count * padded + panels_.width() * strides.filter;
+    std::vector<int16_t> rows = context.workspace<int16_t>(threads * share);
+    const uint8_t flip = spec_.weights.info.type == DataType::int8 ? 0x80 : 0;
     parallel_for(context, threads, panels_.count(), [&](int64_t index, int worker) {
-      int16_t* const plain = &rows[worker * (tap_count + planes) * padded];
+      int16_t* const plain = &rows[worker * share];
       int16_t* const transformed = plain + tap_count * padded;
-      const auto row = [&](int64_t filter) {
-        const CenteredWeights weights(spec_.weights.info, &source.bytes[filter * spec_.depth()],
-                                      filter);
-        for (int64_t tap = 0; tap < tap_count; ++tap) {
-          for (int64_t i = 0; i < channels; ++i) {
-            plain[tap * padded + i] = static_cast<int16_t>(weights[tap * channels + i]);
-          }
-        }
-        set_.winograd.integer_weights(plain, padded, transformed);
-        for (int64_t plane = 1; plane < planes && channels < padded; ++plane) {
-          std::copy_n(&transformed[plane * padded], channels, &transformed[plane * channels]);
-        }
-        return transformed;
-      };
-      panels_.pack_shorts(index, row, to);
+      const Panels::Panel panel = panels_[index];
+      for (int64_t i = 0; i < panel.filters.count; ++i) {
+        const int64_t filter = panel.filters.first + i;
+        const auto zero_point =
+            static_cast<uint8_t>(signed_zero_point(spec_.weights.info, filter) + 128);
+        dots_.stage({&source.bytes[filter * spec_.depth()],
+                     channels,
+                     bytes_of(plain),
+                     2 * padded,
+                     tap_count,
+                     channels,
+                     {flip, zero_point}});
+        set_.winograd.integer_weights(plain, padded, transformed + i * strides.filter);
+      }
+      panels_.pack_shorts(panel, transformed, strides, set_.moves, to + panel.offset);
     });
   }
 
@@ -279,19 +284,39 @@ class Winograd final : public Layer {
   DirectTiles direct_;
 };
 
+/// The total of the weights above their zero point, and of those below it.
+std::pair<int64_t, int64_t> totals_by_sign(std::span<const std::byte> weights, uint8_t flip,
+                                           uint8_t zero_point) {
+  // Loops of a fixed length become vector instructions.
+  constexpr size_t together = 128;
+  std::pair<int64_t, int64_t> totals;
+  const auto add = [&](const std::byte* from, auto count) {
+    uint16_t above = 0;
+    uint16_t below = 0;
+    for (size_t i = 0; i < count; ++i) {
+      const uint8_t weight = std::to_integer<uint8_t>(from[i]) ^ flip;
+      const uint8_t greater = std::max(weight, zero_point);
+      above += static_cast<uint8_t>(greater - zero_point);
+      below += static_cast<uint8_t>(greater - weight);
+    }
+    totals = {totals.first + above, totals.second + below};
+  };
+  for (; weights.size() >= together; weights = weights.subspan(together))
+    add(weights.data(), std::integral_constant<size_t, together>{});
+  add(weights.data(), weights.size());
+  return totals;
+}
+
 /// Whether no input can take a sum past what the transforms give exactly.
 bool has_small_sums(const Context& context, const LayerSpec& spec) {
   const Buffer source = spec.weights.constant.get(context);
   const int64_t below = byte_encoding(spec.input).zero_point;
   const int64_t above = 255 - below;
   for (int64_t filter = 0; filter < spec.filters; ++filter) {
-    const CenteredWeights weights(spec.weights.info, &source.bytes[filter * spec.depth()], filter);
-    int64_t positive = 0;
-    int64_t negative = 0;
-    for (int64_t i = 0; i < spec.depth(); ++i) {
-      positive += std::max(weights[i], 0);
-      negative -= std::min(weights[i], 0);
-    }
+    const auto [positive, negative] =
+        totals_by_sign(source.bytes.subspan(filter * spec.depth(), spec.depth()),
+                       spec.weights.info.type == DataType::int8 ? 0x80 : 0,
+                       signed_zero_point(spec.weights.info, filter) + 128);
     const int64_t furthest =
         std::max(positive * above + negative * below, positive * below + negative * above);
     if (furthest >= kernels::Winograd::sum_limit) return false;

@@ -158,13 +158,8 @@ class ChainFinder {
 
 }  // namespace
 
-std::vector<Chain> find_chains(const SubgraphView& subgraph, std::span<const Substitution> taken,
+std::vector<Chain> find_chains(const SubgraphView& subgraph, const std::vector<bool>& is_taken,
                                const Target& target) {
-  if (subgraph.nodes().empty()) return {};
-  std::vector<bool> is_taken(subgraph.nodes().back().id() + 1);
-  for (const Substitution& substitution : taken) {
-    for (const NodeView& node : substitution.nodes) is_taken[node.id()] = true;
-  }
   std::vector<Link> links;
   for (const NodeView& node : subgraph.nodes()) {
     if (is_taken[node.id()] || node.output_count() != 1 || node.output_info().shape.elements() < 2)
@@ -179,7 +174,7 @@ std::vector<Chain> find_chains(const SubgraphView& subgraph, std::span<const Sub
   for (Link& last : std::views::reverse(links)) {
     if (last.node == nullptr) continue;
     Chain chain = ChainFinder(subgraph, by_output, last).finish(*target.kernels);
-    if (chain.nodes.size() > 1) chains.push_back(std::move(chain));
+    if (chain.nodes.size() > 1 || chain.inputs.size() > 1) chains.push_back(std::move(chain));
   }
   return chains;
 }

@@ -16,8 +16,8 @@ struct Chain {
   MapStages stages;
 };
 
-/// The chains of two nodes or more, among the nodes that are not `taken`.
-std::vector<Chain> find_chains(const SubgraphView& subgraph, std::span<const Substitution> taken,
+/// The chains of two nodes or inputs or more, among the nodes whose ids `is_taken` doesn't mark.
+std::vector<Chain> find_chains(const SubgraphView& subgraph, const std::vector<bool>& is_taken,
                                const Target& target);
 
 }  // namespace ulna::cpu

@@ -297,7 +297,7 @@ def delegate_path() -> str:
 
 
 def instruction_sets() -> list[str]:
-    """The names that `load`'s `isa` accepts on this processor, best first."""
+    """The names that `load`'s `isa` accepts on this processor, the default first."""
     return _native.instruction_sets()
 
 

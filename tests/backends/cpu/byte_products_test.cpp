@@ -4,8 +4,10 @@
 
 #include <ulna/session.hpp>
 
+#include "backends/built_in.hpp"
 #include "base/data_type.hpp"
 #include "base/text.hpp"
+#include "runtime/registry.hpp"
 #include "tests/backends/table/checks.hpp"
 
 // The quick ways of summing and rounding bytes each hold only within limits, which random operands
@@ -103,6 +105,68 @@ TEST(ByteProducts, TheLargestSumsOfEachDepthAreExact) {
     layer.weights = int8(0.25F, 127);
     expect_exact(layer, filled(layer.image, -128), filled(layer.window, -127));
   }
+}
+
+/// A few bursts of each row are at the limit or just past it, and the weights are as large as can
+/// be.
+TEST(ByteProducts, SmallInputsAreExactAtTheirLimit) {
+  for (const int32_t zero_point : {0, 31, 32, 128, 255}) {
+    for (const int32_t total : {-129, -128, -127, 127, 128, 129, 255, 256, 257, 258, 259, 600}) {
+      Layer layer{{1, 1, 6, 392}, {64, 1, 1, 392}, {DataType::uint8, {1, zero_point}}};
+      const int32_t center = zero_point < 32 ? 0 : zero_point;
+      Values inputs = filled(layer.image, center);
+      for (int64_t row = 0; row < layer.image[2]; ++row) {
+        for (int32_t i = 0; i < 4; ++i) {
+          const int32_t share = total * (i + 1) / 4 - total * i / 4;
+          inputs[row * (392 + 72) + row % 2 * 2 + i / 2 * 4 + i % 2] =
+              std::clamp(center + share, 0, 255);
+        }
+      }
+      Values weights = filled(layer.window, 127);
+      std::fill(weights.begin() + std::ssize(weights) / 2, weights.end(), -128);
+      expect_exact(layer, inputs, weights);
+    }
+  }
+}
+
+TEST(ByteProducts, InputsNearTheirZeroPointMayHaveSpikes) {
+  Draw draw(5);
+  for (int instance = 0; instance < 60; ++instance) {
+    const int64_t side = draw.one_of({1, 1, 3});
+    const int64_t channels = draw.between(4, 12) * 8 - draw.one_of({0, 0, 1, 3});
+    const int64_t width = draw.one_of<int64_t>({side, draw.between(4, 14)});
+    Layer layer{{1, side, width, channels}, {draw.between(25, 150), side, side, channels}};
+    const DataType type = draw.byte_type();
+    const auto low = static_cast<int32_t>(lowest_value(type));
+    const int32_t zero_point = low + draw.one_of({0, 0, 9, 40, 128, 250});
+    layer.input = {type, {1, zero_point}};
+    layer.weights = int8(1, draw.one_of({0, 0, -128, 5}));
+    if (draw.chance()) layer.output = int8(300, 3);
+    const double spikes = draw.one_of({0.0, 0.004, 0.02, 0.5});
+    Values inputs = drawn(draw, layer.image, zero_point - 25, zero_point + 25);
+    for (double& x : inputs)
+      x = std::clamp<double>(draw.chance(spikes) ? low + draw.between(0, 255) : x, low, low + 255);
+    expect_exact(layer, inputs, drawn(draw, layer.window, -128, 127));
+  }
+}
+
+TEST(ByteProducts, ATallWindowTakesLittleMoreMemoryThanItsPatch) {
+  Network net;
+  const Encoding bytes = int8(1, -128);
+  Window window = Window::dense({3, 3});
+  window.dilation = window.pad_before = window.pad_after = {20, 1};
+  const Shape image{1, 40, 12, 512};
+  const ValueId y = net.add(op::Conv{window},
+                            {net.input({bytes.type, image, bytes.quantization}),
+                             net.weights({32, 3, 3, 512}, int8(1, 0))},
+                            Encoding{DataType::int32});
+  const Graph graph = std::move(net).finish({y});
+  Draw draw(6);
+  const Tensor x = tensor(bytes, image, drawn(draw, image, -128, -70));
+  const Options options{.backends = {"cpu"}, .threads = 1};
+  EXPECT_TRUE(agrees(run_guarded(graph, {x}, options), run(graph, {x})[0], 0));
+  const Plan plan(Context(), make_runtime(options, built_in_backends()), graph);
+  EXPECT_LT(plan.arena_bytes(), 3'500'000);
 }
 
 TEST(ByteProducts, HugeResultsSaturate) {

@@ -126,6 +126,16 @@ TEST_F(Float16, FaintProductsAreDoneInFloat32) {
   EXPECT_EQ(error_of(two_layers(1.1e-3, 1), {x}), 0);
 }
 
+TEST_F(Float16, AFunctionMayLeaveValuesThatAreTooFaint) {
+  Network net;
+  const op::Conv pointwise{Window::dense({1, 1})};
+  const ValueId low = net.add(pointwise, {net.floats(image), uniform(net, {32, 1, 1, 32}, -0.625)});
+  const ValueId faint = net.unary(UnaryKind::sigmoid, low);
+  const ValueId y = net.add(pointwise, {faint, uniform(net, {32, 1, 1, 32}, 1000)});
+  EXPECT_LT(error_of(std::move(net).finish({y}), {floats(image, Values(image.elements(), 1))}),
+            1e-3);
+}
+
 TEST_F(Float16, AnOverflowThatNothingReadsIsTheSameOnAnyThreads) {
   Network net;
   const Shape shape{1, 132, 128, 4};

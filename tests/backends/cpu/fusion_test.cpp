@@ -32,8 +32,34 @@ TEST_F(Fusion, TakesAResidualAClampAndAnActivation) {
   EXPECT_EQ(steps({net.unary(UnaryKind::hard_swish, clamped)}), "conv+add+clamp+hard_swish");
 }
 
-TEST_F(Fusion, NeverMovesAResidualBeforeAClamp) {
-  EXPECT_EQ(steps({sum(net.clamp(net.conv(image, 8), {0, 1}), image)}), "conv+clamp add");
+TEST_F(Fusion, TakesAnyFunctionAndAResidualAfterIt) {
+  const ValueId clamped = net.clamp(net.conv(image, 8), {0, 1});
+  EXPECT_EQ(steps({sum(net.unary(UnaryKind::gelu, clamped), image)}), "conv+clamp+gelu+add");
+}
+
+TEST_F(Fusion, TakesAQuantisedResidual) {
+  const Encoding bytes = int8(0.1F, 3);
+  const ValueId x = net.input({bytes.type, {1, 4, 4, 8}, bytes.quantization});
+  const ValueId y = net.add(op::Conv{Window::dense({1, 1})},
+                            {x, net.weights({8, 1, 1, 8}, int8(0.01F, 0))}, bytes);
+  EXPECT_EQ(steps({net.add(op::Binary{BinaryKind::add}, {y, x}, bytes)}), "conv+add");
+}
+
+TEST_F(Fusion, TakesAScaleAndShiftBeforeAPointwiseLayer) {
+  const Term x(net, net.floats({2, 4, 4, 16}));
+  const Term shifted = x * x.with(net.weights({16})) + x.with(net.weights({16}));
+  EXPECT_EQ(steps({net.conv(shifted, 8)}), "multiply+add+conv");
+}
+
+TEST_F(Fusion, TakesAGateForEachImageButNotForEachLine) {
+  const Term x(net, net.floats({2, 4, 4, 16}));
+  const auto gated = [&](const Shape& gate) { return net.conv(x * x.with(net.floats(gate)), 8); };
+  EXPECT_EQ(steps({gated({2, 4, 1, 16}), gated({2, 1, 1, 16})}), "multiply conv multiply+conv");
+}
+
+TEST_F(Fusion, ShufflesChannelsAsItJoinsThem) {
+  const ValueId pairs = net.reshape(net.concat({image, net.conv(image, 8)}, 3), {1, 4, 4, 2, 8});
+  EXPECT_EQ(steps({net.transpose(pairs, {0, 1, 2, 4, 3})}), "conv concat+reshape+view");
 }
 
 TEST_F(Fusion, LeavesAResultThatHasAnotherUse) {
@@ -85,6 +111,12 @@ TEST_F(Fusion, ComputesAFunctionOfARowOnceForAllPixels) {
 
 TEST_F(Fusion, RunsLargeLayersDepthFirst) {
   EXPECT_EQ(steps({net.conv(net.conv(net.floats({1, 512, 128, 8}), 64), 8)}), "conv+conv");
+}
+
+TEST_F(Fusion, CutsALongSequenceAtItsSmallestTensor) {
+  ValueId x = net.floats({1, 512, 128, 8});
+  for (int i = 1; i <= 14; ++i) x = net.conv(x, i == 5 ? 4 : 8);
+  EXPECT_TRUE(steps({x}).starts_with("conv+conv+conv+conv+conv conv+"));
 }
 
 }  // namespace

@@ -87,10 +87,13 @@ TEST(Options, FastMathStaysWithinTheErrorOfBfloat16) {
       std::vector<Tensor> inputs;
       const Graph graph = graph_of(kind, seed, inputs);
       const Tensor plain = run_guarded(graph, inputs, {.backends = {"cpu"}, .threads = 1});
-      const Tensor fast =
-          run_guarded(graph, inputs, {.backends = {"cpu"}, .threads = 1, .fast_math = true});
-      ASSERT_LE(relative_error(fast, plain), is_float(plain.type()) ? 0.03 : 0)
-          << kind.name << " " << seed;
+      for (const std::string& isa : instruction_sets()) {
+        if (isa != instruction_sets().front() && isa != "amx") continue;
+        const Tensor fast = run_guarded(
+            graph, inputs, {.backends = {"cpu"}, .threads = 1, .fast_math = true, .isa = isa});
+        ASSERT_LE(relative_error(fast, plain), is_float(plain.type()) ? 0.03 : 0)
+            << kind.name << " " << seed << " on " << isa;
+      }
     }
   }
 }

@@ -116,6 +116,29 @@ ValueId grouped(Draw& draw) {
                   groups);
 }
 
+ValueId groups_of_four(Draw& draw) {
+  const int64_t groups = draw.between(2, 11);
+  const ValueId x = any_image(draw, 4 * groups);
+  const Window window = draw.chance() ? same_3x3() : draw.window(draw.shape(x), 4);
+  const ValueId y = convolve(draw, x, window, 4 * groups, groups);
+  if (draw.type(y) != DataType::float32) return y;
+  return draw.binary(BinaryKind::add, y, draw.unary(UnaryKind::negate, draw.floats(draw.shape(y))));
+}
+
+ValueId depthwise_3x3_bytes(Draw& draw) {
+  const int64_t channels = draw.between(16, 70);
+  const ValueId x = draw.tensor(draw.image(channels), draw.quantized(draw.byte_type(), 0.05F));
+  Window window = same_3x3();
+  for (int axis = 0; axis < 2; ++axis) {
+    window.stride[axis] = draw.between(1, 2);
+    window.pad_before[axis] = draw.between(0, 1);
+    window.pad_after[axis] = draw.between(2 - window.pad_before[axis], 3);
+  }
+  Operands operands(draw, x, {channels, 3, 3, 1}, 0);
+  return draw.add(op::Conv{window, channels, draw.bounds(operands.output)}, operands.inputs,
+                  operands.output);
+}
+
 ValueId wide_integers(Draw& draw) {
   const ValueId x =
       draw.tensor(draw.image(draw.between(1, 20)), draw.quantized(DataType::int16, 0.01F));
@@ -205,6 +228,54 @@ ValueId epilogue(Draw& draw) {
   return activate(draw, draw.binary(BinaryKind::add, residual, y));
 }
 
+/// The element-wise work on either side of a layer that can join its step.
+ValueId heads_and_tails(Draw& draw) {
+  const Encoding encoding = draw.any_encoding();
+  const auto combine = [&](BinaryKind kind, ValueId a, ValueId b) {
+    if (draw.chance()) std::swap(a, b);
+    return draw.add(op::Binary{kind}, {a, b}, encoding);
+  };
+  const int64_t channels = draw.between(16, 50);
+  const Shape shape = draw.chance(0.15) ? Shape{2, 40, 37, channels} : draw.image(channels);
+  ValueId x = draw.tensor(shape, encoding);
+  if (draw.chance()) {
+    x = combine(BinaryKind::multiply, x, draw.tensor({shape[0], 1, 1, channels}, encoding));
+  } else if (draw.chance(0.7)) {
+    x = combine(BinaryKind::multiply, x,
+                draw.weights({draw.one_of<int64_t>({1, channels})}, encoding));
+    x = combine(BinaryKind::add, x, draw.weights({channels}, encoding));
+  }
+  const bool is_depthwise = draw.chance(0.2);
+  const Window window = is_depthwise || draw.chance(0.2) ? same_3x3() : Window::dense({1, 1});
+  const Shape weights{is_depthwise ? channels : draw.channels(), window.size[0], window.size[1],
+                      is_depthwise ? 1 : channels};
+  Operands operands(draw, x, weights, 0);
+  if (operands.output.type == DataType::int32) operands.output = encoding;
+  x = operands.add(draw, op::Conv{window, is_depthwise ? channels : 1});
+  for (int64_t left = draw.between(0, 3); left > 0; --left) {
+    const UnaryKind kind = draw.one_of({UnaryKind::gelu, UnaryKind::swish, UnaryKind::tanh});
+    if (draw.chance(0.4)) {
+      x = combine(BinaryKind::add, x, draw.tensor(draw.shape(x), encoding));
+    } else {
+      x = encoding.quantization ? draw.add(op::Rescale{}, {x}, encoding) : draw.unary(kind, x);
+    }
+  }
+  return x;
+}
+
+/// Two halves, of which one is a slice, joined and shuffled.
+ValueId channel_shuffle(Draw& draw) {
+  const Encoding encoding = draw.any_encoding();
+  const int64_t half = draw.between(2, 40);
+  const Shape image = draw.image(half);
+  const ValueId wide = draw.add(op::Clamp{{0, 100}},
+                                {draw.tensor({image[0], image[1], image[2], 2 * half}, encoding)});
+  const ValueId joined =
+      draw.concat({draw.slice(wide, 3, half, half), draw.tensor(image, encoding)}, 3);
+  return draw.transpose(draw.reshape(joined, {image[0], image[1], image[2], 2, half}),
+                        {0, 1, 2, 4, 3});
+}
+
 /// Layers in a row, on images large enough to be run a few lines at a time.
 ValueId depth_first(Draw& draw) {
   const Encoding encoding = draw.any_encoding();
@@ -223,9 +294,10 @@ ValueId depth_first(Draw& draw) {
     if (encoding.quantization && !operands.output.quantization) operands.output = encoding;
     x = operands.add(draw, op::Conv{window, spatial ? channels : 1});
     if (!encoding.quantization) x = activate(draw, x);
+    if (!encoding.quantization && layers == 2) x = draw.unary(UnaryKind::swish, x);
   }
-  const bool adds = !encoding.quantization && draw.shape(x) == shape;
-  return adds ? draw.binary(BinaryKind::add, x, first) : x;
+  const bool adds = draw.type(x) == encoding.type && draw.shape(x) == shape;
+  return adds ? draw.add(op::Binary{BinaryKind::add}, {x, first}, encoding) : x;
 }
 
 /// Slices and concatenations of channels, which the planner turns into strided operands.
@@ -378,6 +450,8 @@ constexpr std::array cases{
     Case{"long_line", 20, long_line},
     Case{"depthwise", 120, depthwise},
     Case{"grouped", 50, grouped},
+    Case{"groups_of_four", 30, groups_of_four},
+    Case{"depthwise_3x3_bytes", 30, depthwise_3x3_bytes},
     Case{"wide_integers", 20, wide_integers},
     Case{"transposed_conv", 50, transposed_conv},
     Case{"transposed_phases", 60, transposed_phases},
@@ -385,6 +459,8 @@ constexpr std::array cases{
     Case{"matrix_vector", 16, matrix_vector},
     Case{"batched_matmul", 20, batched_matmul},
     Case{"epilogue", 50, epilogue},
+    Case{"heads_and_tails", 50, heads_and_tails},
+    Case{"channel_shuffle", 12, channel_shuffle},
     Case{"depth_first", 24, depth_first},
     Case{"strided", 16, strided},
     Case{"attention", 24, attention},

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/cpu/kernels/aarch64/inner_loops.hpp"
+#include "backends/cpu/kernels/generic/windows.hpp"
 
 // Depthwise convolutions that read every type of input where it lies. A tile is up to eight
 // neighbouring pixels by two vectors of channels.
@@ -57,19 +58,11 @@ class Strip {
 
 /// A window whose shape is known, so that each input is loaded once for all its taps.
 template <int Width, int Stride, int Dilation = 1>
-struct SlidingWindow {
-  /// So many columns at each side of a tile may be padding.
-  static constexpr int margin = Width / 2 * Dilation;
-
-  ULNA_INLINE static bool fits(const Depthwise& line) {
-    const int64_t last = line.origin + (line.pixels - 1) * Stride + 2 * margin;
-    return line.window_width == Width && line.stride == Stride && line.dilation == Dilation &&
-           line.origin >= -margin && last < line.width + margin;
-  }
-
+struct SlidingWindow : WindowShape<Width, Stride, Dilation> {
   template <class Taps, bool Flips, class Sum, int Pixels>
   ULNA_INLINE static void add(Sum (&sums)[Pixels][2], Strip<Taps, Flips> strip,
                               const Depthwise& line, int64_t origin, const std::byte*& weights) {
+    constexpr int margin = SlidingWindow::margin;
     constexpr int columns = (Pixels - 1) * Stride + 2 * margin + 1;
     typename Taps::Weights taps[Width];
     unrolled<Width>([&]<int Tap>(Index<Tap>)
@@ -124,26 +117,6 @@ struct AnyWindow {
         x += line.stride;
       });
     }
-  }
-};
-
-/// The windows that tiles have code for, the commonest first. The last must fit any line.
-template <class First, class... Rest>
-struct WindowList {
-  ULNA_INLINE static int choose(const Depthwise& line) {
-    if constexpr (sizeof...(Rest) > 0) {
-      if (!First::fits(line)) return 1 + WindowList<Rest...>::choose(line);
-    }
-    return 0;
-  }
-
-  /// Calls `visit.operator()<Window>()` for the one at `index`.
-  template <class Visit>
-  ULNA_INLINE static void with(int index, Visit visit) {
-    if constexpr (sizeof...(Rest) > 0) {
-      if (index != 0) return WindowList<Rest...>::with(index - 1, visit);
-    }
-    visit.template operator()<First>();
   }
 };
 

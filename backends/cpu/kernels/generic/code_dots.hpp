@@ -56,7 +56,8 @@ ULNA_INLINE Ints with_lane(const std::byte* step, int offset, Dot dot) {
 }
 #endif
 
-#if defined(__AVX512VNNI__) || (defined(ULNA_NEON) && defined(__ARM_FEATURE_DOTPROD))
+#if defined(__AVX512VNNI__) || defined(__AVXVNNI__) || \
+    (defined(ULNA_NEON) && defined(__ARM_FEATURE_DOTPROD))
 
 /// With an instruction that sums four products of bytes.
 template <int Bits>

@@ -1,152 +1,169 @@
 #pragma once
 
-#include "backends/cpu/kernels/generic/tile.hpp"
+#include "backends/cpu/kernels/generic/stored_sums.hpp"
+#include "backends/cpu/kernels/generic/windows.hpp"
+
+// A tile is neighbouring pixels of one vector of channels.
 
 namespace ulna::kernels::ULNA_ISA {
 
-/// Neighbouring pixels of one vector of channels: enough sums to hide a multiply's latency.
-inline constexpr int depthwise_pixels = 8;
+template <class Unit, int Pixels>
+using DepthwiseTile = Tile<typename Unit::Sum, Pixels, 1>;
 
-template <class Unit>
-using DepthwiseTile = Tile<typename Unit::Sum, depthwise_pixels, 1>;
+/// The columns under a tile, in one line of the input.
+template <class Sum, class Reader>
+struct Strip {
+  const std::byte* next;
+  /// Of the first column, and of the line.
+  int64_t origin;
+  int64_t width;
+  Sum padding;
+  Reader reader;
+
+  ULNA_INLINE Sum read(int64_t column, bool may_be_padding, int64_t step) {
+    Sum value = padding;
+    if (!may_be_padding || static_cast<uint64_t>(origin + column) < static_cast<uint64_t>(width))
+      value = reader(next);
+    keep_in_register(value);
+    next += step;
+    keep_in_register(next);
+    return value;
+  }
+};
 
 /// A window whose shape is known, so that each input is loaded once for all its taps.
-template <class Unit, int Width, int Stride, int Dilation>
-class SlidingWindow {
- public:
-  using Sum = typename Unit::Sum;
-
-  ULNA_INLINE SlidingWindow(const Depthwise& line, int64_t origin) {
-    const int64_t first = least<int64_t>(greatest<int64_t>(-origin, 0), columns);
-    const int64_t last = least<int64_t>(greatest<int64_t>(line.width - origin, 0), columns);
-    inside_ = (1U << last) - (1U << first);
-  }
-
-  ULNA_INLINE void add(DepthwiseTile<Unit>& tile, const Depthwise& line, const std::byte* input,
-                       const std::byte* weights, Sum padding) const {
-    if constexpr (depthwise_pixels + Width + 3 <= vector_registers) {
-      add_taps<0, Width>(tile, line, input, weights, padding);
+template <int Width, int Stride, int Dilation = 1>
+struct SlidingWindow : WindowShape<Width, Stride, Dilation> {
+  template <class Unit, int Pixels>
+  ULNA_INLINE static void add(DepthwiseTile<Unit, Pixels>& tile, const Depthwise& line, auto strip,
+                              const std::byte*& weights) {
+    if constexpr (Pixels + Width + 3 <= vector_registers) {
+      add_taps<Unit, Pixels, 0, Width>(tile, line.pixel_stride, strip, weights);
     } else {
-      add_taps<0, Width / 2>(tile, line, input, weights, padding);
-      add_taps<Width / 2, Width>(tile, line, input, weights, padding);
+      add_taps<Unit, Pixels, 0, Width / 2>(tile, line.pixel_stride, strip, weights);
+      strip.next += Width / 2 * Dilation * line.pixel_stride;
+      add_taps<Unit, Pixels, Width / 2, Width>(tile, line.pixel_stride, strip, weights);
     }
   }
 
  private:
-  template <int First, int End>
-  ULNA_INLINE void add_taps(DepthwiseTile<Unit>& tile, const Depthwise& line,
-                            const std::byte* input, const std::byte* weights, Sum padding) const {
+  template <class Unit, int Pixels, int First, int End>
+  ULNA_INLINE static void add_taps(DepthwiseTile<Unit, Pixels>& tile, int64_t step, auto strip,
+                                   const std::byte*& weights) {
+    constexpr int margin = SlidingWindow::margin;
+    constexpr int columns = (Pixels - 1) * Stride + 2 * margin + 1;
+    using Sum = typename Unit::Sum;
     Sum taps[End];
     ULNA_UNROLL
-    for (int tap = First; tap < End; ++tap) taps[tap] = load<Sum>(weights + tap * vector_bytes);
-    input += line.pixel_stride * First * Dilation;
-    const auto slide = [&](uint32_t inside) {
+    for (int tap = First; tap < End; ++tap, weights += vector_bytes) taps[tap] = load<Sum>(weights);
+    ULNA_UNROLL
+    for (int column = First * Dilation; column < columns - (Width - End) * Dilation; ++column) {
+      const Sum value = strip.read(column, column < margin || column >= columns - margin, step);
       ULNA_UNROLL
-      for (int column = First * Dilation; column < columns - (Width - End) * Dilation; ++column) {
-        Sum value = padding;
-        if (inside >> column & 1) [[likely]] {
-          value = load<Sum>(input);
-        }
-        keep_in_register(value);
-        keep_in_register(input);
-        ULNA_UNROLL
-        for (int tap = First; tap < End; ++tap) {
-          const int start = column - tap * Dilation;
-          const int pixel = start / Stride;
-          if (start < 0 || start % Stride != 0 || pixel >= depthwise_pixels) continue;
-          tile.at(pixel, 0) = Unit::dot(tile.at(pixel, 0), value, taps[tap]);
-        }
-        input += line.pixel_stride;
+      for (int tap = First; tap < End; ++tap) {
+        const int start = column - tap * Dilation;
+        const int pixel = start / Stride;
+        if (start < 0 || start % Stride != 0 || pixel >= Pixels) continue;
+        tile.at(pixel, 0) = Unit::dot(tile.at(pixel, 0), value, taps[tap]);
       }
-    };
-    inside_ == all ? slide(all) : slide(inside_);
+    }
   }
-
-  static constexpr int columns = (depthwise_pixels - 1) * Stride + (Width - 1) * Dilation + 1;
-  static constexpr uint32_t all = (1U << columns) - 1;
-
-  /// A bit for each column that is not padding.
-  uint32_t inside_;
 };
 
-template <class Unit>
-class AnyWindow {
- public:
-  using Sum = typename Unit::Sum;
-
-  ULNA_INLINE AnyWindow(const Depthwise& /*line*/, int64_t origin) : origin_(origin) {}
-
-  ULNA_INLINE void add(DepthwiseTile<Unit>& tile, const Depthwise& line, const std::byte* input,
-                       const std::byte* weights, Sum padding) const {
+struct AnyWindow {
+  template <class Unit, int Pixels>
+  ULNA_INLINE static void add(DepthwiseTile<Unit, Pixels>& tile, const Depthwise& line, auto strip,
+                              const std::byte*& weights) {
     const int64_t step = line.stride * line.pixel_stride;
-    for (int64_t tap = 0; tap < line.window_width; ++tap) {
-      const Sum weight = load<Sum>(weights + tap * vector_bytes);
-      const int64_t first = origin_ + tap * line.dilation;
-      const std::byte* from = input + tap * line.dilation * line.pixel_stride;
-      const auto add_tap = [&](bool all_inside) {
+    for (int64_t tap = 0; tap < line.window_width; ++tap, weights += vector_bytes) {
+      const auto weight = load<typename Unit::Sum>(weights);
+      const auto add_tap = [&](auto own, bool may_be_padding) {
         ULNA_UNROLL
-        for (int pixel = 0; pixel < depthwise_pixels; ++pixel, from += step) {
-          const bool inside = all_inside || static_cast<uint64_t>(first + pixel * line.stride) <
-                                                static_cast<uint64_t>(line.width);
-          Sum value = inside ? load<Sum>(from) : padding;
-          keep_in_register(from);
+        for (int pixel = 0; pixel < Pixels; ++pixel) {
+          const auto value = own.read(pixel * line.stride, may_be_padding, step);
           tile.at(pixel, 0) = Unit::dot(tile.at(pixel, 0), value, weight);
         }
       };
-      const int64_t last = first + (depthwise_pixels - 1) * line.stride;
-      first >= 0 && last < line.width ? add_tap(true) : add_tap(false);
+      const int64_t last = strip.origin + (Pixels - 1) * line.stride;
+      strip.origin >= 0 && last < line.width ? add_tap(strip, false) : add_tap(strip, true);
+      strip.origin += line.dilation;
+      strip.next += line.dilation * line.pixel_stride;
     }
   }
-
- private:
-  int64_t origin_;
 };
 
-template <class Unit, class Window>
+/// For a `Unit` whose lanes each read their own channel, from lines of units.
+template <class Sum>
+struct OwnChannels {
+  static constexpr int most_pixels = 8;
+
+  struct Reader {
+    /// How often each line is added.
+    static constexpr int passes = 1;
+    static constexpr int element_bytes = unit_bytes;
+
+    ULNA_INLINE Reader(const Depthwise& /*line*/, int /*pass*/) {}
+    ULNA_INLINE Sum operator()(const std::byte* from) const { return load<Sum>(from); }
+  };
+
+  /// Narrow lines don't repay the code for many shapes.
+  template <int Pixels>
+  using Windows = std::conditional_t<
+      Pixels >= 7,
+      WindowList<SlidingWindow<3, 1>, SlidingWindow<3, 2>, SlidingWindow<5, 1>, SlidingWindow<5, 2>,
+                 SlidingWindow<3, 1, 2>, SlidingWindow<3, 1, 4>, SlidingWindow<7, 1>, AnyWindow>,
+      std::conditional_t<
+          Pixels >= 3,
+          WindowList<SlidingWindow<3, 1>, SlidingWindow<3, 2>, SlidingWindow<5, 1>, AnyWindow>,
+          WindowList<AnyWindow>>>;
+};
+
+/// The line has at least `Pixels`. Its last tile may overlap the one before.
+template <class Unit, int Pixels, class Lanes>
 [[gnu::noinline, gnu::flatten]] void depthwise_line(const Depthwise& call,
                                                     const EpilogueParams& epilogue) {
   using Sum = typename Unit::Sum;
+  using Reader = typename Lanes::Reader;
+  using Windows = typename Lanes::template Windows<Pixels>;
   // A copy, which the stores can't alias.
   const Depthwise line = call;
-  const Sum padding = Unit::broadcast(&line.padding);
+  const int window = Windows::choose(line);
+  const Sum padding = Unit::numbers == 4 ? as<Sum>(splat<Words>(line.padding)) : Sum{};
   const int64_t channels = line.results.columns;
-  for (int64_t pixel = 0; pixel < line.pixels; pixel += depthwise_pixels) {
+  for (int64_t done = 0; done < line.pixels; done += Pixels) {
+    const int64_t pixel = least(done, line.pixels - Pixels);
     const int64_t origin = line.origin + pixel * line.stride;
-    const Window window(line, origin);
-    const std::byte* weights = line.weights;
-    for (int64_t next = 0; next < channels; next += lanes, weights += line.weight_stride) {
+    const std::byte* block = line.weights;
+    for (int64_t next = 0; next < channels; next += lanes, block += line.weight_stride) {
       const int64_t channel = least(next, channels - lanes);
-      const int64_t offset = origin * line.pixel_stride + channel * unit_bytes;
-      DepthwiseTile<Unit> tile(epilogue, line.results, channel);
-      for (int64_t i = 0; i < line.line_count; ++i) {
-        window.add(tile, line, line.lines[i] + offset,
-                   weights + i * line.window_width * vector_bytes, padding);
-      }
-      tile.store_results(pixel, line.pixels - pixel, lanes);
+      const int64_t offset = origin * line.pixel_stride + channel * Reader::element_bytes;
+      DepthwiseTile<Unit, Pixels> tile(epilogue, call.results, channel);
+      Windows::with(window, [&]<class Window>() {
+        const std::byte* weights = block;
+        for (int64_t i = 0; i < line.line_count; ++i) {
+          for (int pass = 0; pass < Reader::passes; ++pass) {
+            const Strip<Sum, Reader> strip{
+                line.lines[i] + offset, origin, line.width, padding, {line, pass}};
+            Window::template add<Unit, Pixels>(tile, line, strip, weights);
+          }
+        }
+      });
+      finish_tile(tile, pixel, Pixels, lanes);
     }
   }
 }
 
-template <class Unit, int Width, int Stride, int Dilation = 1>
-bool try_sliding(const Depthwise& line, const EpilogueParams& epilogue) {
-  if (line.window_width != Width || line.stride != Stride || line.dilation != Dilation)
-    return false;
-  depthwise_line<Unit, SlidingWindow<Unit, Width, Stride, Dilation>>(line, epilogue);
-  return true;
-}
-
-template <class Unit>
+template <class Unit, class Lanes = OwnChannels<typename Unit::Sum>>
 void depthwise(const Depthwise& line, const EpilogueParams& epilogue) {
-  // Seven taps would leave no register for a product that is added in a second instruction.
-  if constexpr (vector_registers > 16 || Unit::numbers == 1) {
-    if (try_sliding<Unit, 7, 1>(line, epilogue)) return;
-  }
-  if (try_sliding<Unit, 3, 1>(line, epilogue) || try_sliding<Unit, 3, 2>(line, epilogue) ||
-      try_sliding<Unit, 5, 1>(line, epilogue) || try_sliding<Unit, 5, 2>(line, epilogue) ||
-      try_sliding<Unit, 3, 1, 2>(line, epilogue) || try_sliding<Unit, 3, 1, 4>(line, epilogue)) {
-    return;
-  }
-  depthwise_line<Unit, AnyWindow<Unit>>(line, epilogue);
+  const int64_t pixels = line.pixels;
+  // Starting and finishing a tile takes about as long as two pixels do.
+  const bool in_sevens = pixels == 7 || (pixels + 6) / 7 * 9 < (pixels + 7) / 8 * 10;
+  const auto compute = pixels >= 7   ? (in_sevens ? depthwise_line<Unit, 7, Lanes>
+                                                  : depthwise_line<Unit, Lanes::most_pixels, Lanes>)
+                       : pixels == 6 ? depthwise_line<Unit, 6, Lanes>
+                       : pixels >= 3 ? depthwise_line<Unit, 3, Lanes>
+                                     : depthwise_line<Unit, 1, Lanes>;
+  compute(line, epilogue);
 }
 
 template <class Unit>

@@ -14,9 +14,6 @@ struct FloatUnit {
   static constexpr std::nullptr_t interleave = nullptr;
 
   ULNA_INLINE static Floats broadcast(const void* unit) { return floats(load<float>(unit)); }
-  ULNA_INLINE static Floats gemv_weights(const std::byte* panel, int64_t vector) {
-    return load(panel + vector * vector_bytes);
-  }
   ULNA_INLINE static Floats dot(Floats sums, Floats inputs, Floats weights) {
     return multiply_add(inputs, weights, sums);
   }

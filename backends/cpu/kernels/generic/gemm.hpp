@@ -40,21 +40,18 @@ void gemm(const Gemm& call, const EpilogueParams& epilogue) {
   gemm_panel<Unit, Vectors>(call, epilogue);
 }
 
-/// Finishes one row of `results`, from the sums of its vectors. Only integers use `row_sum`.
+/// Finishes one row of `results`, from the sums of its vectors.
 template <class Sum>
-[[gnu::noinline, gnu::flatten]] void store_row(const Sum* sums, int32_t row_sum,
-                                               const Results& results,
+[[gnu::noinline, gnu::flatten]] void store_row(const Sum* sums, const Results& results,
                                                const EpilogueParams& epilogue) {
   for (int64_t column = 0; column < results.columns; column += lanes) {
     Tile<Sum, 1, 1> tile(epilogue, results, column);
     tile.at(0, 0) = *sums++;
-    if constexpr (std::is_same_v<Sum, Ints>) tile.add_weight_offsets(&row_sum);
     tile.store_results(0, 1, least<int64_t>(results.columns - column, lanes));
   }
 }
 
-/// For weights in `Packing::units`, of which `Unit::gemv_weights` loads a vector. The last panel
-/// stands in for any that are missing.
+/// For weights in `Packing::units`. The last panel stands in for any that are missing.
 template <class Unit, int Vectors = Unit::widest_panel>
 [[gnu::flatten]] void gemv(const Gemv& call, const EpilogueParams& epilogue) {
   using Sum = typename Unit::Sum;
@@ -72,16 +69,14 @@ template <class Unit, int Vectors = Unit::widest_panel>
     ULNA_UNROLL
     for (int v = 0; v < Vectors; ++v) sums[p][v] = tile.at(0, v);
   }
-  Ints row_sum{};
   for (int64_t unit = 0; unit < call.units; ++unit) {
     const Sum input = Unit::broadcast(call.input + unit * unit_bytes);
-    if constexpr (std::is_same_v<Sum, Ints>)
-      row_sum = Unit::dot(row_sum, input, as<Ints>(splat<Shorts>(1)));
     ULNA_UNROLL
     for (int i = 0; i < Gemv::max_panels * Vectors; ++i) {
       const int p = i / Vectors;
       const int v = i % Vectors;
-      sums[p][v] = Unit::dot(sums[p][v], input, Unit::gemv_weights(weights[p], unit * Vectors + v));
+      const auto factors = load<Sum>(weights[p] + (unit * Vectors + v) * vector_bytes);
+      sums[p][v] = Unit::dot(sums[p][v], input, factors);
     }
   }
   // One copy of the epilogue serves all the panels, so their sums go through memory.
@@ -89,7 +84,7 @@ template <class Unit, int Vectors = Unit::widest_panel>
   ULNA_UNROLL
   for (int i = 0; i < Gemv::max_panels * Vectors; ++i) finished[i] = sums[i / Vectors][i % Vectors];
   for (int p = 0; p < call.panels; ++p)
-    store_row(finished + p * Vectors, row_sum[0], call.results[p], epilogue);
+    store_row(finished + p * Vectors, call.results[p], epilogue);
 }
 
 }  // namespace ulna::kernels::ULNA_ISA

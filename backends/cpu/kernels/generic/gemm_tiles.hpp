@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/cpu/kernels/generic/progress.hpp"
+#include "backends/cpu/kernels/generic/stored_sums.hpp"
 
 #if defined(ULNA_ARMV7)
 #include "backends/cpu/kernels/armv7/inner_loop.hpp"
@@ -29,9 +30,7 @@ template <class Unit, int Rows, int Vectors>
   for (; progress.row < end; progress.row += Rows) {
     const int64_t count = end - progress.row;
     const std::byte* rows[Rows];
-    ULNA_UNROLL
-    for (int r = 0; r < Rows; ++r)
-      rows[r] = r == 0 || r < count ? progress.next_row(gemm) : rows[0];
+    progress.next_rows(gemm, count, rows);
 
     Tile<typename Unit::Sum, Rows, Vectors> tile(epilogue, gemm.results, 0);
     if (fetches_results) tile.fetch_results(progress.row);
@@ -44,7 +43,7 @@ template <class Unit, int Rows, int Vectors>
       const int64_t stop = run->offset + run->units * unit_bytes;
       InnerLoop::template add<Unit>(tile, rows, run->offset, stop, weights, fetch);
     } while (++run != gemm.runs + gemm.run_count);
-    tile.store_results(progress.row, count, gemm.results.columns - (Vectors - 1) * lanes);
+    finish_tile(tile, progress.row, count, gemm.results.columns - (Vectors - 1) * lanes);
   }
   shared = progress;
 }

@@ -1,3 +1,4 @@
+#include "backends/cpu/kernels/generic/lanes.hpp"
 #include "backends/cpu/kernels/generic/transpose.hpp"
 
 namespace ulna::kernels::ULNA_ISA {
@@ -92,6 +93,15 @@ ULNA_INLINE void for_each_square(const Block& block, Visit visit) {
   }
 }
 
+/// The lanes of one half of `a` and `b`, in turn.
+template <int Half, class Row>
+ULNA_INLINE Row zip(Row a, Row b) {
+  constexpr int side = lanes_of<Row>;
+  return [&]<int... Lane>(std::integer_sequence<int, Lane...>) {
+    return __builtin_shufflevector(a, b, (Half * side / 2 + Lane / 2 + Lane % 2 * side)...);
+  }(std::make_integer_sequence<int, side>{});
+}
+
 /// By squares of 16 bytes, or else one word at a time.
 template <class Word>
 [[gnu::flatten]] void transpose_words(const Block& shared) {
@@ -109,11 +119,6 @@ template <class Word>
     return;
   }
   using Row [[gnu::vector_size(16)]] = Word;
-  const auto zip = []<int Half, int... Lane>(Row a, Row b, std::integral_constant<int, Half>,
-                                             std::integer_sequence<int, Lane...>) {
-    return __builtin_shufflevector(a, b, (Half * side / 2 + Lane / 2 + Lane % 2 * side)...);
-  };
-  constexpr std::make_integer_sequence<int, side> all;
   for_each_square<side, size>(block, [&](const std::byte* from, std::byte* to) {
     Row rows[side];
     ULNA_UNROLL
@@ -124,8 +129,8 @@ template <class Word>
       Row next[side];
       ULNA_UNROLL
       for (int i = 0; i < side / 2; ++i) {
-        next[2 * i] = zip(rows[i], rows[i + side / 2], std::integral_constant<int, 0>(), all);
-        next[2 * i + 1] = zip(rows[i], rows[i + side / 2], std::integral_constant<int, 1>(), all);
+        next[2 * i] = zip<0>(rows[i], rows[i + side / 2]);
+        next[2 * i + 1] = zip<1>(rows[i], rows[i + side / 2]);
       }
       ULNA_UNROLL
       for (int i = 0; i < side; ++i) rows[i] = next[i];
@@ -155,11 +160,37 @@ void transpose(const Block& shared) {
   });
 }
 
+template <class Word>
+[[gnu::flatten]] void interleave(const Block& shared, const std::byte* second,
+                                 int64_t second_stride) {
+  constexpr int size = sizeof(Word);
+  constexpr int side = 16 / size;
+  using Row [[gnu::vector_size(16)]] = Word;
+  const Block block = shared;
+  for (int64_t row = 0; row < block.rows; ++row, second += second_stride) {
+    const std::byte* const first = block.from + row * block.from_stride;
+    std::byte* const to = block.to + row * block.to_stride;
+    if (block.columns < side) {
+      copy({first, size, to, 2 * size, block.columns, size});
+      copy({second, size, to + size, 2 * size, block.columns, size});
+      continue;
+    }
+    cover(0, block.columns, side, [&](int64_t i) {
+      const Row a = load<Row>(first + i * size);
+      const Row b = load<Row>(second + i * size);
+      store(to + 2 * i * size, zip<0>(a, b));
+      store(to + (2 * i + side) * size, zip<1>(a, b));
+    });
+  }
+}
+
 }  // namespace
 
 const Moves moves{.copy = copy,
                   .transpose = transpose,
                   .transpose_bytes = transpose_bytes,
-                  .transpose_shorts = transpose_words<uint16_t>};
+                  .transpose_shorts = transpose_words<uint16_t>,
+                  .interleave = interleave<uint32_t>,
+                  .interleave_bytes = interleave<uint8_t>};
 
 }  // namespace ulna::kernels::ULNA_ISA

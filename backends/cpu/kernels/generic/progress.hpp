@@ -31,6 +31,19 @@ struct Progress {
     }
     return current;
   }
+
+  /// The next `Rows`. If only `count` are left, the first stands in for the rest.
+  template <int Rows>
+  ULNA_INLINE void next_rows(const Gemm& gemm, int64_t count, const std::byte* (&rows)[Rows]) {
+    if (count >= Rows && (gemm.gap == 0 || column + Rows < gemm.width)) [[likely]] {
+      ULNA_UNROLL
+      for (int r = 0; r < Rows; ++r, input += gemm.stride) rows[r] = input;
+      column += Rows;
+      return;
+    }
+    ULNA_UNROLL
+    for (int r = 0; r < Rows; ++r) rows[r] = r == 0 || r < count ? next_row(gemm) : rows[0];
+  }
 };
 
 }  // namespace ulna::kernels::ULNA_ISA

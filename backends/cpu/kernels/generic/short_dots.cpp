@@ -9,9 +9,6 @@ struct ShortUnit {
   static constexpr int widest_panel = vector_registers / 8;
 
   ULNA_INLINE static Ints broadcast(const void* unit) { return broadcast_unit(unit); }
-  ULNA_INLINE static Ints gemv_weights(const std::byte* panel, int64_t vector) {
-    return as<Ints>(widen_bytes_to_shorts(panel + vector * vector_bytes / 2));
-  }
   ULNA_INLINE static Ints dot(Ints sums, Ints inputs, Ints weights) {
     return dot_shorts(sums, inputs, weights);
   }
@@ -74,13 +71,6 @@ struct ShortUnit {
 
 }  // namespace
 
-constinit const DotKernels short_dots = [] {
-  DotKernels all = dot_kernels<ShortUnit>("i16");
-  // Arm's panels are in another order, and with VNNI such weights meet the kernels for bytes.
-#if !defined(ULNA_NEON) && !defined(ULNA_ARMV7) && !defined(__AVX512VNNI__)
-  all.narrow_gemv = gemv<ShortUnit>;
-#endif
-  return all;
-}();
+constinit const DotKernels short_dots = dot_kernels<ShortUnit>("i16");
 
 }  // namespace ulna::kernels::ULNA_ISA

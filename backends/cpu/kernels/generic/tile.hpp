@@ -21,6 +21,21 @@ class Tile {
 
   ULNA_INLINE Sum& at(int row, int vector) { return sums_[row][vector]; }
 
+  ULNA_INLINE const EpilogueParams& epilogue() const { return epilogue_; }
+  ULNA_INLINE const Results& results() const { return results_; }
+  ULNA_INLINE int64_t column() const { return column_; }
+
+  /// For either end of a loop. GCC would otherwise keep a copy of each integer for every type that
+  /// the code beyond sees it as, and spill some.
+  ULNA_INLINE void settle() {
+    if constexpr (std::is_same_v<Sum, Ints>) {
+      change_all([](Ints x) {
+        keep_in_register(x);
+        return x;
+      });
+    }
+  }
+
   /// Makes up for the zero points that weights have kept.
   ULNA_INLINE void add_weight_offsets(const int32_t* row_sums) {
     ULNA_UNROLL
@@ -45,20 +60,13 @@ class Tile {
   /// Stores `rows` rows as those of the results from `row` on. The last vector has `last` lanes.
   ULNA_INLINE void store_results(int64_t row, int64_t rows, int64_t last) {
     std::byte* const to = results_.data + row * results_.stride;
-    if constexpr (std::is_same_v<Sum, Ints> && !has_fused_integer_dots) {
-      // Unless the sums go through memory here, the registers that rescaling needs make GCC spill
-      // some for the whole of their lives.
-      change_all([](Ints x) {
-        asm volatile("" : "+m"(x));
-        return x;
-      });
-    }
+    settle();
     if constexpr (std::is_same_v<Sum, Floats>) {
       if (results_.residual_columns > 0) add_residual(row, rows);
       activate();
     } else if (epilogue_.rescaling != Rescaling::none) {
       if (epilogue_.rescaling == Rescaling::nearest) {
-        rescale_nearest();
+        rescale_nearest(epilogue_.amplifies);
       } else {
         epilogue_.rescaling == Rescaling::fixed_point ? rescale_fixed_point() : rescale_rectified();
       }
@@ -67,6 +75,22 @@ class Tile {
       apply_dynamic(*results_.dynamic);
     }
     store_sums(to + 4 * column_, rows, last);
+  }
+
+  /// The same for integers, unless that would take a rare epilogue or a slow store.
+  ULNA_INLINE bool try_storing_quickly(int64_t row, int64_t rows, int64_t last) {
+    std::byte* const to = results_.data + row * results_.stride;
+    settle();
+    if (!has_masked_stores && last != lanes) return false;
+    if (epilogue_.rescaling == Rescaling::nearest && !epilogue_.amplifies) [[likely]] {
+      rescale_nearest(false);
+      store_encoded(to + column_, rows, last);
+      return true;
+    }
+    if (epilogue_.rescaling != Rescaling::none) return false;
+    if (results_.dynamic != nullptr) apply_dynamic(*results_.dynamic);
+    store_sums(to + 4 * column_, rows, last);
+    return true;
   }
 
  private:
@@ -97,16 +121,19 @@ class Tile {
   }
 
   ULNA_INLINE void add_residual(int64_t row, int64_t rows) {
-    const int64_t columns = results_.residual_columns - column_;
-    const std::byte* from = results_.residual + row * results_.residual_stride + 4 * column_;
     ULNA_UNROLL
-    for (int r = 0; r < Rows; ++r, from += results_.residual_stride) {
-      if (r >= rows) break;
-      ULNA_UNROLL
-      for (int v = 0; v < Vectors; ++v) {
-        const int64_t count = least<int64_t>(greatest<int64_t>(columns - v * lanes, 0), lanes);
-        sums_[r][v] += load_lanes(from + v * vector_bytes, count);
-      }
+    for (int v = 0; v < Vectors; ++v) {
+      const int64_t column = column_ + v * lanes;
+      const auto add = [&](auto extent) {
+        const std::byte* from = results_.residual + row * results_.residual_stride + 4 * column;
+        ULNA_UNROLL
+        for (int r = 0; r < Rows; ++r, from += results_.residual_stride) {
+          if (r >= rows) break;
+          sums_[r][v] += load(from, extent);
+        }
+      };
+      const int64_t count = results_.residual_columns - column;
+      count >= lanes ? add(Whole{}) : add(Part{greatest<int64_t>(count, 0)});
     }
   }
 
@@ -126,13 +153,13 @@ class Tile {
     }
   }
 
-  ULNA_INLINE void rescale_nearest() {
+  ULNA_INLINE void rescale_nearest(bool amplifies) {
     ULNA_UNROLL
     for (int v = 0; v < Vectors; ++v) {
       const Floats multipliers = load(epilogue_.multipliers + channel(v));
       change_column(v, [&](Ints x) { return as<Ints>(to_floats(x) * multipliers); });
     }
-    if (epilogue_.amplifies) [[unlikely]] {
+    if (amplifies) [[unlikely]] {
       change_all([](Ints x) { return as<Ints>(clamp(as<Floats>(x), -saturating, saturating)); });
     }
     change_all([](Ints x) { return nearest_integer(as<Floats>(x)); });

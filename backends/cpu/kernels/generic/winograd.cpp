@@ -1,4 +1,4 @@
-#include "backends/cpu/kernels/generic/tile.hpp"
+#include "backends/cpu/kernels/generic/stored_sums.hpp"
 
 namespace ulna::kernels::ULNA_ISA {
 namespace {
@@ -208,7 +208,7 @@ template <class Vector>
         for (int i = 0; i < size; ++i) {
           tile.at(i, 0) = as<Sum>(as<Vector>(tile.at(i, 0)) + as<Vector>(unscaled(sums[i])));
         }
-        tile.store_results(pixel, output.pixels - pixel, least<int64_t>(channels - channel, lanes));
+        finish_tile(tile, pixel, output.pixels - pixel, least<int64_t>(channels - channel, lanes));
       });
     }
   }

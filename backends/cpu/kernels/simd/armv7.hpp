@@ -14,7 +14,6 @@
 namespace ulna::kernels::ULNA_ISA {
 
 inline constexpr int vector_registers = 16;
-inline constexpr bool has_fused_integer_dots = true;
 
 /// Rounds twice. VFPv4's fused instruction has no form that takes a lane.
 ULNA_INLINE Floats multiply_add(Floats a, Floats b, Floats c) {

@@ -10,7 +10,6 @@
 namespace ulna::kernels::ULNA_ISA {
 
 inline constexpr int vector_registers = 16;
-inline constexpr bool has_fused_integer_dots = false;
 
 template <class Vector>
 ULNA_INLINE __m256i raw(Vector vector) {
@@ -57,10 +56,14 @@ ULNA_INLINE Ints broadcast_unit(const void* from) {
 }
 
 ULNA_INLINE Ints dot_shorts(Ints sums, Ints a, Ints b) {
+#if defined(__AVXVNNI__)
+  return as<Ints>(_mm256_dpwssd_avx_epi32(raw(sums), raw(a), raw(b)));
+#else
   // Written as intrinsics, GCC does several of a tile's multiplies first, and spills its sums.
   Ints products;
   asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+x"(sums), "=&x"(products) : "x"(a), "x"(b));
   return sums;
+#endif
 }
 
 using NibbleSums = Shorts;
@@ -139,5 +142,33 @@ ULNA_INLINE Bytes look_up(const std::byte* table, Bytes indices) {
   };
   return as<Bytes>(either(among_128(0), among_128(128), 7));
 }
+
+#if defined(__AVXVNNI__)
+// avx512.hpp says what these do.
+
+inline constexpr bool has_signed_byte_dots = false;
+
+ULNA_INLINE Ints dot_bytes(Ints sums, Ints a, Ints b) {
+  return as<Ints>(_mm256_dpbusd_avx_epi32(raw(sums), raw(a), raw(b)));
+}
+
+ULNA_INLINE void interleave_bytes(Bytes (&rows)[4]) {
+  // Unpacking works within each 128 bits.
+  const Ints order{0, 2, 4, 6, 1, 3, 5, 7};
+  __m256i pairs[2][2];
+  ULNA_UNROLL
+  for (int i = 0; i < 2; ++i) {
+    const __m256i upper = _mm256_permutevar8x32_epi32(raw(rows[2 * i]), raw(order));
+    const __m256i lower = _mm256_permutevar8x32_epi32(raw(rows[2 * i + 1]), raw(order));
+    pairs[0][i] = _mm256_unpacklo_epi8(upper, lower);
+    pairs[1][i] = _mm256_unpackhi_epi8(upper, lower);
+  }
+  ULNA_UNROLL
+  for (int i = 0; i < 2; ++i) {
+    rows[2 * i] = as<Bytes>(_mm256_unpacklo_epi16(pairs[i][0], pairs[i][1]));
+    rows[2 * i + 1] = as<Bytes>(_mm256_unpackhi_epi16(pairs[i][0], pairs[i][1]));
+  }
+}
+#endif
 
 }  // namespace ulna::kernels::ULNA_ISA

@@ -9,11 +9,7 @@
 namespace ulna::kernels::ULNA_ISA {
 
 inline constexpr int vector_registers = 32;
-#if defined(__AVX512VNNI__)
-inline constexpr bool has_fused_integer_dots = true;
-#else
-inline constexpr bool has_fused_integer_dots = false;
-#endif
+inline constexpr bool has_masked_stores = true;
 
 template <class Vector>
 ULNA_INLINE __m512i raw(Vector vector) {

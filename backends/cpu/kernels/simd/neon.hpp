@@ -9,7 +9,6 @@
 namespace ulna::kernels::ULNA_ISA {
 
 inline constexpr int vector_registers = 32;
-inline constexpr bool has_fused_integer_dots = true;
 
 ULNA_INLINE Floats multiply_add(Floats a, Floats b, Floats c) {
   return vfmaq_f32(c, a, b);

@@ -8,8 +8,6 @@
 namespace ulna::kernels::ULNA_ISA {
 
 inline constexpr int vector_registers = 16;
-/// Whether `dot_shorts` is one instruction, with no register for its products.
-inline constexpr bool has_fused_integer_dots = false;
 
 /// May round once or twice.
 ULNA_INLINE Floats multiply_add(Floats a, Floats b, Floats c) {

@@ -6,6 +6,8 @@
 
 namespace ulna::kernels::ULNA_ISA {
 
+inline constexpr bool has_masked_stores = false;
+
 /// The first `count` bytes, then zeros.
 ULNA_INLINE Bytes load_bytes(const void* from, int64_t count) {
   if (count > vector_bytes) __builtin_unreachable();

@@ -115,7 +115,6 @@ ULNA_INLINE void add_products(const Gemm& gemm, const std::byte* const* rows, Pr
   if (gemm.bursts->spill_count > 0) add_spills<Rows>(gemm, rows, totals);
 }
 
-/// The totals are in memory, so one copy of the epilogue serves tiles of every shape.
 void burst_gemm(const Gemm& gemm, const EpilogueParams& epilogue) {
   using Column = Tile<Ints, burst_rows, 1>;
   const int64_t columns = gemm.results.columns;
@@ -124,9 +123,7 @@ void burst_gemm(const Gemm& gemm, const EpilogueParams& epilogue) {
     const int64_t count = gemm.rows - progress.row;
     const std::byte* rows[burst_rows];
     Ints totals[burst_rows * burst_vectors];
-    ULNA_UNROLL
-    for (int r = 0; r < burst_rows; ++r)
-      rows[r] = r == 0 || r < count ? progress.next_row(gemm) : rows[0];
+    progress.next_rows(gemm, count, rows);
     for (int64_t v = 0; v * lanes < columns; ++v) {
       const Ints bias = Column(epilogue, gemm.results, v * lanes).at(0, 0);
       ULNA_UNROLL
@@ -142,12 +139,9 @@ void burst_gemm(const Gemm& gemm, const EpilogueParams& epilogue) {
       count == 2 ? add_products<2>(gemm, rows, progress, totals)
                  : add_products<1>(gemm, rows, progress, totals);
     }
-    for (int64_t v = 0; v * lanes < columns; ++v) {
-      Column tile(epilogue, gemm.results, v * lanes);
-      ULNA_UNROLL
-      for (int r = 0; r < burst_rows; ++r) tile.at(r, 0) = totals[r * burst_vectors + v];
-      tile.store_results(progress.row, count, least<int64_t>(columns - v * lanes, lanes));
-    }
+    finish_sums<Ints>({reinterpret_cast<const std::byte*>(totals), burst_vectors * vector_bytes,
+                       progress.row, least<int64_t>(count, burst_rows), 0, columns},
+                      gemm.results, epilogue);
   }
 }
 
