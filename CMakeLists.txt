@@ -5,6 +5,7 @@ project(ulna VERSION 0.1.0 LANGUAGES CXX
 option(ULNA_BUILD_CLI "Build the ulna command" ON)
 option(ULNA_BUILD_COMPAT "Build the LiteRT delegate, and the layers for Arm NN's programs" ON)
 option(ULNA_BUILD_FUZZERS "Build the programs that feed it damaged files" OFF)
+option(ULNA_BUILD_GLES "Build the gles plug-in" ON)
 option(ULNA_BUILD_OPENCL "Build the opencl plug-in" ON)
 option(ULNA_BUILD_PYTHON "Build the Python package" OFF)
 option(ULNA_BUILD_TESTS "Build the C++ tests" OFF)
@@ -22,6 +23,10 @@ add_subdirectory(src)
 add_subdirectory(backends)
 add_subdirectory(bindings/c)
 include(cmake/library.cmake)
+
+if(ULNA_BUILD_GLES)
+  add_subdirectory(backends/gles)
+endif()
 
 if(ULNA_BUILD_OPENCL)
   add_subdirectory(backends/opencl)

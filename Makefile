@@ -53,7 +53,7 @@ $(foreach file,MODEL INPUT LABELS,$(eval override export $(file) := $$(value $(f
 # The demo's own model takes pixels from 0 to 1, unless ARGS says otherwise or INPUT is no picture.
 DEMO_PIXELS = $(if $(filter --pixels% --mean% --std% %.npy %.txt %.csv,$(ARGS) $(INPUT)),,--pixels unit)
 demo: release-configure
-	cmake --build build/release --target $(if $(findstring opencl,$(ARGS)),all,ulna_cli)
+	cmake --build build/release --target $(if $(findstring opencl,$(ARGS))$(findstring gles,$(ARGS)),all,ulna_cli)
 ifdef MODEL
 	@build/release/bin/ulna run "$$MODEL" $${INPUT:+"$$INPUT"} $${LABELS:+--labels "$$LABELS"} $(ARGS) || { \
 	  echo 'With make, flags go in ARGS, as in: make demo MODEL=... INPUT=... ARGS="--pixels imagenet"' >&2; \
@@ -144,7 +144,7 @@ test-old-x86: dev
 test-oclgrind: dev
 	@scripts/apt.sh requirements/debian-oclgrind.txt
 	ULNA_TEST_WORK=100000 oclgrind --data-races --check-api --log build/oclgrind.log \
-	  build/test/tests/opencl_test --gtest_brief=1 --gtest_filter=-*DeviceFailures*:*ThreadsShareAPlan
+	  build/test/tests/devices_test --gtest_brief=1 --gtest_filter=-*FailuresAreErrors:*ThreadsShareAPlan:*LongLoops*:*AGrid*
 	! grep . build/oclgrind.log
 
 test-slow: dev

@@ -27,7 +27,9 @@ IN_ORDER_CORE = "cortex-a55"
 FUNCTION = re.compile(r"^[0-9a-f]+ <.*?(gemm_tiles|depthwise_line|depthwise_tiles)<(.*)>\(.*>:$")
 INSTRUCTION = re.compile(r"^ *([0-9a-f]+):\s+([^<#/]*?(?:#-?\w+[^<#/]*?)*?)\s*(?:<.*|# .*|//.*)?$")
 BRANCH = re.compile(r"^(?:j\w+|b(?:\.\w+)?|[ct]bn?z)\s.*?0x([0-9a-f]+)$")
-MULTIPLY = re.compile(r"fmla|smull|smlal|sdot|smmla|bfmmla|vfmadd|vpmaddwd|(\{vex\}\s+)?vpdp|vdpbf16")
+MULTIPLY = re.compile(
+    r"fmla|smull|smlal|sdot|smmla|bfmmla|vfmadd|vpmaddwd|(\{vex\}\s+)?vpdp|vdpbf16"
+)
 VECTOR = re.compile(r"%[xyz]mm\d|\b[qdsv]\d")
 
 

@@ -15,21 +15,23 @@ struct Operator {
   std::string_view kind;
   void (*check)(const NodeView&);
   Recipe (*make)(const NodeView&, const Target&) = nullptr;
+  /// For kernels whose loops grow with their tensors: no work item makes more passes.
+  int64_t (*iterations)(const NodeView&, const DeviceTraits&) = nullptr;
   /// The newest that it implements.
   int version = 1;
 };
 
 constexpr auto all_operators = std::to_array<Operator>({
-    {op::Conv::name, check_product},
-    {op::TransposedConv::name, check_product},
-    {op::MatMul::name, check_product},
-    {op::Attention::name, check_attention, make_attention, 2},
+    {op::Conv::name, check_product, nullptr, product_iterations},
+    {op::TransposedConv::name, check_product, nullptr, product_iterations},
+    {op::MatMul::name, check_product, nullptr, product_iterations},
+    {op::Attention::name, check_attention, make_attention, attention_iterations, 2},
     {op::Rotary::name, check_rotary, make_rotary},
-    {op::Pool::name, check_pool, make_pool},
+    {op::Pool::name, check_pool, make_pool, pool_iterations},
     {op::Resize::name, check_resize, make_resize},
-    {op::Reduce::name, check_reduce, make_reduce},
-    {op::Softmax::name, check_softmax, make_softmax},
-    {op::Normalize::name, check_normalize, make_normalize},
+    {op::Reduce::name, check_reduce, make_reduce, line_iterations},
+    {op::Softmax::name, check_softmax, make_softmax, line_iterations},
+    {op::Normalize::name, check_normalize, make_normalize, line_iterations},
     {op::Unary::name, check_elementwise, make_elementwise},
     {op::Binary::name, check_elementwise, make_elementwise},
     {op::Select::name, check_elementwise, make_elementwise},
@@ -51,8 +53,10 @@ const Operator& operator_of(const NodeView& node) {
   return *std::ranges::find(all_operators, node.kind(), &Operator::kind);
 }
 
-void check_size(const TensorView& tensor) {
+void check_size(const TensorView& tensor, const DeviceTraits& device) {
   check_supported(to_int(tensor.info().shape.elements()) > 0, "has no kernel for empty tensors");
+  check_supported(tensor.info().bytes() <= device.largest_buffer,
+                  "has no buffer of {} bytes on this device", tensor.info().bytes());
 }
 
 /// Empty for no cache.
@@ -61,19 +65,6 @@ std::filesystem::path cache_folder(const std::string& id, const std::string& opt
   const std::filesystem::path caches = user_cache_folder();
   return caches.empty() ? caches : caches / id;
 }
-
-class BufferAllocator final : public Allocator {
- public:
-  explicit BufferAllocator(const Device& device) : device_(device) {}
-
-  std::shared_ptr<void> allocate(size_t bytes, size_t /*alignment*/) override {
-    return device_.allocate(bytes);
-  }
-  size_t largest_buffer() const override { return device_.traits().largest_buffer; }
-
- private:
-  const Device& device_;
-};
 
 /// A plan's products share the kernels that tuning tries, so those stay until it has loaded.
 class DeviceContext final : public BackendContext {
@@ -106,7 +97,8 @@ class Launches final : public Workload {
 
 class GpuBackend final : public Backend {
  public:
-  explicit GpuBackend(Target target) : target_(std::move(target)) {}
+  GpuBackend(std::shared_ptr<Device> device, Target target)
+      : device_(std::move(device)), target_(std::move(target)) {}
 
   std::vector<OperatorVersion> operators() const override {
     std::vector<OperatorVersion> versions;
@@ -117,11 +109,14 @@ class GpuBackend final : public Backend {
 
   Support supports(const NodeView& node) const override {
     try {
-      for (size_t i = 0; i < node.input_count(); ++i) check_size(node.input(i));
-      check_size(node.output());
-      check_supported(!node.as<op::Quantize>() || target_.device.traits().divides_exactly,
-                      "can't divide exactly on this device");
-      operator_of(node).check(node);
+      const DeviceTraits& device = device_->traits();
+      for (size_t i = 0; i < node.input_count(); ++i) check_size(node.input(i), device);
+      check_size(node.output(), device);
+      const Operator& op = operator_of(node);
+      op.check(node);
+      check_supported(
+          op.iterations == nullptr || op.iterations(node, device) <= device.most_iterations,
+          "has no loops so long on this device");
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::unsupported) throw;
       return Support::no(error.what());
@@ -146,25 +141,25 @@ class GpuBackend final : public Backend {
     target_.device.add_factories(registry);
   }
   std::vector<std::string> factory_preferences() override { return {target_.id}; }
-  std::shared_ptr<Allocator> default_allocator() override {
-    return std::make_shared<BufferAllocator>(target_.device);
-  }
+  std::shared_ptr<Allocator> default_allocator() override { return device_; }
   std::unique_ptr<BackendContext> make_context() override {
     return std::make_unique<DeviceContext>(target_.device);
   }
 
  private:
+  std::shared_ptr<Device> device_;
   Target target_;
 };
 
 }  // namespace
 
-BackendInfo backend_info(const std::string& id, Device& (*open)(const std::string& choice)) {
+BackendInfo backend_info(const std::string& id, OpenDevice open) {
   const auto make = [id, open](const Options& options, const BackendOptionValues& values) {
     const bool tunes = parse_flag("the option " + id + ".tune", values.at("tune"));
-    return std::make_unique<GpuBackend>(Target{id, open(values.at("device")),
-                                               cache_folder(id, values.at("cache")),
-                                               options.fast_math, tunes});
+    const std::shared_ptr<Device> device = open(values);
+    return std::make_unique<GpuBackend>(
+        device,
+        Target{id, *device, cache_folder(id, values.at("cache")), options.fast_math, tunes});
   };
   return {.id = id,
           .options = {{"device", "", "An index, or part of a name. By default, the first GPU"},

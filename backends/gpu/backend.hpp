@@ -6,7 +6,10 @@
 
 namespace ulna::gpu {
 
-/// All of a GPU back end but its description. `open` gets the value of the option `device`.
-BackendInfo backend_info(const std::string& id, Device& (*open)(const std::string& choice));
+/// Gives the device that the option `device` names, or any of the back end's own options.
+using OpenDevice = std::shared_ptr<Device> (*)(const BackendOptionValues& options);
+
+/// All of a GPU back end but its description.
+BackendInfo backend_info(const std::string& id, OpenDevice open);
 
 }  // namespace ulna::gpu

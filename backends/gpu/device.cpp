@@ -1,6 +1,38 @@
 #include "gpu/device.hpp"
 
+#include <cstring>
+
+#include "gpu/errors.hpp"
+
 namespace ulna::gpu {
+
+bool has_extension(const char* names, const std::string& name) {
+  return names != nullptr &&
+         text(" {} ", std::string_view(names)).find(" " + name + " ") != std::string::npos;
+}
+
+bool is_chosen(const std::string& choice, size_t index, const std::string& name) {
+  const bool is_index =
+      !choice.empty() && choice.find_first_not_of("0123456789") == std::string::npos;
+  return is_index ? choice == std::to_string(index)
+                  : strcasestr(name.c_str(), choice.c_str()) != nullptr;
+}
+
+void fail_to_choose(const std::string& choice, std::span<const std::string> names) {
+  std::string listed;
+  for (size_t i = 0; i < names.size(); ++i)
+    listed += text("{} {} {:?}", std::string_view(i == 0 ? "" : ","), i, names[i]);
+  throw Error(ErrorKind::invalid_argument,
+              text("there is no device {:?}; choose from{}", choice, listed));
+}
+
+void Device::check_buffer(size_t bytes) const {
+  if (bytes <= traits_.largest_buffer) return;
+  throw Error(ErrorKind::out_of_memory,
+              text("{:?} has no buffer of {} bytes, and at most {}; try smaller inputs, or the cpu "
+                   "back end",
+                   traits_.name, bytes, traits_.largest_buffer));
+}
 
 std::shared_ptr<const Kernel> Device::kernel(const KernelSpec& spec,
                                              const std::filesystem::path& cache) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <climits>
 #include <filesystem>
 #include <functional>
 #include <mutex>
@@ -7,6 +8,7 @@
 
 #include <ulna/backend/handle_factory.hpp>
 #include <ulna/backend/key.hpp>
+#include <ulna/backend/memory.hpp>
 
 #include "gpu/recipe.hpp"
 
@@ -24,10 +26,23 @@ struct DeviceTraits {
   int vector_width = 4;
   int64_t largest_group = 1;
   size_t largest_buffer = 0;
-  bool shares_host_memory = false;
-  /// Whether it can round float quotients correctly, which no GPU standard requires.
-  bool divides_exactly = false;
+  /// The tensors and tables that one launch may have, which is at least four.
+  int most_arguments = INT_MAX;
+  /// The passes that one work item may make, in all of its loops together.
+  int64_t most_iterations = INT64_MAX;
+  /// Whether sums and products of floats are sure to be the nearest ones, as integer results need.
+  bool rounds_to_nearest = true;
+  bool has_float16_arithmetic = false;
+  /// Whether one instruction sums the products of four bytes.
+  bool has_byte_dots = false;
 };
+
+/// `names` is a driver's list, or null.
+bool has_extension(const char* names, const std::string& name);
+
+/// Whether the value of the option `device` names this one, by its index or by part of its name.
+bool is_chosen(const std::string& choice, size_t index, const std::string& name);
+[[noreturn]] void fail_to_choose(const std::string& choice, std::span<const std::string> names);
 
 /// One variant of a kernel. Shapes are never part of it, so a model needs only a few.
 struct KernelSpec {
@@ -47,17 +62,26 @@ class Queue : public Stream {
   virtual void add(const Launch& launch, const Operands& operands) = 0;
 };
 
-/// The process opens each device once, and keeps it. Thread-safe.
-class Device {
+/// Sessions on one device share it, and so can share the arenas that it allocates. Thread-safe.
+class Device : public Allocator {
  public:
   explicit Device(DeviceTraits traits) : traits_(std::move(traits)) {}
-  virtual ~Device() = default;
 
-  virtual std::shared_ptr<DeviceBuffer> allocate(size_t bytes) const = 0;
+  virtual std::shared_ptr<DeviceBuffer> make_buffer(size_t bytes) const = 0;
   virtual BufferPointer upload(std::span<const std::byte> bytes) const = 0;
-  virtual std::unique_ptr<Queue> make_queue() const = 0;
+  /// For one of the structs in parameters.hpp, laid out as `kernel` reads it.
+  virtual BufferPointer upload_parameters(const Kernel& /*kernel*/,
+                                          std::span<const std::byte> bytes) const {
+    return upload(bytes);
+  }
+  virtual std::unique_ptr<Queue> make_queue() = 0;
   /// Adds a factory with the back end's id. Its tensors are dense, and bind to `DeviceBuffer`s.
-  virtual void add_factories(HandleFactoryRegistry& registry) const = 0;
+  virtual void add_factories(HandleFactoryRegistry& registry) = 0;
+
+  std::shared_ptr<void> allocate(size_t bytes, size_t /*alignment*/) final {
+    return make_buffer(bytes);
+  }
+  size_t largest_buffer() const final { return traits_.largest_buffer; }
 
   const DeviceTraits& traits() const { return traits_; }
   /// Built at its first use. Once a loaded plan has held it, it lasts as long as the device.
@@ -67,6 +91,10 @@ class Device {
   /// Frees the kernels that no plan has kept, such as those that lost in tuning, and forgets the
   /// buffers that are gone.
   void release_unused();
+
+ protected:
+  /// Throws unless one buffer can have this size.
+  void check_buffer(size_t bytes) const;
 
  private:
   struct BuiltKernel {

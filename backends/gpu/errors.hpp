@@ -22,4 +22,10 @@ void check_supported(bool condition, fmt::format_string<const Args&...> why, con
   if (!condition) throw Error(ErrorKind::unsupported, gpu::text<Args...>(why, args...));
 }
 
+/// For a queue that finds its `Argument::fault` set.
+[[noreturn]] inline void fail_for_index() {
+  throw Error(ErrorKind::invalid_argument,
+              "a gather's index is out of range; the reference back end says which");
+}
+
 }  // namespace ulna::gpu

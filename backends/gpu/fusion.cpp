@@ -24,7 +24,8 @@ void narrow_links(const SubgraphView& subgraph, std::vector<DeviceProduct>& prod
 
 /// The chains of two nodes or more, among those whose ids aren't `taken`.
 std::vector<ElementwiseChain> match_chains(const SubgraphView& subgraph,
-                                           std::unordered_set<int32_t> taken) {
+                                           std::unordered_set<int32_t> taken,
+                                           const DeviceTraits& device) {
   // By the id of a tensor that has one use.
   std::unordered_map<int32_t, const NodeView*> readers;
   for (const NodeView& node : subgraph.nodes()) {
@@ -37,7 +38,7 @@ std::vector<ElementwiseChain> match_chains(const SubgraphView& subgraph,
     if (taken.contains(node.id()) || !ElementwiseChain::suits(node)) continue;
     ElementwiseChain chain(node);
     for (const NodeView* next = readers[node.output().id()];
-         next != nullptr && !taken.contains(next->id()) && chain.extend(*next);
+         next != nullptr && !taken.contains(next->id()) && chain.extend(*next, device);
          next = readers[next->output().id()]) {
       taken.insert(next->id());
     }
@@ -57,7 +58,8 @@ Substitution substitution_of(const Fused& fused, const Target& target) {
 }  // namespace
 
 std::vector<Substitution> fuse(const SubgraphView& subgraph, const Target& target) {
-  EpilogueMatcher epilogues(subgraph);
+  const DeviceTraits& device = target.device.traits();
+  EpilogueMatcher epilogues(subgraph, {.residual = device.most_arguments > 4});
   std::vector<DeviceProduct> products;
   std::unordered_set<int32_t> taken;
   for (const NodeView& node : std::views::reverse(subgraph.nodes())) {
@@ -70,7 +72,7 @@ std::vector<Substitution> fuse(const SubgraphView& subgraph, const Target& targe
   std::vector<Substitution> substitutions;
   for (const DeviceProduct& product : std::views::reverse(products))
     substitutions.push_back(substitution_of(product, target));
-  for (const ElementwiseChain& chain : match_chains(subgraph, std::move(taken)))
+  for (const ElementwiseChain& chain : match_chains(subgraph, std::move(taken), device))
     substitutions.push_back(substitution_of(chain, target));
   return substitutions;
 }

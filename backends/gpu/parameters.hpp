@@ -1,8 +1,8 @@
 #pragma once
 
-// What the host tells the kernels. This is compiled both as C++ and as OpenCL C, so it keeps to
-// `int` and `float`, which every kernel language lays out alike. Offsets and strides count
-// elements.
+// What the host tells the kernels. This is compiled as C++ and as OpenCL C, and
+// gles/parameters.cmake makes GLSL of it, so it keeps to `int` and `float`. Offsets and strides
+// count elements.
 
 #ifdef __cplusplus
 namespace ulna::gpu {
@@ -10,7 +10,7 @@ namespace ulna::gpu {
 
 // NOLINTBEGIN(performance-enum-size, readability-identifier-naming)
 
-enum { most_axes = 8, most_operands = 4 };
+enum { most_axes = 8, most_operands = 4, most_operations = 32 };
 
 enum Element { of_float, of_half, of_char, of_uchar, of_short, of_int, of_long, of_bool };
 
@@ -34,8 +34,7 @@ struct Slide {
 
 enum Activation { no_activation, sloped_activation, hard_swish_activation };
 
-/// A convolution or matrix product. Its table of channels has their biases, and `factors` entries
-/// later their slopes or multipliers.
+/// A convolution or matrix product. Its table starts with the channels' biases.
 struct Product {
   struct Slide rows;
   struct Slide columns;
@@ -45,7 +44,11 @@ struct Product {
   int filters;
   int input_stride;
   int output_stride;
+  /// Where the table has the channels' slopes or multipliers, the `Part`s of gemm.hpp, and one
+  /// pixel of what stands for zero.
   int factors;
+  int parts;
+  int padding;
 
   /// 8-bit input stands for `(bits ^ flip) - input_zero`.
   int flip;
@@ -196,6 +199,28 @@ struct Mapping {
   int output_type;
   /// For a chain, how many operations it has. For whole numbers, the one `Code`.
   int work;
+};
+
+struct Chain {
+  struct Mapping mapping;
+  struct Operation operations[most_operations];
+};
+
+/// A texture that becomes an image of `rows` by `columns`. Each channel is `(pixel - mean) /
+/// deviation`, in the steps of the image's type.
+struct Picture {
+  int rows;
+  int columns;
+  int channels;
+  int pixel_stride;
+  int channel_stride;
+  int is_bgr;
+  int is_bottom_first;
+  float mean[4];
+  float deviation[4];
+  int type;
+  float scale;
+  float zero;
 };
 
 /// Data as [batches, outer, extents..., inner], and indices as [batches, count, depth].

@@ -36,6 +36,8 @@ struct Launch {
   std::shared_ptr<const Kernel> kernel;
   /// Rounded up to whole work groups when it is queued.
   Grid grid;
+  /// One of the structs in parameters.hpp.
+  BufferPointer parameters;
   std::vector<Argument> arguments;
 };
 

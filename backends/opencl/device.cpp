@@ -2,9 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <csignal>
-#include <cstring>
 #include <map>
 
 #include <unistd.h>
@@ -55,49 +53,30 @@ bool has_forked() {
   return getpid() != owner;
 }
 
-bool is_gpu(const cl::Device& device) {
-  return (device.getInfo<CL_DEVICE_TYPE>() & CL_DEVICE_TYPE_GPU) != 0;
+bool is_usable(const cl::Device& device) {
+  return what_is_missing(device).empty();
 }
 
-size_t choose(const std::vector<cl::Device>& devices, const std::string& choice) {
-  if (choice.empty())
-    return (std::ranges::find_if(devices, is_gpu) - devices.begin()) % devices.size();
-  const bool is_index = choice.find_first_not_of("0123456789") == std::string::npos;
-  std::string listed;
-  for (size_t i = 0; i < devices.size(); ++i) {
-    const std::string name = devices[i].getInfo<CL_DEVICE_NAME>();
-    if (is_index ? choice == std::to_string(i)
-                 : strcasestr(name.c_str(), choice.c_str()) != nullptr) {
-      return i;
-    }
-    listed += gpu::text("{} {} {:?}", std::string_view(i == 0 ? "" : ","), i, name);
+std::string why_unusable(const cl::Device& device) {
+  return gpu::text("{:?} lacks {}; use the gles or the cpu back end",
+                   device.getInfo<CL_DEVICE_NAME>(), what_is_missing(device));
+}
+
+/// Some device must be usable.
+const cl::Device& choose(const std::vector<cl::Device>& devices, const std::string& choice) {
+  if (choice.empty()) {
+    return *std::ranges::max_element(devices, {}, [](const cl::Device& device) {
+      return std::pair(is_usable(device), is_gpu(device));
+    });
   }
-  throw Error(ErrorKind::invalid_argument,
-              gpu::text("there is no device {:?}; choose from{}", choice, listed));
-}
-
-gpu::DeviceTraits traits_of(const cl::Device& device) {
-  const std::string name = device.getInfo<CL_DEVICE_NAME>();
-  const cl::Platform platform(device.getInfo<CL_DEVICE_PLATFORM>());
-  const auto sizes = device.getInfo<CL_DEVICE_MAX_WORK_ITEM_SIZES>();
-  const uint32_t width = device.getInfo<CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT>();
-  // Kernels take offsets as 32-bit numbers.
-  const auto largest = static_cast<size_t>(
-      std::min<uint64_t>(device.getInfo<CL_DEVICE_MAX_MEM_ALLOC_SIZE>(), UINT32_MAX));
-  cl_bool unified = CL_FALSE;
-  device.getInfo(CL_DEVICE_HOST_UNIFIED_MEMORY, &unified);
-  return {.name = name,
-          .identity = Key{}.with(name, device.getInfo<CL_DEVICE_VERSION>(),
-                                 device.getInfo<CL_DRIVER_VERSION>(),
-                                 platform.getInfo<CL_PLATFORM_VERSION>(), kernel_source("gemm")),
-          .is_cpu = !is_gpu(device) && (device.getInfo<CL_DEVICE_TYPE>() & CL_DEVICE_TYPE_CPU) != 0,
-          .vector_width = static_cast<int>(std::bit_floor(std::clamp(width, 4U, 16U))),
-          .largest_group = static_cast<int64_t>(std::bit_floor(
-              std::min({device.getInfo<CL_DEVICE_MAX_WORK_GROUP_SIZE>(), sizes[0], sizes[1]}))),
-          .largest_buffer = largest,
-          .shares_host_memory = unified == CL_TRUE,
-          .divides_exactly = (device.getInfo<CL_DEVICE_SINGLE_FP_CONFIG>() &
-                              CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0};
+  std::vector<std::string> names;
+  for (const cl::Device& device : devices) {
+    names.push_back(device.getInfo<CL_DEVICE_NAME>());
+    if (!gpu::is_chosen(choice, names.size() - 1, names.back())) continue;
+    if (!is_usable(device)) throw Error(ErrorKind::backend, why_unusable(device));
+    return device;
+  }
+  gpu::fail_to_choose(choice, names);
 }
 
 Driver start(const cl::Device& device) {
@@ -106,13 +85,15 @@ Driver start(const cl::Device& device) {
   check(status, "starting");
   const cl::CommandQueue transfers(context, device, 0, &status);
   check(status, "starting");
-  return {device, context, transfers};
+  return {device, context, transfers, Capabilities::of(device)};
 }
 
 std::string why_no_device() {
   if (has_forked()) return forked_reason;
-  if (!all_devices().empty()) return {};
-  return "no OpenCL driver offers a device; install your GPU's driver, or PoCL";
+  const std::vector<cl::Device> devices = all_devices();
+  if (devices.empty())
+    return "no OpenCL driver offers a device; install your GPU's driver, or PoCL";
+  return std::ranges::any_of(devices, is_usable) ? "" : why_unusable(devices[0]);
 }
 
 }  // namespace
@@ -141,20 +122,24 @@ const Driver& ClDevice::driver() const {
   return driver_;
 }
 
-gpu::Device& open_device(const std::string& choice) {
+std::shared_ptr<gpu::Device> open_device(const std::string& choice) {
   // Never destroyed: drivers shut themselves down at exit, in no certain order.
-  static auto& opened = *new std::map<cl_device_id, ClDevice>;
+  static auto& opened = *new std::map<cl_device_id, std::shared_ptr<ClDevice>>;
   static std::mutex mutex;
   if (const std::string reason = why_no_device(); !reason.empty())
     throw Error(ErrorKind::backend, reason);
   const std::vector<cl::Device> devices = all_devices();
-  const cl::Device& device = devices[choose(devices, choice)];
+  const cl::Device& device = choose(devices, choice);
   const std::scoped_lock lock(mutex);
-  return opened.try_emplace(device(), device).first->second;
+  std::shared_ptr<ClDevice>& own = opened[device()];
+  if (!own) own = std::make_shared<ClDevice>(device);
+  return own;
 }
 
 BackendInfo backend_info() {
-  BackendInfo info = gpu::backend_info(backend_id, open_device);
+  BackendInfo info = gpu::backend_info(backend_id, [](const BackendOptionValues& options) {
+    return open_device(options.at("device"));
+  });
   info.description = "OpenCL 1.2 kernels, for a GPU";
   info.unavailable_because = why_no_device;
   return info;

@@ -1,11 +1,8 @@
 #pragma once
 
-#define CL_HPP_TARGET_OPENCL_VERSION 120
-#define CL_HPP_MINIMUM_OPENCL_VERSION 120
-#include <CL/opencl.hpp>
-
 #include "gpu/device.hpp"
 #include "gpu/errors.hpp"
+#include "opencl/capabilities.hpp"
 
 namespace ulna::opencl {
 
@@ -22,6 +19,7 @@ struct Driver {
   cl::Context context;
   /// For maps, which come between runs' own work.
   cl::CommandQueue transfers;
+  Capabilities can;
 };
 
 struct ClBuffer : gpu::DeviceBuffer {
@@ -52,14 +50,16 @@ class ClDevice final : public gpu::Device {
   /// Fails in a forked child.
   const Driver& driver() const;
 
-  std::shared_ptr<gpu::DeviceBuffer> allocate(size_t bytes) const override;
+  std::shared_ptr<gpu::DeviceBuffer> make_buffer(size_t bytes) const override;
   gpu::BufferPointer upload(std::span<const std::byte> bytes) const override;
-  std::unique_ptr<gpu::Queue> make_queue() const override;
-  void add_factories(HandleFactoryRegistry& registry) const override;
+  std::unique_ptr<gpu::Queue> make_queue() override;
+  void add_factories(HandleFactoryRegistry& registry) override;
 
  private:
   std::unique_ptr<gpu::Kernel> build(const gpu::KernelSpec& spec,
                                      const std::filesystem::path& cache) const override;
+  std::shared_ptr<ClBuffer> create_buffer(cl_mem_flags flags, size_t bytes,
+                                          const void* content) const;
 
   Driver driver_;
 };
@@ -68,8 +68,8 @@ class ClDevice final : public gpu::Device {
 struct Place {
   const ClBuffer* buffer = nullptr;
   size_t offset = 0;
-  /// Whether the buffer is the host's memory, which sees writes only once it has been mapped.
-  bool is_imported = false;
+  /// Whether the buffer stands for the host's memory, which sees writes only once it is mapped.
+  bool needs_map = false;
 };
 
 /// For a handle from one of a device's factories.

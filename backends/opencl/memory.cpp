@@ -1,5 +1,8 @@
 #include <algorithm>
+#include <array>
 #include <utility>
+
+#include <ulna/backend/host_handle.hpp>
 
 #include "opencl/device.hpp"
 
@@ -9,22 +12,6 @@ namespace {
 constexpr const char* import_factory_id = "opencl_import";
 /// Drivers copy the host's memory unless it starts a cache line.
 constexpr size_t import_alignment = 64;
-
-std::shared_ptr<ClBuffer> make_buffer(const ClDevice& device, cl_mem_flags flags, size_t bytes,
-                                      const void* content) {
-  if (bytes > device.traits().largest_buffer) {
-    throw Error(ErrorKind::out_of_memory,
-                gpu::text("{:?} has no buffer of {} bytes, and at most {}; try smaller inputs, or "
-                          "the cpu back end",
-                          device.traits().name, bytes, device.traits().largest_buffer));
-  }
-  cl_int status = CL_SUCCESS;
-  auto buffer = std::make_shared<ClBuffer>();
-  buffer->memory = cl::Buffer(device.driver().context, flags, std::max<size_t>(bytes, 1),
-                              const_cast<void*>(content), &status);
-  check(status, "allocating a buffer");
-  return buffer;
-}
 
 /// Part of a buffer: one that it is bound to, one that it imports, or that of its parent.
 class Handle final : public TensorHandle {
@@ -51,7 +38,8 @@ class Handle final : public TensorHandle {
       place.offset += bound_.offset;
       return place;
     }
-    return imported_.memory() != nullptr ? Place{&imported_, 0, true} : bound_;
+    if (imported_.memory() == nullptr) return bound_;
+    return {&imported_, external_.offset, !is_imported_by_arm()};
   }
 
   void bind(const MemoryRegion& region) override {
@@ -60,7 +48,8 @@ class Handle final : public TensorHandle {
   }
 
   /// Always blocks: it isn't on the queue that a stream waits for.
-  std::byte* map(bool /*blocking*/) override {
+  std::byte* map(bool blocking) override {
+    if (is_imported_by_arm()) return host_view().map(blocking);
     if (maps_ == 0 && info_.bytes() > 0) {
       cl_int status = CL_SUCCESS;
       mapped_ =
@@ -73,6 +62,7 @@ class Handle final : public TensorHandle {
   }
 
   void unmap() override {
+    if (is_imported_by_arm()) return host_view().unmap();
     if (--maps_ > 0 || mapped_ == nullptr) return;
     cl::Event done;
     check(transfers().enqueueUnmapMemObject(place().buffer->memory, std::exchange(mapped_, nullptr),
@@ -82,20 +72,54 @@ class Handle final : public TensorHandle {
   }
 
   bool import(const ExternalMemory& memory) override {
-    if ((memory.source & imports_) != MemorySource::host || memory.bytes < info_.bytes() ||
-        reinterpret_cast<uintptr_t>(memory.address) % import_alignment != 0) {
+    const bool is_host = memory.source == MemorySource::host;
+    const size_t start = is_host ? reinterpret_cast<uintptr_t>(memory.address) : memory.offset;
+    if ((memory.source & imports_) == MemorySource::none || memory.bytes < info_.bytes() ||
+        start % import_alignment != 0 ||
+        (!is_host && start > device_.traits().largest_buffer - info_.bytes())) {
       return false;
     }
-    cl_int status = CL_SUCCESS;
-    cl::Buffer wrapped(device_.driver().context, CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR,
-                       info_.bytes(), memory.address, &status);
-    if (status == CL_SUCCESS) imported_.memory = std::move(wrapped);
-    return status == CL_SUCCESS;
+    cl::Buffer wrapped = wrap(memory);
+    if (wrapped() == nullptr) return false;
+    unimport();
+    imported_.memory = std::move(wrapped);
+    external_ = is_host ? ExternalMemory::host(memory.address, memory.bytes) : memory;
+    return true;
   }
 
-  void unimport() override { imported_ = {}; }
+  void unimport() override {
+    imported_ = {};
+    host_view_.reset();
+  }
 
  private:
+  /// Null if the driver won't have it.
+  cl::Buffer wrap(ExternalMemory memory) const {
+    const Driver& driver = device_.driver();
+    if (driver.can.import_arm == nullptr)
+      return {driver.context, CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR, info_.bytes(),
+              memory.address};
+    const bool is_host = memory.source == MemorySource::host;
+    const std::array<cl_import_properties_arm, 3> properties{
+        CL_IMPORT_TYPE_ARM, is_host ? CL_IMPORT_TYPE_HOST_ARM : CL_IMPORT_TYPE_DMA_BUF_ARM, 0};
+    return cl::Buffer(
+        driver.can.import_arm(driver.context(), CL_MEM_READ_WRITE, properties.data(),
+                              is_host ? static_cast<void*>(memory.address) : &memory.descriptor,
+                              (is_host ? 0 : memory.offset) + info_.bytes(), nullptr));
+  }
+
+  bool is_imported_by_arm() const {
+    return imported_.memory() != nullptr && device_.driver().can.import_arm != nullptr;
+  }
+
+  /// The driver can't map such memory, but the host has its own way to it.
+  TensorHandle& host_view() {
+    if (host_view_) return *host_view_;
+    auto view = std::make_unique<OwningTensorHandle>(info_);
+    if (!view->import(external_)) check(CL_MAP_FAILURE, "mapping an imported tensor");
+    return *(host_view_ = std::move(view));
+  }
+
   const cl::CommandQueue& transfers() const { return device_.driver().transfers; }
 
   const ClDevice& device_;
@@ -105,6 +129,8 @@ class Handle final : public TensorHandle {
   Handle* parent_ = nullptr;
   Place bound_;
   ClBuffer imported_;
+  ExternalMemory external_;
+  std::unique_ptr<TensorHandle> host_view_;
   void* mapped_ = nullptr;
   int maps_ = 0;
 };
@@ -142,20 +168,31 @@ class Factory final : public TensorHandleFactory {
 
 }  // namespace
 
-std::shared_ptr<gpu::DeviceBuffer> ClDevice::allocate(size_t bytes) const {
+std::shared_ptr<ClBuffer> ClDevice::create_buffer(cl_mem_flags flags, size_t bytes,
+                                                  const void* content) const {
+  check_buffer(bytes);
+  cl_int status = CL_SUCCESS;
+  auto buffer = std::make_shared<ClBuffer>();
+  buffer->memory = cl::Buffer(driver().context, flags, std::max<size_t>(bytes, 1),
+                              const_cast<void*>(content), &status);
+  check(status, "allocating a buffer");
+  return buffer;
+}
+
+std::shared_ptr<gpu::DeviceBuffer> ClDevice::make_buffer(size_t bytes) const {
   // Where memory is shared, this lets a map skip its copy.
-  const cl_mem_flags visible = traits().shares_host_memory ? CL_MEM_ALLOC_HOST_PTR : 0;
-  return make_buffer(*this, CL_MEM_READ_WRITE | visible, bytes, nullptr);
+  const cl_mem_flags visible = driver_.can.shares_host_memory ? CL_MEM_ALLOC_HOST_PTR : 0;
+  return create_buffer(CL_MEM_READ_WRITE | visible, bytes, nullptr);
 }
 
 gpu::BufferPointer ClDevice::upload(std::span<const std::byte> bytes) const {
-  return make_buffer(*this, CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR, bytes.size(), bytes.data());
+  return create_buffer(CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR, bytes.size(), bytes.data());
 }
 
-void ClDevice::add_factories(HandleFactoryRegistry& registry) const {
+void ClDevice::add_factories(HandleFactoryRegistry& registry) {
   registry.add(std::make_shared<Factory>(*this, MemorySource::none));
-  if (!traits().shares_host_memory) return;
-  registry.add(std::make_shared<Factory>(*this, MemorySource::host));
+  if (driver_.can.imports == MemorySource::none) return;
+  registry.add(std::make_shared<Factory>(*this, driver_.can.imports));
   registry.pair(backend_id, import_factory_id);
 }
 

@@ -10,7 +10,8 @@ namespace {
 std::string source_of(const gpu::KernelSpec& spec) {
   std::string source;
   using Files = std::initializer_list<std::string_view>;
-  for (const std::string_view file : Files{"parameters", "common", spec.prelude, spec.name}) {
+  for (const std::string_view file :
+       Files{"parameters", "common", "functions", spec.prelude, spec.name}) {
     if (!file.empty()) source += gpu::text("#line 1 \"{}\"\n{}", file, kernel_source(file));
   }
   return source;
@@ -49,7 +50,9 @@ std::unique_ptr<gpu::Kernel> ClDevice::build(const gpu::KernelSpec& spec,
                                              const std::filesystem::path& cache) const {
   std::string options = "-cl-std=CL1.2 -w";
   for (const auto& [name, value] : spec.macros) options += gpu::text(" -D{}={}", name, value);
-  if (traits().divides_exactly) options += " -cl-fp32-correctly-rounded-divide-sqrt";
+  const Capabilities& can = driver().can;
+  options += gpu::text(" -DHAS_FMA={:d} -DDIVIDES_EXACTLY={:d}", can.has_fma, can.divides_exactly);
+  if (can.divides_exactly) options += " -cl-fp32-correctly-rounded-divide-sqrt";
 
   auto kernel = std::make_unique<ClKernel>();
   kernel->name = spec.name;

@@ -18,13 +18,14 @@ class ClQueue final : public gpu::Queue {
     const auto& kernel = static_cast<const ClKernel&>(*launch.kernel);
     const std::scoped_lock lock(kernel.mutex);
     cl_uint index = 0;
-    for (const Argument& argument : launch.arguments) {
-      const Place place = resolve(argument, operands);
+    const auto pass = [&](const Place& place) {
       cl_mem memory = place.buffer != nullptr ? place.buffer->memory() : nullptr;
       check(kernel.entry.setArg(index++, sizeof(cl_mem), static_cast<void*>(&memory)),
             "taking a tensor");
       check(kernel.entry.setArg(index++, static_cast<cl_uint>(place.offset)), "taking a tensor");
-    }
+    };
+    pass({static_cast<const ClBuffer*>(launch.parameters.get())});
+    for (const Argument& argument : launch.arguments) pass(resolve(argument, operands));
     const auto whole = [&](int axis) { return round_up(launch.grid[axis], kernel.local[axis]); };
     cl::Event event;
     check(queue_.enqueueNDRangeKernel(
@@ -47,8 +48,7 @@ class ClQueue final : public gpu::Queue {
     check(status, "handing back results");
     if (fault != 0) {
       fault_ = nullptr;
-      throw Error(ErrorKind::invalid_argument,
-                  "a gather's index is out of range; the reference back end says which");
+      gpu::fail_for_index();
     }
 
     for (const ClKernel* kernel : unsaved) kernel->save_binary();
@@ -95,8 +95,7 @@ class ClQueue final : public gpu::Queue {
       case Argument::Kind::input: return place_of(*operands.inputs[argument.index]);
       case Argument::Kind::output: {
         const Place place = place_of(*operands.outputs[0]);
-        if (place.is_imported)
-          lent_.emplace_back(place.buffer, operands.outputs[0]->info().bytes());
+        if (place.needs_map) lent_.emplace_back(place.buffer, operands.outputs[0]->info().bytes());
         return place;
       }
       case Argument::Kind::scratch: {
@@ -110,7 +109,7 @@ class ClQueue final : public gpu::Queue {
 
   const ClBuffer* fault_flag() {
     if (!fault_) {
-      auto flag = std::static_pointer_cast<ClBuffer>(device_.allocate(sizeof(cl_int)));
+      auto flag = std::static_pointer_cast<ClBuffer>(device_.make_buffer(sizeof(cl_int)));
       check(queue_.enqueueFillBuffer(flag->memory, cl_int{0}, 0, sizeof(cl_int)),
             "clearing a flag");
       fault_ = std::move(flag);
@@ -143,7 +142,7 @@ class ClQueue final : public gpu::Queue {
 
 }  // namespace
 
-std::unique_ptr<gpu::Queue> ClDevice::make_queue() const {
+std::unique_ptr<gpu::Queue> ClDevice::make_queue() {
   return std::make_unique<ClQueue>(*this);
 }
 

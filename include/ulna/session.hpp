@@ -9,6 +9,7 @@
 #include <vector>
 
 #include <ulna/export.hpp>
+#include <ulna/gl.hpp>
 #include <ulna/model.hpp>
 #include <ulna/options.hpp>
 #include <ulna/report.hpp>
@@ -38,6 +39,13 @@ class ULNA_API Session {
   /// lists once, with `Tensor::borrow`: a warm run then allocates nothing and copies nothing
   /// that the kernels can use in place.
   void run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const;
+
+  /// The same as `run` and `run_into`, where any input may be one of the application's GL buffers
+  /// or textures, and any output one of its buffers. They have the shapes that the model or
+  /// `Options::shapes` gives.
+  std::vector<Tensor> run_gl(const std::vector<GlOperand>& inputs) const;
+  void run_gl_into(const std::vector<GlOperand>& inputs,
+                   const std::vector<GlOperand>& outputs) const;
 
   /// Makes the runs that are under way throw `cancelled`, and leave the state as it was. Later runs
   /// and those of clones go on. Any thread or signal handler may call this, and it doesn't wait.

@@ -6,6 +6,7 @@
 #include <ulna/compare.hpp>
 #include <ulna/error.hpp>
 #include <ulna/generator.hpp>
+#include <ulna/gl.hpp>
 #include <ulna/graph_builder.hpp>
 #include <ulna/model.hpp>
 #include <ulna/options.hpp>

@@ -46,6 +46,18 @@ void TensorHandle::bind(const MemoryRegion& /*region*/) {
   fail(ErrorKind::invalid_argument, "this handle of {} can't be given memory", info());
 }
 
+void TensorHandle::copy_from(const GlBuffer& /*buffer*/) {
+  fail(ErrorKind::unsupported, "this handle can't read a GL buffer");
+}
+
+void TensorHandle::copy_from(const GlTexture& /*texture*/) {
+  fail(ErrorKind::unsupported, "this handle can't read a GL texture");
+}
+
+void TensorHandle::copy_to(const GlBuffer& /*buffer*/) {
+  fail(ErrorKind::unsupported, "this handle can't write a GL buffer");
+}
+
 ScopedMap::ScopedMap(TensorHandle& handle, Profiler* profiler)
     : handle_(handle), profiler_(profiler), exceptions_(std::uncaught_exceptions()) {
   const double start = profiler ? profiler->now() : 0;

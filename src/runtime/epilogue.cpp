@@ -52,7 +52,7 @@ FusedProduct EpilogueMatcher::match(const NodeView& product) {
       {product}, product.output(), {.bounds = bounds != nullptr ? *bounds : Bounds{}}};
   const TensorInfo& result = product.output_info();
   if (result.type == DataType::float32) {
-    absorb(fused, &EpilogueMatcher::take_residual);
+    if (abilities_.residual) absorb(fused, &EpilogueMatcher::take_residual);
     absorb(fused, &EpilogueMatcher::take_clamp);
     absorb(fused, &EpilogueMatcher::take_activation);
   } else if (abilities_.scaled_sums && is_8_bit(product.input_info().type) &&

@@ -49,6 +49,8 @@ void Execution::bind_steps() {
         .stream = step.is_transfer() ? nullptr : streams_[step.backend].get()};
     const Workload* workload = step.workload.get();
     if (step.kind == Step::Kind::hand_back) workload = memory_->add_loan(*own[0], *own[1]);
+    if (const int port = schedule_.port_copied_by_gl(step); port != none)
+      workload = memory_->copy_for(port);
     wait_unless_on(operands.stream);
     steps_.push_back({workload, operands, index});
   }
@@ -85,14 +87,15 @@ void Execution::plan_memory_again(const Context& context, FormulaValues values) 
 }
 
 void Execution::launch(const Context& context, std::span<const Tensor> inputs,
-                       std::span<const Tensor> outputs, Profiler* profiler, FormulaValues values) {
+                       std::span<const Tensor> outputs, Profiler* profiler, FormulaValues values,
+                       const GlPorts& gl) {
   try {
     if (!std::ranges::equal(values, values_)) {
       const double start = profiler ? profiler->now() : 0;
       move_to(context, values);
       if (profiler) profiler->add_since(start, ProfileEvent::Kind::resizing, "resize");
     }
-    memory_->acquire(context, inputs, outputs);
+    memory_->acquire(context, inputs, outputs, gl);
     if (profiler) {
       const ThreadUse use(trials_.is_better_alone());
       launch_steps(context, profiler);

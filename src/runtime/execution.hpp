@@ -21,7 +21,8 @@ class Execution {
 
   /// Acquires the memory, calls `Workload::run` for each step, and releases the memory.
   void launch(const Context& context, std::span<const Tensor> inputs,
-              std::span<const Tensor> outputs, Profiler* profiler, FormulaValues values);
+              std::span<const Tensor> outputs, Profiler* profiler, FormulaValues values,
+              const GlPorts& gl);
 
   size_t arena_bytes() const { return memory_->arena_bytes(); }
 

@@ -122,10 +122,18 @@ Plan::~Plan() {
 }
 
 void Plan::execute(const Context& context, std::span<const Tensor> inputs,
-                   std::span<const Tensor> outputs, Profiler* profiler,
-                   FormulaValues values) const {
+                   std::span<const Tensor> outputs, Profiler* profiler, FormulaValues values,
+                   const GlPorts& gl) const {
   state_->executions.lease(state_->schedule)
-      ->execution.launch(context, inputs, outputs, profiler, values);
+      ->execution.launch(context, inputs, outputs, profiler, values, gl);
+}
+
+bool Plan::takes_gl_input(size_t port) const {
+  return state_->schedule.is_only_copied_by_gl(state_->schedule.inputs[port]);
+}
+
+bool Plan::takes_gl_output(size_t port) const {
+  return state_->schedule.is_only_copied_by_gl(state_->schedule.outputs[port]);
 }
 
 const Graph& Plan::graph() const {

@@ -8,6 +8,7 @@
 #include <ulna/tensor.hpp>
 
 #include "graph/graph.hpp"
+#include "runtime/gl_ports.hpp"
 
 namespace ulna {
 
@@ -36,7 +37,11 @@ class Plan {
   /// `values` gives any extents that move. For some it throws `MustBeFixed`, before any work.
   void execute(const Context& context, std::span<const Tensor> inputs,
                std::span<const Tensor> outputs, Profiler* profiler = nullptr,
-               FormulaValues values = {}) const;
+               FormulaValues values = {}, const GlPorts& gl = {}) const;
+
+  /// Whether a GL object can stand in for this port, because only its device reads or writes that.
+  bool takes_gl_input(size_t port) const;
+  bool takes_gl_output(size_t port) const;
 
   /// The graph as the back ends rewrote it. Its inputs and outputs are the original's.
   const Graph& graph() const;

@@ -333,6 +333,33 @@ void add_steps(const Context& context, Schedule& schedule) {
   Scheduler(context, schedule).add_steps();
 }
 
+int Schedule::port_copied_by_gl(const Step& step) const {
+  if (step.kind != Step::Kind::copy) return none;
+  const auto copies_gl = [&](int tensor) {
+    return runtime.factories()[tensors[tensor].factory].capabilities.copies_gl_objects;
+  };
+  const int from = inputs_of(step)[0];
+  const int to = outputs_of(step)[0];
+  if (tensors[from].home == Home::input && copies_gl(to)) return from;
+  return tensors[to].home == Home::output && copies_gl(from) ? to : none;
+}
+
+bool Schedule::is_only_copied_by_gl(int port_tensor) const {
+  const auto is_port = [&](int tensor) {
+    return tensor != none && tensors[tensor].backing == port_tensor;
+  };
+  bool is_copied = false;
+  for (const Step& step : steps) {
+    if (port_copied_by_gl(step) == port_tensor) {
+      is_copied = true;
+    } else if (std::ranges::any_of(inputs_of(step), is_port) ||
+               std::ranges::any_of(outputs_of(step), is_port)) {
+      return false;
+    }
+  }
+  return is_copied;
+}
+
 std::string Schedule::place_of(const Step& step) const {
   if (step.is_transfer()) return text("a transfer for {}", runtime.id_of(step.backend));
   const std::string origin = origin_of(graph(), graph().nodes[step.node]);

@@ -121,6 +121,11 @@ struct Schedule {
   std::span<const int> outputs_of(const Step& step) const {
     return std::span(operands).subspan(step.first_operand + step.input_count, step.output_count);
   }
+  /// The input or output that a step copies to or from a handle which `copies_gl_objects`, or
+  /// `none`.
+  int port_copied_by_gl(const Step& step) const;
+  /// Whether such steps, and no others, use the memory of an input or an output.
+  bool is_only_copied_by_gl(int port_tensor) const;
   /// Where a step came from, for messages.
   std::string place_of(const Step& step) const;
 };

@@ -145,6 +145,14 @@ const Workload* WorkingMemory::add_loan(TensorHandle& borrower, TensorHandle& ou
   return loans_.emplace_back(std::make_unique<Loan>(borrower, output)).get();
 }
 
+const Workload* WorkingMemory::copy_for(int port_tensor) {
+  const PlannedTensor& tensor = schedule_.tensors[port_tensor];
+  const bool is_input = tensor.home == Home::input;
+  PortCopy& copy = (is_input ? inputs_ : outputs_)[tensor.port].copy;
+  copy.is_input = is_input;
+  return &copy;
+}
+
 size_t WorkingMemory::arena_bytes() const {
   uint64_t total = 0;
   for (const auto& group : groups_) total += group->plan().total_bytes();
@@ -167,10 +175,14 @@ void WorkingMemory::resize(FormulaValues values) {
 // ---- Each run ----
 
 void WorkingMemory::acquire(const Context& context, std::span<const Tensor> inputs,
-                            std::span<const Tensor> outputs) {
+                            std::span<const Tensor> outputs, const GlPorts& gl) {
   check_argument(inputs.size() == inputs_.size() && outputs.size() == outputs_.size(),
                  "the plan has {} inputs and {} outputs, but got {} and {}", inputs_.size(),
                  outputs_.size(), inputs.size(), outputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i)
+    inputs_[i].copy.object = gl.inputs.empty() ? nullptr : gl.inputs[i];
+  for (size_t i = 0; i < outputs.size(); ++i)
+    outputs_[i].copy.object = gl.outputs.empty() ? nullptr : gl.outputs[i];
   wrap_outputs(outputs);
   wrap_inputs(context, inputs, outputs);
   try {
@@ -189,6 +201,7 @@ void WorkingMemory::acquire(const Context& context, std::span<const Tensor> inpu
 void WorkingMemory::wrap_outputs(std::span<const Tensor> outputs) {
   output_ranges_.clear();
   for (size_t i = 0; i < outputs.size(); ++i) {
+    if (outputs_[i].copy.object != nullptr) continue;
     const std::span<std::byte> bytes = outputs[i].mutable_bytes();
     check_argument(bytes.size() == outputs_[i].bytes, "output {} takes {} bytes, but got {}", i,
                    outputs_[i].bytes, bytes.size());
@@ -207,6 +220,7 @@ void WorkingMemory::wrap_inputs(const Context& context, std::span<const Tensor> 
                                 std::span<const Tensor> outputs) {
   for (size_t i = 0; i < inputs.size(); ++i) {
     Port& port = inputs_[i];
+    if (port.copy.object != nullptr) continue;
     const std::span<const std::byte> bytes = inputs[i].bytes();
     check_argument(bytes.size() == port.bytes, "input {} takes {} bytes, but got {}", i, port.bytes,
                    bytes.size());

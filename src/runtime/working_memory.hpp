@@ -6,6 +6,7 @@
 
 #include <ulna/backend/host_handle.hpp>
 
+#include "runtime/gl_ports.hpp"
 #include "runtime/schedule.hpp"
 #include "runtime/transfers.hpp"
 
@@ -39,9 +40,12 @@ class WorkingMemory {
   /// Has every run lend `output` to `borrower`, and gives the workload that ends the loan.
   const Workload* add_loan(TensorHandle& borrower, TensorHandle& output);
 
+  /// The workload that copies an input or an output, or the GL object that stands in for it.
+  const Workload* copy_for(int port_tensor);
+
   /// Gives every handle its memory: the caller's tensors, and arenas from the pools.
   void acquire(const Context& context, std::span<const Tensor> inputs,
-               std::span<const Tensor> outputs);
+               std::span<const Tensor> outputs, const GlPorts& gl);
   /// Must follow `acquire`, even one that throws.
   void release();
 
@@ -53,6 +57,7 @@ class WorkingMemory {
     /// Holds an input while the run overwrites the caller's. Made when first needed.
     std::shared_ptr<std::byte> spare{};
     size_t spare_bytes = 0;
+    PortCopy copy{};
   };
 
   struct AddressRange {

@@ -6,6 +6,7 @@
 #include "backends/cpu/kernels/isa.hpp"
 #include "base/data_type.hpp"
 #include "base/fail.hpp"
+#include "base/tensor_info.hpp"
 #include "os/machine.hpp"
 #include "os/thread_pool.hpp"
 
@@ -16,12 +17,6 @@ std::string list_names(std::span<const TensorSpec> specs) {
   std::vector<std::string> names;
   for (const TensorSpec& spec : specs) names.push_back(quote(spec.name));
   return names.empty() ? "none" : join(names);
-}
-
-void check_count(std::span<const TensorSpec> specs, size_t count, std::string_view role) {
-  if (count == specs.size()) return;
-  fail(ErrorKind::invalid_argument, "the model has {} ({}) but got {}", counted(specs.size(), role),
-       list_names(specs), count);
 }
 
 bool fits(const Shape& pattern, const Shape& shape) {
@@ -138,17 +133,25 @@ InputShapes choose_shapes(std::span<const TensorSpec> specs, const Options& opti
   return chosen;
 }
 
+void check_count(std::span<const TensorSpec> specs, size_t count, std::string_view role) {
+  if (count == specs.size()) return;
+  fail(ErrorKind::invalid_argument, "the model has {} ({}) but got {}", counted(specs.size(), role),
+       list_names(specs), count);
+}
+
 void check_shapes(std::span<const TensorSpec> specs, std::span<const Shape> shapes) {
   check_count(specs, shapes.size(), "input");
   for (size_t i = 0; i < specs.size(); ++i) check_input_shape(specs[i], shapes[i]);
 }
 
+void check_input(const TensorSpec& spec, const Tensor& input) {
+  check_input_shape(spec, input.shape());
+  check_input_encoding(spec, input);
+}
+
 void check_inputs(std::span<const TensorSpec> specs, std::span<const Tensor> inputs) {
   check_count(specs, inputs.size(), "input");
-  for (size_t i = 0; i < specs.size(); ++i) {
-    check_input_shape(specs[i], inputs[i].shape());
-    check_input_encoding(specs[i], inputs[i]);
-  }
+  for (size_t i = 0; i < specs.size(); ++i) check_input(specs[i], inputs[i]);
 }
 
 std::vector<Tensor> order_inputs(std::span<const TensorSpec> specs,
@@ -192,6 +195,12 @@ void check_output_buffer(const TensorSpec& spec, const Tensor& buffer, const Ten
   if (buffer.type() == result.type && buffer.shape() == result.shape) return;
   fail(ErrorKind::invalid_argument, "output {} is {} but its buffer is {}", quote(spec.name),
        result, buffer.info());
+}
+
+Tensor as_declared(const Tensor& tensor, const TensorSpec& spec) {
+  const TensorInfo info{tensor.type(), tensor.shape(), spec.info.quantization};
+  if (!info.quantization || info == tensor.info() || !quantization_fits(info)) return tensor;
+  return Tensor::borrow(info, tensor.mutable_bytes(), std::make_shared<Tensor>(tensor));
 }
 
 bool overlap(const Tensor& a, const Tensor& b) {

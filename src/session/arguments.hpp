@@ -39,4 +39,11 @@ void check_output_buffer(const TensorSpec& spec, const Tensor& buffer, const Ten
 
 bool overlap(const Tensor& a, const Tensor& b);
 
+/// `role` is "input" or "output".
+void check_count(std::span<const TensorSpec> specs, size_t count, std::string_view role);
+void check_input(const TensorSpec& spec, const Tensor& input);
+
+/// `tensor` under the quantisation that the model declares, if it declares one.
+Tensor as_declared(const Tensor& tensor, const TensorSpec& spec);
+
 }  // namespace ulna

@@ -25,6 +25,7 @@ class Engine : public std::enable_shared_from_this<Engine> {
   const Traceable& code() const { return ModelAccess::code(model_); }
   const Options& options() const { return options_; }
   const CallLimits& limits() const { return limits_; }
+  const Runtime& runtime() const { return stages_.runtime(); }
   /// Whether the model or the options give every input's shape, so that planning needn't wait.
   bool knows_shapes() const { return shapes_.known; }
 

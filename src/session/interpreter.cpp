@@ -11,13 +11,6 @@
 namespace ulna {
 namespace {
 
-/// `tensor` under the quantisation that the model declares, if it declares one.
-Tensor as_declared(const Tensor& tensor, const TensorSpec& spec) {
-  const TensorInfo info{tensor.type(), tensor.shape(), spec.info.quantization};
-  if (!info.quantization || info == tensor.info() || !quantization_fits(info)) return tensor;
-  return Tensor::borrow(info, tensor.mutable_bytes(), std::make_shared<Tensor>(tensor));
-}
-
 KnownList list_at(const ExtentList& elements, FormulaValues values) {
   KnownList list;
   for (const Extent element : elements) {

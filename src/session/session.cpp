@@ -18,6 +18,7 @@
 #include "runtime/registry.hpp"
 #include "session/call.hpp"
 #include "session/engine.hpp"
+#include "session/gl_run.hpp"
 
 namespace ulna {
 
@@ -114,6 +115,17 @@ std::vector<Tensor> Session::run_named(const std::map<std::string, Tensor>& inpu
 void Session::run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const {
   check_output_buffers(model().outputs(), outputs);
   state_->interpret({.inputs = inputs, .outputs = outputs});
+}
+
+std::vector<Tensor> Session::run_gl(const std::vector<GlOperand>& inputs) const {
+  return run_with_gl(state_->start_call().context(), *state_->engine, state_->variables, inputs,
+                     {});
+}
+
+void Session::run_gl_into(const std::vector<GlOperand>& inputs,
+                          const std::vector<GlOperand>& outputs) const {
+  check_count(model().outputs(), outputs.size(), "output");
+  run_with_gl(state_->start_call().context(), *state_->engine, state_->variables, inputs, outputs);
 }
 
 void Session::cancel() const noexcept {

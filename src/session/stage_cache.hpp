@@ -85,6 +85,7 @@ class StageCache {
   /// Has each stage that is planned from now on keep its graph.
   void keep_graphs() { keeps_graphs_ = true; }
   bool takes_moving_extents() const;
+  const Runtime& runtime() const { return *runtime_; }
 
   /// A stage that starts at `place`, and whose guards hold. Allocates nothing if it is cached.
   /// `values` is left with that of each of its formulas.

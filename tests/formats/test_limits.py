@@ -13,7 +13,13 @@ import ulna
 from onnx_nodes import Node, parse
 
 FLOATS = np.arange(12, dtype=np.float32).reshape(3, 4)
-ALL_BACKENDS = ["reference", "cpu,reference", "tosa,reference", "opencl,reference"]
+ALL_BACKENDS = [
+    "reference",
+    "cpu,reference",
+    "tosa,reference",
+    "gles,reference",
+    "opencl,reference",
+]
 
 
 def on_small_stack(work):

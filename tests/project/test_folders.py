@@ -25,7 +25,7 @@ SYSTEM_USE = re.compile(
     rf'^#include <({"|".join(SYSTEM_HEADERS)})>|"/(proc|sys)/|\b(secure_)?getenv\(', re.MULTILINE
 )
 # A plug-in is built apart from the library, so its driver's quirks stay with it.
-CALL_THE_SYSTEM = ("src/os", "backends/opencl/device.cpp")
+CALL_THE_SYSTEM = ("src/os", "backends/gles/gl_thread.cpp", "backends/opencl/device.cpp")
 
 
 def sources(folder):

@@ -9,7 +9,7 @@ from helpers import ROOT
 
 INCLUDE = re.compile(r'^#include "(\w+)/', re.MULTILINE)
 # The folders of backends/ that are no part of the library, and the folders that each may include.
-PLUGINS = {"gpu": {"gpu"}, "opencl": {"gpu", "opencl"}}
+PLUGINS = {"gpu": {"gpu"}, "gles": {"gpu", "gles"}, "opencl": {"gpu", "opencl"}}
 
 
 def test_each_module_includes_only_those_above_it():

@@ -27,7 +27,7 @@ def check_command(command, *options):
     flags = ["--pixels=unit", "--labels", tiny.DEMO / "labels.txt", "--top", "1", *options]
     printed = run(command, "run", MODEL, tiny.DEMO / "digit.png", *flags)
     assert printed.endswith("seven\n")
-    assert "opencl.so" in run(command, "backends")
+    assert all(plugin in run(command, "backends") for plugin in ("gles.so", "opencl.so"))
 
 
 @pytest.fixture(scope="module")
@@ -88,22 +88,30 @@ def test_the_c_example_builds_as_c99(prefix, tmp_path):
     assert run(tmp_path / "run_model", MODEL) == f"scores: 40 bytes, starting with {first:g}\n"
 
 
+def test_the_gles_example_runs_on_its_own_buffers(prefix, tmp_path):
+    source = ROOT / "examples/gles"
+    run("cmake", "-S", source, "-B", tmp_path, "-GNinja", f"-DCMAKE_PREFIX_PATH={prefix}")
+    run("cmake", "--build", tmp_path)
+    assert run(tmp_path / "own_buffers", MODEL) == "The buffer shows a 7.\nThe texture shows a 7.\n"
+
+
 def test_the_python_example_runs():
     printed = helpers.run(sys.executable, ROOT / "examples/python/look_inside.py", MODEL)
     assert "agrees with the reference back end" in printed
 
 
 @pytest.mark.slow
-def test_opencl_builds_against_the_installation_alone(prefix, tmp_path):
-    for folder in ("gpu", "opencl"):
+@pytest.mark.parametrize("backend", ["gles", "opencl"])
+def test_a_gpu_plugin_builds_against_the_installation_alone(backend, prefix, tmp_path):
+    for folder in ("gpu", backend):
         shutil.copytree(ROOT / "backends" / folder, tmp_path / folder)
     build = tmp_path / "build"
-    run("cmake", tmp_path / "opencl", "-B", build, "-GNinja", f"-DCMAKE_PREFIX_PATH={prefix}")
+    run("cmake", tmp_path / backend, "-B", build, "-GNinja", f"-DCMAKE_PREFIX_PATH={prefix}")
     run("cmake", "--build", build, "--parallel", "2")
 
-    plugin = build / "lib/ulna/opencl.so"
+    plugin = build / f"lib/ulna/{backend}.so"
     assert str(plugin) in run(prefix / "bin/ulna", "backends", "--backend-path", plugin)
-    check_command(prefix / "bin/ulna", "--backend-path", plugin, "--backends", "opencl")
+    check_command(prefix / "bin/ulna", "--backend-path", plugin, "--backends", backend)
 
 
 @pytest.mark.slow

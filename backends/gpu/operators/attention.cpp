@@ -69,9 +69,9 @@ class AttentionPlanner {
         .value_step = to_int(values_.stride()),
         .masked_below = op_.masked_below};
     const Grid local{std::min<int64_t>(target_.device.traits().largest_group, 16), 1, 1};
-    recipe_.launches.push_back(
-        target_.launch({.name = "masked_sums", .local = local}, {lines.elements(), 1, 1}, sums,
-                       {weights, Argument::input(3), Argument::input(2), Argument::output()}));
+    recipe_.launches.push_back(target_.launch(
+        {.name = "masked_sums", .local = local}, {lines.elements(), sums.depth, 1}, sums,
+        {weights, Argument::input(3), Argument::input(2), Argument::output()}));
   }
 
   /// Each head of `rows` by its group's matrix from input `weights`.
@@ -86,13 +86,13 @@ class AttentionPlanner {
     std::vector<Part> parts(problem.parts);
     for (int i = 0; i < problem.parts; ++i) parts[i] = {from[i], i / heads_per_group_, to[i]};
     const Tile tile = choose_tile(problem, target_);
+    const std::vector<uint32_t> no_biases(table_length(matrices.filters));
     const std::vector tensors{input,
                               pack_in_each_run(node_.input_info(weights), weights, matrices,
                                                tile.columns(), recipe_, target_),
-                              target_.table(std::vector<float>(table_length(matrices.filters))),
-                              Argument{},
-                              output,
-                              part_table(parts, matrices.packed_size(tile.columns()), target_)};
+                              product_table(problem.product, no_biases, parts,
+                                            matrices.packed_size(tile.columns()), target_),
+                              output, Argument{}};
     recipe_.launches.push_back(gemm_launch(problem, tile, tensors, target_));
   }
 
@@ -122,6 +122,13 @@ void check_attention(const NodeView& node) {
   const int64_t widest =
       std::max({queries.length(), queries.depth(), values.depth() + widest_panel});
   to_int(to_int(heads * (values.length() + widest_panel)) * widest);
+}
+
+int64_t attention_iterations(const NodeView& node, const DeviceTraits& device) {
+  const op::HeadLayout keys(node.input_info(1).shape,
+                            node.as<op::Attention>()->interleaved_key_value);
+  return std::max({gemm_iterations(1, keys.depth()), keys.length() + 128,
+                   softmax_iterations({1, to_int(keys.length()), 1}, device)});
 }
 
 Recipe make_attention(const NodeView& node, const Target& target) {

@@ -1,5 +1,6 @@
 #include "gpu/operators/elementwise.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <optional>
 
@@ -117,14 +118,16 @@ int OperationList::operand(Argument argument, const TensorInfo& info) {
 }
 
 Launch OperationList::launch(const TensorInfo& output, const Target& target) const {
-  const Mapping mapping = mapping_of(operands_, output, to_int(std::ssize(operations_)));
-  std::vector arguments{target.table(operations_)};
+  Chain chain{mapping_of(operands_, output, to_int(std::ssize(operations_)))};
+  std::ranges::copy(operations_, chain.operations);
+  std::vector arguments{Argument::output()};
   arguments.insert(arguments.end(), arguments_.begin(), arguments_.end());
   arguments.resize(1 + most_operands);
-  arguments.push_back(Argument::output());
-  const int64_t length = mapping.loops.extents[mapping.loops.rank - 1];
+  const int64_t length = chain.mapping.loops.extents[chain.mapping.loops.rank - 1];
   const Grid grid{output.shape.elements() / length * ceil_div(length, 4), 1, 1};
-  return target.launch({"chain"}, grid, mapping, std::move(arguments));
+  const bool emulates = needs_nearest_ && !target.device.traits().rounds_to_nearest;
+  return target.launch({"chain", {}, {{"EMULATES_ROUNDING", emulates}}}, grid, chain,
+                       std::move(arguments));
 }
 
 bool ElementwiseChain::suits(const NodeView& node) {
@@ -140,13 +143,16 @@ ElementwiseChain::ElementwiseChain(const NodeView& first)
   append(first, 0);
 }
 
-bool ElementwiseChain::extend(const NodeView& next) {
+bool ElementwiseChain::extend(const NodeView& next, const DeviceTraits& device) {
+  constexpr size_t most_for_one_node = 5;
+  const size_t operands = std::min<int>(most_operands, device.most_arguments - 1);
   const TensorView result = nodes_.back().output();
   // Only a store rounds and saturates as a cast does.
   const bool narrows = nodes_.back().as<op::Cast>() ? result.info().type != DataType::float32
                                                     : result.info().type == DataType::float16;
   if (narrows || !suits(next) || next.output_info().shape != result.info().shape ||
-      inputs_.size() + next.input_count() - 1 > most_operands) {
+      inputs_.size() + next.input_count() - 1 > operands ||
+      list_.size() + most_for_one_node > most_operations) {
     return false;
   }
   append(next, next.input(0) == result ? 0 : 1);
@@ -158,6 +164,7 @@ void ElementwiseChain::append(const NodeView& node, size_t own) {
   const TensorInfo& output = node.output_info();
   check_per_tensor(output);
   element_of(output.type);
+  if (input.quantization || !is_float(output.type)) list_.require_nearest();
   if (const auto* unary = node.as<op::Unary>()) {
     append_unary(node, *unary);
   } else if (const auto* binary = node.as<op::Binary>()) {

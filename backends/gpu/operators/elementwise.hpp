@@ -12,10 +12,15 @@ class OperationList {
 
   /// Gives the new operand's index. There may be `most_operands`.
   int operand(Argument argument, const TensorInfo& info);
+  /// There may be `most_operations`.
   void add(const Operation& operation) { operations_.push_back(operation); }
+  size_t size() const { return operations_.size(); }
+  /// For operations that integers depend on.
+  void require_nearest() { needs_nearest_ = true; }
   Launch launch(const TensorInfo& output, const Target& target) const;
 
  private:
+  bool needs_nearest_ = false;
   std::vector<Argument> arguments_;
   std::vector<TensorInfo> operands_;
   std::vector<Operation> operations_;
@@ -30,7 +35,7 @@ class ElementwiseChain {
   explicit ElementwiseChain(const NodeView& first);
 
   /// Adds a node that alone reads the result so far, if there is room.
-  bool extend(const NodeView& next);
+  bool extend(const NodeView& next, const DeviceTraits& device);
 
   const std::vector<NodeView>& nodes() const { return nodes_; }
   /// The step's inputs: those of the first node, in order, and then any that others add.

@@ -10,22 +10,6 @@
 namespace ulna::gpu {
 namespace {
 
-/// The first two are all that an untuned model uses, because each tile is a program to compile.
-std::vector<Tile> candidates(const DeviceTraits& device) {
-  if (device.is_cpu) {
-    // Vectors of 16 come with 32 registers.
-    const int width = device.vector_width;
-    const int vectors = width == 16 ? 4 : 2;
-    return {{6, vectors, width, 1, 1, 1},
-            {8, 1, width, 1, 1, 1},
-            {width == 16 ? 8 : 4, 2, width, 1, 1, 1},
-            {4, vectors, width, 1, 1, 1},
-            {1, vectors, width, 1, 1, 1}};
-  }
-  return {{4, 2, 4, 4, 8, 8},  {4, 1, 4, 4, 32, 2}, {8, 2, 4, 4, 8, 8}, {4, 2, 4, 4, 4, 32},
-          {4, 2, 4, 4, 32, 4}, {2, 1, 4, 4, 8, 8},  {1, 1, 4, 4, 1, 64}};
-}
-
 /// The multiplies and loads for each channel, with those that padding wastes.
 double estimated_cost(const GemmProblem& problem, const Tile& tile) {
   const int64_t tiles =
@@ -41,9 +25,10 @@ double trial_seconds(GemmProblem problem, const Tile& tile, const Target& target
   const int64_t filters = round_up(p.filters, tile.columns());
   const Argument input = zeros(int64_t{p.images} * p.rows.input * p.columns.input * p.input_stride);
   const Argument output =
-      Argument::own(target.device.allocate(4 * problem.pixels() * p.output_stride));
-  const std::vector tensors{input,  zeros(filters * problem.depth()), zeros(filters), Argument{},
-                            output, zeros(4 * problem.parts)};
+      Argument::own(target.device.make_buffer(4 * problem.pixels() * p.output_stride));
+  const Argument table =
+      product_table(p, std::vector<uint32_t>(filters), std::vector<Part>(problem.parts), 0, target);
+  const std::vector tensors{input, zeros(filters * problem.depth()), table, output, Argument{}};
   const Launch launch = gemm_launch(problem, tile, tensors, target);
   const std::unique_ptr<Queue> queue = target.device.make_queue();
   Profiler profiler;
@@ -67,22 +52,15 @@ Tile tune(const GemmProblem& problem, const std::vector<Tile>& tiles, const Targ
   return tiles[best - times.begin()];
 }
 
-Key key_of(const GemmProblem& problem, const DeviceTraits& device) {
-  const Product& p = problem.product;
-  const Storage& storage = problem.storage;
-  return device.identity.with("tile", storage.integer, storage.float16_input,
-                              storage.float16_weights, storage.float16_output, problem.transposed,
-                              problem.parts, problem.pixels(), problem.depth(), p.channels,
-                              p.filters);
-}
-
 }  // namespace
 
 KernelSpec::Macros Storage::macros(KernelSpec::Macros more) const {
   more.insert(more.begin(), {{"INTEGER", integer},
                              {"FLOAT16_INPUT", float16_input},
                              {"FLOAT16_WEIGHTS", float16_weights},
-                             {"FLOAT16_OUTPUT", float16_output}});
+                             {"FLOAT16_OUTPUT", float16_output},
+                             {"FLOAT16_SUMS", float16_sums},
+                             {"BYTE_DOTS", byte_dots}});
   return more;
 }
 
@@ -103,14 +81,46 @@ Product plain_product(int64_t rows, int64_t depth, int64_t filters) {
           .max = HUGE_VALF};
 }
 
-Argument part_table(std::vector<Part> parts, int64_t packed_size, const Target& target) {
-  for (Part& part : parts) part.weights = to_int(part.weights * packed_size);
-  return target.table(parts);
+Argument product_table(Product& product, std::span<const uint32_t> channels,
+                       std::span<const Part> parts, int64_t packed_size, const Target& target) {
+  std::vector<int32_t> table(channels.begin(), channels.end());
+  product.parts = to_int(std::ssize(table));
+  for (const Part& part : parts)
+    table.insert(table.end(),
+                 {part.input, to_int(part.weights * packed_size), part.output, part.channel});
+  product.padding = to_int(std::ssize(table));
+  const uint32_t zeros = 0x01010101U * static_cast<uint8_t>(product.input_zero ^ product.flip);
+  table.insert(table.end(), product.channels, static_cast<int32_t>(zeros));
+  return target.table(table);
+}
+
+std::vector<Tile> candidate_tiles(const DeviceTraits& device) {
+  if (device.is_cpu) {
+    // Vectors of 16 come with 32 registers.
+    const int width = device.vector_width;
+    const int vectors = width == 16 ? 4 : 2;
+    return {{6, vectors, width, 1, 1, 1},
+            {8, 1, width, 1, 1, 1},
+            {width == 16 ? 8 : 4, 2, width, 1, 1, 1},
+            {4, vectors, width, 1, 1, 1},
+            {1, vectors, width, 1, 1, 1}};
+  }
+  return {{4, 2, 4, 4, 8, 8},  {4, 1, 4, 4, 32, 2}, {8, 2, 4, 4, 8, 8}, {4, 2, 4, 4, 4, 32},
+          {4, 2, 4, 4, 32, 4}, {2, 1, 4, 4, 8, 8},  {1, 1, 4, 4, 1, 64}};
+}
+
+Key tile_key(const GemmProblem& problem, const DeviceTraits& device) {
+  const Product& p = problem.product;
+  const Storage& storage = problem.storage;
+  return device.identity.with("tile", storage.integer, storage.float16_input,
+                              storage.float16_weights, storage.float16_output, storage.byte_dots,
+                              problem.transposed, problem.parts, problem.pixels(), problem.depth(),
+                              p.channels, p.filters);
 }
 
 Tile choose_tile(const GemmProblem& problem, const Target& target) {
-  const std::vector<Tile> tiles = candidates(target.device.traits());
-  const Key key = key_of(problem, target.device.traits());
+  const std::vector<Tile> tiles = candidate_tiles(target.device.traits());
+  const Key key = tile_key(problem, target.device.traits());
   Tile tile{};
   if (const Buffer saved = read_cache(target.cache, key); saved.bytes.size() == sizeof tile) {
     std::memcpy(&tile, saved.bytes.data(), sizeof tile);
@@ -135,9 +145,6 @@ Launch gemm_launch(const GemmProblem& problem, const Tile& tile, std::vector<Arg
                                   {"STEP", tile.step}};
   const KernelSpec kernel{
       "gemm", "sums", problem.storage.macros(macros), {tile.group_rows, tile.group_panels, 1}};
-  // One pixel of what stands for zero.
-  const std::vector<uint8_t> padding(size_t{4} * p.channels, p.input_zero ^ p.flip);
-  tensors.push_back(target.table(padding));
   const Grid grid{ceil_div(problem.pixels(), tile.rows), ceil_div(p.filters, tile.columns()),
                   problem.parts};
   return target.launch(kernel, grid, p, std::move(tensors));

@@ -13,6 +13,11 @@ struct Storage {
   bool float16_input = false;
   bool float16_weights = false;
   bool float16_output = false;
+  /// Short bursts of products are summed in float16.
+  bool float16_sums = false;
+  /// Weights stay bytes, with four channels of a filter together. The input is taken as signed
+  /// bytes, and the biases make up for its zero point.
+  bool byte_dots = false;
 
   /// Those that tell a kernel this, and then `more`.
   KernelSpec::Macros macros(KernelSpec::Macros more = {}) const;
@@ -59,8 +64,10 @@ struct Part {
 /// Dense rows by a matrix, with no epilogue.
 Product plain_product(int64_t rows, int64_t depth, int64_t filters);
 
-/// Once each matrix has `packed_size` elements.
-Argument part_table(std::vector<Part> parts, int64_t packed_size, const Target& target);
+/// Uploads `channels` with the rest of a product's table, and notes in `product` where that is.
+/// Each matrix has `packed_size` elements.
+Argument product_table(Product& product, std::span<const uint32_t> channels,
+                       std::span<const Part> parts, int64_t packed_size, const Target& target);
 
 /// The entries for each kind of number in a table of channels, from which kernels load whole
 /// panels.
@@ -68,11 +75,21 @@ inline int table_length(int filters) {
   return filters + widest_panel;
 }
 
+/// The first two are all that an untuned model uses, because each tile is a program to compile.
+std::vector<Tile> candidate_tiles(const DeviceTraits& device);
+/// What the cache keeps a tuned tile under.
+Key tile_key(const GemmProblem& problem, const DeviceTraits& device);
+
 /// The tile that tuning has found for this problem, now or in an earlier process, or else the one
 /// that a simple estimate prefers.
 Tile choose_tile(const GemmProblem& problem, const Target& target);
 
-/// `tensors` are the input, the weights, the channels, the residual, the output and the parts.
+/// No work item makes more passes, for a window of `taps` pixels.
+inline int64_t gemm_iterations(int64_t taps, int64_t channels) {
+  return taps * (channels / 3 + 16) + 64;
+}
+
+/// `tensors` are the input, the weights, the table, the output and any residual.
 Launch gemm_launch(const GemmProblem& problem, const Tile& tile, std::vector<Argument> tensors,
                    const Target& target);
 

@@ -42,6 +42,11 @@ void check_pool(const NodeView& node) {
   check_supported(taps <= largest_window, "has no window of {} taps", taps);
 }
 
+int64_t pool_iterations(const NodeView& node, const DeviceTraits& /*device*/) {
+  const Shape& size = node.as<op::Pool>()->window.size;
+  return size.elements() + 3 * size[0] + size[1] + 64;
+}
+
 Recipe make_pool(const NodeView& node, const Target& target) {
   const op::Pool& op = *node.as<op::Pool>();
   const TensorInfo& input = node.input_info();

@@ -23,13 +23,22 @@ Lines lines_of(const Shape& shape, Axes axes) {
 }
 
 /// A long line that lies together is read fastest by neighbouring work items.
+int64_t team_for(const Lines& lines, const DeviceTraits& device) {
+  const bool is_long = lines.inner == 1 && lines.length >= 128;
+  return is_long && !device.is_cpu ? std::min<int64_t>(device.largest_group, 32) : 1;
+}
+
+/// For a work item that goes over its share of a line so many times, in blocks.
+int64_t iterations_of(int passes, int64_t share) {
+  return passes * (share + share / 64 + 64) + 256;
+}
+
 template <class Parameters>
 Launch launch_over_lines(std::string_view name, const Parameters& parameters,
                          std::vector<Argument> tensors, const Target& target) {
   const Lines& lines = parameters.lines;
   const DeviceTraits& device = target.device.traits();
-  const bool is_long = lines.inner == 1 && lines.length >= 128 && name != "byte_softmax";
-  const int64_t team = is_long && !device.is_cpu ? std::min<int64_t>(device.largest_group, 32) : 1;
+  const int64_t team = name == "byte_softmax" ? 1 : team_for(lines, device);
   const Grid local{team > 1 ? team : std::min<int64_t>(device.largest_group, 16), 1, 1};
   return target.launch({name, "team", {{"TEAM", to_int(team)}}, local}, {lines.count * team, 1, 1},
                        parameters, std::move(tensors));
@@ -117,6 +126,22 @@ void check_softmax(const NodeView& node) {
   const op::Softmax& op = *node.as<op::Softmax>();
   check_rounding(node, op.rounding);
   check_supported(!op.log, "has no quantised log softmax");
+}
+
+int64_t softmax_iterations(const Lines& lines, const DeviceTraits& device) {
+  return iterations_of(6, ceil_div(lines.length, team_for(lines, device)));
+}
+
+int64_t line_iterations(const NodeView& node, const DeviceTraits& device) {
+  const TensorInfo& input = node.input_info();
+  if (const auto* softmax = node.as<op::Softmax>()) {
+    const Lines lines = lines_of(input.shape, Axes::only(softmax->axis));
+    return is_float(input.type) ? softmax_iterations(lines, device)
+                                : iterations_of(3, lines.length);
+  }
+  const auto* reduce = node.as<op::Reduce>();
+  const Lines lines = lines_of(input.shape, reduce ? reduce->axes : node.as<op::Normalize>()->axes);
+  return iterations_of(reduce ? 1 : 3, ceil_div(lines.length, team_for(lines, device)));
 }
 
 Launch softmax_launch(const Softmax& softmax, Argument input, Argument mask, Argument output,

@@ -6,13 +6,16 @@ namespace ulna::gpu {
 
 /// `fuse` makes the recipe of every product, with or without an epilogue.
 void check_product(const NodeView& node);
+int64_t product_iterations(const NodeView& node, const DeviceTraits& device);
 void check_attention(const NodeView& node);
+int64_t attention_iterations(const NodeView& node, const DeviceTraits& device);
 Recipe make_attention(const NodeView& node, const Target& target);
 
 void check_rotary(const NodeView& node);
 Recipe make_rotary(const NodeView& node, const Target& target);
 
 void check_pool(const NodeView& node);
+int64_t pool_iterations(const NodeView& node, const DeviceTraits& device);
 Recipe make_pool(const NodeView& node, const Target& target);
 void check_resize(const NodeView& node);
 Recipe make_resize(const NodeView& node, const Target& target);
@@ -23,6 +26,9 @@ void check_softmax(const NodeView& node);
 Recipe make_softmax(const NodeView& node, const Target& target);
 void check_normalize(const NodeView& node);
 Recipe make_normalize(const NodeView& node, const Target& target);
+/// For any of those three.
+int64_t line_iterations(const NodeView& node, const DeviceTraits& device);
+int64_t softmax_iterations(const Lines& lines, const DeviceTraits& device);
 /// Of floats. `mask` may be none.
 Launch softmax_launch(const Softmax& softmax, Argument input, Argument mask, Argument output,
                       const Target& target);

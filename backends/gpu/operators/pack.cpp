@@ -3,15 +3,17 @@
 namespace ulna::gpu {
 namespace {
 
-template <class Number, class Read>
+/// Each filter has `Unit` of its weights together.
+template <class Number, int Unit = 1, class Read>
 BufferPointer pack(const Matrices& matrices, int width, const Device& device, Read read) {
   std::vector<Number> packed(matrices.starts.size() * matrices.packed_size(width));
   Number* matrix = packed.data();
   for (const int64_t start : matrices.starts) {
     for (int64_t filter = 0; filter < matrices.filters; ++filter) {
-      Number* to = matrix + filter / width * width * matrices.depth + filter % width;
+      Number* to = matrix + filter / width * width * matrices.depth + filter % width * Unit;
       for (int64_t i = 0; i < matrices.depth; ++i) {
-        to[i * width] = read(start + filter * matrices.filter_stride + i * matrices.depth_stride);
+        to[i / Unit * Unit * width + i % Unit] =
+            read(start + filter * matrices.filter_stride + i * matrices.depth_stride);
       }
     }
     matrix += matrices.packed_size(width);
@@ -30,6 +32,10 @@ Argument packed_constant(const TensorView& weights, const Matrices& matrices, in
   const TensorInfo& info = weights.info();
   const auto make = [&] {
     const Tensor tensor = weights.constant();
+    if (storage.byte_dots) {
+      return pack<std::byte, 4>(matrices, width, target.device,
+                                [&](int64_t i) { return tensor.bytes()[i]; });
+    }
     if (storage.integer) {
       const std::byte* bytes = tensor.bytes().data();
       const ChannelOf channel_of(info);
@@ -47,7 +53,8 @@ Argument packed_constant(const TensorView& weights, const Matrices& matrices, in
   };
   const Key key = weights.lazy_constant().key().with(
       info, std::as_bytes(std::span(matrices.starts)), matrices.depth, matrices.filters,
-      matrices.depth_stride, matrices.filter_stride, width, storage.float16_weights);
+      matrices.depth_stride, matrices.filter_stride, width, storage.float16_weights,
+      storage.byte_dots);
   return Argument::own(target.device.shared(key, make));
 }
 

@@ -1,5 +1,6 @@
 #include "gpu/operators/product.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 
@@ -32,6 +33,12 @@ std::vector<int> matrix_indices(const Shape& operand, const Shape& batch) {
     }
   }
   return indices;
+}
+
+std::string_view type_name(const Storage& storage) {
+  if (storage.integer) return storage.byte_dots ? "i8 dots" : "i8";
+  if (storage.float16_sums) return "f16 sums";
+  return storage.float16_weights ? "f16" : "f32";
 }
 
 }  // namespace
@@ -133,7 +140,40 @@ bool DeviceProduct::is_depthwise() const {
   return nodes()[0].as<op::Conv>() && p.channels == 1 && p.filters == 1 && filters_ > 1;
 }
 
-Argument DeviceProduct::channel_table(const Target& target) const {
+bool DeviceProduct::suits_byte_dots() const {
+  const TensorInfo& weights = inputs_[1].info();
+  const auto is_zero = [](int32_t zero_point) { return zero_point == 0; };
+  // Biases must make up for the zero point, so padding can't be skipped nor a bias be shared.
+  return weights.type == DataType::int8 && inputs_[1].is_constant() &&
+         std::ranges::all_of(weights.quantization.zero_points(), is_zero) &&
+         problem_.product.channels % 4 == 0 && !problem_.transposed &&
+         std::ssize(matrices_.starts) * matrices_.filters == filters_;
+}
+
+Storage DeviceProduct::storage_on(const Target& target) const {
+  const DeviceTraits& device = target.device.traits();
+  Storage storage = problem_.storage;
+  storage.float16_weights = target.fast_math && is_float() && inputs_[1].is_constant();
+  if (device.is_cpu || is_depthwise()) return storage;
+  storage.float16_sums =
+      device.has_float16_arithmetic && storage.float16_weights && storage.float16_input;
+  storage.byte_dots = device.has_byte_dots && suits_byte_dots();
+  return storage;
+}
+
+void DeviceProduct::make_up_for_zero_point(std::span<uint32_t> biases) const {
+  const Tensor tensor = inputs_[1].constant();
+  const std::span<const int8_t> weights = tensor.values<int8_t>();
+  const int zero_point = problem_.product.input_zero - 128;
+  for (int filter = 0; filter < filters_; ++filter) {
+    const int first = matrices_.starts[filter / matrices_.filters] +
+                      filter % matrices_.filters * matrices_.filter_stride;
+    for (int i = 0; i < matrices_.depth; ++i)
+      biases[filter] -= zero_point * weights[first + i * matrices_.depth_stride];
+  }
+}
+
+std::vector<uint32_t> DeviceProduct::channel_table(const Storage& storage) const {
   const NodeView& node = fused_.nodes[0];
   const int factors = problem_.product.factors;
   std::vector<uint32_t> table(size_t{2} * factors);
@@ -151,35 +191,34 @@ Argument DeviceProduct::channel_table(const Target& target) const {
                                                         node.output_info().quantization, i);
     table[factors + i] = std::bit_cast<uint32_t>(factor);
   }
-  return target.table(table);
+  if (storage.byte_dots) make_up_for_zero_point(table);
+  return table;
 }
 
 Recipe DeviceProduct::recipe(const Target& target) const {
   GemmProblem problem = problem_;
   Product& p = problem.product;
   const bool is_constant = inputs_[1].is_constant();
-  problem.storage.float16_weights = target.fast_math && is_float() && is_constant;
+  problem.storage = storage_on(target);
   const DeviceTraits& device = target.device.traits();
   const Tile tile = is_depthwise()
                         ? Tile{depthwise_pixels, 1, device.is_cpu ? device.vector_width : 4}
                         : choose_tile(problem, target);
 
-  const std::string_view type = !is_float()                       ? "i8"
-                                : problem.storage.float16_weights ? "f16"
-                                                                  : "f32";
   const std::string_view name = is_depthwise() ? "depthwise" : "gemm";
-  Recipe recipe{{.kernel = text("{} {} {}x{}", name, type, tile.rows, tile.columns())}};
+  Recipe recipe{
+      {.kernel = text("{} {} {}x{}", name, type_name(problem.storage), tile.rows, tile.columns())}};
   if (is_constant) recipe.traits.keeps.push_back(1);
   if (nodes()[0].input_count() > 2) recipe.traits.keeps.push_back(2);
-  std::vector tensors{
+  const std::vector tensors{
       Argument::input(0),
       is_constant
           ? packed_constant(inputs_[1], matrices_, tile.columns(), problem.storage, target)
           : pack_in_each_run(inputs_[1].info(), 1, matrices_, tile.columns(), recipe, target),
-      channel_table(target), p.has_residual != 0 ? Argument::input(inputs_.size() - 1) : Argument{},
-      Argument::output()};
+      product_table(p, channel_table(problem.storage), parts_,
+                    matrices_.packed_size(tile.columns()), target),
+      Argument::output(), p.has_residual != 0 ? Argument::input(inputs_.size() - 1) : Argument{}};
   if (!is_depthwise()) {
-    tensors.push_back(part_table(parts_, matrices_.packed_size(tile.columns()), target));
     recipe.launches.push_back(gemm_launch(problem, tile, tensors, target));
     return recipe;
   }
@@ -195,6 +234,12 @@ Recipe DeviceProduct::recipe(const Target& target) const {
 
 void check_product(const NodeView& node) {
   const DeviceProduct trial({{node}, node.output()});
+}
+
+int64_t product_iterations(const NodeView& node, const DeviceTraits& /*device*/) {
+  if (node.as<op::MatMul>()) return gemm_iterations(1, node.input_info().shape.back());
+  const op::Conv op = attributes_of(node);
+  return gemm_iterations(op.window.size.elements(), node.input_info().shape.back() / op.groups);
 }
 
 }  // namespace ulna::gpu

@@ -25,7 +25,10 @@ class DeviceProduct {
   void describe_convolution(const NodeView& node, const op::Conv& op);
   void describe_matrices(const NodeView& node);
   bool is_depthwise() const;
-  Argument channel_table(const Target& target) const;
+  bool suits_byte_dots() const;
+  Storage storage_on(const Target& target) const;
+  std::vector<uint32_t> channel_table(const Storage& storage) const;
+  void make_up_for_zero_point(std::span<uint32_t> biases) const;
 
   FusedProduct fused_;
   std::vector<TensorView> inputs_;

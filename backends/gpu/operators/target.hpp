@@ -27,12 +27,13 @@ struct Target {
     return Argument::own(device.upload(std::as_bytes(std::span(values))));
   }
 
-  /// Every kernel's first argument is one of the structs in parameters.hpp, and `tensors` follow.
   template <class Parameters>
   Launch launch(const KernelSpec& spec, const Grid& grid, const Parameters& parameters,
                 std::vector<Argument> tensors) const {
-    tensors.insert(tensors.begin(), table(std::vector{parameters}));
-    return {device.kernel(spec, cache), grid, std::move(tensors)};
+    const std::shared_ptr<const Kernel> kernel = device.kernel(spec, cache);
+    return {kernel, grid,
+            device.upload_parameters(*kernel, std::as_bytes(std::span(&parameters, 1))),
+            std::move(tensors)};
   }
 };
 

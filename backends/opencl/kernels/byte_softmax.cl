@@ -14,7 +14,7 @@ INLINE struct Wide widen(ulong mantissa, int exponent) {
 }
 
 /// Rounds to 53 bits, with ties to even.
-INLINE struct Wide divide(struct Wide a, struct Wide b) {
+INLINE struct Wide divide_wide(struct Wide a, struct Wide b) {
   if (a.mantissa < b.mantissa) a.mantissa *= 2, --a.exponent;
   ulong quotient = 0;
   for (int bit = 0; bit < 53; ++bit) {
@@ -38,7 +38,7 @@ kernel void byte_softmax(TENSOR(parameters), TENSOR(input), TENSOR(weights), TEN
 
   int exponent;
   const ulong scale = frexp(p.output_scale, &exponent) * 0x1p24f;
-  const struct Wide wide = divide(divide(widen(1, 0), widen(sum, 0)), widen(scale, exponent - 24));
+  const struct Wide wide = divide_wide(divide_wide(widen(1, 0), widen(sum, 0)), widen(scale, exponent - 24));
   const float multiplier = ldexp(convert_float_rte(wide.mantissa), wide.exponent);
   FOR_EACH(i, p.lines) {
     const float steps = rint(convert_float(AT(int, weights)[largest - ELEMENT(i)]) * multiplier);

@@ -2,10 +2,6 @@
 // them. All work items take the same branches, so one program serves every chain at little cost.
 // Floats hold quantised values exactly.
 
-INLINE float4 sigmoid(float4 x) {
-  return 1 / (1 + exp(-x));
-}
-
 INLINE float4 truth(int4 holds) {
   return convert_float4(-holds);
 }
@@ -15,7 +11,7 @@ INLINE float4 apply(struct Operation op, float4 x, float4 y) {
     case op_add: return x + y;
     case op_subtract: return x - y;
     case op_multiply: return x * y;
-    case op_divide: return x / y;
+    case op_divide: return divide(x, y);
     case op_power: return pow(x, y);
     case op_minimum: return LEAST(x, y);
     case op_maximum: return GREATEST(x, y);
@@ -52,9 +48,9 @@ INLINE float4 apply(struct Operation op, float4 x, float4 y) {
   }
 }
 
-kernel void chain(TENSOR(parameters), TENSOR(operations), TENSOR(first), TENSOR(second),
-                  TENSOR(third), TENSOR(fourth), TENSOR(output)) {
-  global const struct Mapping* p = AT(struct Mapping, parameters);
+kernel void chain(TENSOR(parameters), TENSOR(output), TENSOR(first), TENSOR(second), TENSOR(third),
+                  TENSOR(fourth)) {
+  global const struct Mapping* p = &AT(struct Chain, parameters)->mapping;
   const int last = p->loops.rank - 1;
   const int length = p->loops.extents[last];
   const int vectors = (length + 3) / 4;
@@ -64,7 +60,7 @@ kernel void chain(TENSOR(parameters), TENSOR(operations), TENSOR(first), TENSOR(
 
   float4 x = 0;
   for (int i = 0; i < p->work; ++i) {
-    const struct Operation op = AT(struct Operation, operations)[i];
+    const struct Operation op = AT(struct Chain, parameters)->operations[i];
     float4 y = op.a;
     if (op.operand >= 0) {
       global const uchar* data = op.operand == 0   ? AT(uchar, first)

@@ -1,8 +1,8 @@
 // Each work item computes one vector of channels for ROWS neighbouring pixels. The grid is
 // [vectors of channels, tiles of a line, lines of all the images].
 
-kernel void depthwise(TENSOR(parameters), TENSOR(input), TENSOR(weights), TENSOR(channels),
-                      TENSOR(residual), TENSOR(output)) {
+kernel void depthwise(TENSOR(parameters), TENSOR(input), TENSOR(weights), TENSOR(table),
+                      TENSOR(output), TENSOR(residual)) {
   const struct Product p = *AT(struct Product, parameters);
   const int channel = get_global_id(0) * WIDTH;
   const int first = get_global_id(1) * ROWS;
@@ -11,7 +11,7 @@ kernel void depthwise(TENSOR(parameters), TENSOR(input), TENSOR(weights), TENSOR
   if (count <= 0 || first >= p.columns.output) return;
 
   Sums sums[ROWS];
-  UNROLL for (int r = 0; r < ROWS; ++r) sums[r] = LOAD(0, AT(Number, channels) + channel);
+  UNROLL for (int r = 0; r < ROWS; ++r) sums[r] = LOAD(0, AT(Number, table) + channel);
   global const Weight* taps = AT(Weight, weights) + channel * p.rows.size * p.columns.size;
   for (int down = 0; down < p.rows.size; ++down) {
     const uint y = line % p.rows.output * p.rows.stride - p.rows.padding + down * p.rows.dilation;
@@ -36,7 +36,7 @@ kernel void depthwise(TENSOR(parameters), TENSOR(input), TENSOR(weights), TENSOR
   }
   UNROLL for (int r = 0; r < ROWS; ++r) {
     if (first + r >= p.columns.output) break;
-    epilogue(sums[r], p, AT(float, channels) + p.factors + channel, AT(float, residual),
+    epilogue(sums[r], p, AT(float, table) + p.factors + channel, AT(float, residual),
              AT(uchar, output), (line * p.columns.output + first + r) * p.output_stride + channel,
              count);
   }

@@ -50,14 +50,28 @@ INLINE int input_under(struct Slide s, int output, int tap) {
     panel += COLUMNS;                                                               \
   }
 
-kernel void gemm(TENSOR(parameters), TENSOR(input), TENSOR(weights), TENSOR(channels),
-                 TENSOR(residual), TENSOR(output), TENSOR(parts), TENSOR(padding)) {
+/// The same in float16, whose sums are too coarse for more channels than this.
+#define BURST 32
+#define ADD_TO_BURST(input)                                                     \
+  {                                                                             \
+    UNROLL for (int v = 0; v < VECTORS; ++v) {                                  \
+      const half4 taps = vload4(v, panel);                                      \
+      UNROLL for (int r = 0; r < ROWS; ++r) {                                   \
+        burst[r][v] = MULTIPLY_ADD((half4)(input), taps, burst[r][v]);          \
+      }                                                                         \
+    }                                                                           \
+    panel += COLUMNS;                                                           \
+  }
+
+kernel void gemm(TENSOR(parameters), TENSOR(input), TENSOR(weights), TENSOR(table),
+                 TENSOR(output), TENSOR(residual)) {
   const struct Product p = *AT(struct Product, parameters);
   const int line = line_length(p.columns);
   const int first = get_global_id(0) * ROWS;
   const int column = get_global_id(1) * COLUMNS;
   if (first >= p.images * p.rows.output * line || column >= p.filters) return;
-  const int4 part = vload4(get_global_id(2), AT(int, parts));
+  const int4 part = vload4(get_global_id(2), AT(int, table) + p.parts);
+  global const Input* const padding = (global const Input*)(AT(int, table) + p.padding);
 
   int images[ROWS], ys[ROWS], xs[ROWS];
   int place = first % line, y = first / line % p.rows.output, image = first / line / p.rows.output;
@@ -69,7 +83,7 @@ kernel void gemm(TENSOR(parameters), TENSOR(input), TENSOR(weights), TENSOR(chan
     if (y == p.rows.output) y = 0, ++image;
   }
 
-  global const Number* biases = AT(Number, channels) + part.w + column;
+  global const Number* biases = AT(Number, table) + part.w + column;
   Sums sums[ROWS][VECTORS];
   UNROLL for (int r = 0; r < ROWS; ++r) {
     UNROLL for (int v = 0; v < VECTORS; ++v) sums[r][v] = LOAD(v, biases);
@@ -86,15 +100,39 @@ kernel void gemm(TENSOR(parameters), TENSOR(input), TENSOR(weights), TENSOR(chan
         const uint place = input_under(p.columns, xs[r], across);
         const bool inside = images[r] >= 0 && row < p.rows.input && place < p.columns.input;
         const uint pixel = (images[r] * p.rows.input + row) * p.columns.input + place;
-        rows[r] = inside ? AT(Input, input) + part.x + pixel * p.input_stride : AT(Input, padding);
+        rows[r] = inside ? AT(Input, input) + part.x + pixel * p.input_stride : padding;
         any_inside |= inside;
       }
-      if (!any_inside) {
+      if (!any_inside && !BYTE_DOTS) {
         panel += p.channels * COLUMNS;
         continue;
       }
       int channel = 0;
-#if STEP == 4
+#if BYTE_DOTS
+      for (; channel < p.channels; channel += 4, panel += 4 * COLUMNS) {
+        char16 taps[VECTORS];
+        UNROLL for (int v = 0; v < VECTORS; ++v) taps[v] = vload16(v, panel);
+        UNROLL for (int r = 0; r < ROWS; ++r) {
+          const char4 x = as_char4(vload4(0, rows[r] + channel) ^ (uchar)(p.flip ^ 0x80));
+          UNROLL for (int v = 0; v < VECTORS; ++v) sums[r][v] = add_dots(x, taps[v], sums[r][v]);
+        }
+      }
+#elif FLOAT16_SUMS
+      while (channel + 4 <= p.channels) {
+        half4 burst[ROWS][VECTORS] = {0};
+        for (const int end = min(channel + BURST, p.channels); channel + 4 <= end; channel += 4) {
+          half4 inputs[ROWS];
+          UNROLL for (int r = 0; r < ROWS; ++r) inputs[r] = vload4(0, rows[r] + channel);
+          ADD_TO_BURST(inputs[r].x)
+          ADD_TO_BURST(inputs[r].y)
+          ADD_TO_BURST(inputs[r].z)
+          ADD_TO_BURST(inputs[r].w)
+        }
+        UNROLL for (int r = 0; r < ROWS; ++r) {
+          UNROLL for (int v = 0; v < VECTORS; ++v) sums[r][v] += convert_float4(burst[r][v]);
+        }
+      }
+#elif STEP == 4
       for (; channel + 4 <= p.channels; channel += 4) {
 #if INTEGER
         int4 inputs[ROWS];
@@ -122,7 +160,7 @@ kernel void gemm(TENSOR(parameters), TENSOR(input), TENSOR(weights), TENSOR(chan
   for (int r = 0; r < ROWS; ++r) {
     if (pixels[r] < 0) continue;
     for (int v = 0, filter = column; v < VECTORS && filter < p.filters; ++v, filter += WIDTH) {
-      epilogue(results[r][v], p, AT(float, channels) + p.factors + part.w + filter,
+      epilogue(results[r][v], p, AT(float, table) + p.factors + part.w + filter,
                AT(float, residual), AT(uchar, output), part.z + pixels[r] * p.output_stride + filter,
                p.filters - filter);
     }

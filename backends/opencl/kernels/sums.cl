@@ -10,7 +10,11 @@ typedef PASTE(float, WIDTH) Floats;
 typedef int Number;
 typedef PASTE(int, WIDTH) Sums;
 typedef uchar Input;
+#if BYTE_DOTS
+typedef char Weight;
+#else
 typedef short Weight;
+#endif
 #define TO_SUMS PASTE(convert_int, WIDTH)
 #define INPUT(from) ((*(from) ^ p.flip) - p.input_zero)
 #define INPUTS(width, from) \
@@ -22,7 +26,14 @@ typedef short Weight;
 
 typedef float Number;
 typedef Floats Sums;
+#if HAS_FMA
 #define MULTIPLY_ADD fma
+#else
+#define MULTIPLY_ADD(a, b, c) ((a) * (b) + (c))
+#endif
+#if FLOAT16_SUMS
+#pragma OPENCL EXTENSION cl_khr_fp16 : enable
+#endif
 #if FLOAT16_INPUT
 typedef half Input;
 #define INPUT(from) vload_half(0, from)
@@ -39,6 +50,27 @@ typedef half Weight;
 typedef float Weight;
 #define WEIGHTS(from) LOAD(0, from)
 #endif
+
+#endif
+
+#if BYTE_DOTS
+
+#if defined(cl_arm_integer_dot_product_int8)
+#pragma OPENCL EXTENSION cl_arm_integer_dot_product_int8 : enable
+#define DOT arm_dot
+#elif defined(__opencl_c_integer_dot_product_input_4x8bit_packed)
+#define DOT(a, b) dot_4x8packed_ss_int(as_uint(a), as_uint(b))
+#else
+// The driver has the extension, but not for this version of the language.
+#define DOT(a, b) ((a).x * (b).x + (a).y * (b).y + (a).z * (b).z + (a).w * (b).w)
+#endif
+
+/// For four channels of four filters. Until its last product, a sum may wrap.
+INLINE int4 add_dots(char4 x, char16 taps, int4 sums) {
+  const int4 dots =
+      (int4)(DOT(x, taps.s0123), DOT(x, taps.s4567), DOT(x, taps.s89ab), DOT(x, taps.scdef));
+  return as_int4(as_uint4(sums) + as_uint4(dots));
+}
 
 #endif
 

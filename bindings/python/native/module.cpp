@@ -82,6 +82,7 @@ void define_runner(nb::module_& module) {
       .def("run", &Runner::run, "inputs"_a.none(), nb::kw_only(), "out"_a = nb::none(),
            "Runs the model on a dict or a list of arrays, and returns its outputs by name.\n\n"
            "`out` holds an array for each output, which is then written in place.")
+      .def("_run_gl", &Runner::run_gl)
       .def("__call__", &Runner::call_with, "inputs"_a, "out"_a = nb::none(),
            "Runs the model on positional inputs, or on a dict of them. Returns its one output, or "
            "a tuple of several.")

@@ -1,5 +1,7 @@
 #include "runner.hpp"
 
+#include <nanobind/stl/array.h>
+
 #include "arrays.hpp"
 #include "records.hpp"
 
@@ -91,6 +93,34 @@ nb::object Runner::call_with(const nb::args& inputs, nb::handle out) const {
   const std::vector<nb::object> arrays = results(by_name ? inputs[0] : nb::handle(inputs), out);
   if (arrays.size() == 1) return arrays.front();
   return tuple_of(arrays);
+}
+
+std::vector<GlOperand> Runner::bind_gl(const Side& side, const nb::list& items) {
+  std::vector<GlOperand> operands;
+  for (const nb::handle item : items) {
+    if (!nb::isinstance<nb::tuple>(item)) {
+      operands.emplace_back(view_of(item, side.specs[operands.size()].info.type).value());
+    } else if (nb::len(item) == 2) {
+      operands.emplace_back(GlBuffer{nb::cast<uint32_t>(item[0]), nb::cast<size_t>(item[1])});
+    } else {
+      using Channels = std::array<float, 4>;
+      operands.emplace_back(GlTexture{nb::cast<uint32_t>(item[0]), nb::cast<Channels>(item[1]),
+                                      nb::cast<Channels>(item[2]), nb::cast<bool>(item[3]),
+                                      nb::cast<bool>(item[4])});
+    }
+  }
+  return operands;
+}
+
+nb::tuple Runner::run_gl(const nb::list& inputs, const nb::list& outputs) const {
+  const std::vector<GlOperand> sources = bind_gl(inputs_, inputs);
+  const std::vector<GlOperand> targets = bind_gl(outputs_, outputs);
+  if (!targets.empty()) {
+    without_gil([&] { session_.run_gl_into(sources, targets); });
+    return {};
+  }
+  return tuple_of(without_gil([&] { return session_.run_gl(sources); }),
+                  [](const Tensor& output) { return to_array(output); });
 }
 
 nb::tuple Runner::profile(nb::handle inputs) const {

@@ -23,6 +23,8 @@ class Runner {
   /// it is and several as a tuple.
   nb::object call_with(const nb::args& inputs, nb::handle out) const;
   nb::tuple profile(nb::handle inputs) const;
+  /// Each item is a dense array, or the fields of a GL object. Without `outputs` it gives them.
+  nb::tuple run_gl(const nb::list& inputs, const nb::list& outputs) const;
 
   /// Views of the caller's objects. Another thread may empty the caller's list during a run, so
   /// the references here are what keeps the memory alive.
@@ -49,6 +51,7 @@ class Runner {
 
   static std::vector<nb::object> in_order(const Side& side, nb::handle values);
   static Bound bind(const Side& side, nb::handle values);
+  static std::vector<GlOperand> bind_gl(const Side& side, const nb::list& items);
   std::vector<nb::object> results(nb::handle inputs, nb::handle out) const;
 
   Session session_;

@@ -18,6 +18,7 @@ from ulna._errors import (
     UnsupportedError,
 )
 from ulna._generator import Generator
+from ulna._gl import GlBuffer, GlTexture
 from ulna._session import Session, backends, delegate_path, difference, instruction_sets, load
 from ulna._types import (
     BackendStatus,
@@ -60,6 +61,8 @@ __all__ = [
     "Error",
     "FileError",
     "Generator",
+    "GlBuffer",
+    "GlTexture",
     "InternalError",
     "InvalidArgumentError",
     "InvalidModelError",

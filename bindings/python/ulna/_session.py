@@ -24,9 +24,10 @@ from ulna._arguments import (
     as_text,
     as_tolerance,
 )
-from ulna._arrays import as_dense
+from ulna._arrays import as_dense, as_input, as_output, in_order
 from ulna._custom import Adapter, CustomOperator
 from ulna._errors import FileError, InvalidArgumentError
+from ulna._gl import as_operand
 from ulna._types import Array, BackendStatus, Comparison, Difference, Profile, TensorSpec
 
 if TYPE_CHECKING:
@@ -128,6 +129,21 @@ class Session(_native.Runner):
     def set_state(self, state: Iterable[npt.ArrayLike]) -> None:
         """Takes the result of `state`, from any session of the same model and signature."""
         self._set_state([_dense(array, "each array of the state") for array in state])
+
+    def run_gl(self, inputs: object, *, out: object = None) -> dict[str, Array]:
+        """Like `run`, where an input may be a `GlBuffer` or a `GlTexture`, and an output a buffer.
+
+        The session must list `gles`, with its option `context` set to `current`. With `out`, the
+        results are only there, and the dict is empty.
+        """
+        given = zip(in_order(inputs, self.inputs, "input"), self.inputs, strict=True)
+        sources = [as_operand(value, spec, as_input) for value, spec in given]
+        if out is None:
+            names = (spec.name for spec in self.outputs)
+            return dict(zip(names, self._run_gl(sources, []), strict=True))
+        places = zip(in_order(out, self.outputs, "output"), self.outputs, strict=True)
+        self._run_gl(sources, [as_operand(value, spec, as_output) for value, spec in places])
+        return {}
 
     def fetch(self, inputs: "_Inputs", names: str | Iterable[str]) -> dict[str, Array]:
         """Runs the model, and returns these of its `tensor_names`."""

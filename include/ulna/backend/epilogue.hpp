@@ -39,12 +39,14 @@ struct FusedProduct {
   std::optional<TensorView> addends{};
 };
 
-/// What a back end's kernels can do beyond the common epilogue.
+/// How a back end's kernels differ from the common epilogue.
 struct EpilogueAbilities {
   /// Add a residual with fewer channels, in place of one that is padded with zeros.
   bool narrow_residual = false;
   /// Apply `scales` and `addends` to the sums of 8-bit products, as dynamic quantisation needs.
   bool scaled_sums = false;
+  /// Add a residual at all.
+  bool residual = true;
 };
 
 /// Finds the epilogues in one subgraph, and gives no node to two of them.

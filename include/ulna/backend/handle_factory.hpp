@@ -26,6 +26,8 @@ struct HandleCapabilities {
   MemorySource exports = MemorySource::none;
   /// Of host memory that they import. A power of two.
   size_t import_alignment = 1;
+  /// Whether they copy from and to the objects of <ulna/gl.hpp>.
+  bool copies_gl_objects = false;
 };
 
 /// Makes handles of one kind. Back ends that list the same factory pass tensors directly.

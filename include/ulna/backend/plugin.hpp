@@ -9,7 +9,7 @@ namespace ulna {
 
 /// Rises with any change to the binary layout of the public headers. A plug-in loads only into a
 /// library of the same number, and needs no more than rebuilding for another.
-inline constexpr uint32_t plugin_interface_version = 2;
+inline constexpr uint32_t plugin_interface_version = 3;
 
 }  // namespace ulna
 

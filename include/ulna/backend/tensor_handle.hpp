@@ -13,6 +13,8 @@ namespace ulna {
 class Allocator;
 class MemoryGroup;
 class Profiler;
+struct GlBuffer;
+struct GlTexture;
 
 /// Part of a buffer that an `Allocator` gave.
 struct MemoryRegion {
@@ -86,6 +88,11 @@ class ULNA_API TensorHandle {
   virtual void unimport() {}
   /// The handle's memory as `source`, for another handle to import.
   virtual std::optional<ExternalMemory> export_as(MemorySource /*source*/) { return std::nullopt; }
+
+  /// These copy on the device, for a factory that `copies_gl_objects`. By default they throw.
+  virtual void copy_from(const GlBuffer& buffer);
+  virtual void copy_from(const GlTexture& texture);
+  virtual void copy_to(const GlBuffer& buffer);
 
  protected:
   /// `allocator` serves `allocate` if the handle is not managed. Null means host memory.

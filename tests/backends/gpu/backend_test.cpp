@@ -73,17 +73,15 @@ struct IdleFactory final : TensorHandleFactory {
 struct NotingDevice final : gpu::Device {
   NotingDevice() : Device({.name = "noting", .largest_group = 128, .largest_buffer = 512}) {}
 
-  std::shared_ptr<gpu::DeviceBuffer> allocate(size_t bytes) const override {
+  std::shared_ptr<gpu::DeviceBuffer> make_buffer(size_t bytes) const override {
     EXPECT_LE(bytes, traits().largest_buffer);
     return std::make_shared<Bytes>();
   }
   gpu::BufferPointer upload(std::span<const std::byte> bytes) const override {
     return std::make_shared<Bytes>(Bytes{{}, {bytes.begin(), bytes.end()}});
   }
-  std::unique_ptr<gpu::Queue> make_queue() const override {
-    return std::make_unique<NotingQueue>();
-  }
-  void add_factories(HandleFactoryRegistry& registry) const override {
+  std::unique_ptr<gpu::Queue> make_queue() override { return std::make_unique<NotingQueue>(); }
+  void add_factories(HandleFactoryRegistry& registry) override {
     registry.add(std::make_shared<IdleFactory>());
   }
   std::unique_ptr<gpu::Kernel> build(const gpu::KernelSpec& spec,
@@ -94,8 +92,8 @@ struct NotingDevice final : gpu::Device {
   }
 };
 
-gpu::Device& open_noting(const std::string& /*choice*/) {
-  static NotingDevice device;
+std::shared_ptr<gpu::Device> open_noting(const BackendOptionValues& /*options*/) {
+  static const auto device = std::make_shared<NotingDevice>();
   return device;
 }
 
@@ -121,7 +119,7 @@ const gpu::KernelSpec& spec_of(const gpu::Launch& launch) {
 
 template <class Parameters>
 const Parameters& parameters_of(const gpu::Launch& launch) {
-  const auto& bytes = static_cast<const Bytes&>(*launch.arguments[0].buffer);
+  const auto& bytes = static_cast<const Bytes&>(*launch.parameters);
   return *reinterpret_cast<const Parameters*>(bytes.content.data());
 }
 
@@ -172,8 +170,8 @@ TEST(Gpu, PlansShareKernelsAndPackedWeights) {
   const std::vector first = launches_of(graph);
   const std::vector second = launches_of(graph);
   EXPECT_EQ(first[0].kernel, second[1].kernel);
-  EXPECT_EQ(first[0].arguments[2].buffer, second[0].arguments[2].buffer);
-  EXPECT_NE(first[0].arguments[2].buffer, first[1].arguments[2].buffer);
+  EXPECT_EQ(first[0].arguments[1].buffer, second[0].arguments[1].buffer);
+  EXPECT_NE(first[0].arguments[1].buffer, first[1].arguments[1].buffer);
 }
 
 TEST(Gpu, KernelsThatLoseInTuningAreBuiltOnceAndThenFreed) {

@@ -19,7 +19,7 @@ CAUSAL = np.tri(L, S, dtype=bool)
 every_filling = pytest.mark.parametrize("filling", [np.nan, np.inf, -np.inf, 3e38])
 
 
-@pytest.fixture(params=["reference", "cpu", "opencl", "tosa"])
+@pytest.fixture(params=["reference", "cpu", "gles", "opencl", "tosa"])
 def run(request):
     """Runs a model with its attention on one back end."""
 
@@ -172,7 +172,7 @@ def test_onnx_runtimes_operators_ignore_masked_keys(run, make, filling):
     assert_close(run(node.model, node.feed)[0], run_peer(clean.model, clean.feed)[0])
 
 
-@pytest.mark.parametrize("backend", ["cpu", "opencl"])
+@pytest.mark.parametrize("backend", ["cpu", "gles", "opencl"])
 def test_a_padding_mask_needs_no_other_back_end(backend):
     node = CONTRIB_OPERATORS["padding"](K, V)
     (actual,) = node.load(backends=backend).run(node.feed).values()

@@ -275,7 +275,7 @@ def test_a_mask_of_lengths_and_offsets(name):
     Node(f"com.microsoft:{name}", *operands[0], operands[1], mask, num_heads=HEADS).check()
 
 
-@pytest.mark.parametrize("backend", ["cpu", "opencl", "tosa"])
+@pytest.mark.parametrize("backend", ["cpu", "gles", "opencl", "tosa"])
 @pytest.mark.parametrize("interleaved", [0, 1])
 @pytest.mark.parametrize("pairs", [3, DEPTH // 2])
 def test_rotary_embedding_needs_no_other_back_end(backend, interleaved, pairs):

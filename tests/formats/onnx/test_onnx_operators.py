@@ -126,7 +126,7 @@ def test_celu_is_accurate_near_zero(alpha):
     Node("Celu", x, alpha=alpha).check(np.where(x > 0, x, alpha * np.expm1(x / alpha)), atol=0)
 
 
-@pytest.mark.parametrize("backends", ["reference", "cpu", "opencl", "tosa"])
+@pytest.mark.parametrize("backends", ["reference", "cpu", "gles", "opencl", "tosa"])
 @pytest.mark.parametrize("axis", [0, 1])
 def test_log_softmax_keeps_the_doubt_about_a_near_certain_class(backends, axis):
     x = np.float32([[0, -18, -20], [-25, 5, -30], [2, 2, -40], [1, 0.5, 0], [0, -np.inf, -1]])

@@ -2,32 +2,17 @@
 #include <cstdlib>
 #include <thread>
 
-#include <gmock/gmock.h>
-
 #include <ulna/backend/profiler.hpp>
-#include <ulna/error.hpp>
 
-#include "backends/built_in.hpp"
 #include "base/data_type.hpp"
 #include "base/text.hpp"
-#include "opencl/backend.hpp"
-#include "runtime/plan.hpp"
-#include "runtime/registry.hpp"
-#include "tests/backends/table/checks.hpp"
+#include "tests/backends/devices/device.hpp"
 
-// Every case of the table runs on `opencl`, or on `cpu` if it is declined, and must agree with
+// Every case of the table runs on the device, or on `cpu` if it is declined, and must agree with
 // `reference`.
 
 namespace ulna::test {
 namespace {
-
-Options on_device(Options options = {}) {
-  static const bool registered = (register_backend(opencl::backend_info()), true);
-  EXPECT_TRUE(registered);
-  options.backends = {"opencl", "cpu", "reference"};
-  options.threads = 1;
-  return options;
-}
 
 /// ULNA_TEST_WORK limits the size of the cases that run, for a device as slow as Oclgrind.
 bool is_too_large(const Graph& graph, const PlanReport& report) {
@@ -38,14 +23,11 @@ bool is_too_large(const Graph& graph, const PlanReport& report) {
   return limit != nullptr && work > std::stoll(limit);
 }
 
-bool uses_device(const PlanReport& report) {
-  return std::ranges::count(report.steps, "opencl", &PlanReport::Step::backend) > 0;
-}
-
-auto fails_with(ErrorKind kind, const std::string& words) {
-  return testing::Throws<Error>(
-      testing::AllOf(testing::Property(&Error::kind, kind),
-                     testing::Property(&Error::what, testing::HasSubstr(words))));
+/// A device that rounds towards zero must keep the bits of integer operators alone.
+bool is_spoilt_by_truncating(const Graph& graph) {
+  return layer::is_device("truncating") && std::ranges::any_of(graph.nodes, [&](const Node& node) {
+           return is_float(graph.info(node.outputs[0]).type);
+         });
 }
 
 class Operators : public testing::TestWithParam<Case> {};
@@ -61,12 +43,20 @@ TEST_P(Operators, AgreeWithTheReference) {
     const PlanReport report =
         Plan(Context(), make_runtime(options, built_in_backends()), graph).report();
     taken += uses_device(report);
-    if (!uses_device(report) || is_too_large(graph, report)) continue;
+    if (!uses_device(report) || is_too_large(graph, report) || is_spoilt_by_truncating(graph))
+      continue;
     const Tensor expected = run_guarded(graph, inputs, {.backends = {"reference"}, .threads = 1});
     ASSERT_TRUE(agrees(run_guarded(graph, inputs, options), expected, 2e-5));
   }
-  // These have no kernels here. Of the others, only cases that round as `exact` does are declined.
-  const std::array declined{"wide_integers", "exact_pairs", "fourier", "top_k", "cached_attention"};
+  // Kernels here take few of these, or none.
+  const std::array declined{"wide_integers",     "exact_pairs",
+                            "fourier",           "top_k",
+                            "cached_attention",  "integer_functions",
+                            "cumulate",          "any_top_k",
+                            "indexed_elements",  "unique",
+                            "overlap_add",       "interpolate",
+                            "any_fourier",       "suppress_overlaps",
+                            "quantized_softmax", "quantized_l2_normalize"};
   if (std::ranges::count(declined, GetParam().name) == 0) {
     EXPECT_GE(taken, GetParam().instances / 3);
   }
@@ -74,6 +64,12 @@ TEST_P(Operators, AgreeWithTheReference) {
 
 INSTANTIATE_TEST_SUITE_P(Products, Operators,
                          testing::ValuesIn(product_cases().begin(), product_cases().end()),
+                         name_of_case);
+INSTANTIATE_TEST_SUITE_P(Elements, Operators,
+                         testing::ValuesIn(element_cases().begin(), element_cases().end()),
+                         name_of_case);
+INSTANTIATE_TEST_SUITE_P(Spatial, Operators,
+                         testing::ValuesIn(spatial_cases().begin(), spatial_cases().end()),
                          name_of_case);
 INSTANTIATE_TEST_SUITE_P(Others, Operators,
                          testing::ValuesIn(other_cases().begin(), other_cases().end()),
@@ -91,7 +87,7 @@ Graph small_network(std::vector<Tensor>& inputs) {
   return graph_of({"small", 1, make}, 0, inputs);
 }
 
-TEST(OpenCl, FastMathStoresWeightsAndLinksInSixteenBits) {
+TEST(Device, FastMathStoresWeightsAndLinksInSixteenBits) {
   std::vector<Tensor> inputs;
   const Graph graph = small_network(inputs);
   const double error = relative_error(run_guarded(graph, inputs, on_device({.fast_math = true})),
@@ -100,10 +96,10 @@ TEST(OpenCl, FastMathStoresWeightsAndLinksInSixteenBits) {
   EXPECT_LT(error, 2e-3);
 }
 
-TEST(OpenCl, ARunWaitsOnceAndTimesEachKernel) {
+TEST(Device, ARunWaitsOnceAndTimesEachKernel) {
   std::vector<Tensor> inputs;
   const Graph graph = small_network(inputs);
-  const Plan plan(Context(), make_runtime(on_device(), built_in_backends()), graph);
+  const Plan plan = plan_on_device(graph);
   const std::vector outputs{Tensor(graph.info(graph.outputs[0]))};
   Profiler profiler;
   plan.execute(Context(), inputs, outputs, &profiler);
@@ -116,11 +112,11 @@ TEST(OpenCl, ARunWaitsOnceAndTimesEachKernel) {
   EXPECT_TRUE(agrees(outputs[0], run(graph, inputs)[0], 2e-5));
 }
 
-TEST(OpenCl, ThreadsShareAPlan) {
+TEST(Device, ThreadsShareAPlan) {
   std::vector<Tensor> inputs;
   const Graph graph = small_network(inputs);
   const Tensor expected = run(graph, inputs)[0];
-  const Plan plan(Context(), make_runtime(on_device(), built_in_backends()), graph);
+  const Plan plan = plan_on_device(graph);
   const auto work = [&] {
     for (int i = 0; i < 20; ++i) {
       const std::vector outputs{Tensor(expected.info())};
@@ -132,12 +128,11 @@ TEST(OpenCl, ThreadsShareAPlan) {
                                             std::jthread(work)};
 }
 
-TEST(OpenCl, AnIndexOutOfRangeFailsOnlyItsOwnRun) {
+TEST(Device, AnIndexOutOfRangeFailsOnlyItsOwnRun) {
   Network network;
   const ValueId data = network.floats({3});
   const ValueId y = network.add(op::Gather{}, {data, network.input({DataType::int64, {}})});
-  const Plan plan(Context(), make_runtime(on_device(), built_in_backends()),
-                  std::move(network).finish({y}));
+  const Plan plan = plan_on_device(std::move(network).finish({y}));
   const std::vector outputs{Tensor(DataType::float32, {})};
   const auto pick = [&](int64_t index) {
     plan.execute(Context(),
@@ -151,14 +146,15 @@ TEST(OpenCl, AnIndexOutOfRangeFailsOnlyItsOwnRun) {
   }
 }
 
-TEST(OpenCl, DeviceFailuresAreErrors) {
-  gpu::Device& device = opencl::open_device("");
-  EXPECT_THAT([&] { device.allocate(size_t{1} << 40); },
+TEST(Device, FailuresAreErrors) {
+  const std::shared_ptr<gpu::Device> device = open_tested();
+  EXPECT_THAT([&] { device->make_buffer(size_t{1} << 40); },
               fails_with(ErrorKind::out_of_memory, "has no buffer of"));
-  EXPECT_THAT(([&] { device.kernel({"gemm"}, {}); }),
-              fails_with(ErrorKind::backend, "can't compile the kernel gemm"));
-  EXPECT_THAT([] { opencl::open_device("no such"); },
+  EXPECT_THAT([] { open_tested("no such"); },
               fails_with(ErrorKind::invalid_argument, "choose from 0 "));
+  if (layer::is_device("minimum")) return;
+  EXPECT_THAT(([&] { device->kernel({"gemm"}, {}); }),
+              fails_with(ErrorKind::backend, "can't compile the kernel gemm"));
 }
 
 }  // namespace

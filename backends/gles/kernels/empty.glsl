@@ -1,0 +1,3 @@
+// Comes last in a batch, so that its receipt vouches for the copies before it.
+
+void run() {}

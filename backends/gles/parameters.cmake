@@ -1,0 +1,26 @@
+# Makes parameters.glsl from the header that the host and OpenCL share.
+cmake_path(SET header NORMALIZE ${CMAKE_CURRENT_LIST_DIR}/../gpu/parameters.hpp)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})
+file(READ ${header} glsl)
+string(REGEX REPLACE "//[^\n]*|#pragma once" "" glsl "${glsl}")
+string(REGEX REPLACE "#ifdef __cplusplus[^#]*#endif" "" glsl "${glsl}")
+string(REPLACE "  struct " "  " glsl "${glsl}")
+# These words are reserved.
+string(REGEX REPLACE "int (input|output|length);" "int \\1_;" glsl "${glsl}")
+
+# It has no enumerations.
+while(glsl MATCHES "enum [A-Za-z ]*{([^}]*)}")
+  set(enumeration "${CMAKE_MATCH_0}")
+  string(REGEX MATCHALL "[a-z_]+( = [0-9]+)?" names "${CMAKE_MATCH_1}")
+  set(constants "")
+  foreach(name ${names})
+    list(LENGTH constants value)
+    if(NOT name MATCHES "=")
+      string(APPEND name " = ${value}")
+    endif()
+    list(APPEND constants "${name}")
+  endforeach()
+  list(JOIN constants ", " constants)
+  string(REPLACE "${enumeration}" "const int ${constants}" glsl "${glsl}")
+endwhile()
+file(CONFIGURE OUTPUT parameters.glsl CONTENT "${glsl}" @ONLY)

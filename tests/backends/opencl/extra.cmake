@@ -1,1 +1,0 @@
-target_link_libraries(opencl_test PRIVATE ulna_opencl_objects)
