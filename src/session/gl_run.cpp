@@ -44,8 +44,8 @@ class GlRun {
         engine_.first_stage(context_, shapes_, variables);
     if (is_whole_model(*first, engine_.code())) return run_plan(*first);
 
-    std::vector<Tensor> inputs;
-    for (size_t i = 0; i < inputs_.size(); ++i) inputs.push_back(on_host(i));
+    std::vector<Tensor> inputs(inputs_.size());
+    for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = on_host(i);
     std::vector<Tensor> results = engine_.interpret(context_, {.inputs = inputs}, variables);
     if (outputs_.empty()) return results;
     check_places([&](size_t i) { return results[i].info(); });

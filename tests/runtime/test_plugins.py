@@ -119,10 +119,10 @@ DESCRIBE = 'extern "C" void ulna_plugin_describe(void*) { %s; }\n'
 SOURCES = {
     "foreign": "[[gnu::constructor]] void start() { __builtin_trap(); }",
     "old": VERSION % 0 + DESCRIBE % "__builtin_trap()",
-    "half": VERSION % 2,
-    "throwing": VERSION % 2 + DESCRIBE % "throw 1",
-    "unlinked": "void absent();" + VERSION % 2 + DESCRIBE % "absent()",
-    "nameless": VERSION % 2 + DESCRIBE % "",
+    "half": VERSION % 3,
+    "throwing": VERSION % 3 + DESCRIBE % "throw 1",
+    "unlinked": "void absent();" + VERSION % 3 + DESCRIBE % "absent()",
+    "nameless": VERSION % 3 + DESCRIBE % "",
 }
 REASONS = {
     "empty": "",

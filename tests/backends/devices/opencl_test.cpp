@@ -22,6 +22,7 @@ class OpenCl : public testing::Test {
   static std::vector<std::string> kernels_of(const Graph& graph, const Options& options = {}) {
     std::vector<std::string> kernels;
     const PlanReport report = plan_on_device(graph, options).report();
+    kernels.reserve(report.steps.size());
     for (const PlanReport::Step& step : report.steps) kernels.push_back(step.kernel);
     return kernels;
   }

@@ -46,6 +46,7 @@ class AmxTiles {
 
   template <int I, int J>
   ULNA_INLINE void multiply() {
+    // NOLINTNEXTLINE(bugprone-branch-clone): the instructions differ.
     if constexpr (std::is_same_v<Sum, Ints>) {
       asm volatile("tdpbusd %%tmm%c2, %%tmm%c1, %%tmm%c0"
                    :

@@ -26,7 +26,7 @@ inline bool is_device(std::string_view name) {
 void require(bool holds, const char* what);
 
 /// The driver's own version of a function that the layer defines.
-#define ULNA_DRIVER(function) reinterpret_cast<decltype(&function)>(dlsym(RTLD_NEXT, #function))
+#define ULNA_DRIVER(function) reinterpret_cast<decltype(&(function))>(dlsym(RTLD_NEXT, #function))
 
 enum class GlFault { none, out_of_memory, dropped_dispatch, silent_reset, reported_reset };
 extern std::atomic<GlFault> gl_fault;
