@@ -150,6 +150,7 @@ test-oclgrind: dev
 test-slow: dev
 	@scripts/apt.sh requirements/debian-browser.txt
 	@scripts/venv.sh "$(VENV)/heavy" requirements/heavy.txt
+	@scripts/venv.sh "$(VENV)/applications" requirements/applications.txt --no-deps
 	$(IN_BUILD) -m pytest -q -m slow $(ARGS)
 
 test-all: test test-asan test-damaged test-tsan test-clang test-aarch64 test-armv7 test-old-x86 test-oclgrind test-slow

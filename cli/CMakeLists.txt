@@ -7,7 +7,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp files/*.cpp)
 add_executable(ulna_cli ${sources})
 target_include_directories(ulna_cli PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(ulna_cli PRIVATE ulna::ulna ulna_helpers CLI11::CLI11
-                                       nlohmann_json::nlohmann_json ${EXIF_LIBRARY})
+                                       nlohmann_json::nlohmann_json ${EXIF_LIBRARY} ${CMAKE_DL_LIBS})
 target_link_options(ulna_cli PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(ulna_cli PROPERTIES OUTPUT_NAME ulna UNITY_BUILD ${ULNA_JOIN_SOURCES}
                                           RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

@@ -36,6 +36,8 @@ struct ModelArguments {
   /// Each is `FILE` or `NAME=FILE`.
   std::vector<std::string> inputs;
   ImageOptions image;
+  /// What recordings are resampled to. By default, what the model's file says.
+  std::optional<int> sample_rate;
   LanguageArguments language;
   bool json = false;
 };

@@ -9,6 +9,7 @@
 #include "files/file.hpp"
 #include "files/npy.hpp"
 #include "files/numbers.hpp"
+#include "files/sound.hpp"
 #include "os/process.hpp"
 #include "terminal.hpp"
 
@@ -18,6 +19,7 @@ namespace {
 /// Wide integers are nearly always indices or masks, for which 0 and 1 are valid.
 Tensor random_tensor(const TensorSpec& spec, std::mt19937& engine) {
   const DataType type = spec.info.type;
+  if (!is_core_type(type)) return {type, spec.default_shape};
   const bool narrow_integer = is_integer(type) && size_of(type) <= 2;
   const double low = is_float(type) ? -1 : narrow_integer ? lowest_value(type) : 0;
   const double high = is_float(type) ? 1 : narrow_integer ? highest_value(type) + 1 : 2;
@@ -32,14 +34,45 @@ Tensor random_tensor(const TensorSpec& spec, std::mt19937& engine) {
   return tensor;
 }
 
+/// A string for each line, along the input's one free or long axis.
+Tensor read_lines(std::string_view content, const TensorSpec& spec) {
+  if (content.starts_with("\xEF\xBB\xBF")) content.remove_prefix(3);
+  std::vector<std::string_view> lines;
+  while (!content.empty()) {
+    const size_t end = std::min(content.find_first_of("\r\n"), content.size());
+    lines.push_back(content.substr(0, end));
+    content.remove_prefix(
+        std::min(end + (content.substr(end).starts_with("\r\n") ? 2 : 1), content.size()));
+  }
+  while (!lines.empty() && lines.back().empty()) lines.pop_back();
+  Shape shape = spec.has_rank ? spec.default_shape : Shape{1};
+  const auto free = std::ranges::find(spec.info.shape, free_extent) - spec.info.shape.begin();
+  if ((!spec.has_rank || free < shape.rank()) && shape.elements() > 0)
+    shape[static_cast<int>(free)] = std::ssize(lines) / shape.elements();
+  check_argument(shape.elements() == std::ssize(lines),
+                 "it has {}, which don't fill input {}; give a string on each line",
+                 counted(lines.size(), "line"), describe(spec));
+  return {shape, lines};
+}
+
 /// A file's kind comes from its content, not its extension.
-Input read_input(const std::string& file, const TensorSpec& spec, const ImageOptions& options,
+Input read_input(const std::string& file, const TensorSpec& spec, const ModelArguments& arguments,
                  ChannelOrder usual_order, FunctionRef<TensorMetadata()> metadata) {
   const std::string content = read_file(file);
   try {
     if (is_npy(content)) return {spec.name, parse_npy(content), file, ""};
+    if (spec.info.type == DataType::string) return {spec.name, read_lines(content, spec), file, ""};
+    check_argument(is_core_type(spec.info.type), "input {} needs a .npy file", describe(spec));
+    if (is_sound(content)) {
+      std::optional<int> rate = arguments.sample_rate;
+      if (const uint32_t own = rate ? 0 : metadata().sample_rate; own > 0 && own <= INT32_MAX)
+        rate = own;
+      auto [tensor, preprocessing] = sound_to_tensor(content, spec, rate);
+      return {spec.name, std::move(tensor), file, std::move(preprocessing), true};
+    }
     if (image_format(content).empty()) return {spec.name, parse_numbers(content, spec), file, ""};
-    auto [tensor, preprocessing] = image_to_tensor(content, spec, options, usual_order, metadata);
+    auto [tensor, preprocessing] =
+        image_to_tensor(content, spec, arguments.image, usual_order, metadata);
     return {spec.name, std::move(tensor), file, std::move(preprocessing)};
   } catch (const Error& error) {
     rethrow_at(file, error);
@@ -59,7 +92,9 @@ void check_scaling(const PixelScaling& scaling) {
 }
 
 void check_image_options(const ImageOptions& options, const std::vector<Input>& inputs) {
-  const auto is_image = [](const Input& input) { return !input.preprocessing.empty(); };
+  const auto is_image = [](const Input& input) {
+    return !input.preprocessing.empty() && !input.is_sound;
+  };
   const bool given = options.scaling || options.background || options.crop;
   if (given && std::ranges::none_of(inputs, is_image)) {
     throw UsageError(
@@ -136,8 +171,9 @@ std::vector<Input> read_inputs(const Model& model, const ModelArguments& argumen
     if (!files[i]) absent.push_back(describe(model.inputs()[i]));
   }
   if (!absent.empty() && missing == MissingInputs::ask) {
-    throw UsageError(text("give a file for input {}: .npy, text or an image, as FILE or NAME=FILE",
-                          join(absent)));
+    throw UsageError(
+        text("give a file for input {}: .npy, text, an image or a recording, as FILE or NAME=FILE",
+             join(absent)));
   }
 
   const Options options = resolved_options(model, arguments);
@@ -153,7 +189,7 @@ std::vector<Input> read_inputs(const Model& model, const ModelArguments& argumen
       spec.has_rank = true;
     }
     const auto metadata = [&] { return model.metadata(MetadataPart::inputs).inputs[i]; };
-    inputs.push_back(files[i] ? read_input(*files[i], spec, arguments.image, usual_order, metadata)
+    inputs.push_back(files[i] ? read_input(*files[i], spec, arguments, usual_order, metadata)
                               : Input{spec.name, random_tensor(spec, engine), "", ""});
     const Shape& found = inputs.back().tensor.shape();
     check_argument(shape == options.shapes.end() || shape->second == found,
@@ -161,13 +197,24 @@ std::vector<Input> read_inputs(const Model& model, const ModelArguments& argumen
                    found, spec.info.shape, quote(spec.name));
   }
   check_image_options(arguments.image, inputs);
+  if (arguments.sample_rate && std::ranges::none_of(inputs, &Input::is_sound))
+    throw UsageError("--sample-rate applies to recordings, and no input is one");
   return inputs;
 }
 
 Session make_session(const Model& model, const ModelArguments& arguments,
                      const std::vector<Input>& inputs) {
   Options options = resolved_options(model, arguments);
-  for (const Input& input : inputs) options.shapes[input.name] = input.tensor.shape();
+  // Only --shape may change a fixed extent, so a file of the wrong shape is still refused.
+  const auto fits = [](int64_t declared, int64_t given) {
+    return declared == free_extent || declared == given;
+  };
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const TensorSpec& spec = model.inputs()[i];
+    const Shape& shape = inputs[i].tensor.shape();
+    if (!spec.has_rank || std::ranges::equal(spec.info.shape, shape, fits))
+      options.shapes[spec.name] = shape;
+  }
   return Session(model, std::move(options));
 }
 

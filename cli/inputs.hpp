@@ -21,8 +21,9 @@ struct Input {
   Tensor tensor;
   /// Empty for random values.
   std::string file;
-  /// What was done to an image.
+  /// What was done to an image or a recording.
   std::string preprocessing;
+  bool is_sound = false;
 };
 
 enum class MissingInputs { ask, randomise };

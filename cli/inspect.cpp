@@ -25,6 +25,7 @@ std::string metadata_text(const TensorMetadata& metadata) {
   std::vector<std::string> parts;
   if (!metadata.mean.empty()) parts.push_back("mean " + join(metadata.mean, ","));
   if (!metadata.deviation.empty()) parts.push_back("std " + join(metadata.deviation, ","));
+  if (metadata.sample_rate > 0) parts.push_back(text("{} Hz", metadata.sample_rate));
   if (const auto& labels = metadata.labels; !labels.empty()) {
     parts.push_back(text("{}, from {} to {}", counted(labels.size(), "label"),
                          quote(labels.front()), quote(labels.back())));
@@ -50,6 +51,15 @@ void print_model(const std::string& path, const Model& model, const Metadata& me
   if (!model.signatures().empty()) print_line("Signatures: " + join(model.signatures()));
   print_specs("Inputs", model.inputs(), metadata.inputs);
   print_specs("Outputs", model.outputs(), metadata.outputs);
+  if (!metadata.properties.empty()) {
+    constexpr size_t most_shown = 60;
+    print_heading("Properties");
+    Table properties("ll");
+    for (const auto& [key, value] : metadata.properties)
+      properties.add(
+          {key, value.size() <= most_shown ? quote(value) : bytes_text(value.size()) + " of text"});
+    properties.print();
+  }
   print_heading("Operators");
   Table table("rl");
   for (const auto& [name, count] : model.operators()) table.add({text("{}", count), name});
@@ -161,6 +171,12 @@ Inspection inspect(const ModelArguments& arguments) {
   return inspection;
 }
 
+void print_bundle(const std::string& path, const Bundle& bundle) {
+  print_line(text("{}: a bundle of {}; choose one with --member", path,
+                  counted(bundle.members.size(), "model")));
+  for (const std::string& member : bundle.members) print_line("  " + member);
+}
+
 void print_language_model(const std::string& path, const LanguageInspection& inspection,
                           bool all_steps) {
   const Generator& generator = inspection.generator;
@@ -230,6 +246,11 @@ std::string to_text(const std::vector<SourceNode>& sources) {
 
 void inspect_command(const ModelArguments& arguments, const InspectArguments& wanted) {
   if (is_language_model(arguments)) return inspect_language_model(arguments, wanted);
+  if (arguments.load.member.empty()) {
+    const Bundle bundle{bundled_models(arguments.path)};
+    if (bundle.members.size() > 1 && !wanted.dot)
+      return arguments.json ? print(to_json(bundle)) : print_bundle(arguments.path, bundle);
+  }
   const Inspection inspection = inspect(arguments);
   if (arguments.json) {
     print(to_json(inspection));

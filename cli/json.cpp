@@ -53,6 +53,9 @@ Json specs_json(std::span<const TensorSpec> specs, const std::vector<TensorMetad
     Json& json = list.emplace_back(tensor_json(specs[i].name, specs[i].info));
     if (!specs[i].has_rank) json["shape"] = nullptr;
     json["aliases"] = specs[i].aliases;
+    if (!specs[i].axis_names.empty()) json["axis_names"] = specs[i].axis_names;
+    if (!is_plain(specs[i])) json["declared_type"] = declared_type(specs[i]);
+    if (all[i].sample_rate > 0) json["sample_rate"] = all[i].sample_rate;
     if (!all[i].mean.empty()) json["mean"] = all[i].mean;
     if (!all[i].deviation.empty()) json["std"] = all[i].deviation;
     if (all[i].labels.empty()) continue;
@@ -67,6 +70,7 @@ Json model_json(const Model& model, const Metadata& metadata) {
           {"signatures", array_of(model.signatures())},
           {"inputs", specs_json(model.inputs(), metadata.inputs)},
           {"outputs", specs_json(model.outputs(), metadata.outputs)},
+          {"properties", metadata.properties},
           {"operators", model.operators()},
           {"tensor_names", model.tensor_names()}};
 }
@@ -107,6 +111,7 @@ Json output_json(const OutputSummary& output) {
   }
   json["top"] = Json::array();
   json[output.ranks_areas ? "areas" : "top"] = array_of(output.top, ranked_json);
+  if (output.info.type == DataType::string) json["strings"] = output.strings;
   if (!output.file.empty()) json["file"] = output.file;
   return json;
 }
@@ -246,6 +251,10 @@ std::string to_json(const RunResult& result) {
   json["inputs"] = array_of(result.inputs, input_json);
   json["outputs"] = array_of(result.outputs, output_json);
   return dump(json);
+}
+
+std::string to_json(const Bundle& bundle) {
+  return dump({{"members", bundle.members}});
 }
 
 std::string to_json(const Inspection& inspection) {

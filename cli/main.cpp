@@ -182,6 +182,8 @@ class CommandLine {
         [&](auto& isa) { options.isa = isa; });
     add(command, "--signature", "NAME", "The TFLite signature to run",
         [this](auto& signature) { arguments_.load.signature = signature; });
+    add(command, "--member", "NAME", "The model to take from a bundle, such as a .task file",
+        [this](auto& member) { arguments_.load.member = member; });
     add(command, "--cache-dir", "DIR", "Keep packed weights there, for later runs to map",
         [this](auto& folder) { arguments_.load.cache_dir = folder; });
     add_size(command, "--cache-limit", "The most that --cache-dir may hold (default: 4G)",
@@ -223,6 +225,9 @@ class CommandLine {
     add(command, "--background", "COLOUR", "What shows through an image: white, black or R,G,B",
         [&](auto& words) { image.background = read_colour(words); });
     command.add_flag("--crop", image.crop, "Take an image's centre instead of stretching it");
+    command.add_option("--sample-rate", arguments_.sample_rate, "Resample recordings to this")
+        ->type_name("HZ")
+        ->check(CLI::Range(1, 1'000'000).description(""));
   }
 
   void add_prompt_length(CLI::App& command) {
@@ -317,6 +322,11 @@ class CommandLine {
     add_inputs(command);
     add(command, "--against", "A,B", "The back ends to trust (default: reference, unless --expect)",
         [this](auto& list) { compare_.against = split(list); });
+    add(command, "--engine", "NAME", "Or trust onnxruntime or litert (in the Python package)",
+        [](auto&) {
+          throw UsageError(
+              "--engine calls that engine from Python; run `python -m ulna compare --engine ...`");
+        });
     command
         .add_option("--expect", compare_.expected, "Saved outputs to check, as FILE or NAME=FILE")
         ->type_name("FILE");

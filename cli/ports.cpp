@@ -31,10 +31,6 @@ FileArgument split_argument(const Ports& ports, const std::string& argument) {
 
 }  // namespace
 
-std::string declared_type(const TensorSpec& spec) {
-  return spec.has_rank ? to_string(spec.info) : text("{}[...]", spec.info.type);
-}
-
 std::string describe(const TensorSpec& spec) {
   return text("{} {}", quote(spec.name), declared_type(spec));
 }

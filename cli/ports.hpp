@@ -7,11 +7,11 @@
 
 #include <ulna/model.hpp>
 
+#include "base/ports.hpp"
+
 namespace ulna::cli {
 
-/// Such as `uint8[1,?,?,3]`.
-std::string declared_type(const TensorSpec& spec);
-/// The same after its name.
+/// Its name, and then its `declared_type`.
 std::string describe(const TensorSpec& spec);
 
 /// A model's inputs or its outputs, as arguments name them.

@@ -40,6 +40,8 @@ struct OutputSummary {
   std::vector<Ranked> top;
   /// Or else, for a labelled segmentation, its scores are shares of the pixels.
   bool ranks_areas = false;
+  /// The first few, if it holds strings.
+  std::vector<std::string> strings;
   /// Where it was saved, if anywhere.
   std::string file;
 };
@@ -54,6 +56,10 @@ struct RunResult {
   Setup setup;
   std::vector<Input> inputs;
   std::vector<OutputSummary> outputs;
+};
+
+struct Bundle {
+  std::vector<std::string> members;
 };
 
 struct Inspection {
@@ -165,6 +171,7 @@ std::string to_text(const Quantization& quantization);
 std::string to_text(const std::vector<SourceNode>& sources);
 
 std::string to_json(const RunResult& result);
+std::string to_json(const Bundle& bundle);
 std::string to_json(const Inspection& inspection);
 std::string to_json(const LanguageInspection& inspection);
 std::string to_json(const Conversion& conversion);

@@ -18,9 +18,16 @@ namespace {
 
 constexpr int default_top = 5;
 
-/// Doubles, because an output may be an index too large for a float to hold.
+/// Doubles, because an output may be an index too large for a float to hold. Complex numbers give
+/// their magnitudes.
 std::vector<double> real_values(const Tensor& tensor) {
   std::vector<double> values(tensor.size());
+  if (tensor.type() == DataType::complex64) {
+    const auto* const parts = reinterpret_cast<const float*>(tensor.bytes().data());
+    for (size_t i = 0; i < values.size(); ++i)
+      values[i] = std::hypot(parts[2 * i], parts[2 * i + 1]);
+    return values;
+  }
   load_elements(tensor.type(), tensor.bytes().data(), values);
   const ChannelOf channel_of(tensor.info());
   const Quantization& quantization = tensor.quantization();
@@ -58,6 +65,12 @@ std::vector<Ranked> rank(std::span<const double> values, int64_t classes, int64_
 
 OutputSummary summarise(const std::string& name, const Tensor& tensor, int top) {
   OutputSummary output{.name = name, .info = tensor.info()};
+  if (tensor.type() == DataType::string) {
+    const std::span strings = tensor.values<std::string_view>();
+    const std::span shown = strings.first(std::min<size_t>(strings.size(), top));
+    output.strings.assign(shown.begin(), shown.end());
+    return output;
+  }
   const std::vector<double> values = real_values(tensor);
   if (values.empty()) return output;
   const auto [min, max] = std::ranges::minmax(values);
@@ -168,7 +181,8 @@ void save(const std::vector<Tensor>& tensors, const std::vector<std::filesystem:
 }
 
 std::string score_text(double score, const TensorInfo& info) {
-  if (!is_float(info.type) && !info.quantization) return text("{:.0f}", score);
+  const bool is_whole = is_integer(info.type) || info.type == DataType::boolean;
+  if (is_whole && !info.quantization) return text("{:.0f}", score);
   const double size = std::abs(score);
   return size == 0 || (size >= 1e-4 && size < 1e9) ? text("{:.4f}", score) : text("{:.0e}", score);
 }
@@ -194,7 +208,9 @@ void print_result(const RunResult& result, bool with_scores) {
   for (const OutputSummary& output : result.outputs) {
     print_line(text("output {} {}{}", quote(output.name), output.info,
                     output.file.empty() ? "" : " written to " + output.file));
-    if (!with_scores || !output.range) continue;
+    if (!with_scores) continue;
+    for (const std::string& words : output.strings) print_line("  " + quote(words));
+    if (!output.range) continue;
     if (output.top.empty()) {
       print_line(text("  min {:.4g}, mean {:.4g}, max {:.4g}", output.range->min,
                       output.range->mean, output.range->max));

@@ -14,7 +14,7 @@ set(compact_flags
 foreach(module ${modules})
   set(group fast)
   if(CMAKE_BUILD_TYPE STREQUAL "Release")
-    if(module MATCHES "^ulna_(formats_.*|generation|inspect|passes|tosa)$")
+    if(module MATCHES "^ulna_(formats_.*|c|generation|inspect|passes|tosa)$")
       set(group small)
     elseif(module MATCHES "^ulna_(base|os|memory|ops|graph|program|runtime|session|cpu)$")
       set(group compact)
@@ -37,6 +37,19 @@ foreach(module ${modules})
                               <absl/container/inlined_vector.h> <fmt/core.h>)
   endif()
 endforeach()
+
+# These belong with the small, though their modules don't.
+function(ulna_small_sources module)
+  list(TRANSFORM ARGN REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/${module}/\\0.cpp")
+  set_source_files_properties(${ARGN} TARGET_DIRECTORY ulna_${module} PROPERTIES
+                              COMPILE_OPTIONS ${small_flags} SKIP_PRECOMPILE_HEADERS ON)
+endfunction()
+if(CMAKE_BUILD_TYPE STREQUAL "Release")
+  ulna_small_sources(base labels parse text text_files)
+  ulna_small_sources(program custom watching whole_graph)
+  ulna_small_sources(runtime plugins registry report)
+  ulna_small_sources(session foreign_files graph_builder likely_shapes model rehearsal save)
+endif()
 
 # Joining files changes what is inlined, so the modules that a run spends its time in stay apart.
 set(joined_modules ${modules})

@@ -57,6 +57,7 @@ Rules detection_rules();
 Rules determinant_rules();
 Rules dynamic_quantize_rules();
 Rules elementwise_rules();
+Rules forest_rules();
 Rules fourier_rules();
 Rules indexing_rules();
 Rules linear_attention_rules();
@@ -79,16 +80,34 @@ Rules top_k_rules();
 Rules transposed_conv_rules();
 Rules unique_rules();
 
-inline constexpr std::array rule_tables{
-    attention_rules,    cached_attention_rules, detection_rules,
-    determinant_rules,  dynamic_quantize_rules, elementwise_rules,
-    fourier_rules,      indexing_rules,         linear_attention_rules,
-    movement_rules,     normalization_rules,    overlap_add_rules,
-    pool_rules,         product_rules,          quantized_lstm_rules,
-    recurrent_rules,    reduce_rules,           resize_rules,
-    rotary_rules,       sampling_rules,         softmax_rules,
-    strip_gather_rules, strip_product_rules,    svdf_rules,
-    top_k_rules,        transposed_conv_rules,  unique_rules};
+inline constexpr std::array rule_tables{attention_rules,
+                                        cached_attention_rules,
+                                        detection_rules,
+                                        determinant_rules,
+                                        dynamic_quantize_rules,
+                                        elementwise_rules,
+                                        forest_rules,
+                                        fourier_rules,
+                                        indexing_rules,
+                                        linear_attention_rules,
+                                        movement_rules,
+                                        normalization_rules,
+                                        overlap_add_rules,
+                                        pool_rules,
+                                        product_rules,
+                                        quantized_lstm_rules,
+                                        recurrent_rules,
+                                        reduce_rules,
+                                        resize_rules,
+                                        rotary_rules,
+                                        sampling_rules,
+                                        softmax_rules,
+                                        strip_gather_rules,
+                                        strip_product_rules,
+                                        svdf_rules,
+                                        top_k_rules,
+                                        transposed_conv_rules,
+                                        unique_rules};
 
 /// Runs the node as `reference` does. Any that no rule serves runs so: rare operators and types,
 /// the scalar integer recipes that only `exact` asks for, and empty operands.

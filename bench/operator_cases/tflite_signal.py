@@ -9,10 +9,17 @@ from operator_cases.operands import Shape, fixed, floats, integers
 from tflite_writer import Graph, Node, Tensor, constant
 
 INDICES = integers(type="int32")
+FRAMES = {"window_size": 480, "stride": 320, "magnitude_squared": True}
+MELS = {
+    "lower_frequency_limit": 20,
+    "upper_frequency_limit": 4000,
+    "filterbank_channel_count": 40,
+    "dct_coefficient_count": 10,
+}
 
 
 def spectrum(shape: Shape, length: list[int], operator: str = "RFFT2D") -> Case:
-    """The transform and a function of its result, since no input or output can be complex."""
+    """The transform and a function of its result, as models have them."""
     x = floats(*shape)
 
     def build(rng: np.random.Generator) -> Built:
@@ -67,6 +74,8 @@ CASES = [
             ),
         )
     ),
+    tflite_case("AudioSpectrogram", floats(16000, 1), kind=bytes(flexbuffers.Dumps(FRAMES))),
+    tflite_case("Mfcc", floats(1, 49, 257, low=0), [16000], kind=bytes(flexbuffers.Dumps(MELS))),
     detection(1917, 90, False),
     detection(19206, 90, False),
     detection(1917, 20, True),

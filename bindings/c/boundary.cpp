@@ -33,6 +33,8 @@ void read_session_option(const NamedOption& option, SessionArguments& settings) 
     run.backend_paths.emplace_back(value);
   } else if (name == "signature") {
     settings.load.signature = value;
+  } else if (name == "member") {
+    settings.load.member = value;
   } else if (name == "cache_dir") {
     settings.load.cache_dir = value;
   } else if (name == "cache_limit") {

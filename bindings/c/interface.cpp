@@ -7,6 +7,7 @@
 
 #include "base/fail.hpp"
 #include "base/function_ref.hpp"
+#include "base/ports.hpp"
 #include "bindings/c/boundary.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming): the header names these.
@@ -32,7 +33,9 @@ ulna_status load(const char* const* options, ulna_session** session,
   return guarded([&] {
     required(session, "session") = nullptr;
     SessionArguments settings = read_session_options(options);
-    *session = new ulna_session{Session(read(settings.load), std::move(settings.run))};
+    const Model model = read(settings.load);
+    require_plain_ports(model.inputs(), model.outputs(), "the C interface", "use C++ or Python");
+    *session = new ulna_session{Session(model, std::move(settings.run))};
   });
 }
 

@@ -7,6 +7,7 @@
 
 #include "base/data_type.hpp"
 #include "base/fail.hpp"
+#include "base/narrow_types.hpp"
 
 namespace ulna::cli {
 namespace {
@@ -25,6 +26,7 @@ struct NpyHeader {
 
 /// Such as "f4".
 std::string type_code(DataType type) {
+  if (type == DataType::complex64) return "c8";
   const char kind = type == DataType::boolean ? 'b'
                     : is_float(type)          ? 'f'
                     : lowest_value(type) < 0  ? 'i'
@@ -52,6 +54,7 @@ std::string_view value_of(std::string_view header, std::string_view key) {
 }
 
 DataType parse_type(std::string_view code) {
+  if (code == type_code(DataType::complex64)) return DataType::complex64;
   for (size_t index = 0; index <= static_cast<size_t>(DataType::boolean); ++index) {
     const auto type = static_cast<DataType>(index);
     if (type != DataType::bfloat16 && type_code(type) == code) return type;
@@ -108,7 +111,10 @@ Tensor read_elements(const NpyHeader& header, std::string_view data) {
       const size_t from = header.fortran_order ? fortran_index(i, tensor.shape()) : i;
       char* element = elements + i * width;
       data.copy(element, width, from * width);
-      if (header.big_endian) std::reverse(element, element + width);
+      if (!header.big_endian) continue;
+      std::reverse(element, element + width);
+      if (tensor.type() == DataType::complex64)
+        std::rotate(element, element + width / 2, element + width);
     }
   } else {
     std::ranges::copy(data, elements);
@@ -117,6 +123,18 @@ Tensor read_elements(const NpyHeader& header, std::string_view data) {
     std::replace_if(elements, elements + tensor.size(), [](char byte) { return byte != 0; }, 1);
   }
   return tensor;
+}
+
+std::string npy_header(std::string_view code, const Shape& shape) {
+  std::string header = text("{{'descr': '{}', 'fortran_order': False, 'shape': ({}{}), }}", code,
+                            join(shape), shape.rank() == 1 ? "," : "");
+  const size_t prefix = magic.size() + version_bytes + sizeof(uint16_t);
+  header.append(header_alignment - 1 - (prefix + header.size()) % header_alignment, ' ');
+  header += '\n';
+
+  std::string content(magic);
+  content += {1, 0, static_cast<char>(header.size() & 0xFF), static_cast<char>(header.size() >> 8)};
+  return content + header;
 }
 
 }  // namespace
@@ -142,20 +160,19 @@ Tensor parse_npy(std::string_view content) {
 }
 
 std::string to_npy(const Tensor& tensor) {
-  if (tensor.type() == DataType::bfloat16)
-    return to_npy(Tensor(tensor.shape(), tensor.to_floats()));
-
-  std::string header =
-      text("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}{}), }}",
-           type_code(tensor.type()), join(tensor.shape()), tensor.shape().rank() == 1 ? "," : "");
-  const size_t prefix = magic.size() + version_bytes + sizeof(uint16_t);
-  header.append(header_alignment - 1 - (prefix + header.size()) % header_alignment, ' ');
-  header += '\n';
-
-  std::string content(magic);
-  content += {1, 0, static_cast<char>(header.size() & 0xFF), static_cast<char>(header.size() >> 8)};
-  content += header;
-  content.append(reinterpret_cast<const char*>(tensor.bytes().data()), tensor.bytes().size());
+  const Shape& shape = tensor.shape();
+  if (tensor.type() == DataType::bfloat16 || is_narrow(tensor.type()))
+    return to_npy(Tensor(shape, tensor.to_floats()));
+  if (tensor.type() != DataType::string) {
+    return npy_header("<" + type_code(tensor.type()), shape)
+        .append(reinterpret_cast<const char*>(tensor.bytes().data()), tensor.bytes().size());
+  }
+  size_t width = 1;
+  for (const std::string_view words : tensor.values<std::string_view>())
+    width = std::max(width, words.size());
+  std::string content = npy_header(text("|S{}", width), shape);
+  for (const std::string_view words : tensor.values<std::string_view>())
+    content.append(words).append(width - words.size(), '\0');
   return content;
 }
 

@@ -16,7 +16,16 @@
 
 namespace ulna {
 
-/// One input or output of a model, as its file declares it.
+/// How an input or output holds its tensors.
+enum class Container : uint8_t {
+  tensor,
+  sequence,
+  map,
+  maps,  ///< A sequence of maps that all have the same keys, as a classifier gives.
+};
+
+/// One input or output of a model, as its file declares it. Of a sequence, `info` describes each
+/// item, and of a map, the values.
 struct TensorSpec {
   std::string name;
   /// Extents that may vary between runs are `free_extent`.
@@ -27,6 +36,16 @@ struct TensorSpec {
   std::vector<std::string> aliases{};
   /// The shape to use when the caller has no wish: the file's own, else with 1 where free.
   Shape default_shape{};
+  /// What the file calls each extent, where empty is no name. Formats without such names have none.
+  std::vector<std::string> axis_names{};
+  /// Its place in `Model::tensors`, or -1 if the format has no such list.
+  int index = -1;
+
+  Container container = Container::tensor;
+  /// Whether it may be absent.
+  bool is_optional = false;
+  /// For a map.
+  DataType key_type = DataType::int64;
 };
 
 /// What a model's file says of the meaning of one input or output.
@@ -38,12 +57,19 @@ struct TensorMetadata {
   /// For an output: a name for each index of its last axis, or else for each value that it holds.
   std::vector<std::string> labels;
   bool labels_name_values = false;
+  /// For sound, in hertz. 0 if the file doesn't say.
+  uint32_t sample_rate = 0;
 };
 
-/// An entry for each input and output, in order.
 struct Metadata {
+  /// An entry for each input and output, in order.
   std::vector<TensorMetadata> inputs;
   std::vector<TensorMetadata> outputs;
+  /// What the model's author has added: ONNX's `metadata_props`.
+  std::map<std::string, std::string> properties{};
+  /// Those of an ONNX file's `producer_name`, `producer_version`, `domain`, `model_version`,
+  /// `doc_string`, `graph_name` and `graph_doc_string` that it has.
+  std::map<std::string, std::string> origin{};
 };
 
 enum class MetadataPart { all, inputs, outputs };
@@ -82,7 +108,12 @@ struct LoadOptions {
   std::filesystem::path cache_dir{};
   /// The bytes that the folder may hold. What was used longest ago makes room for what is added.
   uint64_t cache_limit = uint64_t{4} << 30;
+  /// Which of `bundled_models` to load, if the file is a bundle of several.
+  std::string member{};
 };
+
+/// The models in a bundle, such as MediaPipe's `.task` files. Empty for any other file.
+ULNA_API std::vector<std::string> bundled_models(const std::filesystem::path& path);
 
 /// A verified model. Immutable, cheap to copy, and safe to share between threads.
 class ULNA_API Model {
@@ -97,6 +128,9 @@ class ULNA_API Model {
   const std::string& format() const noexcept;
   std::span<const TensorSpec> inputs() const noexcept;
   std::span<const TensorSpec> outputs() const noexcept;
+  /// A TFLite file's list of all the tensors of the subgraph that runs. Other formats have none.
+  /// `Session::fetch` also knows each by its index, as "#12".
+  std::vector<TensorSpec> tensors() const;
   /// The outputs for inputs of these shapes, and of default shapes for the rest. Nothing if they
   /// may depend on the inputs' values.
   std::optional<std::vector<TensorInfo>> describe_outputs(

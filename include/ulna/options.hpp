@@ -35,7 +35,8 @@ struct Options {
   bool fast_math = false;
   /// Hold `cpu` to one instruction set. Empty means the best that the processor has.
   std::string isa{};
-  /// Input shapes to plan for at once, by name. Runs may still bring others.
+  /// Input shapes to plan for at once, by name. Runs may still bring others. One may replace the
+  /// fixed shape of a TFLite input.
   std::map<std::string, Shape> shapes{};
 
   /// Plug-in libraries, or folders of them, besides those in `ULNA_BACKEND_PATH`.
@@ -59,6 +60,8 @@ struct Options {
   /// Plan and pack at once all that the first run is likely to need, even if shapes are free.
   /// Without this, only the first stage of a model whose shapes are known is planned ahead.
   bool prepare = true;
+  /// Let runs bring any shape for a TFLite input, even if its file marks the extents as fixed.
+  bool free_shapes = false;
 };
 
 }  // namespace ulna

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include <ulna/datum.hpp>
 #include <ulna/export.hpp>
 #include <ulna/gl.hpp>
 #include <ulna/model.hpp>
@@ -31,10 +32,13 @@ class ULNA_API Session {
   /// The options in force, with `threads`, `isa` and `memory_limit` resolved.
   const Options& options() const noexcept;
 
-  /// Takes inputs and gives outputs in the model's order. Later runs leave the outputs alone.
+  /// Takes inputs and gives outputs in the model's order. Later runs leave the outputs alone. Of an
+  /// output that is a map, it gives the values.
   std::vector<Tensor> run(const std::vector<Tensor>& inputs) const;
   /// The same with inputs by name.
   std::vector<Tensor> run_named(const std::map<std::string, Tensor>& inputs) const;
+  /// The same as `run`, for inputs and outputs that may be sequences, maps or absent.
+  std::vector<Datum> run_any(const std::vector<Datum>& inputs) const;
   /// Writes into the caller's `outputs`, which must have the right types and shapes. Build both
   /// lists once, with `Tensor::borrow`: a warm run then allocates nothing and copies nothing
   /// that the kernels can use in place.

@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <type_traits>
 #include <vector>
 
@@ -27,11 +28,28 @@ enum class DataType : uint8_t {
   uint32,
   uint64,
   boolean,
+
+  // Models take and give these too, but back ends never meet them.
+  string,     ///< Each element is a `std::string_view`, and the tensor's owner keeps its text.
+  complex64,  ///< A real and an imaginary float32.
+  // Each element is the low bits of a byte of its own, as in the Python package ml_dtypes.
+  int4,
+  uint4,
+  int2,
+  uint2,
+  float8_e4m3fn,
+  float8_e4m3fnuz,
+  float8_e5m2,
+  float8_e5m2fnuz,
+  float8_e8m0fnu,
+  float6_e2m3fn,
+  float6_e3m2fn,
+  float4_e2m1fn,
 };
 
 /// The bytes in one element.
 ULNA_API size_t size_of(DataType type) noexcept;
-/// The type's name as NumPy spells it.
+/// The type's name as NumPy or ml_dtypes spells it, or "string".
 ULNA_API std::string to_string(DataType type);
 
 /// The bits of a 16-bit float. These give typed access; they have no arithmetic.
@@ -59,6 +77,7 @@ consteval DataType data_type_of() {
   if (std::is_same_v<Plain, uint32_t>) return DataType::uint32;
   if (std::is_same_v<Plain, uint64_t>) return DataType::uint64;
   if (std::is_same_v<Plain, bool>) return DataType::boolean;
+  if (std::is_same_v<Plain, std::string_view>) return DataType::string;
   throw "a tensor can't hold elements of this type";
 }
 
@@ -116,7 +135,7 @@ ULNA_API std::string to_string(const TensorInfo& info);
 class ULNA_API Tensor {
  public:
   Tensor() = default;
-  /// Allocates aligned memory, filled with zeros.
+  /// Allocates aligned memory, filled with zeros or empty strings.
   explicit Tensor(TensorInfo info);
   Tensor(DataType type, const Shape& shape) : Tensor(TensorInfo{type, shape}) {}
 
@@ -124,6 +143,8 @@ class ULNA_API Tensor {
   template <class T>
   Tensor(const Shape& shape, const std::vector<T>& values)
       : Tensor(borrow(shape, std::span(values)).clone()) {}
+  Tensor(const Shape& shape, const std::vector<std::string>& values)
+      : Tensor(shape, std::vector<std::string_view>(values.begin(), values.end())) {}
 
   /// Wraps the caller's memory, which must be exactly `info.bytes()` long and aligned for its
   /// type. It must outlive the tensor, unless `owner` keeps it alive.
@@ -166,7 +187,8 @@ class ULNA_API Tensor {
     return {reinterpret_cast<T*>(mutable_bytes().data()), size_ / sizeof(T)};
   }
 
-  /// The real numbers that the elements stand for, whatever their type and quantisation.
+  /// The real numbers that the elements stand for, whatever their type and quantisation. Strings
+  /// and complex numbers are refused.
   std::vector<float> to_floats() const;
 
  private:

@@ -4,6 +4,7 @@
 
 #include <ulna/backend/memory.hpp>
 #include <ulna/compare.hpp>
+#include <ulna/datum.hpp>
 #include <ulna/error.hpp>
 #include <ulna/generator.hpp>
 #include <ulna/gl.hpp>

@@ -5,7 +5,9 @@
 #include <limits>
 
 #include "base/enum_names.hpp"
+#include "base/fail.hpp"
 #include "base/half.hpp"
+#include "base/narrow_types.hpp"
 
 namespace ulna {
 namespace {
@@ -52,6 +54,11 @@ T read(const std::byte* from) {
 
 template <class Wide>
 void load(DataType type, const std::byte* from, std::span<Wide> values) {
+  if (is_narrow(type)) {
+    for (Wide& value : values) value = convert<Wide>(narrow_value(type, read<uint8_t>(from++)));
+    return;
+  }
+  check_argument(is_core_type(type), "the elements of a {} tensor aren't real numbers", type);
   visit_type(type, [&]<class T>(std::type_identity<T>) {
     for (size_t i = 0; i < values.size(); ++i) {
       values[i] = convert<Wide>(read<T>(from + i * sizeof(T)));
@@ -61,6 +68,7 @@ void load(DataType type, const std::byte* from, std::span<Wide> values) {
 
 template <class Wide>
 void store(DataType type, std::span<const Wide> values, std::byte* to) {
+  check_supported(is_core_type(type), "numbers can't be converted to {} here", type);
   visit_type(type, [&]<class T>(std::type_identity<T>) {
     for (size_t i = 0; i < values.size(); ++i) {
       const T element = convert<T>(values[i]);
@@ -83,12 +91,14 @@ double limit(DataType type, bool highest) {
 }  // namespace
 
 size_t size_of(DataType type) noexcept {
-  return visit_type(type, []<class T>(std::type_identity<T>) { return sizeof(T); });
+  if (type == DataType::string) return sizeof(std::string_view);
+  return visit_type(carrier_of(type), []<class T>(std::type_identity<T>) { return sizeof(T); });
 }
 
 std::string to_string(DataType type) {
   if (type == DataType::boolean) return "bool";
-  return std::string(type < DataType::boolean ? name_of(type) : "unknown");
+  const bool is_known = static_cast<size_t>(type) < enumerator_names<DataType>.size();
+  return std::string(is_known ? name_of(type) : "unknown");
 }
 
 double lowest_value(DataType type) {

@@ -9,12 +9,18 @@
 
 namespace ulna {
 
-/// Calls `function(std::type_identity<T>{})` with the element type `T` of `type`. This makes 13
-/// copies of the function, so keep it small.
+/// The core type that stands for `type` inside a run. All but strings keep their bits.
+constexpr DataType carrier_of(DataType type) {
+  if (type == DataType::string) return DataType::int64;
+  if (type == DataType::complex64) return DataType::uint64;
+  return is_core_type(type) ? type : DataType::uint8;
+}
+
+/// Calls `function(std::type_identity<T>{})` with the element type `T` of a core type. This makes
+/// 13 copies of the function, so keep it small.
 template <class Function>
 decltype(auto) visit_type(DataType type, Function function) {
   switch (type) {
-    case DataType::float32: break;
     case DataType::float64: return function(std::type_identity<double>{});
     case DataType::float16: return function(std::type_identity<Float16>{});
     case DataType::bfloat16: return function(std::type_identity<BFloat16>{});
@@ -27,8 +33,8 @@ decltype(auto) visit_type(DataType type, Function function) {
     case DataType::uint32: return function(std::type_identity<uint32_t>{});
     case DataType::uint64: return function(std::type_identity<uint64_t>{});
     case DataType::boolean: return function(std::type_identity<bool>{});
+    default: return function(std::type_identity<float>{});
   }
-  return function(std::type_identity<float>{});
 }
 
 // Element access for code that serves every type and is not in a hurry. Memory may be unaligned.

@@ -19,6 +19,6 @@ inline constexpr int nesting = 64;
 inline constexpr int64_t tensor_bytes = int64_t{1} << 40;
 
 /// The newest version of ONNX's own domain whose changes are implemented.
-inline constexpr int onnx_opset = 27;
+inline constexpr int onnx_opset = 29;
 
 }  // namespace ulna::limits

@@ -41,8 +41,10 @@ Tensor Tensor::borrow(TensorInfo info, std::span<const std::byte> memory,
                       std::shared_ptr<const void> owner) {
   check_argument(memory.size() == info.bytes(), "{} takes {} bytes, but the buffer has {}", info,
                  info.bytes(), memory.size());
-  check_argument(reinterpret_cast<uintptr_t>(memory.data()) % size_of(info.type) == 0,
-                 "a buffer of {} must be aligned to {} bytes", info.type, size_of(info.type));
+  const bool is_pair = info.type == DataType::string || info.type == DataType::complex64;
+  const size_t alignment = size_of(info.type) / (is_pair ? 2 : 1);
+  check_argument(reinterpret_cast<uintptr_t>(memory.data()) % alignment == 0,
+                 "a buffer of {} must be aligned to {} bytes", info.type, alignment);
   check_argument(quantization_fits(info), "{} can't have {} scales along axis {}", info,
                  info.quantization.scales().size(), info.quantization.axis());
   Tensor tensor;

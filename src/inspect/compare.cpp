@@ -9,6 +9,7 @@
 #include "base/fail.hpp"
 #include "formats/saved/saved.hpp"
 #include "graph/extract.hpp"
+#include "memory/string_table.hpp"
 #include "runtime/registry.hpp"
 #include "session/call.hpp"
 #include "session/interpreter.hpp"
@@ -203,7 +204,9 @@ Comparison compare(const Model& model, const Tensors& inputs, const Options& opt
   const Options trusted = options_against(session.options(), against);
   const Traceable& code = ModelAccess::code(model);
   Comparison result;
-  call_on(ModelAccess::name(model), trusted, [&](const Context& context) {
+  call_on(ModelAccess::name(model), trusted, [&](const Context& call) {
+    StringTable strings(code.program.strings.get());
+    const Context context = call.with_strings(&strings);
     Examiner examiner(context, session.options(), trusted, tolerance, result);
     StageCache stages(code, trusted);
     stages.keep_graphs();

@@ -26,6 +26,16 @@ Difference difference(const Tensor& actual, const Tensor& expected, const Tolera
   constexpr Difference unrelated{HUGE_VAL, HUGE_VAL, false};
   if (actual.type() != expected.type() || actual.shape() != expected.shape()) return unrelated;
   if (std::ranges::equal(actual.bytes(), expected.bytes())) return {};
+  if (actual.type() == DataType::string) {
+    const bool same =
+        std::ranges::equal(actual.values<std::string_view>(), expected.values<std::string_view>());
+    return same ? Difference{} : unrelated;
+  }
+  if (actual.type() == DataType::complex64) {
+    const TensorInfo parts{DataType::float32, {2 * std::ssize(actual)}};
+    return difference(Tensor::borrow(parts, actual.bytes()),
+                      Tensor::borrow(parts, expected.bytes()), tolerance);
+  }
 
   const std::vector<double> own = stored_values(actual);
   const std::vector<double> wanted = stored_values(expected);

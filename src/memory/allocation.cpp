@@ -21,6 +21,23 @@ class HostAllocator final : public Allocator {
   }
 };
 
+/// One allocation holds the views, and then their text.
+Tensor copy_of_strings(const Context& context, const Tensor& tensor) {
+  size_t size = tensor.bytes().size();
+  for (const std::string_view words : tensor.values<std::string_view>())
+    size = checked_add(size, words.size());
+  context.require_room(size);
+  std::shared_ptr<std::byte> memory = allocate_bytes(size);
+  const std::span<std::byte> views(memory.get(), tensor.bytes().size());
+  auto* view = reinterpret_cast<std::string_view*>(views.data());
+  auto* letters = reinterpret_cast<char*>(views.data() + views.size());
+  for (const std::string_view words : tensor.values<std::string_view>()) {
+    std::construct_at(view++, letters, words.size());
+    letters = std::ranges::copy(words, letters).out;
+  }
+  return Tensor::borrow(tensor.info(), views, std::move(memory));
+}
+
 }  // namespace
 
 std::shared_ptr<Allocator> host_allocator() {
@@ -45,6 +62,7 @@ Tensor zeroed_tensor(const Context& context, TensorInfo info) {
 }
 
 Tensor copy_of(const Context& context, const Tensor& tensor) {
+  if (tensor.type() == DataType::string) return copy_of_strings(context, tensor);
   Tensor copy = uninitialised_tensor(context, tensor.info());
   std::ranges::copy(tensor.bytes(), copy.mutable_bytes().data());
   return copy;

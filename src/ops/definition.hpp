@@ -33,7 +33,7 @@
 //   void fields(auto& field)    Names its attributes. An enum among them must be of one byte.
 //   Bounds bounds               A fused clamp.
 //   is_elementwise              Lets passes move transposes through it, and make tables of it.
-//   is_random                   Keeps it from being folded or merged.
+//   is_random, uses_strings     Either keeps it from being folded or merged.
 //   newest_version, int version(size_t inputs) const     Once it has gained an attribute or input.
 //
 // The file ends by listing its structs in `family_of`. All else is derived from that list.
@@ -83,7 +83,7 @@ struct FieldVisitor {
 struct Definition {
   std::string_view name;
   int newest_version = 1;
-  bool is_random = false;
+  bool needs_run = false;
   bool is_elementwise = false;
   /// A copy, or the default if `op` is null.
   std::shared_ptr<void> (*make)(const void* op);
@@ -125,7 +125,8 @@ constexpr Definition definition_of() {
     kind.newest_version = Kind::newest_version;
     kind.version = [](const void* op, size_t inputs) { return as<Kind>(op).version(inputs); };
   }
-  if constexpr (requires { Kind::is_random; }) kind.is_random = Kind::is_random;
+  if constexpr (requires { Kind::is_random; }) kind.needs_run = Kind::is_random;
+  if constexpr (requires { Kind::uses_strings; }) kind.needs_run = Kind::uses_strings;
   if constexpr (requires { Kind::is_elementwise; }) kind.is_elementwise = Kind::is_elementwise;
   if constexpr (requires(Kind op) { title(op); }) {
     kind.title = [](const void* op) { return title(as<Kind>(op)); };

@@ -28,6 +28,8 @@ Family indexing_family();
 Family detection_family();
 Family integer_family();
 Family random_family();
+Family classifiers_family();
+Family strings_family();
 Family opaque_family();
 
 inline constexpr std::array families{products_family,    blocks_family,
@@ -39,6 +41,7 @@ inline constexpr std::array families{products_family,    blocks_family,
                                      reductions_family,  fourier_family,
                                      movement_family,    indexing_family,
                                      detection_family,   integer_family,
-                                     random_family,      opaque_family};
+                                     random_family,      classifiers_family,
+                                     strings_family,     opaque_family};
 
 }  // namespace ulna::op

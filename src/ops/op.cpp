@@ -79,7 +79,7 @@ bool Op::is_elementwise() const {
 }
 
 bool Op::is_pure() const {
-  return !is_opaque() && !definition_->is_random;
+  return !is_opaque() && !definition_->needs_run;
 }
 
 Key Op::key() const {
@@ -196,6 +196,7 @@ Op Op::with(const Bounds& bounds) const {
 
 // Each run checks the size of a tensor that moves, so the sample will do here.
 void check_tensor(const ValueInfo& info) {
+  check_supported(is_core_type(info.type), "core operators can't take or give {}", info.type);
   // An empty tensor counts too, so that its strides can't overflow.
   auto bytes = static_cast<int64_t>(size_of(info.type));
   for (const Extent extent : info.shape) {

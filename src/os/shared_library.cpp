@@ -53,6 +53,11 @@ void SharedLibrary::keep_loaded() {
   handle_.get_deleter() = [](void* /*handle*/) { return 0; };
 }
 
+void* system_function(const char* library, const char* name) {
+  void* const handle = dlopen(library, RTLD_NOW | RTLD_LOCAL);
+  return handle != nullptr ? dlsym(handle, name) : nullptr;
+}
+
 std::filesystem::path own_folder() {
   Dl_info binary{};
   if (dladdr(&this_binary, &binary) == 0) return {};

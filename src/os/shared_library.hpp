@@ -27,6 +27,9 @@ class SharedLibrary {
   std::unique_ptr<void, int (*)(void*)> handle_;
 };
 
+/// A function of one of the system's libraries, which then stays loaded. Null if either is missing.
+void* system_function(const char* library, const char* name);
+
 /// The folder of the binary that holds this code, or empty. Ask as it loads, because its name may
 /// be relative to the working folder.
 std::filesystem::path own_folder();

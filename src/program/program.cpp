@@ -1,5 +1,6 @@
 #include "program/program.hpp"
 
+#include "base/data_type.hpp"
 #include "base/fail.hpp"
 #include "base/limits.hpp"
 
@@ -42,6 +43,11 @@ Slot Program::add_variable(std::string name, TensorInfo info, Constant initial,
   slots.back().variable = true;
   slots.back().identity = identity;
   return slot;
+}
+
+TensorInfo Program::input_info(size_t index, const Shape& shape) const {
+  const TensorInfo& declared = input_specs[index].info;
+  return {carrier_of(declared.type), shape, declared.quantization};
 }
 
 int32_t Program::add_source(SourceNode node) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <variant>
@@ -63,6 +64,7 @@ struct Jump {
 /// Shows the caller what a slot holds. Importers make none.
 struct Watch {
   Slot slot = Slot::none;
+  std::string name;
 };
 
 }  // namespace instruction
@@ -81,6 +83,13 @@ struct SlotUses {
 
 SlotUses slots_of(const Instruction& step);
 
+/// Whether the slot of an input or output holds a sequence. A map is its keys and its values. An
+/// optional is empty if it is absent, and otherwise its tensor, or any one tensor and then its
+/// items.
+inline bool is_held_as_sequence(const TensorSpec& spec) {
+  return spec.container != Container::tensor || spec.is_optional;
+}
+
 /// A model, verified and independent of both its format and its input shapes. Importers flatten
 /// branches, loops and calls into one list of instructions over slots. Tracing that list for given
 /// inputs yields core graphs, one for each stretch whose shapes and branches are known in advance.
@@ -92,6 +101,8 @@ struct Program {
     bool variable = false;
     /// Which variable it is, in every signature of the file.
     Key identity{};
+    /// Set if what it holds only carries this type.
+    std::optional<DataType> carried{};
   };
 
   Slot add_slot(std::string name);
@@ -105,6 +116,8 @@ struct Program {
   void place(Label label);
 
   const Value& initial(Slot slot) const { return slots[static_cast<size_t>(slot)].initial; }
+  /// What the slot of an input holds, for a tensor of this shape.
+  TensorInfo input_info(size_t index, const Shape& shape) const;
   /// The index of the instruction at `label`.
   size_t place_of(Label label) const { return labels[static_cast<size_t>(label)]; }
 
@@ -112,8 +125,6 @@ struct Program {
   std::string format;
   std::vector<TensorSpec> input_specs;
   std::vector<TensorSpec> output_specs;
-  /// What the file calls each axis of each input, if its format has such names.
-  std::vector<std::vector<std::string>> input_axis_names;
   std::vector<std::string> signatures;
   std::map<std::string, int> operators;
   /// Under `LoadOptions::allow_unsupported`, one reason for each thing that is refused. If there
@@ -122,6 +133,16 @@ struct Program {
 
   /// Null if the file has none. Lists that are too short are filled up.
   std::function<Metadata(MetadataPart)> read_metadata;
+  /// For `Model::tensors`. Null if the format has no such list.
+  std::function<std::vector<TensorSpec>()> list_tensors;
+  /// The slot of each of those, unless it has none.
+  std::vector<Slot> listed_slots;
+  /// Whether the user may give an input another shape than its fixed one.
+  bool resizes_inputs = false;
+  /// Whether quantised slots hold tensors that the file itself declares as floats.
+  bool defers_dequantization = false;
+  /// The strings of the file. Null unless it works with strings.
+  std::shared_ptr<const StringTable> strings;
   /// The external data that it names.
   std::vector<std::shared_ptr<const ModelFile>> data_files;
   /// Which of `signatures` this is. Empty if it is none of them.

@@ -24,6 +24,8 @@ struct SequenceOp {
   int64_t axis = 0;
   /// For `split` and `concat`: the items have no such axis, and each is one index along it.
   bool stacks = false;
+  /// For `construct` and `insert`: the items may differ in type, as those of a map do.
+  bool mixes = false;
 
   bool reads_sequence() const { return kind >= Kind::insert; }
   bool gives_sequence() const { return kind <= Kind::erase; }

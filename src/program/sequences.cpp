@@ -33,9 +33,10 @@ int64_t position_in(const Context& context, const Sequence& items, std::span<con
                            last);
 }
 
-void add_item(const Context& context, Sequence& items, int64_t position, Binding item) {
+void add_item(const Context& context, const SequenceOp& op, Sequence& items, int64_t position,
+              Binding item) {
   const DataType type = item.info().type;
-  if (items.size() > 0) {
+  if (items.size() > 0 && !op.mixes) {
     check_model(type == items[0].info().type, "a sequence of {} can't hold {}",
                 items[0].info().type, item.info());
   }
@@ -178,11 +179,11 @@ Binding apply(const Context& context, StoragePool& pool, const SequenceOp& op,
   const int64_t size = items.size();
   switch (op.kind) {
     case construct:
-      for (Binding& item : operands) add_item(context, items, items.size(), std::move(item));
+      for (Binding& item : operands) add_item(context, op, items, items.size(), std::move(item));
       break;
     case split: items = split_tensor(context, pool, op, operands); break;
     case insert:
-      add_item(context, items, position_in(context, items, operands.subspan(2), size),
+      add_item(context, op, items, position_in(context, items, operands.subspan(2), size),
                std::move(operands[1]));
       break;
     case erase:

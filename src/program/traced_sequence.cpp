@@ -66,6 +66,7 @@ TracedSequence::Result TracedSequence::apply(Builder& builder, const instruction
     return sequence_position(given, length(builder), last);
   };
   if (op.kind != Kind::at && op.kind != Kind::length) list_items(builder);
+  maker_.mixes |= op.mixes;
   switch (op.kind) {
     case Kind::construct:
       for (const ValueId tensor : tensors) add_item(builder, operands_.size(), tensor);
@@ -114,7 +115,7 @@ void TracedSequence::list_items(Builder& builder) {
 
 void TracedSequence::add_item(Builder& builder, int64_t position, ValueId item) {
   const DataType type = builder.type(operands_.size() > 0 ? operands_[0] : item);
-  check_model(builder.type(item) == type, "a sequence of {} can't hold {}", type,
+  check_model(maker_.mixes || builder.type(item) == type, "a sequence of {} can't hold {}", type,
               builder.info(item));
   operands_.insert(builder.context(), position, item);
 }

@@ -1,7 +1,11 @@
 #include "program/whole_graph.hpp"
 
+#include <algorithm>
+
+#include <ulna/backend/elements.hpp>
+
 #include "base/fail.hpp"
-#include "base/tensor_info.hpp"
+#include "base/ports.hpp"
 
 namespace ulna {
 namespace {
@@ -18,8 +22,7 @@ class Joiner {
       environment_.bind(slot, Binding(Value{program.initial(slot).info}));
     }
     for (size_t i = 0; i < shapes.size(); ++i) {
-      environment_.bind(program.inputs[i],
-                        Binding(Value{with_shape(program.input_specs[i].info, shapes[i])}));
+      environment_.bind(program.inputs[i], Binding(Value{program.input_info(i, shapes[i])}));
     }
     Freedom freedom{.wants_one_graph = true};
     trace_ = trace(context, code, 0, environment_, exact, freedom);
@@ -43,7 +46,9 @@ class Joiner {
     std::vector<TensorInfo> infos;
     for (const Slot slot : code_.program.outputs) {
       const ValueId id = final(slot);
+      const DataType declared = code_.program.output_specs[infos.size()].info.type;
       infos.push_back(trace_.graph.info(id));
+      if (!is_core_type(declared)) infos.back().type = declared;
     }
     return infos;
   }
@@ -103,6 +108,9 @@ class Joiner {
 
 std::optional<std::vector<TensorInfo>> whole_outputs(const Context& context, const Traceable& code,
                                                      std::span<const Shape> shapes) {
+  for (const auto* specs : {&code.program.input_specs, &code.program.output_specs}) {
+    if (std::ranges::any_of(*specs, is_held_as_sequence)) return std::nullopt;
+  }
   Joiner joiner(context, code, shapes, false);
   if (!joiner.is_one_stage()) return std::nullopt;
   return std::move(joiner).outputs();
@@ -110,6 +118,10 @@ std::optional<std::vector<TensorInfo>> whole_outputs(const Context& context, con
 
 Graph whole_graph(const Context& context, const Traceable& code, std::span<const Shape> shapes,
                   bool exact) {
+  require_plain_ports(code.program.input_specs, code.program.output_specs, "a saved graph",
+                      "keep the model's own file");
+  check_supported(code.program.strings == nullptr,
+                  "the model works with strings, which a graph can't hold; keep its own file");
   return Joiner(context, code, shapes, exact).join();
 }
 

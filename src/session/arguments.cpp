@@ -6,9 +6,11 @@
 #include "backends/cpu/kernels/isa.hpp"
 #include "base/data_type.hpp"
 #include "base/fail.hpp"
+#include "base/ports.hpp"
 #include "base/tensor_info.hpp"
 #include "os/machine.hpp"
 #include "os/thread_pool.hpp"
+#include "program/program.hpp"
 
 namespace ulna {
 namespace {
@@ -75,20 +77,6 @@ void check_input_encoding(const TensorSpec& spec, const Tensor& input) {
   }
 }
 
-/// The index of the input with this name or alias.
-size_t find_input(std::span<const TensorSpec> specs, std::string_view name) {
-  auto found = std::ranges::find(specs, name, &TensorSpec::name);
-  if (found == specs.end()) {
-    found = std::ranges::find_if(
-        specs, [&](const TensorSpec& spec) { return std::ranges::count(spec.aliases, name) > 0; });
-  }
-  if (found == specs.end()) {
-    fail(ErrorKind::invalid_argument, "the model has no input {}; it has {}", quote(name),
-         list_names(specs));
-  }
-  return found - specs.begin();
-}
-
 void check_input_shape(const TensorSpec& spec, const Shape& shape) {
   if (std::ranges::any_of(shape, [](int64_t extent) { return extent < 0; })) {
     fail(ErrorKind::invalid_argument, "input {} can't have shape {}; give every extent",
@@ -111,8 +99,22 @@ Options resolve(Options options) {
   return options;
 }
 
+size_t find_input(std::span<const TensorSpec> specs, std::string_view name) {
+  auto found = std::ranges::find(specs, name, &TensorSpec::name);
+  if (found == specs.end()) {
+    found = std::ranges::find_if(
+        specs, [&](const TensorSpec& spec) { return std::ranges::count(spec.aliases, name) > 0; });
+  }
+  if (found == specs.end()) {
+    fail(ErrorKind::invalid_argument, "the model has no input {}; it has {}", quote(name),
+         list_names(specs));
+  }
+  return found - specs.begin();
+}
+
 bool has_fixed_shape(const TensorSpec& spec) {
-  return spec.has_rank && std::ranges::count(spec.info.shape, free_extent) == 0;
+  return spec.has_rank && std::ranges::count(spec.info.shape, free_extent) == 0 &&
+         !is_held_as_sequence(spec);
 }
 
 InputShapes choose_shapes(std::span<const TensorSpec> specs, const Options& options) {
@@ -145,8 +147,36 @@ void check_shapes(std::span<const TensorSpec> specs, std::span<const Shape> shap
 }
 
 void check_input(const TensorSpec& spec, const Tensor& input) {
+  if (spec.container != Container::tensor) {
+    fail(ErrorKind::invalid_argument,
+         "input {} is no tensor, but has the type {}; give it to `run` in Python, or to `run_any` "
+         "in C++",
+         quote(spec.name), declared_type(spec));
+  }
   check_input_shape(spec, input.shape());
   check_input_encoding(spec, input);
+}
+
+void check_datum(const TensorSpec& spec, const Datum& datum) {
+  const auto* const tensor = std::get_if<Tensor>(&datum);
+  const auto* const list = std::get_if<std::vector<Tensor>>(&datum);
+  const auto* const map = std::get_if<TensorMap>(&datum);
+  const bool suits = tensor ? spec.container == Container::tensor
+                     : list ? spec.container == Container::sequence
+                     : map  ? spec.container == Container::map && map->keys.type() == spec.key_type
+                            : spec.is_optional;
+  check_argument(suits, "input {} needs the type {}", quote(spec.name), declared_type(spec));
+  if (tensor) check_input(spec, *tensor);
+  if (list) {
+    // Files often declare the shape of just one item, so other engines don't hold the rest to it.
+    for (const Tensor& item : *list) check_input_encoding(spec, item);
+  }
+  if (map) {
+    check_input_encoding(spec, map->values);
+    check_argument(map->keys.shape().rank() == 1 && map->keys.shape() == map->values.shape(),
+                   "input {} needs a list of keys and as many values, but got {} and {}",
+                   quote(spec.name), map->keys.shape(), map->values.shape());
+  }
 }
 
 void check_inputs(std::span<const TensorSpec> specs, std::span<const Tensor> inputs) {
@@ -178,6 +208,11 @@ std::vector<Tensor> order_inputs(std::span<const TensorSpec> specs,
 void check_output_buffers(std::span<const TensorSpec> specs, std::span<const Tensor> outputs) {
   check_count(specs, outputs.size(), "output");
   for (size_t i = 0; i < outputs.size(); ++i) {
+    if (is_held_as_sequence(specs[i]) || specs[i].info.type == DataType::string) {
+      fail(ErrorKind::invalid_argument,
+           "output {} has the type {}, which no buffer can hold; let the run return it",
+           quote(specs[i].name), declared_type(specs[i]));
+    }
     if (!outputs[i].writable()) {
       fail(ErrorKind::invalid_argument, "the buffer for output {} is read-only",
            quote(specs[i].name));
@@ -192,9 +227,11 @@ void check_output_buffers(std::span<const TensorSpec> specs, std::span<const Ten
 }
 
 void check_output_buffer(const TensorSpec& spec, const Tensor& buffer, const TensorInfo& result) {
-  if (buffer.type() == result.type && buffer.shape() == result.shape) return;
+  const bool carries = !is_core_type(spec.info.type) && result.type == carrier_of(spec.info.type);
+  const DataType type = carries ? spec.info.type : result.type;
+  if (buffer.type() == type && buffer.shape() == result.shape) return;
   fail(ErrorKind::invalid_argument, "output {} is {} but its buffer is {}", quote(spec.name),
-       result, buffer.info());
+       TensorInfo{type, result.shape}, buffer.info());
 }
 
 Tensor as_declared(const Tensor& tensor, const TensorSpec& spec) {

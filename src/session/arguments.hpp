@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include <ulna/datum.hpp>
 #include <ulna/model.hpp>
 #include <ulna/options.hpp>
 
@@ -26,6 +27,7 @@ bool has_fixed_shape(const TensorSpec& spec);
 InputShapes choose_shapes(std::span<const TensorSpec> specs, const Options& options);
 
 void check_shapes(std::span<const TensorSpec> specs, std::span<const Shape> shapes);
+void check_datum(const TensorSpec& spec, const Datum& datum);
 void check_inputs(std::span<const TensorSpec> specs, std::span<const Tensor> inputs);
 
 /// The tensors in the order of `specs`.
@@ -40,6 +42,9 @@ void check_output_buffer(const TensorSpec& spec, const Tensor& buffer, const Ten
 bool overlap(const Tensor& a, const Tensor& b);
 
 /// `role` is "input" or "output".
+/// The index of the input with this name or alias.
+size_t find_input(std::span<const TensorSpec> specs, std::string_view name);
+
 void check_count(std::span<const TensorSpec> specs, size_t count, std::string_view role);
 void check_input(const TensorSpec& spec, const Tensor& input);
 

@@ -111,7 +111,8 @@ std::string Engine::describe(FunctionRef<Shape(size_t)> shape_of) const {
   std::vector<std::string> chosen;
   for (size_t i = 0; i < model_.inputs().size(); ++i) {
     const TensorSpec& spec = model_.inputs()[i];
-    if (!has_fixed_shape(spec)) chosen.push_back(text("{} {}", quote(spec.name), shape_of(i)));
+    if (!has_fixed_shape(spec) && !is_held_as_sequence(spec))
+      chosen.push_back(text("{} {}", quote(spec.name), shape_of(i)));
   }
   // A language model has dozens of caches, and the first shows what they are like.
   constexpr size_t most_shown = 6;
@@ -138,6 +139,7 @@ std::shared_ptr<Engine> Engine::for_signature(const Context& context, const std:
   Options options = options_;
   // Those name the inputs of this signature.
   options.shapes.clear();
+  model = ModelAccess::resized(model, options);
   const auto made =
       std::make_shared<Engine>(context, std::move(model), std::move(options), limits_);
   const std::scoped_lock lock(mutex_);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.hpp"
+#include "base/ports.hpp"
 #include "base/tensor_info.hpp"
 #include "runtime/runtime.hpp"
 
@@ -178,6 +179,8 @@ class GlRun {
 std::vector<Tensor> run_with_gl(const Context& context, Engine& engine, Variables& variables,
                                 std::span<const GlOperand> inputs,
                                 std::span<const GlOperand> outputs) {
+  require_plain_ports(engine.model().inputs(), engine.model().outputs(), "a run with GL objects",
+                      "use an ordinary run");
   return GlRun(context, engine, inputs, outputs).run(variables);
 }
 

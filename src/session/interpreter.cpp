@@ -5,8 +5,10 @@
 #include "base/enum_names.hpp"
 #include "base/fail.hpp"
 #include "base/tensor_info.hpp"
+#include "memory/string_table.hpp"
 #include "program/sequences.hpp"
 #include "session/arguments.hpp"
+#include "session/carriers.hpp"
 
 namespace ulna {
 namespace {
@@ -27,6 +29,10 @@ Interpreter::Interpreter(const Traceable& code, StageCache& stages)
 
 std::vector<Tensor> Interpreter::interpret(const Context& context, const RunRequest& request,
                                            Variables& variables, Planning planning) {
+  if (code_.program.strings && context.strings() == nullptr) {
+    StringTable strings(code_.program.strings.get());
+    return interpret(context.with_strings(&strings), request, variables, planning);
+  }
   planning_ = planning;
   pool_.begin_run(context);
   step_numbers_.clear();
@@ -36,7 +42,7 @@ std::vector<Tensor> Interpreter::interpret(const Context& context, const RunRequ
     context.check_cancelled();
     place = advance(context, place, request, variables);
   }
-  std::vector<Tensor> outputs = deliver_outputs(context, request.outputs);
+  std::vector<Tensor> outputs = deliver_outputs(context, request);
   variables.commit(context, environment_);
   environment_.clear();
   return outputs;
@@ -47,8 +53,8 @@ std::shared_ptr<const PlannedStage> Interpreter::first_stage(const Context& cont
                                                              const Variables& variables) {
   bind_initial_values(variables);
   for (size_t i = 0; i < shapes.size(); ++i) {
-    const Value described{with_shape(code_.program.input_specs[i].info, shapes[i])};
-    environment_.bind(code_.program.inputs[i], Binding(described));
+    const Binding described(Value{code_.program.input_info(i, shapes[i])});
+    environment_.bind(code_.program.inputs[i], unless_sequence(i, described));
   }
   enter_loop(context, 0);
   return stages_.get(context, {0, environment_, Planning::exact}, values_);
@@ -64,9 +70,15 @@ void Interpreter::bind_initial_values(const Variables& variables) {
 void Interpreter::bind_inputs(const Context& context, const RunRequest& request) {
   for (size_t i = 0; i < request.inputs.size(); ++i) {
     const Tensor& given = request.inputs[i];
-    const TensorInfo& declared = code_.program.input_specs[i].info;
-    Tensor input = Tensor::borrow(with_shape(declared, given.shape()), given.bytes());
-    bind_input(i, Binding(std::move(input)));
+    const TensorSpec& spec = code_.program.input_specs[i];
+    if (is_held_as_sequence(spec)) {
+      const Datum& datum = request.any_inputs.empty() ? Datum(given) : request.any_inputs[i];
+      environment_.bind(code_.program.inputs[i], to_sequence(context, spec, datum));
+    } else if (is_core_type(given.type())) {
+      bind_input(i, Binding(Tensor::borrow(with_shape(spec.info, given.shape()), given.bytes())));
+    } else {
+      bind_input(i, Binding(to_carrier(context, given)));
+    }
   }
   for (const Slot slot : code_.program.outputs) detach(context, slot, request.outputs);
   for (const Slot slot : code_.flow.variables()) detach(context, slot, request.outputs);
@@ -77,6 +89,11 @@ void Interpreter::bind_input(size_t index, Binding input) {
   const Axes free =
       planning_ == Planning::moving ? free_axes_of(spec, input.info().shape.rank()) : Axes();
   environment_.bind(code_.program.inputs[index], std::move(input).with_free_axes(free));
+}
+
+Binding Interpreter::unless_sequence(size_t index, Binding input) const {
+  if (is_held_as_sequence(code_.program.input_specs[index])) return Binding(Sequence());
+  return input;
 }
 
 // A plan guards its own inputs. This is for one that is passed on, to be read after the last plan.
@@ -102,7 +119,12 @@ size_t Interpreter::advance(const Context& context, size_t place, const RunReque
   }
   if (const auto* watch = std::get_if<instruction::Watch>(&next)) {
     const Slot slot = watch->slot;
-    request.watcher(context, code_.names->tensors[index_of(slot)], read(slot).elements(context));
+    Tensor tensor = read(slot).elements(context);
+    if (const std::optional<DataType> type = code_.program.slots[index_of(slot)].carried)
+      tensor = from_carrier(context, tensor, *type);
+    if (code_.program.defers_dequantization && tensor.info().quantization)
+      tensor = Tensor(tensor.shape(), tensor.to_floats());
+    request.watcher(context, watch->name, tensor);
     if (!code_.flow.is_live(slot, place + 1)) environment_.release(slot);
     return place + 1;
   }
@@ -282,12 +304,21 @@ const Binding& Interpreter::evaluate(const Stage::Listed& listed) {
 }
 
 std::vector<Tensor> Interpreter::deliver_outputs(const Context& context,
-                                                 std::span<const Tensor> buffers) const {
+                                                 const RunRequest& request) const {
   const Program& program = code_.program;
-  std::vector<Tensor> outputs(buffers.empty() ? program.outputs.size() : 0);
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    outputs[i] = as_declared(read(program.outputs[i]).take(context), program.output_specs[i]);
-  }
+  const auto deliver = [&](size_t index) -> Datum {
+    const TensorSpec& spec = program.output_specs[index];
+    Binding held = read(program.outputs[index]);
+    if (is_held_as_sequence(spec)) return from_sequence(context, spec, std::move(held).sequence());
+    return from_carrier(context, as_declared(held.take(context), spec), spec.info.type);
+  };
+  for (size_t i = 0; i < request.any_outputs.size(); ++i) request.any_outputs[i] = deliver(i);
+
+  const std::span<const Tensor> buffers = request.outputs;
+  const bool returns = buffers.empty() && request.any_outputs.empty();
+  std::vector<Tensor> outputs(returns ? program.outputs.size() : 0);
+  for (size_t i = 0; i < outputs.size(); ++i)
+    outputs[i] = as_tensor(program.output_specs[i], deliver(i));
   for (size_t i = 0; i < buffers.size(); ++i) {
     const Tensor result = read(program.outputs[i]).elements(context);
     check_output_buffer(program.output_specs[i], buffers[i], result.info());

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include <ulna/backend/profiler.hpp>
+#include <ulna/datum.hpp>
 
 #include "base/function_ref.hpp"
 #include "session/stage_cache.hpp"
@@ -23,6 +24,11 @@ struct RunRequest {
   std::span<const Tensor> inputs;
   /// The caller's buffers. Without them, the run returns new tensors.
   std::span<const Tensor> outputs{};
+
+  /// For `Session::run_any`, one for each port. These inputs then stand in for any of `inputs` that
+  /// is held as a sequence, and the run returns nothing.
+  std::span<const Datum> any_inputs{};
+  std::span<Datum> any_outputs{};
 
   // Those who look into the run.
   Profiler* profiler = nullptr;
@@ -57,6 +63,8 @@ class Interpreter {
   void bind_initial_values(const Variables& variables);
   void bind_inputs(const Context& context, const RunRequest& request);
   void bind_input(size_t index, Binding input);
+  /// For planning. An input that is held as a sequence gets an empty one.
+  Binding unless_sequence(size_t index, Binding input) const;
   /// As `advance`, without running. Where a branch could go the other way, `others` gains the slots
   /// with which it would. Gives nothing if there is no going on, or the stage has been `met`.
   std::optional<size_t> pretend(const Context& context, size_t place,
@@ -86,8 +94,7 @@ class Interpreter {
   void collect_items(const Context& context, const Stage& stage, const RunRequest& request);
   Binding read(const Context& context, const Stage::Operand& operand, const RunRequest& request);
   const Binding& evaluate(const Stage::Listed& listed);
-  std::vector<Tensor> deliver_outputs(const Context& context,
-                                      std::span<const Tensor> buffers) const;
+  std::vector<Tensor> deliver_outputs(const Context& context, const RunRequest& request) const;
   Binding read(Slot slot) const;
 
   const Traceable& code_;

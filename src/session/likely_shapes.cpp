@@ -29,9 +29,8 @@ std::vector<FreeAxis> free_axes(const Program& program) {
     const Shape& shape = program.input_specs[input].info.shape;
     for (int axis = 0; axis < shape.rank(); ++axis) {
       if (shape[axis] != free_extent) continue;
-      const bool named = input < program.input_axis_names.size();
-      axes.push_back(
-          {input, axis, named ? program.input_axis_names[input][axis] : std::string_view()});
+      const std::vector<std::string>& names = program.input_specs[input].axis_names;
+      axes.push_back({input, axis, names.empty() ? std::string_view() : names[axis]});
     }
   }
   return axes;
@@ -87,7 +86,7 @@ std::vector<std::vector<Shape>> likely_shapes(const Program& program) {
 
   const auto holds_tokens = [&](const FreeAxis& free) {
     const TensorInfo& info = specs[free.input].info;
-    return !is_float(info.type) && size_of(info.type) >= sizeof(int32_t);
+    return is_integer(info.type) && size_of(info.type) >= sizeof(int32_t);
   };
   if (std::ranges::any_of(lengths, holds_tokens)) {
     guess([](const FreeAxis&) { return tokens; });

@@ -8,6 +8,7 @@
 #include "base/function_ref.hpp"
 #include "formats/onnx/importer.hpp"
 #include "formats/saved/saved.hpp"
+#include "formats/tflite/bundle.hpp"
 #include "formats/tflite/importer.hpp"
 #include "formats/tosa/importer.hpp"
 #include "os/draft_file.hpp"
@@ -70,19 +71,42 @@ CacheFolder open_cache(const LoadOptions& options) {
 }
 
 Model read_model(const std::string& name, std::span<const std::byte> head,
-                 FunctionRef<std::shared_ptr<const ModelFile>()> read, const LoadOptions& options) {
+                 FunctionRef<std::shared_ptr<const ModelFile>()> read, const LoadOptions& options,
+                 const std::filesystem::path& bundle = {}) {
   return call_on(name, {}, [&](const Context& /*context*/) {
     const Importer import_model = importer_for(head);
     const std::shared_ptr<const ModelFile> file = read();
     // A damaged file's structure may lie within a constant, and must not be freed with it.
     const Buffer whole = file->hold(file->bytes());
-    return ModelAccess::make(name, import_model(file, options), file);
+    return ModelAccess::make(name, import_model(file, options), file, bundle);
   });
+}
+
+/// Nothing unless `source` is a bundle.
+std::optional<Model> read_member(const std::string& name, std::span<const std::byte> head,
+                                 const tflite::ArchiveSource& source, const CacheFolder& cache,
+                                 const LoadOptions& options) {
+  const std::optional<std::string> member = call_on(name, {}, [&](const Context& /*context*/) {
+    return tflite::read_bundled(head, source, options.member);
+  });
+  if (!member) return std::nullopt;
+  const std::span<const std::byte> bytes = std::as_bytes(std::span(*member));
+  const auto* const path = std::get_if<std::filesystem::path>(&source);
+  return read_model(
+      name, bytes, [&] { return ModelFile::copy_of(bytes, cache); }, options,
+      path != nullptr ? *path : std::filesystem::path());
+}
+
+std::vector<std::byte> head_of(InputFile& file) {
+  std::vector<std::byte> head(std::min<uint64_t>(file.stamp().size, head_bytes));
+  if (!file.read(0, head)) head.clear();
+  return head;
 }
 
 }  // namespace
 
-Model ModelAccess::make(std::string name, Program program, std::shared_ptr<const ModelFile> file) {
+Model ModelAccess::make(std::string name, Program program, std::shared_ptr<const ModelFile> file,
+                        std::filesystem::path bundle) {
   if (!program.unsupported.empty()) {
     // Such a program is never run, and may have gaps.
     program.instructions.clear();
@@ -94,8 +118,44 @@ Model ModelAccess::make(std::string name, Program program, std::shared_ptr<const
   }
   make_names_unique(program.input_specs, "input");
   make_names_unique(program.output_specs, "output");
-  return Model(std::make_shared<const Model::State>(
-      Model::State{std::move(name), Traceable(std::move(program)), std::move(file)}));
+  return Model(std::make_shared<const Model::State>(Model::State{
+      std::move(name), Traceable(std::move(program)), std::move(file), std::move(bundle)}));
+}
+
+Model ModelAccess::resized(const Model& model, Options& options) {
+  const Traceable& own = code(model);
+  if (!own.program.resizes_inputs) return model;
+  std::vector<TensorSpec> specs = own.program.input_specs;
+  std::vector<bool> is_given(specs.size());
+  bool changes = options.free_shapes;
+  for (const auto& [name, shape] : options.shapes) {
+    const size_t index = find_input(specs, name);
+    is_given[index] = true;
+    TensorSpec& spec = specs[index];
+    if (shape.rank() != spec.info.shape.rank()) continue;
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      int64_t& extent = spec.info.shape[axis];
+      if (extent == free_extent || extent == shape[axis] || shape[axis] < 0) continue;
+      extent = spec.default_shape[axis] = shape[axis];
+      changes = true;
+    }
+  }
+  if (!changes) return model;
+
+  Program program = own.program;
+  program.names = *own.names;
+  const auto set_free = [&](TensorSpec& spec) {
+    std::ranges::fill(spec.info.shape, free_extent);
+    spec.has_rank &= !options.free_shapes;
+  };
+  for (size_t i = 0; options.free_shapes && i < specs.size(); ++i) {
+    if (!is_given[i] && has_fixed_shape(specs[i]))
+      options.shapes[specs[i].name] = specs[i].info.shape;
+    set_free(specs[i]);
+  }
+  program.input_specs = std::move(specs);
+  std::ranges::for_each(program.output_specs, set_free);
+  return with_program(model, std::move(program));
 }
 
 void ModelAccess::check_runnable(const Model& model) {
@@ -120,8 +180,8 @@ Model Model::load(const std::filesystem::path& path, const LoadOptions& options)
   const CacheFolder cache = open_cache(options);
   refuse_language_folder(path);
   InputFile file(path);
-  std::vector<std::byte> head(std::min<uint64_t>(file.stamp().size, head_bytes));
-  if (!file.read(0, head)) head.clear();
+  const std::vector<std::byte> head = head_of(file);
+  if (auto member = read_member(path.string(), head, path, cache, options)) return *member;
   const auto read = [&] { return ModelFile::read(std::move(file), cache); };
   return read_model(path.string(), head, read, options);
 } catch (const std::bad_alloc&) {
@@ -130,10 +190,21 @@ Model Model::load(const std::filesystem::path& path, const LoadOptions& options)
 
 Model Model::from_bytes(std::span<const std::byte> bytes, const LoadOptions& options) try {
   const CacheFolder cache = open_cache(options);
+  const std::string name = "the model in memory";
+  if (auto member = read_member(name, bytes, bytes, cache, options)) return *member;
   const auto read = [&] { return ModelFile::copy_of(bytes, cache); };
-  return read_model("the model in memory", bytes, read, options);
+  return read_model(name, bytes, read, options);
 } catch (const std::bad_alloc&) {
   rethrow_at("opening the model");
+}
+
+std::vector<std::string> bundled_models(const std::filesystem::path& path) {
+  std::error_code ignored;
+  if (std::filesystem::is_directory(path, ignored)) return {};
+  InputFile file(path);
+  const std::vector<std::byte> head = head_of(file);
+  return call_on(path.string(), {},
+                 [&](const Context& /*context*/) { return tflite::list_bundled(head, path); });
 }
 
 const std::string& Model::format() const noexcept {
@@ -148,11 +219,19 @@ std::span<const TensorSpec> Model::outputs() const noexcept {
   return state_->code.program.output_specs;
 }
 
+std::vector<TensorSpec> Model::tensors() const {
+  const auto& list = state_->code.program.list_tensors;
+  return list ? list() : std::vector<TensorSpec>();
+}
+
 std::optional<std::vector<TensorInfo>> Model::describe_outputs(
     const std::map<std::string, Shape>& shapes) const {
   ModelAccess::check_runnable(*this);
   return call_on(state_->name, {}, [&](const Context& context) {
-    return whole_outputs(context, state_->code, choose_shapes(inputs(), {.shapes = shapes}).shapes);
+    Options options{.shapes = shapes};
+    const Model sized = ModelAccess::resized(*this, options);
+    return whole_outputs(context, sized.state_->code,
+                         choose_shapes(sized.inputs(), options).shapes);
   });
 }
 
@@ -198,6 +277,7 @@ std::span<const std::byte> Model::content() const {
 }
 
 std::vector<std::filesystem::path> Model::files() const {
+  if (!state_->bundle.empty()) return {state_->bundle};
   if (!state_->file || state_->file->path().empty()) return {};
   std::vector<std::filesystem::path> paths{state_->file->path()};
   for (const auto& data : state_->code.program.data_files) paths.push_back(data->path());

@@ -4,6 +4,7 @@
 #include <string>
 
 #include <ulna/model.hpp>
+#include <ulna/options.hpp>
 
 #include "os/fork.hpp"
 #include "os/model_file.hpp"
@@ -17,6 +18,8 @@ struct Model::State {
   Traceable code;
   /// Null for a model that was built in code.
   std::shared_ptr<const ModelFile> file;
+  /// The file that it is a member of, if any.
+  std::filesystem::path bundle{};
   /// What `content` has given out.
   mutable Buffer content{};
   mutable BriefMutex content_mutex{};
@@ -25,10 +28,14 @@ struct Model::State {
 /// The library's way into a `Model`.
 struct ModelAccess {
   /// Verifies the program, and makes the names of its inputs and outputs unique.
-  static Model make(std::string name, Program program, std::shared_ptr<const ModelFile> file = {});
+  static Model make(std::string name, Program program, std::shared_ptr<const ModelFile> file = {},
+                    std::filesystem::path bundle = {});
   static Model with_program(const Model& model, Program program) {
-    return make(name(model), std::move(program), model.state_->file);
+    return make(name(model), std::move(program), model.state_->file, model.state_->bundle);
   }
+  /// The model with the input shapes that `options` gives it in place of its fixed ones, if any.
+  /// Shapes that `free_shapes` sets free are added to the options, to be planned for.
+  static Model resized(const Model& model, Options& options);
   /// Refuses a model that was loaded only to be looked at.
   static void check_runnable(const Model& model);
 

@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "base/data_type.hpp"
-#include "base/tensor_info.hpp"
 #include "graph/moving_elements.hpp"
 #include "session/interpreter.hpp"
 
@@ -36,7 +35,7 @@ bool Interpreter::rehearse(const Context& context, std::span<const Shape> shapes
   planning_ = planning;
   bind_initial_values(variables);
   for (size_t i = 0; i < shapes.size(); ++i)
-    bind_input(i, stand_in(with_shape(code_.program.input_specs[i].info, shapes[i])));
+    bind_input(i, unless_sequence(i, stand_in(code_.program.input_info(i, shapes[i]))));
 
   bool began = false;
   std::set<const PlannedStage*> met;

@@ -79,16 +79,18 @@ Graph needed_graph(const Context& context, const Traceable& code, std::span<cons
 
 }  // namespace
 
-std::vector<std::byte> export_tosa(const Model& model, const Options& options) {
-  ModelAccess::check_runnable(model);
+std::vector<std::byte> export_tosa(const Model& original, const Options& given) {
+  ModelAccess::check_runnable(original);
+  Options options = given;
+  const Model model = ModelAccess::resized(original, options);
   return call_on(ModelAccess::name(model), options, [&](const Context& context) {
     return translate_to_tosa(context, model, options);
   });
 }
 
-void save(const Model& model, const std::filesystem::path& path, const Options& options) {
+void save(const Model& original, const std::filesystem::path& path, const Options& given) {
   if (path.extension() == ".tosa") {
-    const std::vector<std::byte> bytes = export_tosa(model, options);
+    const std::vector<std::byte> bytes = export_tosa(original, given);
     DraftFile file(path);
     file.append(bytes);
     file.commit();
@@ -96,7 +98,9 @@ void save(const Model& model, const std::filesystem::path& path, const Options& 
   }
   check_argument(path.extension() == ".ulna", "a model is saved as .ulna or .tosa, not as {}",
                  quote(path.string()));
-  ModelAccess::check_runnable(model);
+  ModelAccess::check_runnable(original);
+  Options options = given;
+  const Model model = ModelAccess::resized(original, options);
   const Traceable& code = ModelAccess::code(model);
   saved::SavedModel content{.inputs = code.program.input_specs,
                             .outputs = code.program.output_specs,

@@ -77,6 +77,7 @@ Session::Session(Model model, Options options) {
   const Profiler clock;
   ModelAccess::check_runnable(model);
   options = resolve(std::move(options));
+  model = ModelAccess::resized(model, options);
   const CallLimits limits(options);
   const std::string name = ModelAccess::name(model);
   try {
@@ -110,6 +111,21 @@ std::vector<Tensor> Session::run(const std::vector<Tensor>& inputs) const {
 
 std::vector<Tensor> Session::run_named(const std::map<std::string, Tensor>& inputs) const {
   return run(order_inputs(model().inputs(), inputs));
+}
+
+std::vector<Datum> Session::run_any(const std::vector<Datum>& inputs) const {
+  const std::span<const TensorSpec> specs = model().inputs();
+  check_count(specs, inputs.size(), "input");
+  std::vector<Tensor> tensors(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    check_datum(specs[i], inputs[i]);
+    if (const auto* tensor = std::get_if<Tensor>(&inputs[i])) tensors[i] = *tensor;
+  }
+  std::vector<Datum> outputs(model().outputs().size());
+  state_->engine->interpret(state_->start_call().context(),
+                            {.inputs = tensors, .any_inputs = inputs, .any_outputs = outputs},
+                            state_->variables);
+  return outputs;
 }
 
 void Session::run_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const {

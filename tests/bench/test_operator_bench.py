@@ -22,7 +22,9 @@ def test_every_operator_has_a_case():
         for format, table in (("tflite", tflite), ("onnx", onnx))
         for name in re.findall(r"^\| `(\S+)` \|", table, re.MULTILINE)
     }
-    assert {(case.format, case.operator) for case in all_cases()} == documented
+    # The benchmark binds arrays, and a map is none.
+    on_maps = {("onnx", f"ai.onnx.ml:{name}") for name in ("CastMap", "DictVectorizer", "ZipMap")}
+    assert {(case.format, case.operator) for case in all_cases()} == documented - on_maps
 
 
 def test_no_script_hides_a_module_of_python_s_own():

@@ -236,7 +236,7 @@ def test_quantising_by_a_denormal_scale_keeps_zero(dtype, backends):
 
 # Each of these is one step, and would take from minutes to days.
 SLOW = {
-    "pool": lambda: single("MaxPool", ones(1, 1, 3000, 3000), kernel_shape=[1500, 1500]),
+    "pool": lambda: single("MaxPool", ones(1, 1, 6000, 6000), kernel_shape=[3000, 3000]),
     "depthwise": lambda: single(
         "Conv", ones(1, 16, 40, 60_000), Fixed(ones(16, 1, 31, 20_000)), group=16
     ),

@@ -20,6 +20,11 @@ void fill(const Tensor& tensor, T least, T step, Random& random) {
 /// Mostly values that get a run past its checks, and now and then any bits at all.
 Tensor make_input(const TensorInfo& info, Random& random) {
   Tensor tensor(info);
+  if (info.type == DataType::string) {
+    constexpr std::array<std::string_view, 4> words{"", "a b", "1.5", "\xFF\xC3\xA9"};
+    for (auto& word : tensor.mutable_values<std::string_view>()) word = words[random() % 4];
+    return tensor;
+  }
   const bool wild = random() % 4 == 0;
   if (info.type == DataType::float32 && !wild) {
     fill(tensor, -1.0F, 0.625F, random);
@@ -34,13 +39,21 @@ Tensor make_input(const TensorInfo& info, Random& random) {
   return tensor;
 }
 
-std::vector<Tensor> make_inputs(const Session& session, Random& random) {
+Datum in_container(const TensorSpec& spec, const Tensor& tensor, Random& random) {
+  if (spec.is_optional && random() % 2 == 0) return {};
+  if (spec.container == Container::sequence) return std::vector(random() % 3, tensor);
+  if (spec.container == Container::tensor) return tensor;
+  return TensorMap{make_input({spec.key_type, {3}}, random),
+                   make_input({spec.info.type, {3}}, random)};
+}
+
+std::vector<Datum> make_inputs(const Session& session, Random& random) {
   constexpr std::array<int64_t, 4> free_extents{0, 2, 7, 32};
   const bool vary = random() % 2 == 0;
   const int64_t free = free_extents[random() % free_extents.size()];
   // The harness's own memory isn't under the session's limit.
   size_t room = std::min<size_t>(session.options().memory_limit / 4, size_t{256} << 20);
-  std::vector<Tensor> inputs;
+  std::vector<Datum> inputs;
   for (const TensorSpec& spec : session.model().inputs()) {
     TensorInfo info = spec.info;
     std::ranges::replace(info.shape, free_extent, free);
@@ -48,7 +61,7 @@ std::vector<Tensor> make_inputs(const Session& session, Random& random) {
     if (!vary || info.bytes() > size_t{4} << 20) info.shape = spec.default_shape;
     if (info.bytes() > room) throw Error(ErrorKind::out_of_memory, "the inputs are too large");
     room -= info.bytes();
-    inputs.push_back(make_input(info, random));
+    inputs.push_back(in_container(spec, make_input(info, random), random));
   }
   return inputs;
 }
@@ -59,10 +72,10 @@ void exercise(std::span<const uint8_t> file, const Options& options, uint64_t se
   Random random(seed);
   const Model model = Model::from_bytes(std::as_bytes(file), {.allow_unsupported = seed % 2 == 0});
   const Session session(model, options);
-  session.run(make_inputs(session, random));
+  session.run_any(make_inputs(session, random));
   // The rest costs as much again, and has less of the file to misread.
   if (random() % 8 != 0) return;
-  session.run(make_inputs(session, random));
+  session.run_any(make_inputs(session, random));
   to_dot(session.report());
   model.metadata();
 }

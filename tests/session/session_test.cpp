@@ -30,6 +30,20 @@ TEST(Session, RunsByPositionAndByName) {
   EXPECT_THAT(values_of(second[1]), ElementsAre(1, 2));
 }
 
+TEST(Session, RunsAnyDatumThatSuitsItsPort) {
+  const Session session = sum_and_difference();
+  const std::vector<Datum> results = session.run_any({floats({5, 7}), floats({1, 2})});
+  EXPECT_THAT(values_of(std::get<Tensor>(results[1])), ElementsAre(4, 5));
+  expect_error(invalid_argument, "\"b\"", [&] { session.run_any({floats({5, 7}), Datum()}); });
+  expect_error(invalid_argument, "\"a\"",
+               [&] { session.run_any({std::vector{floats({5, 7})}, floats({1, 2})}); });
+}
+
+TEST(Tensor, KeepsTheTextOfItsStrings) {
+  const Tensor copy = Tensor({2}, std::vector<std::string>{std::string(100, 'a'), ""}).clone();
+  EXPECT_THAT(values_of<std::string_view>(copy), ElementsAre(std::string(100, 'a'), ""));
+}
+
 TEST(Session, OutputBuffersMayBeTheInputs) {
   const std::vector<Tensor> buffers{floats({5, 7}), floats({1, 2})};
   sum_and_difference().run_into(buffers, buffers);

@@ -12,6 +12,7 @@ import ulna
 
 BACKENDS = ("reference", "cpu,reference")
 CONTRIB = "com.microsoft"
+ML = "ai.onnx.ml"
 
 
 @dataclass
@@ -34,14 +35,17 @@ def describe(name, array):
     return helper.make_tensor_value_info(name, element_type, array.shape)
 
 
-def make_model(graph, opset=21, **fields):
+def make_model(graph, opset=21, ml_opset=3, **fields):
     opsets = [helper.make_opsetid("", opset), helper.make_opsetid(CONTRIB, 1)]
+    if any(node.domain == ML for node in graph.node):
+        opsets.append(helper.make_opsetid(ML, ml_opset))
     return helper.make_model(graph, ir_version=10, opset_imports=opsets, **fields)
 
 
 def parse(text, opset=21):
     """The model for a graph, and any functions of the domain `local`, in ONNX's text syntax."""
-    header = f'<ir_version: 10, opset_import: ["" : {opset}, "local" : 1, "{CONTRIB}" : 1]>'
+    others = f'"local" : 1, "{CONTRIB}" : 1' + (f', "{ML}" : 3' if ML in text else "")
+    header = f'<ir_version: 10, opset_import: ["" : {opset}, {others}]>'
     return onnx.parser.parse_model(header + text)
 
 
@@ -65,13 +69,28 @@ def check(model, feed, expected=None, atol=2e-5, rtol=1e-4):
     for backends in BACKENDS:
         outputs = ulna.load(model.SerializeToString(), backends=backends).run(feed)
         for actual, wanted in zip(outputs.values(), expected, strict=True):
-            np.testing.assert_allclose(actual, wanted, rtol, atol, strict=True, err_msg=backends)
+            assert_close(actual, wanted, rtol=rtol, atol=atol, err_msg=backends)
+
+
+def assert_close(actual, wanted, **settings):
+    """For arrays of numbers or strings, and for lists and dicts of them."""
+    if isinstance(actual, list | dict) or actual is None:
+        assert type(actual) is type(wanted)
+        if isinstance(actual, dict):
+            assert actual.keys() == wanted.keys()
+            actual, wanted = list(actual.values()), [wanted[key] for key in actual]
+        for pair in zip(actual or (), wanted or (), strict=True):
+            assert_close(*pair, **settings)
+    elif np.asarray(actual).dtype == object:
+        np.testing.assert_array_equal(actual, wanted, strict=True)
+    else:
+        np.testing.assert_allclose(actual, wanted, strict=True, **settings)
 
 
 class Node:
     """A model of one node. Operands are arrays, `Fixed` arrays, or None where they are omitted."""
 
-    def __init__(self, name, *operands, opset=21, outputs=1, **attributes):
+    def __init__(self, name, *operands, opset=21, ml_opset=3, outputs=1, **attributes):
         domain, _, operator = name.rpartition(":")
         names = ["" if value is None else f"x{i}" for i, value in enumerate(operands)]
         named = {name: value for name, value in zip(names, operands, strict=True) if name}
@@ -88,7 +107,7 @@ class Node:
                 if isinstance(operand, Fixed)
             ],
         )
-        self.model = make_model(graph, opset)
+        self.model = make_model(graph, opset, ml_opset)
 
     def load(self, **options):
         return ulna.load(self.model.SerializeToString(), **options)

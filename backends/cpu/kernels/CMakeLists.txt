@@ -22,6 +22,9 @@ set_source_files_properties(generic/integer_strips.cpp PROPERTIES
                             COMPILE_OPTIONS $<$<CXX_COMPILER_ID:Clang>:-Wno-psabi>)
 
 ulna_kernels(portable)
+# Unrolled, the portable transforms are very long, and spill all the same.
+set_source_files_properties(generic/winograd.cpp PROPERTIES COMPILE_DEFINITIONS
+                            $<$<STREQUAL:$<TARGET_PROPERTY:NAME>,ulna_kernels_portable>:ULNA_ROLLED>)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx2 -mavx2 -mfma -mbmi2 -mf16c)

@@ -7,10 +7,12 @@
 
 #include <ulna/error.hpp>
 
+#include "base/enum_names.hpp"
+
 namespace ulna::python {
 namespace {
 
-constexpr size_t type_count = static_cast<size_t>(DataType::boolean) + 1;
+constexpr size_t type_count = enumerator_names<DataType>.size();
 
 PyArray_Descr* descriptor_of(DataType type) {
   return reinterpret_cast<PyArray_Descr*>(to_dtype(type).ptr());
@@ -18,6 +20,7 @@ PyArray_Descr* descriptor_of(DataType type) {
 
 DataType to_data_type(nb::handle dtype) {
   const auto name = unless_exiting([&] { return nb::cast<std::string>(dtype.attr("name")); });
+  if (name == "object") return DataType::string;
   for (size_t index = 0; index < type_count; ++index) {
     const auto type = static_cast<DataType>(index);
     if (to_string(type) == name) return type;
@@ -37,6 +40,27 @@ void delete_tensor(PyObject* capsule) {
   delete static_cast<Tensor*>(PyCapsule_GetPointer(capsule, nullptr));
 }
 
+nb::object to_object_array(const Tensor& strings) {
+  const nb::tuple items = tuple_of(strings.values<std::string_view>(), [](std::string_view words) {
+    return nb::cast(std::string(words));
+  });
+  return call("ulna._arrays", "of_strings", items, tuple_of(strings.shape()));
+}
+
+/// A copy, if every item is a `str` or a `bytes`.
+std::optional<Tensor> to_strings(const Shape& shape, PyObject* const* items) {
+  std::vector<std::string> strings(shape.elements());
+  for (std::string& words : strings) {
+    const nb::handle item = *items++;
+    if (item.is_valid() && PyBytes_Check(item.ptr())) {
+      words.assign(PyBytes_AS_STRING(item.ptr()), PyBytes_GET_SIZE(item.ptr()));
+    } else if (!item.is_valid() || !nb::try_cast(item, words)) {
+      return std::nullopt;
+    }
+  }
+  return Tensor(shape, strings);
+}
+
 }  // namespace
 
 void import_numpy() {
@@ -44,7 +68,7 @@ void import_numpy() {
 }
 
 nb::handle to_dtype(DataType type) {
-  // Looked up on first use, because bfloat16 needs a package that most users don't.
+  // Looked up on first use, because some need a package that most users don't.
   static std::array<nb::handle, type_count> dtypes;
   nb::handle& dtype = dtypes[static_cast<size_t>(type)];
   if (!dtype.is_valid()) dtype = call("ulna._arrays", "dtype_named", to_string(type)).release();
@@ -52,6 +76,7 @@ nb::handle to_dtype(DataType type) {
 }
 
 nb::object to_array(Tensor tensor) {
+  if (tensor.type() == DataType::string) return to_object_array(tensor);
   std::array<npy_intp, Shape::max_rank> extents{};
   std::copy(tensor.shape().begin(), tensor.shape().end(), extents.begin());
   PyArray_Descr* descriptor = descriptor_of(tensor.type());
@@ -80,6 +105,8 @@ std::optional<Tensor> view_of(nb::handle object, DataType type) {
 
   TensorInfo info{type, Shape::filled(PyArray_NDIM(array), 0)};
   std::copy_n(PyArray_DIMS(array), PyArray_NDIM(array), info.shape.begin());
+  if (type == DataType::string)
+    return to_strings(info.shape, static_cast<PyObject**>(PyArray_DATA(array)));
   const size_t size = info.bytes();
   // NumPy calls an empty array aligned wherever it points.
   auto* data = size == 0 ? nullptr : static_cast<std::byte*>(PyArray_DATA(array));

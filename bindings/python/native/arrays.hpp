@@ -19,7 +19,7 @@ nb::handle to_dtype(DataType type);
 nb::object to_array(Tensor tensor);
 
 /// A view of `object`, if it is a dense, aligned NumPy array of `type` in native byte order.
-/// The view is writable if the array is. It doesn't keep the array alive.
+/// The view is writable if the array is. It doesn't keep the array alive. Strings are copied.
 std::optional<Tensor> view_of(nb::handle object, DataType type);
 
 /// To and from `ulna.TensorInfo` and `ulna.Quantization`.

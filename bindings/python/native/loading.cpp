@@ -62,6 +62,7 @@ void read(const nb::dict& keywords, const char* name, Field& field) {
 LoadOptions to_load_options(const nb::dict& keywords, const nb::dict& adapters) {
   LoadOptions options;
   read(keywords, "signature", options.signature);
+  read(keywords, "member", options.member);
   read(keywords, "cache_dir", options.cache_dir);
   read(keywords, "cache_limit", options.cache_limit);
   for (const auto [name, adapter] : adapters) {
@@ -91,6 +92,7 @@ Options to_options(const nb::dict& keywords) {
   read(keywords, "fast_math", options.fast_math);
   read(keywords, "isa", options.isa);
   read(keywords, "prepare", options.prepare);
+  read(keywords, "free_shapes", options.free_shapes);
   read(keywords, "backend_paths", options.backend_paths);
   read(keywords, "backend_options", options.backend_options);
   read(keywords, "memory_limit", options.memory_limit);

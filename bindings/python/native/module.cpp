@@ -126,6 +126,7 @@ void define_module(nb::module_& module) {
   module.def("backends", [](const std::vector<std::filesystem::path>& paths) {
     return to_records(list_backends(paths));
   });
+  module.def("bundled_models", bundled_models);
   module.def("instruction_sets", instruction_sets);
   module.def("is_marked_read_only", is_marked_read_only);
   module.def("version", version);

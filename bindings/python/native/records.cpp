@@ -1,6 +1,7 @@
 #include "records.hpp"
 
 #include "arrays.hpp"
+#include "base/enum_names.hpp"
 
 namespace ulna::python {
 namespace {
@@ -40,7 +41,7 @@ nb::object memory_record(const PlanReport::Memory& memory) {
 
 nb::object metadata_record(const TensorMetadata& metadata) {
   return make_record("TensorMetadata", tuple_of(metadata.mean), tuple_of(metadata.deviation),
-                     tuple_of(metadata.labels), metadata.labels_name_values);
+                     tuple_of(metadata.labels), metadata.labels_name_values, metadata.sample_rate);
 }
 
 nb::object step_time_record(const Profile::Step& step) {
@@ -72,9 +73,11 @@ nb::object entry_record(const Comparison::Entry& entry) {
 
 nb::object to_record(const TensorSpec& spec) {
   const nb::object shape = spec.has_rank ? nb::object(tuple_of(spec.info.shape)) : nb::none();
-  return make_record("TensorSpec", spec.name, shape, to_dtype(spec.info.type),
-                     to_python(spec.info.quantization), tuple_of(spec.aliases),
-                     tuple_of(spec.default_shape));
+  return make_record(
+      "TensorSpec", spec.name, shape, to_dtype(spec.info.type), to_python(spec.info.quantization),
+      tuple_of(spec.aliases), tuple_of(spec.default_shape), tuple_of(spec.axis_names),
+      spec.index < 0 ? nb::none() : nb::cast(spec.index), std::string(name_of(spec.container)),
+      spec.is_optional, spec.container < Container::map ? nb::none() : to_dtype(spec.key_type));
 }
 
 nb::object to_record(const PlanReport& report) {
@@ -101,7 +104,8 @@ nb::object to_record(const BackendStatus& status) {
 
 nb::object to_record(const Metadata& metadata) {
   return make_record("Metadata", tuple_of(metadata.inputs, metadata_record),
-                     tuple_of(metadata.outputs, metadata_record));
+                     tuple_of(metadata.outputs, metadata_record), metadata.properties,
+                     metadata.origin);
 }
 
 nb::object to_record(const Profile& profile, const std::string& page) {

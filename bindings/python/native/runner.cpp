@@ -31,6 +31,27 @@ bool is_mapping(nb::handle object) {
   return PyType_HasFeature(Py_TYPE(object.ptr()), Py_TPFLAGS_MAPPING) != 0;
 }
 
+/// From what `as_data` gives.
+Datum to_datum(nb::handle value, const TensorSpec& spec) {
+  const auto view = [&](nb::handle array) { return view_of(array, spec.info.type).value(); };
+  if (value.is_none()) return {};
+  if (spec.container == Container::tensor) return view(value);
+  if (spec.container == Container::map)
+    return TensorMap{view_of(value[0], spec.key_type).value(), view(value[1])};
+  std::vector<Tensor> items;
+  for (const nb::handle item : value) items.push_back(view(item));
+  return items;
+}
+
+nb::object from_datum(Datum datum) {
+  if (auto* tensor = std::get_if<Tensor>(&datum)) return to_array(std::move(*tensor));
+  if (const auto* map = std::get_if<TensorMap>(&datum))
+    return call("ulna._containers", "of_map", to_array(map->keys), to_array(map->values));
+  if (const auto* items = std::get_if<std::vector<Tensor>>(&datum))
+    return nb::list(tuple_of(*items, to_array));
+  return nb::none();
+}
+
 }  // namespace
 
 Runner::Side::Side(Role side_role, std::span<const TensorSpec> side_specs)
@@ -41,7 +62,12 @@ Runner::Side::Side(Role side_role, std::span<const TensorSpec> side_specs)
 Runner::Runner(Session session)
     : session_(std::move(session)),
       inputs_(Role::input, session_.model().inputs()),
-      outputs_(Role::output, session_.model().outputs()) {}
+      outputs_(Role::output, session_.model().outputs()) {
+  for (const Side* side : {&inputs_, &outputs_}) {
+    for (const TensorSpec& spec : side->specs)
+      has_containers_ |= spec.container != Container::tensor || spec.is_optional;
+  }
+}
 
 std::vector<nb::object> Runner::in_order(const Side& side, nb::handle values) {
   std::vector<nb::object> items = plain_items(values, side.names);
@@ -66,7 +92,19 @@ Runner::Bound Runner::bind(const Side& side, nb::handle values) {
   return bound;
 }
 
+std::vector<nb::object> Runner::results_of_any(nb::handle inputs) const {
+  // This keeps the arrays alive.
+  const nb::object given = call("ulna._containers", "as_data", inputs, inputs_.records);
+  std::vector<Datum> data;
+  for (const nb::handle value : given) data.push_back(to_datum(value, inputs_.specs[data.size()]));
+  data = without_gil([&] { return session_.run_any(data); });
+  std::vector<nb::object> values;
+  for (Datum& datum : data) values.push_back(from_datum(std::move(datum)));
+  return values;
+}
+
 std::vector<nb::object> Runner::results(nb::handle inputs, nb::handle out) const {
+  if (has_containers_ && out.is_none()) return results_of_any(inputs);
   const Bound sources = bind(inputs_, inputs);
   if (!out.is_none()) {
     Bound targets = bind(outputs_, out);

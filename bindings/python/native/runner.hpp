@@ -53,10 +53,13 @@ class Runner {
   static Bound bind(const Side& side, nb::handle values);
   static std::vector<GlOperand> bind_gl(const Side& side, const nb::list& items);
   std::vector<nb::object> results(nb::handle inputs, nb::handle out) const;
+  /// For a model with sequences, maps or optionals.
+  std::vector<nb::object> results_of_any(nb::handle inputs) const;
 
   Session session_;
   Side inputs_;
   Side outputs_;
+  bool has_containers_ = false;
 };
 
 /// Binds what lies between running a model and shipping it. `ulna._session` checks the arguments.

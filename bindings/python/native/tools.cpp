@@ -102,6 +102,8 @@ void define_tools(nb::module_& module, nb::class_<Runner>& runner) {
           "A copy of the model's state, for `set_state` on any session of the same model.")
       .def_prop_ro("tensor_names",
                    [](Runner& self) { return tuple_of(self.session().model().tensor_names()); })
+      .def_prop_ro("tensors",
+                   [](Runner& self) { return to_records(self.session().model().tensors()); })
       .def_prop_ro("metadata",
                    [](Runner& self) { return to_record(self.session().model().metadata()); });
   module.def(

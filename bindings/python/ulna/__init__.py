@@ -19,7 +19,15 @@ from ulna._errors import (
 )
 from ulna._generator import Generator
 from ulna._gl import GlBuffer, GlTexture
-from ulna._session import Session, backends, delegate_path, difference, instruction_sets, load
+from ulna._session import (
+    Session,
+    backends,
+    bundled_models,
+    delegate_path,
+    difference,
+    instruction_sets,
+    load,
+)
 from ulna._types import (
     BackendStatus,
     ComparedTensor,
@@ -89,6 +97,7 @@ __all__ = [
     "TensorSpec",
     "UnsupportedError",
     "backends",
+    "bundled_models",
     "delegate_path",
     "difference",
     "instruction_sets",

@@ -12,15 +12,21 @@ from ulna._types import Array, TensorSpec
 
 
 def dtype_named(name: str) -> np.dtype[Any]:
-    if name == "bfloat16":
+    if name == "string":
+        return np.dtype(object)
+    if name == "bfloat16" or "_" in name or name.endswith(("int2", "int4")):
         try:
-            # Importing it teaches NumPy the name.
-            import_module("ml_dtypes")
-        except ImportError:
+            scalar: type[np.generic] = getattr(import_module("ml_dtypes"), name)
+            return np.dtype(scalar)
+        except (ImportError, AttributeError):
             raise UnsupportedError(
-                "NumPy has no bfloat16 of its own; add it with `pip install ml_dtypes`"
+                f"NumPy has no {name} of its own; add it with `pip install -U ml_dtypes`"
             ) from None
     return np.dtype(name)
+
+
+def of_strings(items: Sequence[str], shape: tuple[int, ...]) -> Array:
+    return np.array(items, object).reshape(shape)
 
 
 def in_order(values: object, specs: Sequence[TensorSpec], role: str) -> list[object]:
@@ -42,6 +48,8 @@ def as_input(value: object, spec: TensorSpec) -> Array:
 
 def as_dense(value: object, dtype: np.dtype[Any], subject: str) -> Array:
     """`value` as a dense array of `dtype`. Arrays keep their type; Python numbers take `dtype`."""
+    if dtype.kind == "O":
+        return _as_strings(value, subject)
     array = _view(value, subject)
     if _is_untyped(value):
         array = _from_python_numbers(array, dtype, subject)
@@ -106,6 +114,20 @@ def _exports_as_writable(tensor: Any) -> bool:
     return not _native.is_marked_read_only(capsule)
 
 
+def _as_strings(value: object, subject: str) -> Array:
+    array = np.array(value, object, order="C")
+    for item in array.flat:
+        if not isinstance(item, str | bytes):
+            raise InvalidArgumentError(f"{subject} needs strings but got {item!r:.80}")
+        try:
+            if isinstance(item, str):
+                item.encode(errors="surrogateescape")
+        except UnicodeEncodeError as error:
+            raise InvalidArgumentError(f"{subject} isn't text: {error}") from None
+    _require_tensor(array, array.dtype, subject)
+    return array
+
+
 def _names(specs: Iterable[TensorSpec]) -> str:
     return ", ".join(f'"{spec.name}"' for spec in specs)
 
@@ -127,9 +149,13 @@ def _from_mapping(
                 f'{role} "{specs[places[name]].name}" is given twice, under two of its names'
             )
         found[places[name]] = value
-    if missing := [spec for place, spec in enumerate(specs) if place not in found]:
+    if missing := [
+        spec
+        for place, spec in enumerate(specs)
+        if place not in found and not (spec.is_optional and role == "input")
+    ]:
         raise InvalidArgumentError(f"missing {role} {_names(missing)}")
-    return [found[place] for place in range(len(specs))]
+    return [found.get(place) for place in range(len(specs))]
 
 
 def _is_untyped(value: object) -> bool:

@@ -21,7 +21,7 @@ from ulna._types import (
 class _SupportsDLPack(Protocol):
     def __dlpack__(self) -> object: ...
 
-_Input: TypeAlias = npt.ArrayLike | _SupportsDLPack
+_Input: TypeAlias = npt.ArrayLike | _SupportsDLPack | Mapping[Any, Any] | None
 _Inputs: TypeAlias = Mapping[str, _Input] | Sequence[_Input] | _Input
 _Output: TypeAlias = Array | memoryview | _SupportsDLPack
 _Outputs: TypeAlias = Mapping[str, _Output] | Sequence[_Output] | _Output
@@ -31,6 +31,7 @@ MAX_RANK: Final[int]
 
 class Runner:
     tensor_names: Final[tuple[str, ...]]
+    tensors: Final[tuple[TensorSpec, ...]]
     metadata: Final[Metadata]
     inputs: Final[tuple[TensorSpec, ...]]
     outputs: Final[tuple[TensorSpec, ...]]
@@ -45,7 +46,7 @@ class Runner:
     def __init__(self, source: Request | Runner, /) -> None: ...
     @overload
     def __init__(self, source: Runner, signature: str, /) -> None: ...
-    def run(self, inputs: _Inputs, *, out: _Outputs | None = None) -> dict[str, Array]: ...
+    def run(self, inputs: _Inputs, *, out: _Outputs | None = None) -> dict[str, Any]: ...
     def __call__(
         self, *inputs: _Input | Mapping[str, _Input], out: _Outputs | None = None
     ) -> Any: ...
@@ -108,6 +109,7 @@ class Generator:
     def _encode_array(self, features: Array, /) -> None: ...
 
 def backends(paths: Sequence[str], /) -> tuple[BackendStatus, ...]: ...
+def bundled_models(path: str, /) -> list[str]: ...
 def difference(
     actual: Array, expected: Array, relative: float | None, steps: int
 ) -> Difference: ...

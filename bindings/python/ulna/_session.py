@@ -58,6 +58,7 @@ class Request:
         shapes = as_mapping(given.get("shapes"), "shapes")
         keywords = {
             "signature": as_text(given.get("signature") or "", "signature"),
+            "member": as_text(given.get("member") or "", "member"),
             "cache_dir": optional("cache_dir", as_path),
             "cache_limit": optional("cache_limit", as_count, 63),
             "custom_operators": operators,
@@ -68,6 +69,7 @@ class Request:
             "isa": as_text(given["isa"] or "", "isa"),
             "prepare": bool(given.get("prepare", True)),
             "shapes": {name: as_shape(name, extents) for name, extents in shapes.items()},
+            "free_shapes": bool(given.get("free_shapes")),
             "backend_paths": as_paths(given["backend_paths"]),
             "backend_options": as_backend_options(given["backend_options"]),
             "memory_strategy": as_memory_strategy(given["memory_strategy"]),
@@ -214,7 +216,9 @@ class Session(_native.Runner):
         model = self._content() or self._absolute_path
         others = {name: list(self.with_signature(name).state()) for name in sorted(self._opened)}
         state = list(self.state())
-        return _restore, (model, self._request.keywords, state, others, self._digest())
+        # That is the member's, and not its bundle's.
+        keywords = self._request.keywords | {"member": ""}
+        return _restore, (model, keywords, state, others, self._digest())
 
     def __repr__(self) -> str:
         return f"<ulna.Session {self.format}: {_summary(self.inputs)} -> {_summary(self.outputs)}>"
@@ -229,7 +233,9 @@ def load(
     fast_math: bool = False,
     isa: str | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
+    free_shapes: bool = False,
     signature: str | None = None,
+    member: str | None = None,
     cache_dir: PathLike | None = None,
     cache_limit: int | None = None,
     custom_operators: Mapping[str, CustomOperator] | None = None,
@@ -248,8 +254,11 @@ def load(
         exact: Round integer results as the model's own framework does, bit for bit.
         fast_math: Allow 16-bit float arithmetic where the processor has it.
         isa: Hold `cpu` to one of `instruction_sets()`.
-        shapes: Input shapes to plan for at once. Runs may still bring others.
+        shapes: Input shapes to plan for at once. Runs may still bring others. One may replace
+            the fixed shape of a TFLite input.
+        free_shapes: Let runs bring any shape for a TFLite input, even if the file fixes it.
         signature: The TFLite signature to run. By default, the first subgraph runs.
+        member: Which of `bundled_models` to load, if the file is a bundle of several.
         cache_dir: A folder for packed weights, which later sessions map and share.
         cache_limit: The bytes that `cache_dir` may hold. By default 4 GiB.
         custom_operators: By TFLite custom code, or by ONNX `domain:name`.
@@ -307,6 +316,11 @@ def backends(paths: PathLike | Iterable[PathLike] = ()) -> list[BackendStatus]:
     return list(_native.backends(as_paths(paths)))
 
 
+def bundled_models(path: PathLike) -> list[str]:
+    """The models in a bundle, such as MediaPipe's `.task` files. Empty for any other file."""
+    return _native.bundled_models(as_path(path, "path"))
+
+
 def delegate_path() -> str:
     """The library to give to LiteRT's `load_delegate`."""
     return str(Path(_native.__file__).absolute().parent / "lib" / "libulna_delegate.so")
@@ -326,4 +340,6 @@ def _summary(specs: Iterable[TensorSpec]) -> str:
 
 def _dense(value: npt.ArrayLike, subject: str) -> Array:
     array = np.asarray(value)
+    if array.dtype.kind in "SU":
+        array = array.astype(object)
     return as_dense(array, array.dtype.newbyteorder("="), subject)

@@ -72,6 +72,18 @@ class TensorSpec:
     """Other names that select it, such as those of a TFLite signature."""
     default_shape: tuple[int, ...]
     """The file's own shape, else 1 where free."""
+    axis_names: tuple[str, ...] = ()
+    """What an ONNX file calls each extent, where "" is no name."""
+    index: int | None = None
+    """Its place in a TFLite session's `tensors`."""
+    container: Literal["tensor", "sequence", "map", "maps"] = "tensor"
+    """A sequence is a list of arrays, a map is a dict, and maps are a list of dicts.
+
+    The other fields describe each array, or a dict's values.
+    """
+    is_optional: bool = False
+    """Whether it may be None."""
+    key_dtype: np.dtype[Any] | None = None
 
 
 class CustomAttributes(dict[str, Array | str]):
@@ -297,12 +309,18 @@ class TensorMetadata:
     labels: tuple[str, ...] = field(repr=False)
     """A name for each index of the last axis, or else for each value that the tensor holds."""
     labels_name_values: bool
+    sample_rate: int = 0
+    """For sound, in hertz."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Metadata:
     inputs: tuple[TensorMetadata, ...]
     outputs: tuple[TensorMetadata, ...]
+    properties: dict[str, str] = field(default_factory=dict)
+    """What the model's author has added: ONNX's `metadata_props`."""
+    origin: dict[str, str] = field(default_factory=dict)
+    """An ONNX file's `producer_name`, `doc_string`, `graph_name` and so on."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,6 +11,7 @@
 namespace ulna {
 
 class ConstantCache;
+class StringTable;
 struct MemoryBudget;
 
 /// Whether the caller still wants some work done.
@@ -86,12 +87,21 @@ class ULNA_API Context {
     return copy;
   }
 
+  /// What the numbers that stand for strings mean in this run. Null if the model has no strings.
+  StringTable* strings() const { return strings_; }
+  Context with_strings(StringTable* strings) const {
+    Context copy = *this;
+    copy.strings_ = strings;
+    return copy;
+  }
+
  private:
   void require(double bytes, bool beside_others) const;
 
   MemoryBudget* budget_ = nullptr;
   Cancellation* cancellation_ = nullptr;
   ConstantCache* constant_cache_ = nullptr;
+  StringTable* strings_ = nullptr;
   uint64_t call_number_ = 0;
 };
 

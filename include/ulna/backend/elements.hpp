@@ -15,7 +15,12 @@ constexpr bool is_float(DataType type) {
 }
 
 constexpr bool is_integer(DataType type) {
-  return !is_float(type) && type != DataType::boolean;
+  return type >= DataType::int8 && type <= DataType::uint64;
+}
+
+/// Whether core operators, and so back ends, may meet it.
+constexpr bool is_core_type(DataType type) {
+  return type <= DataType::boolean;
 }
 
 constexpr bool is_8_bit(DataType type) {

@@ -2,6 +2,7 @@
 
 #include <ulna/backend/ops/attention.hpp>
 #include <ulna/backend/ops/blocks.hpp>
+#include <ulna/backend/ops/classifiers.hpp>
 #include <ulna/backend/ops/detection.hpp>
 #include <ulna/backend/ops/elementwise.hpp>
 #include <ulna/backend/ops/fourier.hpp>
@@ -17,6 +18,7 @@
 #include <ulna/backend/ops/recurrent.hpp>
 #include <ulna/backend/ops/reductions.hpp>
 #include <ulna/backend/ops/resampling.hpp>
+#include <ulna/backend/ops/strings.hpp>
 
 // The core operators, which `NodeView::as` gives. Images are channels-last. Axes count from 0 and
 // are never negative. Optional inputs come last, and are shown in parentheses.

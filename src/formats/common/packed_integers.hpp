@@ -5,7 +5,7 @@
 
 namespace ulna {
 
-/// Integers of 2 or 4 bits, lowest bits first, as one byte each.
+/// Integers of fewer than 8 bits, lowest bits first, as one byte each.
 Constant unpacked(const Constant& packed, const TensorInfo& info, int bits);
 
 }  // namespace ulna

@@ -20,35 +20,38 @@ Slots joined(Slots head, const Slots& tail) {
 /// The pieces that branches and loops are made of.
 class Assembler {
  public:
-  explicit Assembler(const ControlNode& node)
-      : program_(node.program), sequences_(node.sequences), source_(node.source) {}
+  explicit Assembler(const ControlNode& node) : program_(node.program), source_(node.source) {}
+
+  /// A body's nodes change the source, so this sets it again.
+  TypedProgram& program() {
+    program_.set_source(source_);
+    return program_;
+  }
 
   Slot compute(Slots inputs, Lower lower) {
-    require_tensors(inputs);
-    const Slot result = program_.add_slot("");
-    auto lower_node = [lower = std::move(lower)](TracedNode& lowering) {
-      lowering.set_output(0, lower(OnnxNode(lowering, {})));
-    };
-    program_.instructions.emplace_back(
-        instruction::Compute{std::move(lower_node), std::move(inputs), {result}, source_});
-    return result;
+    return program().compute(std::move(inputs), std::move(lower));
   }
 
-  Slot constant(const Tensor& tensor) {
-    return program_.add_constant("", tensor.info(), Constant::copy_of(tensor.bytes()));
+  /// The same, for a result that has elements of the first input.
+  Slot rearrange(Slots inputs, Lower lower) {
+    const std::optional<DataType> carried = program_.type_of(inputs.front()).carried;
+    return program().compute(std::move(inputs), std::move(lower), carried);
   }
 
-  /// A slot that a sequence moves to becomes one.
+  Slot constant(const Tensor& tensor) { return program_.constant(tensor); }
+
+  /// A slot takes the type of what first moves to it.
   void move(Slots from, Slots to) {
     for (const Slot slot : from) check_model(slot != Slot::none, "one of its operands is omitted");
     for (size_t i = 0; i < from.size(); ++i) {
-      const bool is_sequence = sequences_.contains(from[i]);
-      if (written_.insert(to[i]).second && is_sequence) {
-        sequences_.insert(to[i]);
-        program_.names.tensors[index_of(to[i])].clear();
-      }
-      check_supported(sequences_.contains(to[i]) == is_sequence,
-                      "a value that is a sequence on only one path");
+      const SlotType given = program_.type_of(from[i]);
+      SlotType type = written_.insert(to[i]).second ? given : program_.type_of(to[i]);
+      check_supported(type.container == given.container && (type.is_optional || !given.is_optional),
+                      "a value that is a sequence or an optional on only one path");
+      if (type.is_optional) from[i] = program().wrapped(from[i]);
+      // An empty list doesn't know its type.
+      if (!type.carried) type.carried = given.carried;
+      program_.set_type(to[i], type);
     }
     program_.instructions.emplace_back(instruction::Move{std::move(from), std::move(to)});
   }
@@ -62,7 +65,7 @@ class Assembler {
   }
 
   void jump(Label target, Slot unless = Slot::none) {
-    require_tensors({unless});
+    program_.require_tensors({&unless, 1});
     program_.instructions.emplace_back(instruction::Jump{target, unless, source_});
   }
 
@@ -73,7 +76,7 @@ class Assembler {
       shape.push_back(std::max<int64_t>(extent, 0));
     }
     const bool typed = item.type != ElementType::undefined;
-    return constant(Tensor(typed ? data_type(item.type) : DataType::float32, shape));
+    return constant(Tensor(typed ? storage_type(any_type(item.type)) : DataType::float32, shape));
   }
 
   struct Loop {
@@ -99,7 +102,9 @@ class Assembler {
     jump(end, compute({iteration, loop.trip_count, state.front()}, goes_on));
     const Slots results = body(iteration, state);
     for (size_t i = 0; i < lists.size(); ++i) {
-      check_model(!sequences_.contains(results[state.size() + i]), "a scan output is a sequence");
+      const SlotType item = program_.type_of(results[state.size() + i]);
+      check_model(item.is_tensor(), "a scan output is no tensor");
+      program_.set_type(lists[i], item);
       program_.instructions.emplace_back(
           instruction::Append{lists[i], results[state.size() + i], source_});
     }
@@ -111,18 +116,12 @@ class Assembler {
   }
 
  private:
-  void require_tensors(const Slots& slots) const {
-    for (const Slot slot : slots)
-      check_supported(!sequences_.contains(slot), "a sequence as input");
-  }
-
   static Term goes_on(const OnnxNode& step) {
     const Term condition = step.input(2).reshape({});
     return step.has_input(1) ? condition & (step.input(0) < step.input(1).reshape({})) : condition;
   }
 
-  Program& program_;
-  std::set<Slot>& sequences_;
+  TypedProgram& program_;
   std::set<Slot> written_;
   int32_t source_;
 };
@@ -198,14 +197,14 @@ Slots assemble_scan(Assembler& assembler, const Scan& scan, FunctionRef<Slots(co
       const auto item = [along](const OnnxNode& step) {
         return step.input(0).gather(along.axis, along.reverse ? -1 - step.input(1) : step.input(1));
       };
-      arguments.push_back(assembler.compute({scan.sequences[i], iteration}, item));
+      arguments.push_back(assembler.rearrange({scan.sequences[i], iteration}, item));
     }
     return joined({state.front()}, body(arguments));
   });
 
   for (size_t i = 0; i < scan.items.size(); ++i) {
     Slot& list = results[scan.carried.size() + i];
-    list = assembler.compute({list}, [along = scan.output_axes[i]](const OnnxNode& step) {
+    list = assembler.rearrange({list}, [along = scan.output_axes[i]](const OnnxNode& step) {
       const Term x = step.input(0);
       return (along.reverse ? x.reverse(0) : x).move_axis(0, along.axis);
     });
@@ -290,6 +289,45 @@ void add_scan(const ControlNode& node) {
                      body.outputs,
                      std::vector<ScanAxis>(body.outputs.size())};
   const Slots results = batched ? assemble_scan(assembler, batches, scan_once) : scan_once(inputs);
+  assembler.move(part(results, 0, node.outputs.size()), node.outputs);
+}
+
+void add_sequence_map(const ControlNode& node) {
+  using Kind = SequenceOp::Kind;
+  Assembler assembler(node);
+  const GraphProto& body = node.reader.graph("body");
+  check_results(node, body.outputs.size());
+  const auto is_sequence = [&](Slot slot) {
+    const SlotType type = node.program.type_of(slot);
+    return type.container == Container::sequence && !type.is_optional;
+  };
+  check_supported(!node.inputs.empty() && is_sequence(node.inputs.front()),
+                  "an input other than a sequence of tensors");
+  Slots lengths;
+  for (const Slot input : node.inputs) {
+    if (is_sequence(input))
+      lengths.push_back(assembler.program().on_sequence({Kind::length}, {input}));
+  }
+  // With the longest, sequences that differ in length are an error.
+  const Slot longest = assembler.compute(lengths, [](const OnnxNode& step) {
+    Term most = step.input(0);
+    for (int i = 1; i < step.input_count(); ++i)
+      most = most.apply(BinaryKind::maximum, step.input(i));
+    return most;
+  });
+  const Slots empty(body.outputs.size(), assembler.program().on_sequence({Kind::construct}, {}));
+  const Slots results =
+      assembler.loop({longest, always(assembler), empty}, [&](Slot iteration, Slots state) {
+        Slots items = node.inputs;
+        for (Slot& item : items) {
+          if (is_sequence(item))
+            item = assembler.program().on_sequence({Kind::at}, {item, iteration});
+        }
+        items = node.add_graph(body, items);
+        for (size_t i = 0; i < items.size(); ++i)
+          state[i + 1] = assembler.program().on_sequence({Kind::insert}, {state[i + 1], items[i]});
+        return state;
+      });
   assembler.move(part(results, 0, node.outputs.size()), node.outputs);
 }
 

@@ -1,21 +1,14 @@
 #pragma once
 
-#include <set>
-#include <vector>
-
 #include "base/function_ref.hpp"
 #include "formats/onnx/node_reader.hpp"
-#include "program/program.hpp"
+#include "formats/onnx/typed_program.hpp"
 
 namespace ulna::onnx {
 
-using Slots = std::vector<Slot>;
-
 /// A node that holds graphs, on its way into a program as jumps around their instructions.
 struct ControlNode {
-  Program& program;
-  /// The slots that hold sequences.
-  std::set<Slot>& sequences;
+  TypedProgram& program;
   NodeReader& reader;
   Slots inputs;
   /// None of these is omitted.
@@ -28,5 +21,6 @@ struct ControlNode {
 void add_if(const ControlNode& node);
 void add_loop(const ControlNode& node);
 void add_scan(const ControlNode& node);
+void add_sequence_map(const ControlNode& node);
 
 }  // namespace ulna::onnx

@@ -1,8 +1,18 @@
 #include "formats/onnx/node_reader.hpp"
 
 #include "base/fail.hpp"
+#include "base/narrow_types.hpp"
 
 namespace ulna::onnx {
+namespace {
+
+template <class Number>
+Value value_of(std::span<const Number> numbers, bool is_scalar = false) {
+  return {{data_type_of<Number>(), is_scalar ? Shape{} : Shape{std::ssize(numbers)}},
+          Constant::copy_of(std::as_bytes(numbers))};
+}
+
+}  // namespace
 
 std::optional<std::vector<int64_t>> ListArgument::read(const OnnxNode& node) const {
   return input >= 0 && node.has_input(input) ? node.known_integers(input) : attribute;
@@ -46,8 +56,28 @@ void NodeReader::refuse_output(int index, std::string_view name) const {
   check_supported(!has_output(index), "output {:?}", name);
 }
 
-void NodeReader::refuse_4_bits(int index) const {
-  check_supported(!is_4_bit(operand(index).declared), "element type {}", operand(index).declared);
+std::optional<DataType> NodeReader::carried(int index) {
+  heeded_.insert(index);
+  return operand(index).carried;
+}
+
+void NodeReader::expect_carried(int index, std::optional<DataType> type) {
+  const std::optional<DataType> own = carried(index);
+  if (own == type) return;
+  check_supported(!own, "element type {}", own.value_or(DataType{}));
+  fail(ErrorKind::unsupported, "an input other than {}", type.value_or(DataType{}));
+}
+
+void NodeReader::refuse_unheeded_types() const {
+  for (int index = 0; index < input_count(); ++index) {
+    const DataType type = operand(index).carried.value_or(DataType{});
+    check_supported(is_core_type(type) || is_narrow_integer(type) || heeded_.contains(index),
+                    "element type {}", type);
+  }
+}
+
+void NodeReader::gives(int index, std::optional<DataType> type) {
+  if (type && !is_core_type(*type)) carried_outputs_[index] = *type;
 }
 
 void NodeReader::expect(std::string_view name, int64_t value) {
@@ -122,13 +152,45 @@ std::optional<DataType> NodeReader::type(std::string_view name) {
   return code == 0 ? std::nullopt : std::optional(data_type(ElementType{code}));
 }
 
-Value NodeReader::tensor(std::string_view name) {
-  const bool sparse = has(name) && attributes_[name]->type == AttributeType::sparse_tensor;
+std::optional<DataType> NodeReader::any_type(std::string_view name) {
+  const int64_t code = integer(name, 0);
+  return code == 0 ? std::nullopt : std::optional(onnx::any_type(ElementType{code}));
+}
+
+const ValueInfoProto& NodeReader::value_type(std::string_view name) {
+  const AttributeProto& attribute = *find(name, AttributeType::type, true);
+  check_model(attribute.value_type != nullptr, "its attribute {:?} holds no type", name);
+  return *attribute.value_type;
+}
+
+Elements NodeReader::elements(std::string_view name) {
+  using Type = AttributeType;
   const AttributeProto& attribute =
-      *find(name, sparse ? AttributeType::sparse_tensor : AttributeType::tensor, true);
-  check_model(sparse ? attribute.sparse_tensor != nullptr : attribute.tensor != nullptr,
+      *find(name, has(name) ? attributes_[name]->type : Type::tensor, true);
+  switch (attribute.type) {
+    case Type::real: return {value_of<float>({&attribute.real, 1}, true)};
+    case Type::reals: return {value_of<float>(attribute.reals)};
+    case Type::integer: return {value_of<int64_t>({&attribute.integer, 1}, true)};
+    case Type::integers: return {value_of<int64_t>(attribute.integers)};
+    case Type::string:
+      return {value_of<int64_t>(tensors_.intern({&attribute.string, 1}), true), DataType::string};
+    case Type::strings:
+      return {value_of<int64_t>(tensors_.intern(attribute.strings)), DataType::string};
+    default: break;
+  }
+  if (attribute.type == Type::sparse_tensor && attribute.sparse_tensor) {
+    const SparseTensorProto& sparse = *attribute.sparse_tensor;
+    return {tensors_.read(sparse), carried_type(sparse.values.type)};
+  }
+  check_model(attribute.type == Type::tensor && attribute.tensor,
               "its attribute {:?} holds no tensor", name);
-  return sparse ? tensors_.read(*attribute.sparse_tensor) : tensors_.read(*attribute.tensor);
+  return {tensors_.read(*attribute.tensor), carried_type(attribute.tensor->type)};
+}
+
+Value NodeReader::tensor(std::string_view name) {
+  const auto [stored, carried] = elements(name);
+  check_supported(!carried, "element type {}", carried.value_or(DataType{}));
+  return stored;
 }
 
 const GraphProto& NodeReader::graph(std::string_view name) {

@@ -3,6 +3,7 @@
 #include <initializer_list>
 #include <map>
 #include <optional>
+#include <set>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -31,8 +32,14 @@ struct Operand {
   Slot slot = Slot::none;
   /// Set if it is an initializer or comes from a Constant node.
   Value constant{};
-  /// The constant's type in the file, where it may have only 4 bits.
-  ElementType declared = ElementType::undefined;
+  /// Its type, if that is no core type. See `storage_type`.
+  std::optional<DataType> carried{};
+};
+
+/// An attribute's elements.
+struct Elements {
+  Value stored;
+  std::optional<DataType> carried{};
 };
 
 /// What an ONNX operator sees of its node at load. It remembers which attributes were read, so that
@@ -57,8 +64,16 @@ class NodeReader {
   void refuse_input(int index, std::string_view name) const;
   void limit_inputs(int count) const;
   void refuse_output(int index, std::string_view name) const;
-  /// For an operator that can't treat 4-bit integers as the 8-bit ones that hold them.
-  void refuse_4_bits(int index) const;
+
+  /// The input's type, if it is no core type. The node is refused if it has such an input and
+  /// doesn't ask, unless that holds narrow integers.
+  std::optional<DataType> carried(int index);
+  /// Refuses the node unless the input has this carried type, or none.
+  void expect_carried(int index, std::optional<DataType> type);
+  void refuse_unheeded_types() const;
+  /// Says that an output holds `type`, unless that is nothing or a core type.
+  void gives(int index, std::optional<DataType> type);
+  const std::map<int, DataType>& carried_outputs() const { return carried_outputs_; }
 
   bool has(std::string_view name) const { return attributes_.contains(name); }
   /// Accepts an attribute that can't change any result.
@@ -78,8 +93,14 @@ class NodeReader {
   std::vector<double> reals(std::string_view name);
   std::vector<std::string_view> strings(std::string_view name);
   std::optional<DataType> type(std::string_view name);
-  /// A dense or sparse tensor.
+  /// The same, and it need be no core type.
+  std::optional<DataType> any_type(std::string_view name);
+  const ValueInfoProto& value_type(std::string_view name);
+  /// A dense or sparse tensor, or one or more numbers or strings.
+  Elements elements(std::string_view name);
+  /// The same, of a core type.
   Value tensor(std::string_view name);
+  int64_t intern(std::string_view words) { return tensors_.intern({&words, 1}).front(); }
   const GraphProto& graph(std::string_view name);
 
   /// The attribute `name` before version `since`, and the input at `index` from then on.
@@ -123,6 +144,8 @@ class NodeReader {
   Attributes unread_;
   int64_t version_;
   std::vector<Operand> operands_;
+  std::set<int> heeded_;
+  std::map<int, DataType> carried_outputs_;
   TensorReader& tensors_;
 };
 

@@ -141,6 +141,7 @@ void read_tensor(Fields fields, TensorProto& tensor) {
       case 5:
       case 7:
       case 11: fields.append_to(tensor.integer_data); break;
+      case 6: tensor.string_data.push_back(fields.string()); break;
       case 8: tensor.name = fields.string(); break;
       case 9: tensor.raw_data = fields.bytes(); break;
       case 13: read_entry(fields.message(), tensor.external_data); break;
@@ -187,15 +188,31 @@ void read_tensor_type(Fields fields, ValueInfoProto& value) {
   }
 }
 
+void read_type(Fields fields, ValueInfoProto& value);
+
+void read_container(Fields fields, std::string_view kind, ValueInfoProto& value) {
+  value.containers += kind;
+  const bool is_map = kind == "map ";
+  while (fields.next()) {
+    if (fields.number() == (is_map ? 2 : 1)) {
+      read_type(fields.message(), value);
+    } else if (fields.number() == 1) {
+      value.key_type = ElementType{fields.integer()};
+    } else {
+      fields.skip();
+    }
+  }
+}
+
 void read_type(Fields fields, ValueInfoProto& value) {
   while (fields.next()) {
     switch (fields.number()) {
       case 1: read_tensor_type(fields.message(), value); continue;
-      case 4: value.container = "sequence"; break;
-      case 5: value.container = "map"; break;
-      case 7: value.container = "opaque"; break;
-      case 8: value.container = "sparse tensor"; break;
-      case 9: value.container = "optional"; break;
+      case 4: read_container(fields.message(), "sequence ", value); continue;
+      case 5: read_container(fields.message(), "map ", value); continue;
+      case 9: read_container(fields.message(), "optional ", value); continue;
+      case 7: value.containers += "opaque "; break;
+      case 8: value.containers += "sparse tensor "; break;
       default: break;
     }
     fields.skip();
@@ -227,6 +244,7 @@ void read_attribute(Fields fields, AttributeProto& attribute) {
       case 7: fields.append_to(attribute.reals); break;
       case 8: fields.append_to(attribute.integers); break;
       case 9: attribute.strings.push_back(fields.string()); break;
+      case 14: read_type(fields.message(), present(attribute.value_type)); break;
       case 20: attribute.type = AttributeType{fields.integer()}; break;
       case 21: attribute.reference = fields.string(); break;
       case 22: read_sparse_tensor(fields.message(), present(attribute.sparse_tensor)); break;
@@ -254,7 +272,9 @@ void read_graph(Fields fields, GraphProto& graph) {
   while (fields.next()) {
     switch (fields.number()) {
       case 1: read_node(fields.message(), graph.nodes.emplace_back()); break;
+      case 2: graph.name = fields.string(); break;
       case 5: read_tensor(fields.message(), graph.initializers.emplace_back()); break;
+      case 10: graph.doc_string = fields.string(); break;
       case 11: read_value_info(fields.message(), graph.inputs.emplace_back()); break;
       case 12: read_value_info(fields.message(), graph.outputs.emplace_back()); break;
       case 15:
@@ -285,10 +305,16 @@ void read_function(Fields fields, FunctionProto& function) {
 void read_model(Fields fields, ModelProto& model) {
   while (fields.next()) {
     switch (fields.number()) {
+      case 2: model.origin["producer_name"] = fields.string(); break;
+      case 3: model.origin["producer_version"] = fields.string(); break;
+      case 4: model.origin["domain"] = fields.string(); break;
+      case 5: model.origin["model_version"] = std::to_string(fields.integer()); break;
+      case 6: model.origin["doc_string"] = fields.string(); break;
       case 7:
         read_graph(fields.message(), model.graph ? *model.graph : model.graph.emplace());
         break;
       case 8: read_opset(fields.message(), model.opsets); break;
+      case 14: read_entry(fields.message(), model.properties); break;
       case 25: read_function(fields.message(), model.functions.emplace_back()); break;
       default: fields.skip();
     }

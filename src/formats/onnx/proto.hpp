@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -22,8 +23,6 @@ using Bytes = std::span<const std::byte>;
 enum class ElementType : int64_t {
   undefined = 0,
   float32 = 1,
-  uint4 = 21,
-  int4 = 22,
 };
 
 struct TensorProto {
@@ -34,6 +33,7 @@ struct TensorProto {
   std::optional<Bytes> raw_data;
   std::vector<Bytes> float_data;
   std::vector<int64_t> integer_data;
+  std::vector<std::string_view> string_data;
 
   bool external = false;
   std::map<std::string_view, std::string_view> external_data;
@@ -48,8 +48,10 @@ struct SparseTensorProto {
 
 struct ValueInfoProto {
   std::string_view name;
-  /// "sequence", "optional" and so on. Empty for a tensor, or if no type is given.
-  std::string_view container;
+  /// What holds the tensors, outermost first, such as "optional sequence ". The rest describes
+  /// those tensors.
+  std::string containers;
+  ElementType key_type = ElementType::undefined;
   ElementType type = ElementType::undefined;
   /// Extents that are named or unknown are `free_extent`.
   std::optional<std::vector<int64_t>> shape;
@@ -70,6 +72,7 @@ enum class AttributeType : int64_t {
   integers = 7,
   strings = 8,
   sparse_tensor = 11,
+  type = 13,
 };
 
 struct AttributeProto {
@@ -87,6 +90,7 @@ struct AttributeProto {
   std::unique_ptr<TensorProto> tensor;
   std::unique_ptr<SparseTensorProto> sparse_tensor;
   std::unique_ptr<GraphProto> graph;
+  std::unique_ptr<ValueInfoProto> value_type;
   size_t encoded_bytes = 0;
 };
 
@@ -102,6 +106,8 @@ struct NodeProto {
 };
 
 struct GraphProto {
+  std::string_view name;
+  std::string_view doc_string;
   std::vector<NodeProto> nodes;
   std::vector<TensorProto> initializers;
   std::vector<SparseTensorProto> sparse_initializers;
@@ -128,6 +134,9 @@ struct ModelProto {
   Opsets opsets;
   std::optional<GraphProto> graph;
   std::vector<FunctionProto> functions;
+  std::map<std::string_view, std::string_view> properties;
+  /// As `Metadata::origin`, without the graph's fields.
+  std::map<std::string, std::string> origin;
 };
 
 /// Whether the outermost fields of `bytes` are a model's, as far as they can be read.

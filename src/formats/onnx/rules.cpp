@@ -1,31 +1,73 @@
 #include "formats/onnx/rules.hpp"
 
 #include <algorithm>
+#include <array>
 
-#include "formats/onnx/operators/sequences.hpp"
+#include "formats/onnx/operators/containers.hpp"
 
 namespace ulna::onnx {
 namespace {
 
 std::vector<Rule> gather_families() {
-  const auto families = {
-      activation_rules(),    arithmetic_rules(),
-      attention_rules(),     contrib_attention_rules(),
-      contrib_fused_rules(), contrib_weight_rules(),
-      convolution_rules(),   einsum_rules(),
-      indexing_rules(),      movement_rules(),
-      normalization_rules(), pooling_rules(),
-      product_rules(),       quantization_rules(),
-      random_rules(),        recurrent_rules(),
-      reduction_rules(),     region_rules(),
-      resize_rules(),        sampling_rules(),
-      sequence_rules(),      shape_rules(),
-      signal_rules(),
-  };
   std::vector<Rule> rules;
-  for (const auto& family : families) rules.insert(rules.end(), family.begin(), family.end());
+  for (const auto family : {activation_rules,    arithmetic_rules,
+                            attention_rules,     classifier_rules,
+                            container_rules,     contrib_attention_rules,
+                            contrib_fused_rules, contrib_weight_rules,
+                            conversion_rules,    convolution_rules,
+                            einsum_rules,        encoder_rules,
+                            indexing_rules,      movement_rules,
+                            normalization_rules, packing_rules,
+                            pooling_rules,       product_rules,
+                            quantization_rules,  random_rules,
+                            recurrent_rules,     reduction_rules,
+                            region_rules,        resize_rules,
+                            sampling_rules,      shape_rules,
+                            signal_rules,        string_rules,
+                            tree_rules}) {
+    std::ranges::copy(family(), std::back_inserter(rules));
+  }
   std::ranges::sort(rules, {}, &Rule::name);
   return rules;
+}
+
+/// Those that only move elements, or look only at shapes, serve every type.
+void pass_carried_types_on(std::string_view name, NodeReader& reader) {
+  constexpr auto moves = std::to_array<std::string_view>({"CenterCropPad",
+                                                          "Compress",
+                                                          "Concat",
+                                                          "DepthToSpace",
+                                                          "Expand",
+                                                          "Flatten",
+                                                          "Gather",
+                                                          "GatherElements",
+                                                          "GatherND",
+                                                          "Identity",
+                                                          "Pad",
+                                                          "Reshape",
+                                                          "ReverseSequence",
+                                                          "ScatterElements",
+                                                          "ScatterND",
+                                                          "Slice",
+                                                          "SpaceToDepth",
+                                                          "Split",
+                                                          "Squeeze",
+                                                          "Tile",
+                                                          "Transpose",
+                                                          "Trilu",
+                                                          "Unsqueeze",
+                                                          "Where",
+                                                          "ai.onnx.ml:ArrayFeatureExtractor"});
+  if (name == "Shape" || name == "Size") reader.carried(0);
+  const int first = name == "Where" ? 1 : 0;
+  const std::optional<DataType> type = reader.operand(first).carried;
+  if (!type || std::ranges::count(moves, name) == 0) return;
+  if (name.starts_with("Scatter") && reader.string("reduction", "none") != "none") return;
+  for (int index = first; index < reader.input_count(); ++index) {
+    if (name == "Concat" || name == "Where" || reader.operand(index).carried == type)
+      reader.expect_carried(index, type);
+  }
+  for (int index = 0; index < reader.output_count(); ++index) reader.gives(index, type);
 }
 
 /// Between 8-bit integers, applies `function` to all their 256 values now, and looks them up later.
@@ -53,6 +95,7 @@ const Rule* find_rule(std::string_view name) {
 }
 
 Lower read(const Rule& rule, NodeReader& reader) {
+  pass_carried_types_on(rule.name, reader);
   Lower lower = rule.read(reader);
   if (rule.quantized != Quantized::tabulated) return lower;
   return [lower = std::move(lower)](const OnnxNode& node) { return tabulate(node, lower); };

@@ -11,6 +11,7 @@
 namespace ulna::onnx {
 
 inline constexpr int latest_opset = limits::onnx_opset;
+inline constexpr int latest_ml_opset = 5;
 inline constexpr int any_number = std::numeric_limits<int>::max();
 
 struct Arity {
@@ -46,11 +47,13 @@ struct Rule {
   /// The oldest version of its domain that is implemented.
   int since = 1;
   Arity arity;
-  /// Reads and checks the attributes, once, at load. Null for an operator on sequences.
+  /// Reads and checks the attributes, once, at load. Null for an operator on containers.
   Lower (*read)(NodeReader&) = nullptr;
   Quantized quantized = Quantized::as_lowered;
   /// What about it is refused, for docs/operators.md.
   std::string_view limits{};
+  /// Whether its only input is a map, whose keys and values it gets as two.
+  bool reads_map = false;
 
   constexpr Rule except(std::string_view refused) const {
     return {name, since, arity, read, quantized, refused};
@@ -81,14 +84,18 @@ Lower read_as(std::string_view name, NodeReader& reader);
 std::vector<Rule> activation_rules();
 std::vector<Rule> arithmetic_rules();
 std::vector<Rule> attention_rules();
+std::vector<Rule> classifier_rules();
 std::vector<Rule> contrib_attention_rules();
 std::vector<Rule> contrib_fused_rules();
 std::vector<Rule> contrib_weight_rules();
+std::vector<Rule> conversion_rules();
 std::vector<Rule> convolution_rules();
 std::vector<Rule> einsum_rules();
+std::vector<Rule> encoder_rules();
 std::vector<Rule> indexing_rules();
 std::vector<Rule> movement_rules();
 std::vector<Rule> normalization_rules();
+std::vector<Rule> packing_rules();
 std::vector<Rule> pooling_rules();
 std::vector<Rule> product_rules();
 std::vector<Rule> quantization_rules();
@@ -100,5 +107,7 @@ std::vector<Rule> resize_rules();
 std::vector<Rule> sampling_rules();
 std::vector<Rule> shape_rules();
 std::vector<Rule> signal_rules();
+std::vector<Rule> string_rules();
+std::vector<Rule> tree_rules();
 
 }  // namespace ulna::onnx

@@ -7,6 +7,7 @@
 #include "base/arithmetic.hpp"
 #include "base/data_type.hpp"
 #include "base/fail.hpp"
+#include "base/narrow_types.hpp"
 #include "base/parse.hpp"
 #include "formats/common/packed_integers.hpp"
 #include "formats/onnx/external_path.hpp"
@@ -29,25 +30,27 @@ constexpr auto element_types = std::to_array<TypeEntry>({
     {"int16", DataType::int16},
     {"int32", DataType::int32},
     {"int64", DataType::int64},
-    {"string"},
+    {"string", DataType::string},
     {"bool", DataType::boolean},
     {"float16", DataType::float16},
     {"double", DataType::float64},
     {"uint32", DataType::uint32},
     {"uint64", DataType::uint64},
-    {"complex64"},
+    {"complex64", DataType::complex64},
     {"complex128"},
     {"bfloat16", DataType::bfloat16},
-    {"float8e4m3fn"},
-    {"float8e4m3fnuz"},
-    {"float8e5m2"},
-    {"float8e5m2fnuz"},
-    {"uint4"},
-    {"int4"},
-    {"float4e2m1"},
-    {"float8e8m0"},
-    {"uint2"},
-    {"int2"},
+    {"float8e4m3fn", DataType::float8_e4m3fn},
+    {"float8e4m3fnuz", DataType::float8_e4m3fnuz},
+    {"float8e5m2", DataType::float8_e5m2},
+    {"float8e5m2fnuz", DataType::float8_e5m2fnuz},
+    {"uint4", DataType::uint4},
+    {"int4", DataType::int4},
+    {"float4e2m1", DataType::float4_e2m1fn},
+    {"float8e8m0", DataType::float8_e8m0fnu},
+    {"uint2", DataType::uint2},
+    {"int2", DataType::int2},
+    {"float6e2m3", DataType::float6_e2m3fn},
+    {"float6e3m2", DataType::float6_e3m2fn},
 });
 
 const TypeEntry* find_type(ElementType type) {
@@ -110,24 +113,48 @@ std::string to_string(ElementType type) {
   return entry != nullptr ? std::string(entry->name) : text("{}", static_cast<int64_t>(type));
 }
 
-DataType data_type(ElementType type) {
+DataType any_type(ElementType type) {
   const TypeEntry* const entry = find_type(type);
   check_supported(entry != nullptr && entry->type, "element type {}", type);
   return *entry->type;
 }
 
-DataType storage_type(ElementType type) {
-  if (!is_4_bit(type)) return data_type(type);
-  return type == ElementType::int4 ? DataType::int8 : DataType::uint8;
+DataType data_type(ElementType type) {
+  check_supported(is_core_type(any_type(type)), "element type {}", type);
+  return any_type(type);
+}
+
+std::optional<DataType> carried_type(ElementType type) {
+  if (type == ElementType::undefined || is_core_type(any_type(type))) return std::nullopt;
+  return any_type(type);
+}
+
+DataType storage_type(DataType type) {
+  return type == DataType::int4 || type == DataType::int2 ? DataType::int8 : carrier_of(type);
+}
+
+std::vector<int64_t> TensorReader::intern(std::span<const std::string_view> words) {
+  std::vector<int64_t> numbers;
+  for (const std::string_view word : words) numbers.push_back(strings_->intern(Context(), word));
+  return numbers;
 }
 
 Value TensorReader::read(const TensorProto& tensor) {
   check_supported(!tensor.segmented, "a tensor stored in segments");
-  const TensorInfo info{storage_type(tensor.type), shape_of(tensor.dims)};
+  const DataType type = any_type(tensor.type);
+  const TensorInfo info{storage_type(type), shape_of(tensor.dims)};
   const size_t size = info.bytes();
-  if (is_4_bit(tensor.type)) {
-    const Constant packed = stored_bytes(tensor, DataType::uint8, ceil_div(size, 2));
-    return {info, unpacked(packed, info, 4)};
+  if (type == DataType::string) {
+    check_model(std::ssize(tensor.string_data) == info.shape.elements(),
+                "its shape is {}, but it has {} strings", info.shape, tensor.string_data.size());
+    const std::vector<int64_t> numbers = intern(tensor.string_data);
+    return {info, Constant::copy_of(std::as_bytes(std::span(numbers)))};
+  }
+  const int bits = is_narrow(type) ? narrow_format(type).bits : 8;
+  // In a list of integers, elements of 6 bits have one each.
+  if (bits < 8 && (bits != 6 || tensor.integer_data.empty())) {
+    const size_t bytes = ceil_div(checked_mul(size, static_cast<size_t>(bits)), 8);
+    return {info, unpacked(stored_bytes(tensor, DataType::uint8, bytes), info, bits)};
   }
   const Constant stored = stored_bytes(tensor, info.type, size);
   return {info, info.type == DataType::boolean ? tidy_booleans(stored) : stored};
@@ -172,7 +199,7 @@ Constant TensorReader::stored_bytes(const TensorProto& tensor, DataType type, si
   }
 
   std::vector<std::byte> bytes;
-  if (type == DataType::float32 || type == DataType::float64) {
+  if (!tensor.float_data.empty()) {
     for (const Bytes piece : tensor.float_data) {
       bytes.insert(bytes.end(), piece.begin(), piece.end());
     }

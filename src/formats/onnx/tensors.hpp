@@ -7,6 +7,7 @@
 
 #include "formats/onnx/proto.hpp"
 #include "graph/graph.hpp"
+#include "memory/string_table.hpp"
 #include "os/model_file.hpp"
 
 namespace ulna::onnx {
@@ -15,14 +16,15 @@ namespace ulna::onnx {
 std::string to_string(ElementType type);
 
 /// Throws `unsupported` for a type that Ulna's tensors can't hold.
+DataType any_type(ElementType type);
+/// The same, and for all but core types.
 DataType data_type(ElementType type);
+/// Nothing for a core type, or one that is undefined.
+std::optional<DataType> carried_type(ElementType type);
 
-constexpr bool is_4_bit(ElementType type) {
-  return type == ElementType::int4 || type == ElementType::uint4;
-}
-
-/// The same as `data_type`, but 4-bit integers are held in 8 bits.
-DataType storage_type(ElementType type);
+/// What holds `type` between operators. Unlike in their carriers, narrow integers keep their
+/// values.
+DataType storage_type(DataType type);
 
 /// Makes constants of a model's tensors, and leaves their bytes in place wherever it can.
 class TensorReader {
@@ -31,6 +33,9 @@ class TensorReader {
 
   Value read(const TensorProto& tensor);
   Value read(const SparseTensorProto& tensor);
+  /// The numbers that stand for these strings.
+  std::vector<int64_t> intern(std::span<const std::string_view> words);
+  std::shared_ptr<const StringTable> strings() const { return strings_; }
   /// The external data that has been read, in the order of its locations.
   std::vector<std::shared_ptr<const ModelFile>> data_files() const;
 
@@ -39,6 +44,7 @@ class TensorReader {
   Constant external_bytes(const TensorProto& tensor, size_t size, size_t alignment);
 
   std::shared_ptr<const ModelFile> file_;
+  std::shared_ptr<StringTable> strings_ = std::make_shared<StringTable>();
   std::map<std::string_view, std::shared_ptr<const ModelFile>> external_files_;
   std::map<std::filesystem::path, std::shared_ptr<const ModelFile>> external_paths_;
 };

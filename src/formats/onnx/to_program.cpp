@@ -1,7 +1,7 @@
 #include "formats/onnx/to_program.hpp"
 
 #include <algorithm>
-#include <set>
+#include <array>
 #include <tuple>
 #include <unordered_set>
 
@@ -11,7 +11,8 @@
 #include "formats/onnx/binding.hpp"
 #include "formats/onnx/control_flow.hpp"
 #include "formats/onnx/node_order.hpp"
-#include "formats/onnx/operators/sequences.hpp"
+#include "formats/onnx/operators/containers.hpp"
+#include "formats/onnx/ports.hpp"
 #include "program/custom.hpp"
 
 namespace ulna::onnx {
@@ -46,31 +47,14 @@ std::string operator_name(const NodeProto& node) {
   return node.domain.empty() ? std::string(node.op_type) : text("{}:{}", node.domain, node.op_type);
 }
 
-template <class Number>
-Tensor tensor_of(const std::vector<Number>& values) {
-  return Tensor({std::ssize(values)}, values);
-}
-
-/// The numbers of an attribute, or nothing if it holds something else.
-std::optional<Tensor> numbers_of(const AttributeProto& attribute) {
-  switch (attribute.type) {
-    case AttributeType::real: return Tensor({}, std::vector{attribute.real});
-    case AttributeType::integer: return Tensor({}, std::vector{attribute.integer});
-    case AttributeType::reals: return tensor_of(attribute.reals);
-    case AttributeType::integers: return tensor_of(attribute.integers);
-    default: return std::nullopt;
-  }
-}
-
 CustomAttributes custom_attributes(NodeReader& reader) {
+  using enum AttributeType;
   CustomAttributes custom;
   for (const auto& [name, attribute] : reader.attributes()) {
-    if (const std::optional<Tensor> numbers = numbers_of(*attribute)) {
-      custom.tensors[std::string(name)] = *numbers;
-      reader.ignore(name);
-    } else if (attribute->type == AttributeType::tensor) {
+    if (std::ranges::count(std::array{real, integer, reals, integers, tensor}, attribute->type) >
+        0) {
       custom.tensors[std::string(name)] = reader.tensor(name).tensor(Context()).clone();
-    } else if (attribute->type == AttributeType::string) {
+    } else if (attribute->type == string) {
       custom.strings[std::string(name)] = reader.string(name);
     }
   }
@@ -100,19 +84,35 @@ class ProgramWriter {
   }
 
   Program run(const ModelProto& model) && {
-    for (const ValueInfoProto* input : free_inputs(*model.graph)) {
-      program_.inputs.push_back(program_.add_slot(std::string(input->name)));
+    const GraphProto& graph = *model.graph;
+    Slots inputs;
+    for (const ValueInfoProto* input : free_inputs(graph)) {
+      const bool added =
+          add_port("input", *input, [&] { inputs.push_back(add_input(program_, *input)); });
+      if (!added) inputs.push_back(program_.add_slot(std::string(input->name)));
     }
-    program_.outputs = add_graph(*model.graph, program_.inputs, {&model.opsets});
-    for (const Slot slot : program_.outputs) {
-      if (sequences_.contains(slot)) refusals_.add("an output", "sequence type");
+    const Slots results = add_graph(graph, inputs, {&model.opsets});
+    program_.set_source(-1);
+    for (size_t i = 0; i < results.size(); ++i) {
+      add_port("output", graph.outputs[i],
+               [&] { add_output(program_, graph.outputs[i], results[i], refusals_.empty()); });
     }
     if (refusals_.empty()) bind_lowerings(program_, std::move(read_nodes_));
     program_.data_files = tensors_.data_files();
-    return std::move(program_);
+    if (program_.has_strings()) program_.strings = tensors_.strings();
+    return std::move(static_cast<Program&>(program_));
   }
 
  private:
+  bool add_port(std::string_view role, const ValueInfoProto& port, FunctionRef<void()> add) try {
+    add();
+    return true;
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::unsupported) throw;
+    refusals_.add(text("{} {}", role, quote(port.name)), error.what());
+    return false;
+  }
+
   Slots add_graph(const GraphProto& graph, const Slots& arguments, Scope scope) {
     const std::vector<const ValueInfoProto*> inputs = free_inputs(graph);
     check_model(inputs.size() == arguments.size(), "its graph takes {} inputs, but gets {}",
@@ -137,18 +137,12 @@ class ProgramWriter {
 
   Slot add_initializer(const TensorProto& tensor, FunctionRef<Value()> read) {
     try {
-      return add_constant(tensor.name, read(), tensor.type);
+      return program_.constant(read(), carried_type(tensor.type), std::string(tensor.name));
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::unsupported) rethrow_at("tensor " + quote(tensor.name), error);
       refusals_.add("an initializer", error.what());
       return program_.add_slot(std::string(tensor.name));
     }
-  }
-
-  Slot add_constant(std::string_view name, const Value& value, ElementType declared) {
-    const Slot slot = program_.add_constant(std::string(name), value.info, value.constant);
-    if (is_4_bit(declared)) narrow_types_[slot] = declared;
-    return slot;
   }
 
   void add_nodes(std::span<const NodeProto> nodes, Scope& scope) {
@@ -221,18 +215,20 @@ class ProgramWriter {
     }
 
     ++program_.operators[name];
+    if (custom == nullptr && entry != nullptr && entry->reads_map) inputs = open_map(node, inputs);
     NodeReader reader(node, attributes_of(node, scope), version_of(node, scope),
                       operands_of(inputs), tensors_);
     if (custom != nullptr) {
-      require_tensors(inputs);
+      program_.require_tensors(inputs);
+      reader.refuse_unheeded_types();
       add_compute(node, custom_lowering(name, *custom, custom_attributes(reader)), inputs, scope);
-    } else if (name == "Identity" && sequences_.contains(reader.operand(0).slot)) {
+    } else if (name == "Identity" && !program_.type_of(reader.operand(0).slot).is_tensor()) {
       for (const std::string_view output : node.outputs) scope.define(output, inputs.front());
     } else if (entry != nullptr) {
       add_operator(node, *entry, reader, inputs, scope);
     } else if (name == "Constant") {
       add_constant_node(node, reader, scope);
-    } else if (name == "If" || name == "Loop" || name == "Scan") {
+    } else if (name == "If" || name == "Loop" || name == "Scan" || name == "SequenceMap") {
       add_control_flow(node, reader, inputs, scope);
     } else {
       throw Error(ErrorKind::unsupported, "");
@@ -245,10 +241,16 @@ class ProgramWriter {
   void add_operator(const NodeProto& node, const Rule& entry, NodeReader& reader, Slots inputs,
                     Scope& scope) {
     check_signature(entry, reader);
-    if (const std::optional<SequenceOp> op = read_sequence_op(entry, reader))
-      return add_sequence_op(node, *op, std::move(inputs), scope);
-    require_tensors(inputs);
+    if (entry.read == nullptr) {
+      check_model(reader.has_output(0), "it has no output");
+      const std::string_view name = node.outputs.front();
+      program_.set_source(add_source(node));
+      return scope.define(
+          name, add_container_node(program_, reader, std::move(inputs), std::string(name)));
+    }
+    program_.require_tensors(inputs);
     Lower lower = read(entry, reader);
+    reader.refuse_unheeded_types();
     if (reader.prelude) {
       const Slot prepared = program_.add_slot("");
       read_nodes_.push_back(
@@ -262,31 +264,20 @@ class ProgramWriter {
         {program_.instructions.size(), std::move(lower), entry.quantized, reader.quantizes_to});
     add_compute(node, {}, inputs, scope);
 
-    const ElementType declared = reader.operand(0).declared;
-    if (entry.quantized != Quantized::commutes || !is_4_bit(declared)) return;
-    for (const std::string_view name : node.outputs) narrow_types_[scope.find(name)] = declared;
+    for (const auto& [index, type] : reader.carried_outputs()) {
+      if (reader.has_output(index)) program_.set_type(scope.find(node.outputs[index]), {type});
+    }
   }
 
-  void require_tensors(std::span<const Slot> inputs) const {
-    for (const Slot slot : inputs)
-      check_supported(!sequences_.contains(slot), "a sequence as input");
-  }
-
-  void add_sequence_op(const NodeProto& node, const SequenceOp& op, Slots inputs, Scope& scope) {
-    check_supported(!op.reads_sequence() || sequences_.contains(inputs.front()),
-                    "an input other than a sequence made in the model");
-    require_tensors(std::span(inputs).subspan(op.reads_sequence() ? 1 : 0));
-    while (!inputs.empty() && inputs.back() == Slot::none) inputs.pop_back();
-    check_model(std::ranges::count(inputs, Slot::none) == 0, "one of its operands is omitted");
-    check_model(!node.outputs.empty() && !node.outputs.front().empty(), "it has no output");
-
-    // Only tensors have names, since those are for watching.
-    const std::string_view name = node.outputs.front();
-    const Slot output = program_.add_slot(std::string(op.gives_sequence() ? "" : name));
-    scope.define(name, output);
-    if (op.gives_sequence()) sequences_.insert(output);
-    program_.instructions.emplace_back(
-        instruction::OnSequence{op, std::move(inputs), output, add_source(node)});
+  /// An operator that reads a map gets its keys and its values.
+  Slots open_map(const NodeProto& node, const Slots& inputs) {
+    const SlotType type = program_.type_of(inputs.size() == 1 ? inputs.front() : Slot::none);
+    check_supported(type.container == Container::map, "an input other than a map");
+    program_.set_source(add_source(node));
+    const Slots parts{program_.item_of(inputs.front(), 0), program_.item_of(inputs.front(), 1)};
+    const bool has_words = type.key_type == DataType::string;
+    program_.set_type(parts[0], {has_words ? std::optional(type.key_type) : std::nullopt});
+    return parts;
   }
 
   const CustomOperator* find_custom(const NodeProto& node) const {
@@ -304,6 +295,8 @@ class ProgramWriter {
     if (!node.domain.empty()) {
       const int64_t version = found == scope.opsets->end() ? 1 : found->second;
       check_supported(node.domain != "com.microsoft" || version == 1, "opset {}", version);
+      check_supported(node.domain != "ai.onnx.ml" || version <= latest_ml_opset,
+                      "opset {}, which is after {}", version, latest_ml_opset);
       return version;
     }
     check_model(found != scope.opsets->end(), "the model doesn't say which opset it uses");
@@ -318,8 +311,7 @@ class ProgramWriter {
       Operand& operand = operands.emplace_back(Operand{slot});
       if (slot == Slot::none) continue;
       operand.constant = program_.slots[static_cast<size_t>(slot)].initial;
-      const auto narrow = narrow_types_.find(slot);
-      if (narrow != narrow_types_.end()) operand.declared = narrow->second;
+      operand.carried = program_.type_of(slot).carried;
     }
     return operands;
   }
@@ -341,17 +333,11 @@ class ProgramWriter {
   void add_constant_node(const NodeProto& node, NodeReader& reader, Scope& scope) {
     check_model(node.outputs.size() == 1 && reader.attributes().size() == 1,
                 "it must have one output and one attribute");
-    const auto [name, attribute] = *reader.attributes().begin();
-    Value value;
-    if (const std::optional<Tensor> numbers = numbers_of(*attribute)) {
-      value = {numbers->info(), Constant::copy_of(numbers->bytes())};
-      if (name.starts_with("value_")) reader.ignore(name);
-    } else {
-      check_supported(name == "value" || name == "sparse_value", "attribute {:?}", name);
-      value = reader.tensor(name);
-    }
-    const ElementType declared = attribute->tensor ? attribute->tensor->type : ElementType{};
-    scope.define(node.outputs.front(), add_constant(node.outputs.front(), value, declared));
+    const std::string_view name = reader.attributes().begin()->first;
+    check_supported(name.starts_with("value") || name == "sparse_value", "attribute {:?}", name);
+    const auto [value, carried] = reader.elements(name);
+    const std::string_view output = node.outputs.front();
+    scope.define(output, program_.constant(value, carried, std::string(output)));
   }
 
   void add_control_flow(const NodeProto& node, NodeReader& reader, const Slots& inputs,
@@ -363,11 +349,11 @@ class ProgramWriter {
     const auto add_body = [&](const GraphProto& graph, const Slots& arguments) {
       return add_graph(graph, arguments, {scope.opsets, scope.arguments, &scope, scope.depth + 1});
     };
-    const ControlNode control{program_, sequences_,       reader,  inputs,
-                              outputs,  add_source(node), add_body};
+    const ControlNode control{program_, reader, inputs, outputs, add_source(node), add_body};
     if (node.op_type == "If") add_if(control);
     if (node.op_type == "Loop") add_loop(control);
     if (node.op_type == "Scan") add_scan(control);
+    if (node.op_type == "SequenceMap") add_sequence_map(control);
     for (size_t i = 0; i < outputs.size(); ++i) scope.define(node.outputs[i], outputs[i]);
   }
 
@@ -399,10 +385,8 @@ class ProgramWriter {
   Refusals& refusals_;
   TensorReader tensors_;
   std::map<FunctionKey, const FunctionProto*> functions_;
-  Program program_;
+  TypedProgram program_;
   std::vector<ReadNode> read_nodes_;
-  std::map<Slot, ElementType> narrow_types_;
-  std::set<Slot> sequences_;
   uint64_t expanded_nodes_ = 0;
   uint64_t expanded_bytes_ = 0;
   bool past_limits_ = false;

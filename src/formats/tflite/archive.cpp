@@ -3,13 +3,18 @@
 #include <array>
 #include <cstdio>
 
+#include <ulna/backend/context.hpp>
+
 #include "base/fail.hpp"
 
 namespace ulna::tflite {
 namespace {
 
 /// minizip reads through stdio, and hands its "file name" to the function that opens the stream.
-unzFile open_in_memory(std::span<const std::byte> file) {
+unzFile open_archive(const ArchiveSource& source) {
+  if (const auto* path = std::get_if<std::filesystem::path>(&source))
+    return unzOpen64(path->c_str());
+  const auto file = std::get<std::span<const std::byte>>(source);
   zlib_filefunc64_def functions{};
   fill_fopen64_filefunc(&functions);
   functions.zopen64_file = [](void*, const void* name, int) -> void* {
@@ -25,7 +30,7 @@ void check_archive(bool intact) {
 
 }  // namespace
 
-Archive::Archive(std::span<const std::byte> file) : zip_(open_in_memory(file), unzClose) {
+Archive::Archive(const ArchiveSource& source) : zip_(open_archive(source), unzClose) {
   check_archive(zip_ != nullptr);
   for (int status = unzGoToFirstFile(zip_.get()); status != UNZ_END_OF_LIST_OF_FILE;
        status = unzGoToNextFile(zip_.get())) {
@@ -36,6 +41,12 @@ Archive::Archive(std::span<const std::byte> file) : zip_(open_in_memory(file), u
     // As in other readers, a member that was added again replaces the earlier one.
     unzGetFilePos64(zip_.get(), &members_[name.data()]);
   }
+}
+
+std::vector<std::string> Archive::names() const {
+  std::vector<std::string> names;
+  for (const auto& [name, place] : members_) names.push_back(name);
+  return names;
 }
 
 std::string Archive::read(const std::string& name, size_t most_bytes) {
@@ -56,6 +67,7 @@ std::string Archive::read(const std::string& name, size_t most_bytes) {
   // Deflate adds little to what it can't shrink, so the work is bounded by the result too.
   check_archive(info.compressed_size <= 2 * info.uncompressed_size + 64);
 
+  Context().require_room(info.uncompressed_size);
   std::string content(info.uncompressed_size, '\0');
   check_archive(unzOpenCurrentFile(zip_.get()) == UNZ_OK);
   const int count = unzReadCurrentFile(zip_.get(), content.data(), content.size());

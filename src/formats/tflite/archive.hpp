@@ -5,16 +5,22 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 #include <minizip/unzip.h>
 
+#include "formats/tflite/bundle.hpp"
+
 namespace ulna::tflite {
 
-/// The zip archive that ends a model's file. Failures throw `invalid_model`.
+/// A zip archive, which may follow a model. Failures throw `invalid_model`.
 class Archive {
  public:
-  /// `file` must outlive it.
-  explicit Archive(std::span<const std::byte> file);
+  /// Any bytes must outlive it.
+  explicit Archive(const ArchiveSource& source);
+
+  /// Sorted.
+  std::vector<std::string> names() const;
 
   /// One member, checked against its checksum. Nothing is unpacked from one that is too large.
   std::string read(const std::string& name, size_t most_bytes);

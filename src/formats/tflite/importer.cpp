@@ -31,7 +31,9 @@ std::vector<TensorSpec> specs_of(const Declarations& tensors,
     // Old files don't say whether an empty shape is a scalar's, but an input's can only be that.
     TensorSpec spec{tensor->name, with_shape(tensor->info, tensor->free_shape),
                     inputs || tensor->has_rank};
+    if (tensor->kind == Declaration::Kind::complex) spec.info.type = DataType::complex64;
     spec.default_shape = tensor->info.shape;
+    spec.index = tensor->index;
     const auto [first, last] = names.equal_range(tensor);
     for (auto entry = first; entry != last; ++entry) spec.aliases.push_back(entry->second);
     // A tensor may be listed twice, and an alias must select one output.
@@ -54,6 +56,8 @@ Program import_signature(const std::shared_ptr<const ModelFile>& file,
   const Subgraph& entry = structure->subgraphs[signature.subgraph];
   program.input_specs = specs_of(entry.inputs, signature.inputs, true);
   program.output_specs = specs_of(entry.outputs, signature.outputs, false);
+  program.list_tensors = [structure, &entry] { return specs_of(entry.tensors, {}, false); };
+  program.resizes_inputs = true;
   if (structure->metadata) {
     program.read_metadata = [file, structure, subgraph = signature.subgraph](MetadataPart part) {
       return read_metadata(*file, *structure, subgraph, part);

@@ -41,6 +41,9 @@ class MetadataReader {
     std::vector<TensorMetadata> tensors(count);
     for (size_t i = 0; i < count; ++i) {
       read_normalization(*described->Get(i), tensors[i]);
+      const notes::Content* const content = described->Get(i)->content();
+      if (const notes::Audio* audio = content != nullptr ? content->properties_as_Audio() : nullptr)
+        tensors[i].sample_rate = audio->sample_rate();
       read_labels(*described->Get(i), declared[i]->info.shape, tensors[i]);
     }
     return tensors;

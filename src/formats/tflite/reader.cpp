@@ -38,7 +38,7 @@ constexpr std::array<StoredType, 23> stored_types{{
     {"string", {}},
     {"bool", DataType::boolean},
     {"int16", DataType::int16},
-    {"complex64", DataType::float32, 0, Declaration::Kind::complex},
+    {"complex64", carrier_of(DataType::complex64), 0, Declaration::Kind::complex},
     {"int8", DataType::int8},
     {"float64", DataType::float64},
     {"complex128", {}},
@@ -112,7 +112,8 @@ class Reader : flat::Copier {
       const StoredType& stored = read_type(source, tensor);
       read_shape(source, tensor);
       check_supported(source.external_buffer() == 0, "weights in a separate file");
-      if (source.quantization() != nullptr) read_quantization(*source.quantization(), tensor.info);
+      if (source.quantization() != nullptr && tensor.kind != Declaration::Kind::complex)
+        read_quantization(*source.quantization(), tensor.info);
       if (tensor.kind != Declaration::Kind::resource) read_data(source, stored, tensor);
     } catch (const Error& error) {
       if (!is_about_the_model(error)) throw;
@@ -148,7 +149,6 @@ class Reader : flat::Copier {
       if (shape[axis] == -1) shape[axis] = 1;
       check_model(shape[axis] >= 0, "it has a negative extent");
     }
-    if (tensor.kind == Declaration::Kind::complex) shape.push_back(2);
   }
 
   void read_quantization(const wire::Quantization& source, TensorInfo& info) {
@@ -360,6 +360,7 @@ class Reader : flat::Copier {
     const size_t first = structure_->tensors.size();
     for (size_t i = 0; i < length_of(source.tensors()); ++i) {
       all.push_back(&structure_->tensors.emplace_back(read_tensor(*source.tensors()->Get(i))));
+      structure_->tensors.back().index = static_cast<int>(i);
     }
     for (size_t i = 0; i < all.size(); ++i) {
       const wire::Blocks* blocks = blocks_of(*source.tensors()->Get(i));
@@ -374,6 +375,7 @@ class Reader : flat::Copier {
     for (size_t i = 0; i < length_of(source.operators()); ++i) {
       subgraph.operators.push_back(read_operator(*source.operators()->Get(i), all));
     }
+    subgraph.tensors = all;
     structure_->subgraphs.push_back(std::move(subgraph));
   }
 

@@ -14,9 +14,10 @@ const std::vector<Rule>& all_rules() {
   static const auto& rules = *new std::vector<Rule>([] {
     std::vector<Rule> all;
     for (const std::vector<Rule>& family :
-         {activation_rules(), arithmetic_rules(), control_rules(), conversion_rules(),
-          detection_rules(), image_rules(), indexing_rules(), mediapipe_rules(), movement_rules(),
-          product_rules(), recurrent_rules(), reduction_rules(), shape_rules(), signal_rules()}) {
+         {activation_rules(), arithmetic_rules(), audio_rules(), control_rules(),
+          conversion_rules(), detection_rules(), flex_rules(), image_rules(), indexing_rules(),
+          mediapipe_rules(), movement_rules(), product_rules(), recurrent_rules(),
+          reduction_rules(), shape_rules(), signal_rules()}) {
       all.insert(all.end(), family.begin(), family.end());
     }
     std::ranges::sort(all, {}, &Rule::name);

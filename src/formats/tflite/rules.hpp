@@ -35,8 +35,10 @@ inline constexpr Types u16 = Types::only(DataType::uint16);
 inline constexpr Types u32 = Types::only(DataType::uint32);
 inline constexpr Types boolean = Types::only(DataType::boolean);
 inline constexpr Types complex{boolean.mask << 1};
-/// Every `DataType`, which leaves out complex numbers.
+/// Every core type, which leaves out complex numbers.
 inline constexpr Types any{complex.mask - 1};
+/// For operators that only move elements.
+inline constexpr Types all = any | complex;
 
 inline constexpr Types floats = f32 | f16;
 inline constexpr Types quantized = i8 | u8 | i16;
@@ -63,9 +65,11 @@ struct Rule {
 
 std::vector<Rule> activation_rules();
 std::vector<Rule> arithmetic_rules();
+std::vector<Rule> audio_rules();
 std::vector<Rule> control_rules();
 std::vector<Rule> conversion_rules();
 std::vector<Rule> detection_rules();
+std::vector<Rule> flex_rules();
 std::vector<Rule> image_rules();
 std::vector<Rule> indexing_rules();
 std::vector<Rule> mediapipe_rules();

@@ -20,11 +20,13 @@ namespace ulna::tflite {
 struct Declaration {
   enum class Kind : uint8_t {
     plain,
-    complex,   ///< complex64, held as float32 with a last axis of real and imaginary parts.
+    complex,   ///< complex64, held in its carrier.
     resource,  ///< A handle to a variable.
   };
 
   std::string name;
+  /// Its place in its subgraph's list.
+  int index = -1;
   Kind kind = Kind::plain;
   TensorInfo info;
   /// The shape, with `free_extent` where it may vary.
@@ -90,7 +92,8 @@ struct Operator {
 struct Subgraph {
   Declarations inputs;
   Declarations outputs;
-  std::vector<Operator> operators;
+  std::vector<Operator> operators{};
+  Declarations tensors{};
 };
 
 struct Signature {

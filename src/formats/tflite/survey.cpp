@@ -38,7 +38,6 @@ void survey_node(const Operator& node, const LoadOptions& options, Refusals& ref
 void survey_interface(std::string_view role, const Declarations& tensors, Refusals& refusals) {
   for (const Declaration* tensor : tensors) {
     std::string reason = tensor->refusal;
-    if (tensor->kind == Declaration::Kind::complex) reason = "complex64 tensors";
     if (tensor->kind == Declaration::Kind::resource) reason = "resource tensors";
     if (!reason.empty()) refusals.add(text("{} {}", role, quote(tensor->name)), reason);
   }

@@ -64,9 +64,7 @@ class ProgramWriter {
     if (shared != nullptr) {
       for (const int64_t body : *shared) fold_initialiser(body);
     }
-    for (const Declaration* tensor : subgraph_at(*structure_, entry).inputs) {
-      program_.inputs.push_back(program_.add_slot(tensor->name));
-    }
+    program_.inputs = slots_of(fresh(subgraph_at(*structure_, entry).inputs));
     program_.outputs = slots_of(call(entry, {program_.inputs.begin(), program_.inputs.end()}));
     return std::move(folded_);
   }
@@ -92,8 +90,21 @@ class ProgramWriter {
         rethrow_in(node, error);
       }
     }
-    --depth_;
-    return read(scope, subgraph.outputs);
+    Operands results = read(scope, subgraph.outputs);
+    if (--depth_ == 0) list_slots(subgraph, scope);
+    return results;
+  }
+
+  void list_slots(const Subgraph& entry, const Scope& scope) {
+    for (const Declaration* tensor : entry.tensors) {
+      Slot slot = stored_.contains(tensor) ? stored_[tensor] : Slot::none;
+      if (const auto found = scope.find(tensor);
+          found != scope.end() && std::holds_alternative<Slot>(found->second))
+        slot = std::get<Slot>(found->second);
+      program_.listed_slots.push_back(slot);
+      if (slot != Slot::none && tensor->kind == Declaration::Kind::complex)
+        program_.slots[index_of(slot)].carried = DataType::complex64;
+    }
   }
 
   static void bind(Scope& scope, const Declarations& tensors, const Operands& operands) {
@@ -354,7 +365,7 @@ class ProgramWriter {
 }  // namespace
 
 std::vector<Rule> control_rules() {
-  constexpr Types all = types::any | types::complex;
+  using types::all;
   return {
       {"ASSIGN_VARIABLE", 1, types::any, nullptr},
       {"CALL_ONCE", 1, {}, nullptr},

@@ -57,14 +57,14 @@ def test_an_invalid_graph_is_explained(body, cause):
 
 
 def test_all_that_is_unsupported_is_listed_at_once():
-    model = parse("""g (float[2,3] x, bool c, string s) => (y) {
+    model = parse("""g (float[2,3] x, bool c, complex128 s) => (y) {
         a = Relu <mystery=1> (x)
         b = local.Missing(a)
-        y = If (c) <then_branch = t () => (r) { r = Multinomial(b) },
-                    else_branch = e () => (r) { r = Bernoulli(b) }> }""")
+        y = If (c) <then_branch = t () => (r) { r = ImageDecoder(b) },
+                    else_branch = e () => (r) { r = RegexFullMatch(b) }> }""")
     with pytest.raises(ulna.UnsupportedError) as refusal:
         load(model)
-    for name in ["mystery", "local:Missing", "Multinomial", "Bernoulli", 'input "s"']:
+    for name in ["mystery", "local:Missing", "ImageDecoder", "RegexFullMatch", 'input "s"']:
         assert name in str(refusal.value)
 
 

@@ -16,8 +16,8 @@ import ulna.onnx_backend
 from onnx_nodes import BACKENDS, Node
 
 # Raise this as more pass. Never lower it.
-LEAST_PASSING = 1522
-LATEST_OPSET = 27
+LEAST_PASSING = 2181
+OLDER_OPSET = 27
 MISTAKEN_POOL = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 
 
@@ -67,7 +67,16 @@ def run_node_test(case, backends):
     prepared = ulna.onnx_backend.prepare(case.model, backends=backends)
     for inputs, expected in case.data_sets:
         outputs = prepared.run(arrays(inputs))
-        Runner.assert_similar_outputs(arrays(expected), outputs, rtol=case.rtol, atol=case.atol)
+        for actual, wanted in zip(outputs, arrays(expected), strict=True):
+            if case.name.startswith("test_bernoulli"):
+                # These expect one sample from NumPy's generator, which the specification doesn't.
+                assert (actual.dtype, actual.shape) == (wanted.dtype, wanted.shape)
+                assert set(actual.tolist()) <= {0, 1}
+                continue
+            # The runner can't compare a sequence that holds a scalar.
+            pair = (wanted, actual) if isinstance(wanted, list) else ([wanted], [actual])
+            assert len(pair[0]) == len(pair[1])
+            Runner.assert_similar_outputs(*pair, rtol=case.rtol, atol=case.atol)
 
 
 def outcomes(cases, backends):
@@ -90,13 +99,14 @@ def test_each_node_test_passes_or_is_refused(node_tests, backends):
     passed, failed = outcomes(map(corrected, node_tests.values()), backends)
     assert failed == {}
     assert len(node_tests) == 2228
-    assert len(set(passed) - {MISTAKEN_POOL}) >= LEAST_PASSING
+    unchanged = [name for name in passed if name != MISTAKEN_POOL and "bernoulli" not in name]
+    assert len(unchanged) >= LEAST_PASSING
 
 
-def in_latest_opset(case):
+def in_older_opset(case):
     model = onnx.ModelProto()
     model.CopyFrom(case.model)
-    model.opset_import[0].version = LATEST_OPSET
+    model.opset_import[0].version = OLDER_OPSET
     return dataclasses.replace(case, model=model)
 
 
@@ -105,9 +115,9 @@ def test_operators_that_have_a_newer_version_pass_its_tests_in_their_own(node_te
     """ONNX keeps tests only for an operator's newest version, which mostly just adds types."""
     redefined = ("test_gemm_linear", "test_gemm_high_rank", "test_hammingwindow")
     newer = (
-        in_latest_opset(case)
+        in_older_opset(case)
         for name, case in node_tests.items()
-        if case.model.opset_import[0].version > LATEST_OPSET and not name.startswith(redefined)
+        if case.model.opset_import[0].version > OLDER_OPSET and not name.startswith(redefined)
     )
     passed, failed = outcomes(newer, backends)
     assert failed == {}
@@ -140,4 +150,4 @@ def test_compatibility_is_known_without_running(node_tests):
     supported = node_tests["test_add"].model
     assert ulna.onnx_backend.is_compatible(supported)
     assert not ulna.onnx_backend.is_compatible(supported, "CUDA")
-    assert not ulna.onnx_backend.is_compatible(node_tests["test_string_concat"].model)
+    assert not ulna.onnx_backend.is_compatible(node_tests["test_regex_full_match_basic"].model)

@@ -70,7 +70,6 @@ def test_a_loop_gathers_items_through_a_branch(joining):
 @pytest.mark.parametrize(
     ("body", "error", "cause"),
     [
-        ("y = SplitToSequence(x)", ulna.UnsupportedError, "output: sequence"),
         ("s = SplitToSequence(x)  y = Relu(s)", ulna.UnsupportedError, "Relu: a sequence"),
         ("y = SequenceLength(x)", ulna.UnsupportedError, "other than a sequence"),
         (
@@ -89,7 +88,7 @@ def test_a_loop_gathers_items_through_a_branch(joining):
                        else_branch = e () => (u) { u = SequenceEmpty() }>
             y = SequenceLength(s)""",
             ulna.UnsupportedError,
-            "a sequence on only one path",
+            "a sequence or an optional on only one path",
         ),
     ],
 )

@@ -180,7 +180,7 @@ def test_everything_unsupported_is_listed_at_load():
     x, words, flags = floats(), Tensor("string"), Tensor("bool")
     refused = {
         "MULTINOMIAL": Node("MULTINOMIAL", [x], [floats()]),
-        'custom operator "FlexErf"': Node("FlexErf", [x], [floats()]),
+        'custom operator "FlexSvd"': Node("FlexSvd", [x], [floats()]),
         "ABS: version 99": Node("ABS", [x], [floats()], version=99),
         "RANK: string tensors": Node("RANK", [words], [floats()]),
         "EXP: bool input": Node("EXP", [flags], [floats()]),

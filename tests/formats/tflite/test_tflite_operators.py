@@ -27,7 +27,11 @@ def documented():
     page = (ROOT / "docs" / "operators.md").read_text().split("## ONNX")[0]
     for operator, listed in re.findall(r"^\| `(\w+)` \| \S+ \| (.*) \|$", page, re.MULTILINE):
         types = ANY if listed.startswith("any") else (listed or "float32").split(", ")
-        yield from ((operator, dtype) for dtype in types)
+        # Complex numbers and TensorFlow's own operators are in test_tflite_flex.py.
+        if not operator.startswith("Flex"):
+            yield from (
+                (operator, dtype) for dtype in types if dtype != "complex64" or not types[1:]
+            )
 
 
 def litert_results(draw, feeds):

@@ -386,8 +386,28 @@ def fake_quant(d):
 
 @case("RFFT2D", "REAL", "IMAG", "COMPLEX_ABS")
 def spectrum(d):
-    # Complex tensors exist only inside a model.
     d.type = d.values_type = "float32"
     length, z = [d.pick(1, 4, 8), d.pick(4, 16)], Tensor("complex64")
     d.node([d.input([2, 5, 11]), constant(length)], z, operator="RFFT2D")
     d.node([z], operator=d.cycle("REAL", "IMAG") if d.operator == "RFFT2D" else None)
+
+
+@case("AudioSpectrogram")
+def spectrogram(d):
+    size, stride = d.cycle(2, 30, 64, 100), d.integer(1, 40)
+    fields = {"window_size": size, "stride": stride, "magnitude_squared": d.flag()}
+    d.node(
+        [d.input([d.integer(100, 300), d.integer(1, 2)])], None, bytes(flexbuffers.Dumps(fields))
+    )
+
+
+@case("Mfcc")
+def mfcc(d):
+    fields = {
+        "lower_frequency_limit": d.pick(0, 20, 300),
+        "upper_frequency_limit": d.pick(4000, 7600, 8000),
+        "filterbank_channel_count": d.pick(13, 40),
+        "dct_coefficient_count": d.pick(1, 13),
+    }
+    powers = d.input([d.integer(1, 2), 3, d.pick(129, 257)], 0.01, 9)
+    d.node([powers, d.integers([16000])], None, bytes(flexbuffers.Dumps(fields)))

@@ -47,8 +47,14 @@ ULNA_INLINE Ints broadcast_unit(const void* from) {
 
 /// Adds to each sum the products of the two int16 in the same lane of `a` and `b`.
 ULNA_INLINE Ints dot_shorts(Ints sums, Ints a, Ints b) {
+#if defined(__SSE2__)
+  // Every x86-64 has it, and no compiler finds it.
+  const auto products = __builtin_ia32_pmaddwd128(as<Shorts>(a), as<Shorts>(b));
+  return as<Ints>(as<Words>(sums) + as<Words>(products));
+#else
   const auto low = [](Ints pairs) { return as<Ints>(as<Words>(pairs) << 16) >> 16; };
   return as<Ints>(as<Words>(sums) + as<Words>(low(a) * low(b)) + as<Words>((a >> 16) * (b >> 16)));
+#endif
 }
 
 /// What each lane's sum is kept in, for up to eight calls of `dot_nibbles`.

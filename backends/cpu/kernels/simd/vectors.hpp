@@ -10,7 +10,7 @@
 
 #define ULNA_INLINE [[gnu::always_inline]] inline
 /// Tiles stay in registers only if their loops vanish. Instrumented, that takes minutes to compile.
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) || defined(ULNA_ROLLED)
 #define ULNA_UNROLL
 #else
 #define ULNA_UNROLL _Pragma("GCC unroll 32")

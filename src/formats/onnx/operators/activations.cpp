@@ -3,6 +3,7 @@
 
 #include "base/data_type.hpp"
 #include "base/fail.hpp"
+#include "formats/common/formulas.hpp"
 #include "formats/common/indices.hpp"
 #include "formats/onnx/rules.hpp"
 #include "ops/precision.hpp"
@@ -103,6 +104,22 @@ Lower swish_with(float alpha) {
 
 Lower swish(NodeReader& reader) {
   return swish_with(reader.real("alpha", 1));
+}
+
+/// An activation of the first input, times the second.
+template <Lower (*read_gate)(NodeReader&)>
+Lower gated(NodeReader& reader) {
+  return [gate = read_gate(reader)](const OnnxNode& node) {
+    const Term a = node.input(0);
+    const Term b = node.input(1);
+    check_model(a.shape() == b.shape(), "{} and {} should have one shape", a.shape(), b.shape());
+    return (gate(node.inner({a.widen()})) * b.widen()).cast(a.type());
+  };
+}
+
+template <Term (*function)(Term)>
+Lower formula_of(NodeReader& /*reader*/) {
+  return formula(function);
 }
 
 Lower quick_gelu(NodeReader& reader) {
@@ -231,13 +248,16 @@ std::vector<Rule> activation_rules() {
       {"Elu", 6, takes(1), elu, tabulated},
       {"Erf", 9, takes(1), unary<UnaryKind::erf>, tabulated},
       {"Exp", 6, takes(1), unary<UnaryKind::exp>, tabulated},
+      {"Expm1", 29, takes(1), formula_of<lower::expm1>, tabulated},
       {"Floor", 6, takes(1), unary<UnaryKind::floor>, tabulated},
+      {"GeGLU", 29, takes(2), gated<gelu>},
       {"Gelu", 20, takes(1), gelu, tabulated},
       {"HardSigmoid", 6, takes(1), hard_sigmoid, tabulated},
       {"HardSwish", 14, takes(1), unary<UnaryKind::hard_swish>, tabulated},
       {"Hardmax", 1, takes(1), hardmax},
       {"LeakyRelu", 6, takes(1), leaky_relu, tabulated},
       {"Log", 6, takes(1), unary<UnaryKind::log>, tabulated},
+      {"Log1p", 29, takes(1), formula_of<lower::log1p>, tabulated},
       {"LogSoftmax", 1, takes(1), log_softmax},
       {"Mish", 18, takes(1), mish, tabulated},
       {"Neg", 6, takes(1), unary<UnaryKind::negate>, tabulated},
@@ -257,6 +277,7 @@ std::vector<Rule> activation_rules() {
       {"Softplus", 1, takes(1), unary<UnaryKind::softplus>, tabulated},
       {"Softsign", 1, takes(1), softsign, tabulated},
       {"Sqrt", 6, takes(1), unary<UnaryKind::sqrt>, tabulated},
+      {"SwiGLU", 28, takes(2), gated<swish>},
       {"Swish", 24, takes(1), swish, tabulated},
       {"Tan", 7, takes(1), unary<UnaryKind::tan>, tabulated},
       {"Tanh", 6, takes(1), unary<UnaryKind::tanh>, tabulated},

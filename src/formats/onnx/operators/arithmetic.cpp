@@ -84,34 +84,12 @@ Lower is_inf(NodeReader& reader) {
   };
 }
 
-/// These matter only to 8-bit floats, which are refused.
-void ignore_float8_attributes(NodeReader& reader) {
-  reader.ignore("saturate");
-  reader.ignore("round_mode");
-}
-
-DataType required_type(NodeReader& reader) {
-  return data_type(ElementType{reader.integer("to")});
-}
-
-Lower cast(NodeReader& reader) {
-  ignore_float8_attributes(reader);
-  return [type = required_type(reader)](const OnnxNode& node) { return node.input(0).cast(type); };
-}
-
-Lower cast_like(NodeReader& reader) {
-  ignore_float8_attributes(reader);
-  reader.refuse_4_bits(1);
-  return [](const OnnxNode& node) { return node.input(0).cast(node.input(1).type()); };
-}
-
-Lower bit_cast(NodeReader& reader) {
-  reader.refuse_4_bits(0);
-  return [type = required_type(reader)](const OnnxNode& node) {
-    const Term x = node.input(0);
-    if (type == DataType::boolean && size_of(x.type()) == 1) return x.cast(type);
-    return x.reinterpret({type});
-  };
+Lower equal(NodeReader& reader) {
+  // Equal strings have equal numbers.
+  if (reader.operand(0).carried == DataType::string) {
+    for (const int index : {0, 1}) reader.expect_carried(index, DataType::string);
+  }
+  return binary<BinaryKind::equal>;
 }
 
 }  // namespace
@@ -120,15 +98,12 @@ std::vector<Rule> arithmetic_rules() {
   return {
       {"Add", 7, takes(2), plain<quantizable<BinaryKind::add>>},
       {"And", 7, takes(2), plain<binary<BinaryKind::bitwise_and>>},
-      {"BitCast", 26, takes(1), bit_cast},
       {"BitShift", 11, takes(2), bit_shift},
       {"BitwiseAnd", 18, takes(2), plain<binary<BinaryKind::bitwise_and>>},
       {"BitwiseOr", 18, takes(2), plain<binary<BinaryKind::bitwise_or>>},
       {"BitwiseXor", 18, takes(2), plain<binary<BinaryKind::bitwise_xor>>},
-      {"Cast", 6, takes(1), cast},
-      {"CastLike", 15, takes(2), cast_like},
       {"Div", 7, takes(2), plain<binary<BinaryKind::divide>>},
-      {"Equal", 7, takes(2), plain<binary<BinaryKind::equal>>},
+      {"Equal", 7, takes(2), equal},
       {"Greater", 7, takes(2), plain<swapped<BinaryKind::less>>},
       {"GreaterOrEqual", 12, takes(2), plain<swapped<BinaryKind::less_equal>>},
       {"IsInf", 10, takes(1), is_inf},

@@ -170,7 +170,11 @@ class LinearAttention {
   explicit LinearAttention(NodeReader& reader)
       : query_heads_(reader.positive("q_num_heads")),
         shared_heads_(reader.positive("kv_num_heads")),
+        value_heads_(reader.integer("v_num_heads", 0)),
         scale_(reader.real("scale", 0)) {
+    check_model(value_heads_ == 0 || (value_heads_ > 0 && query_heads_ == shared_heads_ &&
+                                      value_heads_ % shared_heads_ == 0),
+                "v_num_heads = {} doesn't suit its other heads", value_heads_);
     // A hint for parallel implementations.
     reader.ignore("chunk_size");
     const auto [decays, corrects] =
@@ -188,26 +192,45 @@ class LinearAttention {
       lower::require_rank(node.input(index).shape(), 3, "a query, key, value or decay");
       return SplitHeads::of(node.input(index).widen(), count).values;
     };
-    const Term queries = heads(0, query_heads_);
-    const Term values = heads(2, shared_heads_);
+    const int64_t state_heads = value_heads_ > 0 ? value_heads_ : shared_heads_;
+    const auto for_each_state = [&](Term x) {
+      if (state_heads == shared_heads_) return x;
+      return x.gather(2, node.iota(state_heads) / node.integer(state_heads / shared_heads_));
+    };
+    const Term queries = for_each_state(heads(0, query_heads_));
+    const Term keys = for_each_state(heads(1, shared_heads_));
+    const Term values = heads(2, state_heads);
+    const Term decays = heads(4, state_heads);
+    const Term rates = node.has_input(5) ? node.input(5).widen() : Term();
     const Extents shape = queries.shape();
-    const Term state =
-        node.has_input(3)
-            ? node.input(3).widen()
-            : queries.filled({shape[0], shared_heads_, shape[3], values.extent(3)}, 0);
-    const std::vector<Term> results = queries.apply_all(
-        op::LinearAttention{scale_or_default(scale_, shape[3]), node.has_input(4)},
-        {heads(1, shared_heads_), values, state, heads(4, shared_heads_),
-         node.has_input(5) ? node.input(5).widen() : Term()});
-    node.set_output(1, results[1].cast(node.input(node.has_input(3) ? 3 : 0).type()));
+    const Term first = node.has_input(3)
+                           ? node.input(3).widen()
+                           : queries.filled({shape[0], state_heads, shape[3], values.extent(3)}, 0);
+    const auto advance = [&](Term state, Extent start, Extent count) {
+      const auto tokens = [&](Term x) { return x ? x.slice(1, start, count) : x; };
+      return tokens(queries).apply_all(
+          op::LinearAttention{scale_or_default(scale_, shape[3]), node.has_input(4)},
+          {tokens(keys), tokens(values), state, tokens(decays), tokens(rates)});
+    };
+    const std::vector<Term> results = advance(first, 0, shape[1]);
+    const DataType state_type = node.input(node.has_input(3) ? 3 : 0).type();
+    node.set_output(1, results[1].cast(state_type));
+    if (node.has_output(2)) {
+      std::vector<Term> states{first.unsqueeze(1)};
+      for (int64_t token = 0, count = shape[1]; token < count; ++token)
+        states.push_back(advance(states.back().squeeze(1), token, 1)[1].unsqueeze(1));
+      node.set_output(2, concat(states, 1).slice(1, 1, shape[1]).cast(state_type));
+    }
     return results[0]
-        .reshape({shape[0], shape[1], query_heads_ * values.extent(3)})
+        .reshape({shape[0], shape[1], shape[2] * values.extent(3)})
         .cast(node.input(0).type());
   }
 
  private:
   int64_t query_heads_;
   int64_t shared_heads_;
+  /// If there are any, several share each query and key.
+  int64_t value_heads_;
   float scale_;
 };
 
@@ -250,7 +273,7 @@ Term rotate(const SplitHeads& heads, Term cos, Term sin, bool adjacent_pairs) {
 std::vector<Rule> attention_rules() {
   return {
       {"Attention", 23, takes(3, 7).gives(4), construct<Attention>},
-      {"LinearAttention", 27, takes(3, 6).gives(2), construct<LinearAttention>},
+      {"LinearAttention", 27, takes(3, 6).gives(3), construct<LinearAttention>},
       {"RotaryEmbedding", 23, takes(3, 4), rotary_embedding},
   };
 }

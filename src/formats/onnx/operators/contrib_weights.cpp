@@ -112,7 +112,7 @@ Lower gather_block_quantized(NodeReader& reader) {
   const int64_t block_axis = reader.integer("quantize_axis", 1);
   const int64_t block = reader.positive("block_size", 128);
   const int bits = read_bits(reader);
-  const bool packed = !is_4_bit(reader.operand(0).declared);
+  const bool packed = !reader.operand(0).carried;
   return [=](const OnnxNode& node) {
     const Term table = node.input(0);
     const int rows = table.axis(gather_axis);

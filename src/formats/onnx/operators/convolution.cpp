@@ -26,6 +26,8 @@ struct Convolution {
 /// Takes and gives channels-first tensors, and adds the node's bias.
 Term convolve(const OnnxNode& node, const Op& op, Term x, Term weights) {
   const Term bias = node.has_input(2) ? node.weights(2) : Term();
+  // Only the scales of filters can follow the weights into planes, or into an integer product.
+  if (weights.quantization().axis() > 0) weights = real(weights);
   const auto apply = [&](const Op& conv, Term input, Term filter) {
     return apply_product(conv, {input, filter, bias}, node.target());
   };
@@ -156,17 +158,22 @@ class ConvTranspose {
 Lower causal_conv_with_state(NodeReader& reader) {
   const bool gated =
       reader.choice<bool>("activation", {{"none", false}, {"silu", true}, {"swish", true}});
-  return [gated](const OnnxNode& node) {
+  const int64_t dilation = reader.positive("dilation", 1);
+  return [=](const OnnxNode& node) {
     const Term x = node.input(0);
     const Term weights = node.input(1);
     lower::require_rank(x.shape(), 3, "the input");
     lower::require_rank(weights.shape(), 3, "the weight");
-    const int64_t kept = weights.extent(2) - 1;
+    const int64_t taps = weights.extent(2);
+    const int64_t kept = checked_mul(taps - 1, dilation);
     const Term history = node.has_input(3) ? concat({node.input(3), x}, 2) : x.pad(2, kept, 0);
     check_model(history.extent(2) == x.extent(2) + kept, "its state should hold {} steps", kept);
     node.set_output(1, history.slice(2, x.extent(2), kept));
 
-    const op::Conv op{Window::dense({1, kept + 1}), x.extent(1)};
+    if (x.extent(2) == 0) return x;
+
+    op::Conv op{Window::dense({1, taps}), x.extent(1)};
+    op.window.dilation[1] = dilation;
     const Term bias = node.has_input(2) ? node.input(2).widen() : Term();
     const Term y = to_core(history.widen()).apply(op, {to_core(weights.widen()), bias});
     return from_core(gated ? y.apply(UnaryKind::swish) : y, 3).cast(x.type());

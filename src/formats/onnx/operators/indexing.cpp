@@ -38,25 +38,43 @@ Lower gather_nd(NodeReader& reader) {
   };
 }
 
-ScatterKind read_scatter_kind(NodeReader& reader) {
+/// `scatter(kind, data, indices, updates)` adds the core's operator.
+template <class Scatter>
+Lower with_reduction(NodeReader& reader, Scatter scatter) {
   using enum ScatterKind;
-  return reader.choice<ScatterKind>(
+  if (reader.string("reduction", "none") == "mean") {
+    return [=](const OnnxNode& node) {
+      const Term x = node.input(0);
+      const Term updates = node.input(2);
+      const DataType wide = is_float(x.type())             ? DataType::float64
+                            : x.type() == DataType::uint64 ? x.type()
+                                                           : DataType::int64;
+      const Term sums = scatter(add, x.cast(wide), node.input(1), updates.cast(wide));
+      const Term counts =
+          scatter(add, sums.filled(x.shape(), 1), node.input(1), sums.filled(updates.shape(), 1));
+      return sums.apply(is_float(wide) ? BinaryKind::divide : BinaryKind::floor_divide, counts)
+          .cast(x.type());
+    };
+  }
+  const auto kind = reader.choice<ScatterKind>(
       "reduction",
       {{"none", replace}, {"add", add}, {"mul", multiply}, {"min", minimum}, {"max", maximum}});
+  return [=](const OnnxNode& node) {
+    return scatter(kind, node.input(0), node.input(1), node.input(2));
+  };
 }
 
 Lower scatter_elements(NodeReader& reader) {
-  return
-      [axis = reader.integer("axis", 0), kind = read_scatter_kind(reader)](const OnnxNode& node) {
-        const Term x = node.input(0);
-        return x.apply(op::ScatterElements{kind, x.axis(axis)}, {node.input(1), node.input(2)});
-      };
+  const int64_t axis = reader.integer("axis", 0);
+  return with_reduction(reader, [axis](ScatterKind kind, Term x, Term indices, Term updates) {
+    return x.apply(op::ScatterElements{kind, x.axis(axis)}, {indices, updates});
+  });
 }
 
 Lower scatter_nd(NodeReader& reader) {
-  return [op = op::ScatterSlices{read_scatter_kind(reader)}](const OnnxNode& node) {
-    return node.input(0).apply(op, {node.input(1), node.input(2)});
-  };
+  return with_reduction(reader, [](ScatterKind kind, Term x, Term indices, Term updates) {
+    return x.apply(op::ScatterSlices{kind}, {indices, updates});
+  });
 }
 
 Lower tensor_scatter(NodeReader& reader) {

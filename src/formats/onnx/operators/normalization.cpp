@@ -176,10 +176,11 @@ Lower embed_layer_normalization(NodeReader& reader) {
 
 Lower mean_variance_normalization(NodeReader& reader) {
   const auto axes = reader.has("axes") ? reader.integers("axes") : std::vector<int64_t>{0, 2, 3};
-  return [axes](const OnnxNode& node) {
+  const float epsilon = reader.version() >= 29 ? reader.real("epsilon", 1e-9F) : 1e-9F;
+  return [=](const OnnxNode& node) {
     const Term x = node.input(0).widen();
     const Moments moments = moments_of(x, lower::checked_axes(axes, x.rank()));
-    const Term y = (x - moments.mean) / (moments.variance.apply(UnaryKind::sqrt) + 1e-9);
+    const Term y = (x - moments.mean) / (moments.variance.apply(UnaryKind::sqrt) + epsilon);
     return y.cast(node.input(0).type());
   };
 }

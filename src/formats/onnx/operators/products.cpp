@@ -7,6 +7,7 @@
 #include "base/data_type.hpp"
 #include "base/fail.hpp"
 #include "base/function_ref.hpp"
+#include "formats/common/indices.hpp"
 #include "formats/onnx/rules.hpp"
 #include "graph/axes.hpp"
 #include "ops/support/weight_sums.hpp"
@@ -30,12 +31,18 @@ struct Gemm {
   float beta;
   bool transposed_a;
   bool transposed_b;
+  bool takes_any_rank;
 
   Term operator()(const OnnxNode& node) const {
-    Product product{node.stored(0), node.weights(1), {}, transposed_b ? 0 : 1};
-    lower::require_rank(product.input.shape(), 2, "A");
+    const Term a = node.stored(0);
+    if (!takes_any_rank) lower::require_rank(a.shape(), 2, "A");
+    if (a.rank() == 1) return multiply(node, a.unsqueeze(0)).squeeze(0);
+    return multiply(node, transposed_a ? a.move_axis(-1, -2) : a);
+  }
+
+  Term multiply(const OnnxNode& node, Term a) const {
+    Product product{a, node.weights(1), {}, transposed_b ? 0 : 1};
     lower::require_rank(product.weights.shape(), 2, "B");
-    if (transposed_a) product.input = product.input.transpose({1, 0});
     const op::MatMul op{transposed_b};
 
     const Term addend = node.has_input(2) && beta != 0 ? node.weights(2) : Term();
@@ -56,7 +63,25 @@ struct Gemm {
 
 Lower gemm(NodeReader& reader) {
   return Gemm{reader.real("alpha", 1), reader.real("beta", 1), reader.flag("transA"),
-              reader.flag("transB")};
+              reader.flag("transB"), reader.version() >= 29};
+}
+
+Lower grouped_mat_mul(NodeReader& reader) {
+  return [op = op::MatMul{reader.integer("transB", 0) != 0}](const OnnxNode& node) {
+    const Term x = node.input(0);
+    const Term weights = node.input(1);
+    const Term groups = lower::forbid_negative(node.input(2));
+    check_model(x.rank() == 2 && weights.rank() == 3 && groups.rank() == 2 &&
+                    groups.extent(0) == x.extent(0),
+                "{} doesn't choose among {} for each row of {}", groups.shape(), weights.shape(),
+                x.shape());
+    // A few rows fetch their own matrices. Many meet every matrix, and pick their results.
+    const Term y =
+        groups.elements() <= weights.extent(0)
+            ? x.unsqueeze(1).unsqueeze(1).apply(op, {weights.gather(0, groups)}).squeeze(2)
+            : x.apply(op, {weights}).move_axis(0, 1).apply(op::Gather{1, 1}, {groups});
+    return node.has_input(3) ? y + node.input(3).gather(0, groups) : y;
+  };
 }
 
 Lower fused_mat_mul(NodeReader& reader) {
@@ -189,6 +214,7 @@ std::vector<Rule> product_rules() {
   return {
       {"Det", 11, takes(1), plain<det>},
       {"Gemm", 7, takes(2, 3), gemm},
+      {"GroupedMatMul", 29, takes(3, 4), grouped_mat_mul},
       {"MatMul", 1, takes(2), plain<mat_mul>},
       {"MatMulInteger", 10, takes(2, 4), plain<mat_mul_integer>},
       {"com.microsoft:FusedMatMul", 1, takes(2), fused_mat_mul},

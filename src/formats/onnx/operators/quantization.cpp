@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <optional>
 
@@ -7,6 +8,8 @@
 #include "base/arithmetic.hpp"
 #include "base/data_type.hpp"
 #include "base/fail.hpp"
+#include "base/narrow_types.hpp"
+#include "formats/onnx/operators/conversions.hpp"
 #include "formats/onnx/operators/products.hpp"
 #include "formats/onnx/operators/windows.hpp"
 #include "formats/onnx/rules.hpp"
@@ -74,9 +77,12 @@ class Scaling {
     }
     const Term zero_point = spread(node, zero_point_, x);
     // A float holds the differences of narrow integers exactly, and saves a conversion.
-    const Term steps = zero_point && size_of(x.type()) <= 2
-                           ? x.cast(DataType::float32) - zero_point.cast(DataType::float32)
-                           : Offset{x, zero_point}.centered();
+    Term steps = x;
+    if (zero_point && (size_of(x.type()) <= 2 || is_float(x.type()))) {
+      steps = x.cast(DataType::float32) - zero_point.cast(DataType::float32);
+    } else if (!is_float(x.type())) {
+      steps = Offset{x, zero_point}.centered();
+    }
     return steps.cast(DataType::float32) * spread(node, layout_.scale, x).cast(DataType::float32);
   }
 
@@ -115,12 +121,16 @@ class Scaling {
     if (const Quantization quantization = label(node, x)) {
       return requantize(x, {type, quantization}).relabel({});
     }
-    // Between 16-bit floats, the quotient is rounded to that type first.
-    const Term scale = spread(node, layout_.scale, x);
-    const DataType precision =
-        is_float(scale.type()) && real(x).type() == scale.type() ? scale.type() : DataType::float32;
-    const Term steps = real(x).cast(precision) / scale.cast(precision);
-    return round_into(steps.widen(), spread(node, zero_point_, x), type);
+    return round_into(quotient(node, x), spread(node, zero_point_, x), type);
+  }
+
+  /// The same for a result that is a float, and has yet to be rounded.
+  Term unrounded(const OnnxNode& node, Term x) const {
+    const Term steps = quotient(node, x);
+    const Term zero_point = spread(node, zero_point_, x);
+    // Adding zero would lose the sign of another.
+    return zero_point ? zero_point.equals(0).select(steps, steps + zero_point.cast(steps.type()))
+                      : steps;
   }
 
   /// What `quantize` makes, if that is one scale known at load.
@@ -131,6 +141,14 @@ class Scaling {
   }
 
  private:
+  Term quotient(const OnnxNode& node, Term x) const {
+    // Between 16-bit floats, it is rounded to that type first.
+    const Term scale = spread(node, layout_.scale, x);
+    const DataType precision =
+        is_float(scale.type()) && real(x).type() == scale.type() ? scale.type() : DataType::float32;
+    return (real(x).cast(precision) / scale.cast(precision)).widen();
+  }
+
   /// The quantisation of `x`, or none if it can't be a label.
   Quantization label(const OnnxNode& node, Term x) const {
     Quantization quantization = known_;
@@ -168,37 +186,58 @@ Scaling::Layout read_layout(NodeReader& reader) {
   return {.scale = 1, .axis = reader.integer("axis", 1), .block = block};
 }
 
+/// Lets an operator see its inputs from `first` on as numbers, where they are narrow floats.
+Lower decoding_inputs(NodeReader& reader, int first, Lower lower) {
+  std::array<std::optional<DataType>, 3> types;
+  for (int index = first; index < std::ssize(types); ++index) {
+    if (is_minifloat(reader.operand(index).carried.value_or(DataType{})))
+      types[index] = reader.carried(index);
+  }
+  if (types == decltype(types){}) return lower;
+  return [=](const OnnxNode& node) {
+    return lower(node.with_inputs({decode(node.input(0), types[0]), decode(node.input(1), types[1]),
+                                   decode(node.optional(2), types[2])}));
+  };
+}
+
 Lower dequantize_linear(NodeReader& reader) {
   const Scaling scaling(reader, read_layout(reader));
-  const int bits = is_4_bit(reader.operand(0).declared) ? 4 : 8;
-  return [scaling, bits, stated = reader.type("output_dtype")](const OnnxNode& node) {
+  const DataType carried = reader.operand(0).carried.value_or(DataType{});
+  const int bits = carried == DataType::int4 || carried == DataType::uint4 ? 4 : 8;
+  const std::optional<DataType> stated = reader.type("output_dtype");
+  return decoding_inputs(reader, 0, [=](const OnnxNode& node) {
     const DataType type = stated.value_or(node.input(1).type());
     if (type == node.input(1).type()) {
       if (const Term matrix = scaling.dequantize_matrix(node, bits)) return matrix;
     }
     const Term y = scaling.dequantize(node, node.input(0));
     return type == DataType::float32 && y.quantization() ? y : real(y).cast(type);
-  };
+  });
+}
+
+Bounds range_of(DataType type) {
+  if (!is_narrow_integer(type)) return {};
+  const NarrowFormat& format = narrow_format(type);
+  const double lowest = -format.sign_bit();
+  return {lowest, lowest + (1 << format.bits) - 1};
 }
 
 Lower quantize_linear(NodeReader& reader) {
-  // This matters only to 8-bit floats, which are refused.
-  reader.ignore("saturate");
+  const Narrowing narrowing(reader);
   const std::optional<DataType> precision = reader.type("precision");
   check_supported(precision.value_or(DataType::float32) == DataType::float32, "precision = {}",
                   precision.value_or(DataType::float32));
-  const ElementType stated{reader.integer("output_dtype", 0)};
-  const DataType type = stated == ElementType::undefined ? DataType::uint8 : storage_type(stated);
-  const ElementType declared = is_4_bit(stated) ? stated : reader.operand(2).declared;
-  const Bounds range = !is_4_bit(declared)             ? Bounds{}
-                       : declared == ElementType::int4 ? Bounds{-8, 7}
-                                                       : Bounds{0, 15};
+  const DataType stated = reader.any_type("output_dtype").value_or(DataType::uint8);
+  const DataType type = reader.operand(2).carried.value_or(stated);
+  check_supported(is_core_type(type) || is_narrow(type), "element type {}", type);
+  reader.gives(0, type);
   const Scaling scaling(reader, read_layout(reader));
-  reader.quantizes_to = scaling.encoding(type);
-  return [=](const OnnxNode& node) {
+  if (!is_minifloat(type)) reader.quantizes_to = scaling.encoding(storage_type(type));
+  return decoding_inputs(reader, 1, [=](const OnnxNode& node) {
     const Term x = precision ? node.weights(0).widen() : node.weights(0);
-    return scaling.quantize(node, x, type).clamp(range);
-  };
+    if (is_minifloat(type)) return narrowing.encode(scaling.unrounded(node, x), type);
+    return scaling.quantize(node, x, storage_type(type)).clamp(range_of(type));
+  });
 }
 
 Term dynamic_quantize_linear(const OnnxNode& node) {
@@ -364,13 +403,11 @@ Term dynamic_quantize_mat_mul(const OnnxNode& node) {
 
 std::vector<Rule> quantization_rules() {
   return {
-      Rule{"DequantizeLinear", 10, takes(2, 3), dequantize_linear}.except(
-          "From integers of 4 to 32 bits"),
+      {"DequantizeLinear", 10, takes(2, 3), dequantize_linear},
       {"DynamicQuantizeLinear", 11, takes(1).gives(3), plain<dynamic_quantize_linear>},
       {"QLinearConv", 10, takes(8, 9), q_linear_conv},
       {"QLinearMatMul", 10, takes(8), q_linear_mat_mul},
-      Rule{"QuantizeLinear", 10, takes(2, 3), quantize_linear}.except(
-          "To integers of 4, 8 or 16 bits"),
+      {"QuantizeLinear", 10, takes(2, 3), quantize_linear},
       {"com.microsoft:DequantizeLinear", 1, takes(2, 3), dequantize_linear},
       {"com.microsoft:DynamicQuantizeMatMul", 1, takes(3, 5), plain<dynamic_quantize_mat_mul>},
       {"com.microsoft:MatMulIntegerToFloat", 1, takes(4, 7), plain<mat_mul_integer_to_float>},

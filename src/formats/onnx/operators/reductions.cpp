@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/fail.hpp"
+#include "formats/common/formulas.hpp"
 #include "formats/common/indices.hpp"
 #include "formats/onnx/rules.hpp"
 #include "graph/axes.hpp"
@@ -100,6 +101,20 @@ Lower cumulation(NodeReader& reader) {
   };
 }
 
+/// Each step doubles the run of elements that a result covers.
+Lower log_cum_sum_exp(NodeReader& reader) {
+  return [axis = reader.integer("axis", 0)](const OnnxNode& node) {
+    Term y = node.input(0).widen();
+    const Extent length = y.extent(axis);
+    for (int64_t run = 1; run < length; run *= 2) {
+      const Term later =
+          lower::log_add_exp(y.slice(axis, 0, length - run), y.slice(axis, run, length - run));
+      y = concat({y.slice(axis, 0, run), later}, axis);
+    }
+    return y.cast(node.input(0).type());
+  };
+}
+
 Lower top_k(NodeReader& reader) {
   const int64_t axis = reader.integer("axis", -1);
   const bool greatest = reader.flag("largest", true);
@@ -163,6 +178,7 @@ std::vector<Rule> reduction_rules() {
       {"ArgMin", 1, takes(1), arg_extremum<false>},
       {"CumProd", 26, takes(2), cumulation<ReduceKind::product>},
       {"CumSum", 11, takes(2), cumulation<ReduceKind::sum>},
+      {"LogCumSumExp", 29, takes(1), log_cum_sum_exp},
       {"NegativeLogLikelihoodLoss", 12, takes(2, 3), construct<Loss<false>>},
       {"ReduceL1", 1, takes(1, 2), reduction<composed<l1, false>>},
       {"ReduceL2", 1, takes(1, 2), reduction<l2>},

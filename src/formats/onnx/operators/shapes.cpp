@@ -30,11 +30,6 @@ Term identity(const OnnxNode& node) {
   return node.weights(0);
 }
 
-/// Optional types are refused, so the operand is a tensor or is omitted.
-Term optional_has_element(const OnnxNode& node) {
-  return node.scalar(DataType::boolean, node.has_input(0) ? 1 : 0);
-}
-
 Lower dropout(NodeReader& reader) {
   // Neither matters unless elements are dropped, which is refused.
   reader.ignore("seed");
@@ -109,8 +104,9 @@ Term expand(const OnnxNode& node) {
 }
 
 Lower constant_of_shape(NodeReader& reader) {
-  const Value fill = reader.has("value") ? reader.tensor("value") : Value();
-  return [fill](const OnnxNode& node) {
+  const Elements stated = reader.has("value") ? reader.elements("value") : Elements();
+  reader.gives(0, stated.carried);
+  return [fill = stated.stored](const OnnxNode& node) {
     const Term value = fill.constant ? node.term(node.builder().constant(fill.info, fill.constant))
                                      : node.scalar(DataType::float32, 0);
     return value.reshape({}).broadcast(node.known_shape(0));
@@ -172,9 +168,6 @@ std::vector<Rule> shape_rules() {
       {"EyeLike", 9, takes(1), eye_like},
       {"Flatten", 1, takes(1), flatten, commutes},
       {"Identity", 1, takes(1), plain<identity>, commutes},
-      Rule{"OptionalGetElement", 18, takes(1), plain<identity>, commutes}.except("Tensors only"),
-      Rule{"OptionalHasElement", 18, takes(0, 1), plain<optional_has_element>, indifferent}.except(
-          "Tensors only"),
       {"Range", 11, takes(3), range},
       {"Reshape", 5, takes(2), reshape, commutes},
       {"Shape", 1, takes(1), shape, indifferent},

@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "base/fail.hpp"
+#include "formats/common/formulas.hpp"
 #include "formats/onnx/rules.hpp"
 
 // Signals end in an axis that holds a real part, or a real and an imaginary one.
@@ -25,15 +26,6 @@ Term to_length(Term signal, Extent length) {
   return concat({signal, signal.filled(zeros, 0)}, -2);
 }
 
-/// The real signal of `length` whose spectrum begins with `half`.
-Term invert_one_sided(Term half, Extent length) {
-  half = to_length(is_real(half) ? half.pad(-1, 0, 1) : half, length / 2 + 1);
-  const Extent mirrored = length - half.extent(-2);
-  const Term conjugates =
-      half.slice(-2, mirrored, mirrored, -1) * half.constant({2}, std::array{1.0, -1.0});
-  return concat({half, conjugates}, -2).apply(op::Fourier{.inverse = true}).slice(-1, 0, 1);
-}
-
 Lower dft(NodeReader& reader) {
   const bool inverse = reader.flag("inverse");
   const bool one_sided = reader.flag("onesided");
@@ -47,7 +39,8 @@ Lower dft(NodeReader& reader) {
                 "it can't transform {} points along axis {} of {}", length, axis, x.shape());
     Term y = x.widen().move_axis(axis, -2);
     y = inverse && one_sided
-            ? invert_one_sided(y, length)
+            ? lower::inverse_real_fourier(
+                  to_length(is_real(y) ? y.pad(-1, 0, 1) : y, length / 2 + 1), length)
             : to_length(y, length).apply(op::Fourier{inverse, one_sided, is_real(y)});
     return y.move_axis(-2, axis).cast(x.type());
   };
@@ -73,14 +66,9 @@ DataType read_output_type(NodeReader& reader) {
   return reader.type("output_datatype").value_or(DataType::float32);
 }
 
-constexpr std::array hann{0.5, -0.5, 0.0};
-constexpr std::array hamming{25.0 / 46, -21.0 / 46, 0.0};
-constexpr std::array blackman{0.42, -0.5, 0.08};
-
 /// `terms[0] + terms[1] * cos(angle) + terms[2] * cos(2 * angle)`, over one turn.
-template <const std::array<double, 3>& terms>
-Lower cosine_window(NodeReader& reader) {
-  return [periodic = reader.flag("periodic", true),
+Lower cosine_window(NodeReader& reader, const std::array<double, 3>& terms) {
+  return [terms, periodic = reader.flag("periodic", true),
           type = read_output_type(reader)](const OnnxNode& node) {
     const int64_t size = node.known_integer(0);
     const double turn = 2 * std::numbers::pi / static_cast<double>(periodic ? size : size - 1);
@@ -90,6 +78,19 @@ Lower cosine_window(NodeReader& reader) {
     };
     return (wave(1) + wave(2) + terms[0]).cast(type);
   };
+}
+
+Lower blackman_window(NodeReader& reader) {
+  return cosine_window(reader, {0.42, -0.5, 0.08});
+}
+
+Lower hamming_window(NodeReader& reader) {
+  if (reader.version() < 29) return cosine_window(reader, {25.0 / 46, -21.0 / 46, 0});
+  return cosine_window(reader, {reader.real("alpha", 0.54F), -reader.real("beta", 0.46F), 0});
+}
+
+Lower hann_window(NodeReader& reader) {
+  return cosine_window(reader, {0.5, -0.5, 0});
 }
 
 /// Triangles whose corners are evenly spaced in mels, each moved down to a bin of the spectrum.
@@ -120,10 +121,10 @@ Lower mel_weight_matrix(NodeReader& reader) {
 
 std::vector<Rule> signal_rules() {
   return {
-      {"BlackmanWindow", 17, takes(1), cosine_window<blackman>},
+      {"BlackmanWindow", 17, takes(1), blackman_window},
       {"DFT", 17, takes(1, 3), dft},
-      {"HammingWindow", 17, takes(1), cosine_window<hamming>},
-      {"HannWindow", 17, takes(1), cosine_window<hann>},
+      {"HammingWindow", 17, takes(1), hamming_window},
+      {"HannWindow", 17, takes(1), hann_window},
       {"MelWeightMatrix", 17, takes(5), mel_weight_matrix},
       {"STFT", 17, takes(2, 4), stft},
   };

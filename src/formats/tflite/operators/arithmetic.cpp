@@ -1,4 +1,5 @@
 
+#include "formats/tflite/operators/complex.hpp"
 #include "formats/tflite/operators/tables.hpp"
 #include "ops/fixed_point/fixed_point.hpp"
 #include "ops/fixed_point/functions.hpp"
@@ -44,6 +45,7 @@ Term combine(const TfliteNode& node, BinaryKind kind, Term x, Term y) {
 }
 
 Term multiply(const TfliteNode& node) {
+  if (is_complex(node.declared_input(0))) return Complex(node.input(0)) * Complex(node.input(1));
   return combine(node, BinaryKind::multiply, node.input(0), node.input(1));
 }
 
@@ -186,12 +188,12 @@ std::vector<Rule> arithmetic_rules() {
       {"LOGICAL_OR", 1, boolean, on_stored<Kind::bitwise_or>},
       {"MAXIMUM", 4, numbers, on_stored<Kind::maximum>},
       {"MINIMUM", 4, numbers, on_stored<Kind::minimum>},
-      {"MUL", 8, numbers | u32, multiply, 0, check_activation},
+      {"MUL", 8, numbers | u32 | complex, multiply, 0, check_activation},
       {"NOT_EQUAL", 4, numbers | boolean, compare<Kind::not_equal>},
       {"POW", 1, floats | i32, on_stored<Kind::power>},
       {"RIGHT_SHIFT", 1, bits, right_shift},
-      {"SELECT", 4, any, select, 1},
-      {"SELECT_V2", 2, any, select_v2, 1},
+      {"SELECT", 4, all, select, 1},
+      {"SELECT_V2", 2, all, select_v2, 1},
       {"SQUARED_DIFFERENCE", 2, floats | i8 | i32, squared_difference},
       {"SUB", 5, numbers, sum<Kind::subtract>, 0, check_activation},
   };

@@ -1,12 +1,15 @@
 #include "formats/tflite/node.hpp"
+#include "formats/tflite/operators/complex.hpp"
 
 namespace ulna::tflite {
 namespace {
 
 Term cast(const TfliteNode& node) {
-  check_supported(node.declared_output().kind == Declaration::Kind::plain,
-                  "is not implemented for complex results");
-  return node.input(0).cast(node.encoding().type);
+  const Term x = node.input(0);
+  const bool gives_complex = is_complex(node.declared_output());
+  if (is_complex(node.declared_input(0)))
+    return gives_complex ? x : Complex(x).real().cast(node.encoding().type);
+  return gives_complex ? Complex::of(x.cast(DataType::float32)) : x.cast(node.encoding().type);
 }
 
 Term bitcast(const TfliteNode& node) {
@@ -62,7 +65,7 @@ std::vector<Rule> conversion_rules() {
   using namespace types;
   return {
       {"BITCAST", 1, f32 | quantized | indices | u16 | u32, bitcast},
-      {"CAST", 10, any, cast},
+      {"CAST", 10, all, cast},
       {"DENSIFY", 1, floats | i8, densify},
       {"DEQUANTIZE", 10, f16 | quantized, dequantize},
       {"FAKE_QUANT", 2, f32, fake_quant, 0, check_fake_quant},

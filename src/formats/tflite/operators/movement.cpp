@@ -407,28 +407,29 @@ Term batch_to_space(const TfliteNode& node) {
 }  // namespace
 
 std::vector<Rule> movement_rules() {
+  using types::all;
   using types::any;
   return {
       {"BATCH_TO_SPACE_ND", 4, any, batch_to_space},
-      {"CONCATENATION", 7, any, concatenation, 0, check_activation},
+      {"CONCATENATION", 7, all, concatenation, 0, check_activation},
       {"DEPTH_TO_SPACE", 2, any, in_blocks<lower::depth_to_space>},
       {"DILATE", 1, any, dilate},
       {"MIRROR_PAD", 3, any, mirror_pad},
-      {"PACK", 5, any, pack},
-      {"PAD", 6, any, pad},
-      {"PADV2", 6, any, pad},
+      {"PACK", 5, all, pack},
+      {"PAD", 6, all, pad},
+      {"PADV2", 6, all, pad},
       {"REVERSE_SEQUENCE", 1, any, reverse_sequence},
-      {"REVERSE_V2", 4, any, reverse},
-      {"SLICE", 8, any, slice},
+      {"REVERSE_V2", 4, all, reverse},
+      {"SLICE", 8, all, slice},
       {"SPACE_TO_BATCH_ND", 4, any, space_to_batch},
       {"SPACE_TO_DEPTH", 2, any, in_blocks<lower::space_to_depth>},
-      {"SPLIT", 5, any, split, 1},
-      {"SPLIT_V", 3, any, split_v},
+      {"SPLIT", 5, all, split, 1},
+      {"SPLIT_V", 3, all, split_v},
       {"STABLEHLO_PAD", 1, any, stablehlo_pad},
-      {"STRIDED_SLICE", 8, any, strided_slice},
-      {"TILE", 3, any, tile},
-      {"TRANSPOSE", 9, any, transpose},
-      {"UNPACK", 6, any, unpack},
+      {"STRIDED_SLICE", 8, all, strided_slice},
+      {"TILE", 3, all, tile},
+      {"TRANSPOSE", 9, all, transpose},
+      {"UNPACK", 6, all, unpack},
   };
 }
 

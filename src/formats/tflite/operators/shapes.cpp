@@ -6,19 +6,7 @@
 namespace ulna::tflite {
 namespace {
 
-bool is_complex(const TfliteNode& node) {
-  return node.declared_input(0).kind == Declaration::Kind::complex;
-}
-
-/// The shape of input 0 as the model sees it, without the axis of a complex number's parts.
-Extents outer_shape(const TfliteNode& node) {
-  Extents shape = node.input(0).shape();
-  if (is_complex(node)) shape.erase(lower::checked_axis(-1, shape.rank()));
-  return shape;
-}
-
-Term reshaped(const TfliteNode& node, Extents shape) {
-  if (is_complex(node)) shape.push_back(2);
+Term reshaped(const TfliteNode& node, const Extents& shape) {
   const Term x = node.input(0);
   const Encoding result{x.type(), node.encoding().quantization};
   return result == x.encoding() ? x.reshape(shape) : x.apply(reshape_to(shape), {}, result);
@@ -34,15 +22,15 @@ Term reshape(const TfliteNode& node) {
     // Old converters wrote a scalar's shape so.
     if (shape == Shape{0}) shape = {};
   }
-  return reshaped(node, lower::complete_shape(shape, outer_shape(node).elements()));
+  return reshaped(node, lower::complete_shape(shape, node.input(0).shape().elements()));
 }
 
 Term squeeze(const TfliteNode& node) {
-  return reshaped(node, lower::squeezed(outer_shape(node), node.settings.integers("axes")));
+  return reshaped(node, lower::squeezed(node.input(0).shape(), node.settings.integers("axes")));
 }
 
 Term expand_dims(const TfliteNode& node) {
-  Extents shape = outer_shape(node);
+  Extents shape = node.input(0).shape();
   shape.insert(lower::checked_axis(node.known_integer(1), shape.rank() + 1), 1);
   return reshaped(node, shape);
 }
@@ -52,11 +40,11 @@ Term output_list(const TfliteNode& node, const Extents& list) {
 }
 
 Term shape(const TfliteNode& node) {
-  return output_list(node, outer_shape(node));
+  return output_list(node, node.input(0).shape());
 }
 
 Term rank(const TfliteNode& node) {
-  return node.scalar(node.encoding().type, outer_shape(node).rank());
+  return node.scalar(node.encoding().type, node.input(0).shape().rank());
 }
 
 Term broadcast_args(const TfliteNode& node) {
@@ -88,14 +76,14 @@ std::vector<Rule> shape_rules() {
   using namespace types;
   return {
       {"BROADCAST_ARGS", 1, indices, broadcast_args},
-      {"BROADCAST_TO", 5, any, broadcast_to},
-      {"EXPAND_DIMS", 1, any | complex, expand_dims},
-      {"FILL", 5, any, fill, 1},
+      {"BROADCAST_TO", 5, all, broadcast_to},
+      {"EXPAND_DIMS", 1, all, expand_dims},
+      {"FILL", 5, all, fill, 1},
       {"RANGE", 2, f32 | indices, range},
-      {"RANK", 1, any | complex, rank},
-      {"RESHAPE", 1, any | complex, reshape},
-      {"SHAPE", 1, any | complex, shape},
-      {"SQUEEZE", 2, any | complex, squeeze},
+      {"RANK", 1, all, rank},
+      {"RESHAPE", 1, all, reshape},
+      {"SHAPE", 1, all, shape},
+      {"SQUEEZE", 2, all, squeeze},
       {"ZEROS_LIKE", 1, f32 | indices, zeros_like},
   };
 }

@@ -1,4 +1,5 @@
 #include "formats/tflite/node.hpp"
+#include "formats/tflite/operators/complex.hpp"
 
 namespace ulna::tflite {
 namespace {
@@ -17,19 +18,19 @@ Term rfft_2d(const TfliteNode& node) {
   shape[outer] = length[0];
   shape[outer + 1] = x.extent(2);
   shape.push_back(2);
-  return x.reshape(shape);
+  return Complex::of_parts(x.reshape(shape));
 }
 
-/// The real or the imaginary parts.
-template <int Which>
-Term part(const TfliteNode& node) {
-  return node.input(0).at(-1, Which);
+Term real_part(const TfliteNode& node) {
+  return Complex(node.input(0)).real();
+}
+
+Term imaginary_part(const TfliteNode& node) {
+  return Complex(node.input(0)).imaginary();
 }
 
 Term complex_abs(const TfliteNode& node) {
-  const Term real = part<0>(node);
-  const Term imaginary = part<1>(node);
-  return (real * real + imaginary * imaginary).apply(UnaryKind::sqrt);
+  return Complex(node.input(0)).squared_magnitude().apply(UnaryKind::sqrt);
 }
 
 }  // namespace
@@ -37,8 +38,8 @@ Term complex_abs(const TfliteNode& node) {
 std::vector<Rule> signal_rules() {
   return {
       {"COMPLEX_ABS", 1, types::complex, complex_abs},
-      {"IMAG", 1, types::complex, part<1>},
-      {"REAL", 1, types::complex, part<0>},
+      {"IMAG", 1, types::complex, imaginary_part},
+      {"REAL", 1, types::complex, real_part},
       {"RFFT2D", 1, types::f32, rfft_2d},
   };
 }

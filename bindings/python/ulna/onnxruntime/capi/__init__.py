@@ -1,0 +1,9 @@
+"""The places from which packages import ONNX Runtime's exceptions and classes."""
+
+from ulna.onnxruntime.capi import (
+    _pybind_state,
+    onnxruntime_inference_collection,
+    onnxruntime_pybind11_state,
+)
+
+__all__ = ["_pybind_state", "onnxruntime_inference_collection", "onnxruntime_pybind11_state"]
