@@ -7,6 +7,7 @@
 #include "base/text.hpp"
 #include "commands.hpp"
 #include "inputs.hpp"
+#include "language.hpp"
 #include "results.hpp"
 #include "terminal.hpp"
 
@@ -26,6 +27,15 @@ void print_tensors(const char* title, std::span<const TensorSpec> written,
   table.print();
 }
 
+void convert_language_model(const ModelArguments& arguments, const std::string& destination) {
+  const Generator generator = load_generator(arguments);
+  Destinations destinations;
+  for (const auto& path : generator.files()) destinations.protect(path);
+  destinations.claim(destination, FileKind::saved_model);
+  save(generator, destination);
+  arguments.json ? print(file_json(destination)) : print_line("Wrote " + destination);
+}
+
 }  // namespace
 
 void convert_command(const ModelArguments& arguments, const std::string& destination) {
@@ -34,6 +44,7 @@ void convert_command(const ModelArguments& arguments, const std::string& destina
     throw UsageError(
         text("the output should end in .tosa or .ulna, but it is {}", quote(destination)));
   }
+  if (is_language_model(arguments)) return convert_language_model(arguments, destination);
   const Model model = load_model(arguments);
   destinations_of(model, arguments)
       .claim(path, path.extension() == ".ulna" ? FileKind::saved_model : FileKind::tosa_model);

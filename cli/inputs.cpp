@@ -178,7 +178,7 @@ std::vector<Input> read_inputs(const Model& model, const ModelArguments& argumen
 
   const Options options = resolved_options(model, arguments);
   const ChannelOrder usual_order =
-      model.format().starts_with("ONNX") ? ChannelOrder::first : ChannelOrder::last;
+      model.format().find("ONNX") != std::string::npos ? ChannelOrder::first : ChannelOrder::last;
   std::mt19937 engine;
   std::vector<Input> inputs;
   for (size_t i = 0; i < files.size(); ++i) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <ulna/save.hpp>
+
 #include "base/data_type.hpp"
 #include "base/fail.hpp"
 #include "inputs.hpp"
@@ -11,17 +13,6 @@ namespace {
 
 constexpr int64_t default_prompt_tokens = 256;
 constexpr int64_t default_decoded_tokens = 64;
-
-Generator load_generator(const ModelArguments& arguments) {
-  if (!arguments.inputs.empty() || !arguments.options.shapes.empty()) {
-    throw UsageError(
-        "a language model takes no input files or shapes; choose a length with --prompt-tokens");
-  }
-  warn_of_broken_plugins(arguments.options);
-  Destinations destinations;
-  claim_dumps(arguments.options, destinations);
-  return Generator(arguments.path, arguments.options, arguments.load);
-}
 
 /// Ones serve as tokens, as their mask, and as features.
 Tensor ones_for(const TensorSpec& spec, int64_t length) {
@@ -34,11 +25,23 @@ Tensor ones_for(const TensorSpec& spec, int64_t length) {
 
 }  // namespace
 
+Generator load_generator(const ModelArguments& arguments) {
+  if (!arguments.inputs.empty() || !arguments.options.shapes.empty()) {
+    throw UsageError(
+        "a language model takes no input files or shapes; choose a length with --prompt-tokens");
+  }
+  warn_of_broken_plugins(arguments.options);
+  Destinations destinations;
+  claim_dumps(arguments.options, destinations);
+  return Generator(arguments.path, arguments.options, arguments.load);
+}
+
 bool is_language_model(const ModelArguments& arguments) {
   const auto& [prompt_tokens, tokens, phase] = arguments.language;
   std::error_code unreadable;
   return prompt_tokens || tokens || phase ||
-         std::filesystem::is_directory(arguments.path, unreadable);
+         std::filesystem::is_directory(arguments.path, unreadable) ||
+         (arguments.load.member.empty() && is_saved_language_model(arguments.path));
 }
 
 Rehearsal::Rehearsal(const ModelArguments& arguments)

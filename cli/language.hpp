@@ -14,6 +14,8 @@
 
 namespace ulna::cli {
 
+Generator load_generator(const ModelArguments& arguments);
+
 /// Whether the arguments name a folder, or ask for what only a language model has.
 bool is_language_model(const ModelArguments& arguments);
 

@@ -281,8 +281,9 @@ class CommandLine {
   }
 
   void define_convert() {
-    CLI::App& command =
-        add_model_command("convert", "Save a model at fixed shapes, as .ulna or TOSA 1.0");
+    CLI::App& command = add_model_command(
+        "convert",
+        "Save a model or a language model's folder as one .ulna file, or export TOSA 1.0");
     command.add_option("OUT", destination_, "The .ulna or .tosa file to write")
         ->required()
         ->type_name("");

@@ -48,7 +48,7 @@ if(CMAKE_BUILD_TYPE STREQUAL "Release")
   ulna_small_sources(base labels parse text text_files)
   ulna_small_sources(program custom watching whole_graph)
   ulna_small_sources(runtime plugins registry report)
-  ulna_small_sources(session foreign_files graph_builder likely_shapes model rehearsal save)
+  ulna_small_sources(session foreign_files graph_builder likely_shapes loading model rehearsal save)
 endif()
 
 # Joining files changes what is inlined, so the modules that a run spends its time in stay apart.

@@ -6,7 +6,7 @@ Every input and output is a tensor of numbers, so a cast stands on each side of 
 from typing import Any
 
 import numpy as np
-from onnx import numpy_helper
+from onnx import TensorProto, numpy_helper
 
 import onnx_nodes
 from operator_cases.builders import Built, Case, onnx_case, onnx_graph_case
@@ -52,6 +52,8 @@ def forest(name: str, trees: int, depth: int, rows: int, classes: int = 0) -> Ca
         own = {"classlabels_int64s": range(classes), "outputs": 2} if classes else {"n_targets": 1}
         lists = {key: value.tolist() for key, value in attributes.items()}
         made = onnx_nodes.Node(f"ai.onnx.ml:{name}", x.array(rng), **lists, **own)
+        if classes:
+            made.model.graph.output[0].type.tensor_type.elem_type = TensorProto.INT64
         return made.model.SerializeToString(), list(made.feed.values())
 
     return Case("onnx", f"ai.onnx.ml:{name}", f"{trees} trees of depth {depth}, {x}", build)

@@ -141,6 +141,7 @@ class ULNA_API Generator {
 
  private:
   friend class Generation;
+  friend ULNA_API void save(const Generator& generator, const std::filesystem::path& path);
   struct State;
   std::shared_ptr<State> state_;
 };

@@ -22,18 +22,11 @@ using Holds = CacheNames::Holds;
 
 constexpr int64_t largest_setting = std::numeric_limits<int32_t>::max();
 
-bool is_there(const fs::path& path) {
-  std::error_code unreadable;
-  return fs::exists(fs::symlink_status(path, unreadable));
-}
-
-Json parse_configuration(const fs::path& path) {
+Json parse_configuration(const FolderFiles& files, const fs::path& path) {
   constexpr int64_t most_bytes = int64_t{16} << 20;
-  const InputFile file(path);
-  check_model(file.stamp().size <= most_bytes, "{}: this is too large to be a configuration",
-              path.string());
-  std::string content(file.stamp().size, '\0');
-  if (!file.read(0, std::as_writable_bytes(std::span(content)))) content.clear();
+  const std::shared_ptr<const ModelFile> file = files.read(path, most_bytes);
+  const std::string content(reinterpret_cast<const char*>(file->bytes().data()),
+                            file->bytes().size());
   const std::string_view diagnosis = diagnose_foreign_file(std::as_bytes(std::span(content)));
   check_model(diagnosis.empty(), "{}: {}", path.string(), diagnosis);
   try {
@@ -164,8 +157,8 @@ void read_names(const Setting& inputs, const Setting& outputs, Folder& folder) {
   add("recurrent", "past", Holds::recurrent_state);
 }
 
-Folder read_genai_folder(const fs::path& file, const fs::path& chosen) {
-  const Json json = parse_configuration(file);
+Folder read_genai_folder(const FolderFiles& files, const fs::path& file, const fs::path& chosen) {
+  const Json json = parse_configuration(files, file);
   const Setting model = Setting(file, json)["model"];
   const Setting decoder = model["decoder"];
   decoder.require(!!decoder, "an object");
@@ -174,7 +167,8 @@ Folder read_genai_folder(const fs::path& file, const fs::path& chosen) {
   const fs::path name = fs::path(decoder["filename"].string_or("model.onnx")).lexically_normal();
   decoder["filename"].require(!name.empty() && name.is_relative() && *name.begin() != "..",
                               "the name of a file in the folder");
-  Folder folder{.configurations = {file},
+  Folder folder{.files = files,
+                .configurations = {file},
                 .decoder = chosen.empty() ? file.parent_path() / name : chosen,
                 .context_length = model["context_length"].integer(1),
                 .end_tokens = tokens_in(model["eos_token_id"]),
@@ -192,7 +186,7 @@ fs::path find_decoder(const fs::path& folder) {
   for (const fs::path& place : {folder, folder / "onnx"}) {
     for (const char* name :
          {"decoder_model_merged.onnx", "decoder_with_past_model.onnx", "model.onnx"}) {
-      if (is_there(place / name)) return place / name;
+      if (FolderFiles().has(place / name)) return place / name;
     }
     std::ranges::copy(files_ending_in(place, ".onnx"), std::back_inserter(others));
   }
@@ -213,12 +207,12 @@ fs::path find_decoder(const fs::path& folder) {
 }
 
 /// The file that goes with `decoder`. Variants share a suffix, as in `encoder_model_q4.onnx`.
-fs::path companion_of(const fs::path& decoder, const std::string& stem) {
+fs::path companion_of(const FolderFiles& files, const fs::path& decoder, const std::string& stem) {
   const std::string name = decoder.filename().string();
   for (const std::string_view own : {"decoder_model_merged", "decoder_with_past_model"}) {
     if (!name.starts_with(own)) continue;
     const fs::path variant = decoder.parent_path() / (stem + name.substr(own.size()));
-    if (is_there(variant)) return variant;
+    if (files.has(variant)) return variant;
   }
   return decoder.parent_path() / (stem + ".onnx");
 }
@@ -270,13 +264,14 @@ TokenRules read_rules(const Setting& settings, const std::vector<Token>& end_tok
   return rules;
 }
 
-Folder read_optimum_folder(const fs::path& file, const fs::path& decoder) {
-  const Json json = parse_configuration(file);
+Folder read_optimum_folder(const FolderFiles& files, const fs::path& file,
+                           const fs::path& decoder) {
+  const Json json = parse_configuration(files, file);
   const Setting root(file, json);
   const Setting model = root["text_config"] ? root["text_config"] : root;
-  Folder folder{.configurations = {file}, .decoder = decoder};
+  Folder folder{.files = files, .configurations = {file}, .decoder = decoder};
   if (decoder.filename().string().starts_with("decoder_with_past_model")) {
-    folder.first_decoder = companion_of(decoder, "decoder_model");
+    folder.first_decoder = companion_of(files, decoder, "decoder_model");
   }
   read_extents(model, folder);
   for (const char* kind : {"key", "value"}) {
@@ -290,9 +285,9 @@ Folder read_optimum_folder(const fs::path& file, const fs::path& decoder) {
   }
 
   const fs::path generation_file = file.parent_path() / "generation_config.json";
-  if (is_there(generation_file)) folder.configurations.push_back(generation_file);
+  if (files.has(generation_file)) folder.configurations.push_back(generation_file);
   const Json generation_json =
-      is_there(generation_file) ? parse_configuration(generation_file) : Json();
+      files.has(generation_file) ? parse_configuration(files, generation_file) : Json();
   const Setting generation(generation_file, generation_json);
   const auto setting = [&](const char* key) {
     return generation[key] ? generation[key] : root[key] ? root[key] : model[key];
@@ -300,7 +295,7 @@ Folder read_optimum_folder(const fs::path& file, const fs::path& decoder) {
   folder.end_tokens = tokens_in(setting("eos_token_id"));
   folder.rules = read_rules(generation ? generation : root, folder.end_tokens);
   if (root["is_encoder_decoder"].flag_or(false)) {
-    folder.encoder = companion_of(decoder, "encoder_model");
+    folder.encoder = companion_of(files, decoder, "encoder_model");
     folder.start_token = setting("decoder_start_token_id").token();
   }
   return folder;
@@ -308,7 +303,7 @@ Folder read_optimum_folder(const fs::path& file, const fs::path& decoder) {
 
 }  // namespace
 
-Folder Folder::read(const fs::path& path) {
+Folder Folder::read(const fs::path& path, const LoadOptions& options) {
   check_argument(!path.empty(), "the folder's path is empty; give the folder of a language model");
   std::error_code unreadable;
   if (fs::status(path, unreadable).type() == fs::file_type::not_found) {
@@ -323,8 +318,13 @@ Folder Folder::read(const fs::path& path) {
                    "{}: this is no model; give the folder that it is in", path.string());
     refuse_foreign_file(InputFile(path));
   }
-  const fs::path chosen = is_folder ? fs::path() : path;
-  const fs::path own = is_folder ? path : path.parent_path();
+  FolderFiles files;
+  fs::path chosen = is_folder ? fs::path() : path;
+  if (auto saved = is_folder ? std::nullopt : OpenPackage::of_folder(path, options)) {
+    chosen /= saved->package.main;
+    files = FolderFiles(std::move(*saved));
+  }
+  const fs::path own = is_folder ? path : chosen.parent_path();
 
   // Hugging Face's repositories keep their ONNX files one level down.
   std::vector<fs::path> places{own};
@@ -332,11 +332,11 @@ Folder Folder::read(const fs::path& path) {
     places.push_back(own / "..");
   }
   for (const fs::path& place : places) {
-    if (const fs::path file = place / "genai_config.json"; is_there(file)) {
-      return read_genai_folder(file, chosen);
+    if (const fs::path file = place / "genai_config.json"; files.has(file)) {
+      return read_genai_folder(files, file, chosen);
     }
-    if (const fs::path file = place / "config.json"; is_there(file)) {
-      return read_optimum_folder(file, is_folder ? find_decoder(path) : chosen);
+    if (const fs::path file = place / "config.json"; files.has(file)) {
+      return read_optimum_folder(files, file, is_folder ? find_decoder(path) : chosen);
     }
   }
   const std::string diagnosis = is_folder ? diagnose_foreign_folder(path) : "";

@@ -8,6 +8,7 @@
 
 #include <ulna/generator.hpp>
 
+#include "generation/folder_files.hpp"
 #include "generation/token_rules.hpp"
 
 namespace ulna {
@@ -23,9 +24,10 @@ struct CacheNames {
 
 /// What the configuration files in a language model's folder say.
 struct Folder {
-  /// Throws unless `path` is such a folder, or an ONNX file in one.
-  static Folder read(const std::filesystem::path& path);
+  /// Throws unless `path` is such a folder, an ONNX file in one, or a saved one.
+  static Folder read(const std::filesystem::path& path, const LoadOptions& options);
 
+  FolderFiles files{};
   std::vector<std::filesystem::path> configurations;
   std::filesystem::path decoder;
   /// Empty unless the run that has no past is in a file of its own.

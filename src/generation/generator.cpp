@@ -206,7 +206,7 @@ std::optional<Token> Generation::next() {
 Generator::Generator(const std::filesystem::path& folder, Options options,
                      const LoadOptions& load) try {
   check_argument(options.shapes.empty(), "a generator chooses its own shapes; give it none");
-  state_ = std::make_shared<State>(Folder::read(folder), resolve(std::move(options)), load);
+  state_ = std::make_shared<State>(Folder::read(folder, load), resolve(std::move(options)), load);
   state_->in_turn([&](const Context& context) { state_->decoder->warm_up(context); });
 } catch (const std::bad_alloc&) {
   rethrow_at(folder.string());
@@ -306,6 +306,14 @@ const std::optional<Model>& Generator::encoder() const noexcept {
 
 std::vector<std::filesystem::path> Generator::files() const {
   return state_->model.files();
+}
+
+void save(const Generator& generator, const std::filesystem::path& path) {
+  check_argument(path.extension() == ".ulna", "a language model is saved as .ulna, not as {}",
+                 quote(path.string()));
+  const LanguageModel& model = generator.state_->model;
+  call_on(model.folder().decoder.string(), {},
+          [&](const Context& /*context*/) { saved::write(model.package(), path); });
 }
 
 std::vector<ProfileEvent> Generator::profile(std::span<const Token> tokens) {

@@ -13,8 +13,9 @@ namespace {
 /// Enough rows for matrix products to reach their speed, and few enough for a small arena.
 constexpr int64_t chunk_tokens = 256;
 
-Model load_runnable(const std::filesystem::path& path, const LoadOptions& options) {
-  Model model = Model::load(path, options);
+Model load_runnable(const Folder& folder, const std::filesystem::path& path,
+                    const LoadOptions& options) {
+  Model model = folder.files.load(path, options);
   ModelAccess::check_runnable(model);
   check_supported(ModelAccess::code(model).flow.variables().empty(),
                   "{}: a generator can't run a model that has variables; use a session",
@@ -23,7 +24,7 @@ Model load_runnable(const std::filesystem::path& path, const LoadOptions& option
 }
 
 Model load_encoder(const Folder& folder, const LoadOptions& options) {
-  Model encoder = load_runnable(folder.encoder, options);
+  Model encoder = load_runnable(folder, folder.encoder, options);
   const auto is_mask = [&](const TensorSpec& spec) { return spec.name == folder.mask_name; };
   const auto inputs = encoder.inputs();
   check_supported(!inputs.empty() && !is_mask(inputs.front()) &&
@@ -54,7 +55,7 @@ LanguageModel::LanguageModel(const Context& context, Folder folder, Options opti
     : folder_(std::move(folder)),
       options_(std::move(options)),
       limits_(std::move(limits)),
-      decoder_(load_runnable(folder_.decoder, load)),
+      decoder_(load_runnable(folder_, folder_.decoder, load)),
       caches_(about(decoder_, [&] { return find_caches(decoder_, folder_); })),
       rotary_switch_(about(decoder_, [&] { return find_rotary_switch(context, decoder_); })),
       context_length_(folder_.context_length),
@@ -69,7 +70,7 @@ LanguageModel::LanguageModel(const Context& context, Folder folder, Options opti
   }
   later_ = prepare(context, decoder_, false);
   if (!folder_.first_decoder.empty()) {
-    first_ = prepare(context, load_runnable(folder_.first_decoder, load), true);
+    first_ = prepare(context, load_runnable(folder_, folder_.first_decoder, load), true);
   } else if (is_merged(decoder_)) {
     first_ = prepare(context, decoder_, true);
   }
@@ -95,6 +96,7 @@ LanguageModel::Runner LanguageModel::prepare(const Context& context, const Model
 }
 
 std::vector<std::filesystem::path> LanguageModel::files() const {
+  if (folder_.files.saved() != nullptr) return decoder_.files();
   std::vector<std::filesystem::path> all = folder_.configurations;
   const auto add = [&](const Model& model) {
     std::ranges::copy(model.files(), std::back_inserter(all));
@@ -103,6 +105,27 @@ std::vector<std::filesystem::path> LanguageModel::files() const {
   if (!folder_.first_decoder.empty()) add(first_->graph.model);
   if (encoder_) add(*encoder_);
   return all;
+}
+
+saved::Package LanguageModel::package() const {
+  if (const OpenPackage* saved = folder_.files.saved()) return saved->package;
+  saved::Package package{.main = folder_.decoder.filename().string(), .is_folder = true};
+  add_to_package(package, package.main, decoder_);
+  if (!folder_.first_decoder.empty())
+    add_to_package(package, folder_.first_decoder.filename(), first_->graph.model);
+  if (encoder_) add_to_package(package, folder_.encoder.filename(), *encoder_);
+
+  constexpr int64_t most_bytes = int64_t{1} << 30;
+  const std::filesystem::path& own = folder_.configurations.front();
+  package.add(own.filename(), folder_.files.read(own, most_bytes));
+  for (const char* name :
+       {"generation_config.json", "preprocessor_config.json", "tokenizer.json",
+        "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja",
+        "chat_template.json", "additional_chat_templates/default.jinja"}) {
+    const std::filesystem::path path = own.parent_path() / name;
+    if (folder_.files.has(path)) package.add(name, folder_.files.read(path, most_bytes));
+  }
+  return package;
 }
 
 int64_t LanguageModel::chunk(int64_t past, int64_t length) const {

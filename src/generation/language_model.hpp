@@ -23,6 +23,8 @@ class LanguageModel {
   const Model& decoder() const { return decoder_; }
   const std::optional<Model>& encoder() const { return encoder_; }
   std::vector<std::filesystem::path> files() const;
+  /// Those, with what a tokeniser needs.
+  saved::Package package() const;
   std::span<const CacheSpec> caches() const { return caches_; }
   int64_t vocabulary_size() const { return later_->graph.vocabulary_size; }
   int64_t context_length() const { return context_length_; }

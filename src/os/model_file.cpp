@@ -99,6 +99,27 @@ void ModelFile::name_by_content() {
   if (cache_) key_ = Key{}.with(digest_, bytes().size());
 }
 
+void ModelFile::rest() const {
+  if (!copy_ && !path_.empty()) release_pages(bytes());
+}
+
+std::shared_ptr<const ModelFile> ModelFile::part(Bytes range,
+                                                 std::shared_ptr<const Parts> all) const {
+  const std::shared_ptr<ModelFile> made(new ModelFile(*this));
+  const auto offset = static_cast<uint64_t>(range.data() - bytes().data());
+  made->content_.bytes = range;
+  made->digest_ = digest_ + offset;
+  made->key_ = key_.with("part", offset);
+  made->whole_ = shared_from_this();
+  made->neighbours_ = std::move(all);
+  return made;
+}
+
+std::shared_ptr<const ModelFile> ModelFile::neighbour(std::string_view name) const {
+  const auto found = neighbours_->find(name);
+  return found == neighbours_->end() ? nullptr : whole_->part(found->second, neighbours_);
+}
+
 Buffer ModelFile::hold(Bytes range) const {
   return {range, std::make_shared<const Lease>(Context(), shared_from_this(), range, false)};
 }

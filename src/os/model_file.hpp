@@ -3,8 +3,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <span>
+#include <string>
 
 #include <ulna/backend/context.hpp>
 #include <ulna/backend/key.hpp>
@@ -21,6 +23,9 @@ class FileCopy;
 class ModelFile : public std::enable_shared_from_this<ModelFile> {
  public:
   using Bytes = std::span<const std::byte>;
+
+  /// The files that a saved model holds, by name.
+  using Parts = std::map<std::string, Bytes, std::less<>>;
 
   struct Consumed {
     Buffer buffer;
@@ -42,6 +47,15 @@ class ModelFile : public std::enable_shared_from_this<ModelFile> {
   /// The same for a reader that keeps the range in another form, such as packed weights. Its memory
   /// is freed afterwards, so that the two forms don't add up.
   Consumed consume(const Context& context, Bytes range) const;
+
+  /// After a pass over all of it, gives back the pages of a copy that is mapped from the cache.
+  void rest() const;
+
+  /// A range of this as a file of its own, which shares the memory.
+  std::shared_ptr<const ModelFile> part(Bytes range, std::shared_ptr<const Parts> all) const;
+  bool is_part() const { return whole_ != nullptr; }
+  /// For a part, another one. Null if none has this name.
+  std::shared_ptr<const ModelFile> neighbour(std::string_view name) const;
 
   /// Empty for bytes that came from memory.
   const std::filesystem::path& path() const { return path_; }
@@ -67,6 +81,10 @@ class ModelFile : public std::enable_shared_from_this<ModelFile> {
   std::shared_ptr<FileCopy> copy_;
   uint64_t digest_ = 0;
   Key key_ = Key::unique();
+  std::shared_ptr<const ModelFile> whole_;
+  std::shared_ptr<const Parts> neighbours_;
 };
+
+using NamedFiles = std::map<std::string, std::shared_ptr<const ModelFile>>;
 
 }  // namespace ulna

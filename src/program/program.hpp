@@ -11,6 +11,7 @@
 #include <ulna/model.hpp>
 
 #include "graph/graph.hpp"
+#include "os/model_file.hpp"
 #include "program/sequence_op.hpp"
 #include "program/slot.hpp"
 #include "program/traced_node.hpp"
@@ -143,8 +144,8 @@ struct Program {
   bool defers_dequantization = false;
   /// The strings of the file. Null unless it works with strings.
   std::shared_ptr<const StringTable> strings;
-  /// The external data that it names.
-  std::vector<std::shared_ptr<const ModelFile>> data_files;
+  /// The external data that it names, by those names.
+  NamedFiles data_files;
   /// Which of `signatures` this is. Empty if it is none of them.
   std::string signature;
   /// The program of another signature, to run on this one's variables. Null if the format has none.

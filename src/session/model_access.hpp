@@ -12,14 +12,20 @@
 
 namespace ulna {
 
+struct ModelOrigin {
+  /// What was loaded. Null for a model that was built in code.
+  std::shared_ptr<const ModelFile> file{};
+  /// The framework's own file, which is `file` or a part of it. Null if there is none.
+  std::shared_ptr<const ModelFile> source{};
+  /// The archive that `file` was taken from, if any.
+  std::filesystem::path bundle{};
+};
+
 struct Model::State {
   /// What messages call the model.
   std::string name;
   Traceable code;
-  /// Null for a model that was built in code.
-  std::shared_ptr<const ModelFile> file;
-  /// The file that it is a member of, if any.
-  std::filesystem::path bundle{};
+  ModelOrigin origin;
   /// What `content` has given out.
   mutable Buffer content{};
   mutable BriefMutex content_mutex{};
@@ -28,10 +34,9 @@ struct Model::State {
 /// The library's way into a `Model`.
 struct ModelAccess {
   /// Verifies the program, and makes the names of its inputs and outputs unique.
-  static Model make(std::string name, Program program, std::shared_ptr<const ModelFile> file = {},
-                    std::filesystem::path bundle = {});
+  static Model make(std::string name, Program program, ModelOrigin origin = {});
   static Model with_program(const Model& model, Program program) {
-    return make(name(model), std::move(program), model.state_->file, model.state_->bundle);
+    return make(name(model), std::move(program), origin(model));
   }
   /// The model with the input shapes that `options` gives it in place of its fixed ones, if any.
   /// Shapes that `free_shapes` sets free are added to the options, to be planned for.
@@ -41,6 +46,7 @@ struct ModelAccess {
 
   static const std::string& name(const Model& model) { return model.state_->name; }
   static const Traceable& code(const Model& model) { return model.state_->code; }
+  static const ModelOrigin& origin(const Model& model) { return model.state_->origin; }
   /// Where to keep what is derived from it, as privately as the most private of its files.
   static CacheFolder cache(const Model& model);
 };

@@ -14,6 +14,7 @@
 #include "runtime/view_access.hpp"
 #include "session/arguments.hpp"
 #include "session/call.hpp"
+#include "session/loading.hpp"
 #include "session/model_access.hpp"
 
 namespace ulna {
@@ -77,6 +78,49 @@ Graph needed_graph(const Context& context, const Traceable& code, std::span<cons
   return std::move(editor).finish();
 }
 
+void save_graph(const Context& context, const Model& model, const Options& options,
+                const std::filesystem::path& path) {
+  const Traceable& code = ModelAccess::code(model);
+  const std::vector<Shape> shapes = choose_shapes(model.inputs(), options).shapes;
+  saved::SavedModel content{.graph = needed_graph(context, code, shapes, options.exact),
+                            .inputs = code.program.input_specs,
+                            .outputs = code.program.output_specs,
+                            .metadata = model.metadata()};
+  for (const Slot slot : code.flow.variables()) {
+    content.state.push_back(code.program.initial(slot).constant);
+  }
+  // Nearly every node just names its rounding rule, but a few are lowered otherwise under `exact`.
+  content.serves_exact =
+      to_string(needed_graph(context, code, shapes, true)) == to_string(content.graph);
+  saved::write(context, content, path);
+}
+
+void fix_shape(TensorSpec& spec, const Shape& shape) {
+  spec.has_rank = true;
+  spec.info.shape = spec.default_shape = shape;
+}
+
+/// The inputs that the user has fixed, and the outputs too if that settles them.
+void record_shapes(const Context& context, const Model& model, const Options& options,
+                   saved::Package& package) {
+  const Traceable& code = ModelAccess::code(model);
+  package.inputs = code.program.input_specs;
+  package.outputs = code.program.output_specs;
+  const InputShapes chosen = choose_shapes(model.inputs(), options);
+  // With `free_shapes`, they are only those to plan for.
+  if (options.free_shapes || options.shapes.empty()) return;
+  for (const auto& [name, shape] : options.shapes) {
+    TensorSpec& spec = package.inputs[find_input(model.inputs(), name)];
+    if (!is_held_as_sequence(spec)) fix_shape(spec, shape);
+  }
+  if (!chosen.known) return;
+  const auto outputs = whole_outputs(context, code, chosen.shapes);
+  for (size_t i = 0; outputs && i < outputs->size(); ++i) {
+    if (!is_held_as_sequence(package.outputs[i]))
+      fix_shape(package.outputs[i], (*outputs)[i].shape);
+  }
+}
+
 }  // namespace
 
 std::vector<std::byte> export_tosa(const Model& original, const Options& given) {
@@ -101,21 +145,14 @@ void save(const Model& original, const std::filesystem::path& path, const Option
   ModelAccess::check_runnable(original);
   Options options = given;
   const Model model = ModelAccess::resized(original, options);
-  const Traceable& code = ModelAccess::code(model);
-  saved::SavedModel content{.inputs = code.program.input_specs,
-                            .outputs = code.program.output_specs,
-                            .metadata = model.metadata()};
-  for (const Slot slot : code.flow.variables()) {
-    content.state.push_back(code.program.initial(slot).constant);
-  }
+  // Damaged metadata is found now, while the original is still at hand.
+  model.metadata();
   call_on(ModelAccess::name(model), options, [&](const Context& context) {
-    const std::vector<Shape> shapes = choose_shapes(model.inputs(), options).shapes;
-    content.graph = needed_graph(context, code, shapes, options.exact);
-    // Nearly every node just names its rounding rule, but a few are lowered otherwise under
-    // `exact`.
-    content.serves_exact =
-        to_string(needed_graph(context, code, shapes, true)) == to_string(content.graph);
-    saved::write(context, content, path);
+    if (!ModelAccess::origin(model).source) return save_graph(context, model, options, path);
+    saved::Package package{.signature = ModelAccess::code(model).program.signature};
+    add_to_package(package, package.main, model);
+    record_shapes(context, model, options, package);
+    saved::write(package, path);
   });
 }
 

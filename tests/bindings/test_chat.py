@@ -306,3 +306,10 @@ def test_an_end_token_that_the_model_cannot_give_is_harmless(tmp_path):
     model = json.loads(path.read_text())["model"]
     write_json(path, model=model | {"eos_token_id": [END, 50256]})
     assert ask(Conversation(tmp_path, None, 1), "Well?").text == "Yes."
+
+
+def test_a_saved_folder_keeps_its_tokeniser_and_template(agreeable, tmp_path):
+    ulna.Generator(agreeable).save(path := tmp_path / "m.ulna")
+    conversation = Conversation(path, None, 1)
+    ask(conversation, "hi")
+    assert conversation.generator.tokens == [*turn("user", "hi"), *OPENING, *YES]

@@ -79,8 +79,17 @@ def test_wrong_usage_says_what_to_do(cli, llama, tmp_path):
     assert "no encoder" in cli("inspect", llama, "--phase", "encoder", status=1).stderr
     assert "--prompt-tokens" in cli("bench", llama, "--shape", "input_ids=1,4", status=2).stderr
     cli("bench", llama, "--tokens", 0, status=2)
-    for command in (["run", llama], ["compare", llama], ["convert", llama, tmp_path / "a.ulna"]):
+    for command in (["run", llama], ["compare", llama]):
         assert "ulna chat" in cli(*command, status=1).stderr
+    assert ".ulna" in cli("convert", llama, tmp_path / "a.tosa", status=1).stderr
+
+
+def test_a_folder_becomes_one_file(cli, llama, tmp_path):
+    cli("convert", llama, path := tmp_path / "a.ulna")
+    saved, original = (json.loads(cli("inspect", each, "--json").stdout) for each in (path, llama))
+    assert saved == original | {"format": f"Ulna 2 ({original['format']})"}
+    assert "ulna chat" in cli("run", path, status=1).stderr
+    cli("convert", path, path, status=1)
 
 
 @pytest.mark.parametrize("command", ["chat", "transcribe"])

@@ -3,6 +3,7 @@
 import copy
 import gc
 import os
+import shutil
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -65,6 +66,26 @@ def test_a_conversation_agrees_with_onnx_runtime(kind, tmp_path):
         check_greedy(generator, tmp_path, 4)
     assert len(history) == 29
     check_logits(generator, tmp_path)
+
+
+@each_decoder
+def test_a_saved_folder_gives_the_same_bits(kind, tmp_path):
+    original = ulna.Generator(tiny.make(tmp_path / "folder", kind))
+    original.save(path := tmp_path / "m.ulna")
+    shutil.rmtree(tmp_path / "folder")
+    saved = ulna.Generator(path)
+    for each in (original, saved):
+        list(each.generate(words(7), max_tokens=4, stop=[]))
+    assert (saved.tokens, saved.end_tokens) == (original.tokens, original.end_tokens)
+    assert_array_equal(saved.logits, original.logits)
+    saved.save(tmp_path / "again.ulna")
+    assert (tmp_path / "again.ulna").read_bytes() == path.read_bytes()
+
+    with pytest.raises(ulna.InvalidArgumentError, match="give it to a Generator"):
+        ulna.load(path)
+    ulna.load(path, member=ulna.bundled_models(path)[0]).save(tmp_path / "alone.ulna")
+    with pytest.raises(ulna.InvalidModelError, match="whole folder"):
+        ulna.Generator(tmp_path / "alone.ulna")
 
 
 @pytest.mark.parametrize("kind", ["in_place", "concatenated", "recurrent"])

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import ulna
+from helpers import ROOT
 
 LARGEST = 8192
 PER_TEST = 2
@@ -19,6 +20,8 @@ class Collector:
         self.folder, self.kept = Path(folder), Counter()
         for kind in ("tflite", "onnx", "tosa", "ulna", "npy"):
             (self.folder / kind).mkdir(parents=True, exist_ok=True)
+        for file in (ROOT / "tests/formats/saved/kept").rglob("*.ulna"):
+            self._path("ulna", file.read_bytes()).write_bytes(file.read_bytes())
         for dtype in ("<f4", ">f8", "<f2", "i1", ">u2", "<i8", "?"):
             for array in (np.zeros((), dtype), np.ones((2, 3, 4), dtype, order="F")):
                 np.save(content := io.BytesIO(), array)

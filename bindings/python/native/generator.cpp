@@ -58,6 +58,10 @@ void define_generator(nb::module_& module) {
            nb::keep_alive<0, 1>())
       .def("_append",
            [](Generator& self, const Tokens& tokens) { without_gil([&] { self.append(tokens); }); })
+      .def("_save",
+           [](const Generator& self, const std::filesystem::path& path) {
+             without_gil([&] { save(self, path); });
+           })
       .def("_rewind",
            [](Generator& self, size_t length) { without_gil([&] { self.rewind(length); }); })
       .def("_encode_tokens",

@@ -127,6 +127,11 @@ void define_module(nb::module_& module) {
     return to_records(list_backends(paths));
   });
   module.def("bundled_models", bundled_models);
+  module.def("is_saved_language_model", is_saved_language_model);
+  module.def("saved_text", [](const std::filesystem::path& path, const std::string& name) {
+    const std::optional<std::string> content = saved_text(path, name);
+    return content ? nb::object(nb::bytes(content->data(), content->size())) : nb::none();
+  });
   module.def("instruction_sets", instruction_sets);
   module.def("is_marked_read_only", is_marked_read_only);
   module.def("version", version);

@@ -123,6 +123,10 @@ class Generator(_native.Generator):
         else:
             self._encode_array(as_input(source, spec))
 
+    def save(self, path: PathLike) -> None:
+        """Writes its folder as one `.ulna` file, which serves in the folder's place."""
+        self._save(as_path(path, "path"))
+
     def __reduce__(self) -> tuple[Any, ...]:
         raise TypeError(
             "a generator can't be pickled or copied; make another from its folder, and append this "

@@ -205,7 +205,7 @@ class Session(_native.Runner):
         return comparison
 
     def save(self, path: PathLike) -> None:
-        """Writes the model as `.ulna` or `.tosa`, at the `shapes` that it was loaded with."""
+        """Writes the model as `.ulna` or `.tosa`. The `shapes` it was loaded with become fixed."""
         self._save(as_path(path, "path"))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -216,8 +216,10 @@ class Session(_native.Runner):
         model = self._content() or self._absolute_path
         others = {name: list(self.with_signature(name).state()) for name in sorted(self._opened)}
         state = list(self.state())
-        # That is the member's, and not its bundle's.
-        keywords = self._request.keywords | {"member": ""}
+        keywords = self._request.keywords
+        if not self.format.startswith("Ulna"):
+            # The content is then the member's, and not its bundle's.
+            keywords = keywords | {"member": ""}
         return _restore, (model, keywords, state, others, self._digest())
 
     def __repr__(self) -> str:

@@ -264,7 +264,7 @@ class Interpreter:
             raise RuntimeError(str(error)) from error
         except ulna.Error as error:
             raise ValueError(str(error)) from error
-        if session.format != "TFLite":
+        if "TFLite" not in session.format:
             raise ValueError(f"The model is {session.format}, and not TFLite; use ulna.load")
         self._preserves = experimental_preserve_all_tensors
         self._main = _Subgraph(session, self._preserves)

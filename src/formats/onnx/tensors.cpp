@@ -179,13 +179,6 @@ Value TensorReader::read(const SparseTensorProto& tensor) {
   return {info, Constant::derived(key, size, std::move(fill))};
 }
 
-std::vector<std::shared_ptr<const ModelFile>> TensorReader::data_files() const {
-  std::vector<std::shared_ptr<const ModelFile>> files;
-  files.reserve(external_files_.size());
-  for (const auto& [location, file] : external_files_) files.push_back(file);
-  return files;
-}
-
 Constant TensorReader::stored_bytes(const TensorProto& tensor, DataType type, size_t size) {
   const size_t width = size_of(type);
   const auto check_size = [size](size_t stored) {
@@ -215,8 +208,12 @@ Constant TensorReader::stored_bytes(const TensorProto& tensor, DataType type, si
 Constant TensorReader::external_bytes(const TensorProto& tensor, size_t size, size_t alignment) {
   const auto location = tensor.external_data.find("location");
   check_model(location != tensor.external_data.end(), "its external data has no location");
-  std::shared_ptr<const ModelFile>& file = external_files_[location->second];
-  if (!file) {
+  std::shared_ptr<const ModelFile>& file = external_files_[std::string(location->second)];
+  if (!file && file_->is_part()) {
+    file = file_->neighbour(location->second);
+    check_model(file != nullptr, "its external data {:?} is missing; save the model again",
+                location->second);
+  } else if (!file) {
     std::filesystem::path path = external_path(file_->path(), location->second);
     // A file may go by many names, and must be held only once.
     const auto [known, added] = external_paths_.try_emplace(path);

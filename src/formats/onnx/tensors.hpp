@@ -36,8 +36,8 @@ class TensorReader {
   /// The numbers that stand for these strings.
   std::vector<int64_t> intern(std::span<const std::string_view> words);
   std::shared_ptr<const StringTable> strings() const { return strings_; }
-  /// The external data that has been read, in the order of its locations.
-  std::vector<std::shared_ptr<const ModelFile>> data_files() const;
+  /// The external data that has been read, by its locations.
+  const NamedFiles& data_files() const { return external_files_; }
 
  private:
   Constant stored_bytes(const TensorProto& tensor, DataType type, size_t size);
@@ -45,7 +45,7 @@ class TensorReader {
 
   std::shared_ptr<const ModelFile> file_;
   std::shared_ptr<StringTable> strings_ = std::make_shared<StringTable>();
-  std::map<std::string_view, std::shared_ptr<const ModelFile>> external_files_;
+  NamedFiles external_files_;
   std::map<std::filesystem::path, std::shared_ptr<const ModelFile>> external_paths_;
 };
 

@@ -12,7 +12,7 @@ static_assert(std::endian::native == std::endian::little, "files are mapped as t
 
 /// Its line ends show up a transfer that has treated the file as text.
 inline constexpr std::array<char, 8> magic{'U', 'L', 'N', 'A', '\r', '\n', '\x1a', '\n'};
-inline constexpr uint32_t format_version = 1;
+inline constexpr uint32_t format_version = 2;
 /// Of the data, and of each constant in it.
 inline constexpr size_t data_alignment = 64;
 

@@ -1,14 +1,10 @@
 #include <algorithm>
-#include <cstring>
-
-#include <saved_generated.h>
 
 #include "base/arithmetic.hpp"
-#include "base/checksum.hpp"
 #include "base/fail.hpp"
 #include "base/tensor_info.hpp"
 #include "formats/common/flat_buffers.hpp"
-#include "formats/saved/layout.hpp"
+#include "formats/saved/container.hpp"
 #include "formats/saved/saved.hpp"
 #include "ops/op.hpp"
 
@@ -19,47 +15,6 @@ using Bytes = std::span<const std::byte>;
 using flat::items_of;
 using flat::view_of;
 
-template <class Plain>
-Plain read_plain(Bytes bytes) {
-  Plain value;
-  std::memcpy(&value, bytes.data(), sizeof value);
-  return value;
-}
-
-Header verified_header(const ModelFile& file) {
-  const Bytes bytes = file.bytes();
-  constexpr size_t least_size = sizeof(Header) + sizeof(uint64_t);
-  constexpr std::string_view remedy = "copy it again as a binary file, or save the model again";
-  check_model(bytes.size() >= least_size, "it is truncated; {}", remedy);
-  const auto header = read_plain<Header>(bytes);
-  check_model(header.start == magic, "its line ends have been changed; {}", remedy);
-  check_supported(header.version == format_version,
-                  "it has version {} of the format, and this release reads only {}; upgrade Ulna",
-                  header.version, format_version);
-  const size_t content = bytes.size() - least_size;
-  check_model(
-      header.structure_bytes <= content && header.data_bytes == content - header.structure_bytes,
-      "it is truncated or damaged; {}", remedy);
-
-  Checksum checksum;
-  constexpr size_t chunk_size = size_t{4} << 20;
-  for (Bytes rest = bytes.first(bytes.size() - sizeof(uint64_t)); !rest.empty();) {
-    const Bytes chunk = rest.first(std::min(chunk_size, rest.size()));
-    checksum.add(file.consume(Context(), chunk).buffer.bytes);
-    rest = rest.subspan(chunk.size());
-  }
-  check_model(checksum.value() == read_plain<uint64_t>(bytes.last(sizeof(uint64_t))),
-              "its checksum is wrong, so it is damaged; {}", remedy);
-  return header;
-}
-
-const wire::Model& verified_root(Bytes bytes) {
-  flatbuffers::Verifier verifier = flat::verifier_of(bytes);
-  check_model(wire::VerifyModelBuffer(verifier),
-              "its structure is malformed; save the model again");
-  return *wire::GetModel(bytes.data());
-}
-
 DataType type_named(std::string_view name) {
   for (int code = 0; code <= static_cast<int>(DataType::boolean); ++code) {
     if (to_string(static_cast<DataType>(code)) == name) return static_cast<DataType>(code);
@@ -69,11 +24,11 @@ DataType type_named(std::string_view name) {
 
 class Reader : flat::Copier {
  public:
-  Reader(std::shared_ptr<const ModelFile> file, const Header& header)
-      : Copier(file->bytes().size()),
-        file_(std::move(file)),
-        stored_(verified_root(file_->bytes().subspan(sizeof header, header.structure_bytes))),
-        data_(file_->bytes().subspan(sizeof header + header.structure_bytes, header.data_bytes)) {}
+  explicit Reader(const Container& container)
+      : Copier(container.file->bytes().size()),
+        file_(container.file),
+        stored_(*container.structure),
+        data_(container.data) {}
 
   SavedModel read() && {
     Graph& graph = model_.graph;
@@ -177,17 +132,13 @@ class Reader : flat::Copier {
 
 }  // namespace
 
-bool recognises(Bytes bytes) {
-  const Bytes name = std::as_bytes(std::span(magic)).first(4);
-  return bytes.size() >= name.size() && std::ranges::equal(bytes.first(name.size()), name);
-}
-
-Program import_model(const std::shared_ptr<const ModelFile>& file, const LoadOptions& options) {
-  check_argument(options.signature.empty(), "a saved model has no signatures, so {} can't be run",
-                 quote(options.signature));
-  Program program = program_of(Reader(file, verified_header(*file)).read());
-  program.format = text("Ulna {}", format_version);
-  return program;
+Contents read(const std::shared_ptr<const ModelFile>& file) {
+  // A damaged file's structure may lie within a constant, and must not be freed with it.
+  const Buffer whole = file->hold(file->bytes());
+  const Container container(file);
+  const std::string format = text("Ulna {}", container.header.version);
+  if (container.structure->package() != nullptr) return {format, read_package(container)};
+  return {format, Reader(container).read()};
 }
 
 }  // namespace ulna::saved

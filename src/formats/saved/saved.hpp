@@ -3,7 +3,9 @@
 #include <filesystem>
 #include <memory>
 #include <span>
+#include <variant>
 
+#include "formats/saved/package.hpp"
 #include "os/model_file.hpp"
 #include "program/program.hpp"
 
@@ -11,7 +13,7 @@
 
 namespace ulna::saved {
 
-/// One core graph, and what a model adds to that.
+/// One core graph, and what a model adds to that. It is the form of models that had no file.
 struct SavedModel {
   /// Its last inputs are the variables, and its last outputs are their next values.
   Graph graph{};
@@ -28,8 +30,14 @@ struct SavedModel {
 void write(const Context& context, const SavedModel& model, const std::filesystem::path& path);
 
 bool recognises(std::span<const std::byte> bytes);
+
+struct Contents {
+  std::string format;
+  std::variant<SavedModel, Package> model;
+};
+
 /// Checks every byte of the file.
-Program import_model(const std::shared_ptr<const ModelFile>& file, const LoadOptions& options);
+Contents read(const std::shared_ptr<const ModelFile>& file);
 
 /// A node for each of the graph's.
 Program program_of(SavedModel model);

@@ -1,15 +1,11 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include <saved_generated.h>
-
 #include "base/arithmetic.hpp"
-#include "base/checksum.hpp"
 #include "base/fail.hpp"
-#include "formats/saved/layout.hpp"
+#include "formats/saved/container.hpp"
 #include "formats/saved/saved.hpp"
 #include "ops/op.hpp"
-#include "os/draft_file.hpp"
 
 namespace ulna::saved {
 namespace {
@@ -86,38 +82,9 @@ class Writer {
   }
 
   void write(const Context& context, const std::filesystem::path& path) const {
-    flatbuffers::FlatBufferBuilder builder;
-    // Otherwise -0 would be taken for the default.
-    builder.ForceDefaults(true);
-    builder.Finish(wire::Model::Pack(builder, &stored_));
-    const size_t before_data = round_up(sizeof(Header) + builder.GetSize(), data_alignment);
-    const Header header{.structure_bytes = static_cast<uint32_t>(before_data - sizeof(Header)),
-                        .data_bytes = data_bytes_};
-
-    DraftFile file(path);
-    Checksum checksum;
-    uint64_t written = 0;
-    const auto append = [&](std::span<const std::byte> bytes) {
-      file.append(bytes);
-      checksum.add(bytes);
-      written += bytes.size();
-    };
-    const auto align = [&] {
-      constexpr std::array<std::byte, data_alignment> zeros{};
-      append(std::span(zeros).first(round_up(written, data_alignment) - written));
-    };
-    append(std::as_bytes(std::span(&header, 1)));
-    append(std::as_bytes(std::span(builder.GetBufferPointer(), builder.GetSize())));
-    align();
     // One at a time, so that folded weights are never all in memory.
-    for (const Constant& constant : constants_) {
-      append(constant.get(context).bytes);
-      align();
-    }
-    const uint64_t sum = checksum.value();
-    file.append(std::as_bytes(std::span(&sum, 1)));
-    file.sync();
-    file.commit();
+    write_container(path, stored_, data_bytes_, constants_.size(),
+                    [&](size_t i) { return constants_[i].get(context); });
   }
 
  private:

@@ -49,8 +49,7 @@ def check(model, feed, expected, wanted_kernels, folder, tolerance=1e-5):
     session.save(folder / "m.ulna")
     saved = ulna.load(folder / "m.ulna", backends="cpu")
     assert relative_l2(*saved.run(feed).values(), expected) < tolerance
-    if "f16" not in "".join(wanted_kernels):
-        assert kernels(saved) == wanted_kernels
+    assert kernels(saved) == wanted_kernels
 
 
 def codes(rng, *shape):

@@ -207,24 +207,13 @@ def test_an_optional_input_may_be_absent():
     check(model, {"x": x}, [x, None])
 
 
-def test_what_a_saved_graph_cannot_hold_is_refused_by_name(tmp_path):
+def test_strings_are_saved_but_have_no_tosa_form(tmp_path):
+    session = Node("Identity", strings("a")).load()
     with pytest.raises(ulna.UnsupportedError, match='"x0" has the type string'):
-        Node("Identity", strings("a")).load().save(tmp_path / "m.ulna")
+        session.save(tmp_path / "m.tosa")
     assert not list(tmp_path.iterdir())
-
-
-def test_metadata_and_the_names_of_extents():
-    model = parse("g (float[batch, 3, ?] x) => (float[batch, 3, ?] y) { y = Relu(x) }", 29)
-    model.producer_name, model.model_version = "maker", 7
-    helper.set_model_props(model, {"names": "a\nb", "stride": "32"})
-    session = ulna.load(model.SerializeToString())
-    assert session.inputs[0].axis_names == session.outputs[0].axis_names == ("batch", "", "")
-    assert session.metadata.properties == {"names": "a\nb", "stride": "32"}
-    assert session.metadata.origin == {
-        "producer_name": "maker",
-        "model_version": "7",
-        "graph_name": "g",
-    }
+    session.save(tmp_path / "m.ulna")
+    assert ulna.load(tmp_path / "m.ulna")(strings("b")).tolist() == ["b"]
 
 
 def test_a_dequantised_tensor_is_fetched_as_floats():

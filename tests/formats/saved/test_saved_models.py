@@ -12,37 +12,36 @@ import numpy as np
 import onnx
 import pytest
 
+import dynamic_models
 import tiny_models as tiny
 import ulna
 from helpers import ROOT, run, seeded_inputs
+from test_signatures import three_signatures
 from test_tflite_models import FLOAT, INTEGER, MIXED, STATEFUL, path_of
 
 DIGITS = tiny.DEMO / "digits.onnx"
 KEPT = ROOT / "tests/formats/saved/kept"
-SHAPES = {"yunet_n_dynamic": {"input": (1, 3, 64, 96)}}
-REFUSED = {"silero_vad": "branch"}
+SHAPES = {"yunet_n_dynamic": [{"input": (1, 3, 64, 96)}, {"input": (1, 3, 128, 32)}]}
+SHAPES["silero_vad"] = [{"input": (n, 512), "state": (2, n, 128)} for n in (1, 3)]
+
+
+def assert_same_bits(saved, original, feed):
+    for ours, theirs in zip(saved.run(feed).values(), original.run(feed).values(), strict=True):
+        assert (ours.shape, ours.tobytes()) == (theirs.shape, theirs.tobytes())
 
 
 def check_round_trip(source, path, runs=1, **options):
-    shapes = SHAPES.get(source.stem)
-    original = ulna.load(source, shapes=shapes)
-    if source.stem in REFUSED:
-        with pytest.raises(ulna.UnsupportedError, match=REFUSED[source.stem]):
-            original.save(path)
-        assert not list(path.parent.iterdir())
-        return
-    original.save(path)
+    ulna.load(source, prepare=False).save(path)
+    assert path.stat().st_size < source.stat().st_size + 4096
     original, saved = ulna.load(source, **options), ulna.load(path, **options)
     assert saved.metadata == original.metadata
-    for ours, theirs in zip(
-        saved.inputs + saved.outputs, original.inputs + original.outputs, strict=True
-    ):
-        assert (ours.name, ours.dtype, ours.aliases) == (theirs.name, theirs.dtype, theirs.aliases)
-        assert ours.quantization == theirs.quantization
-    for seed in range(runs):
-        feed = seeded_inputs(original, seed, shapes)
-        for ours, theirs in zip(saved.run(feed).values(), original.run(feed).values(), strict=True):
-            assert (ours.shape, ours.tobytes()) == (theirs.shape, theirs.tobytes())
+    assert (saved.inputs, saved.outputs) == (original.inputs, original.outputs)
+    for shapes in SHAPES.get(source.stem, [None]):
+        for seed in range(runs):
+            feed = seeded_inputs(original, seed, shapes)
+            if "sr" in feed:
+                feed["sr"] = np.array(16000)
+            assert_same_bits(saved, original, feed)
 
 
 @pytest.mark.parametrize(
@@ -73,6 +72,53 @@ def test_convert_fixes_the_shapes_and_can_be_repeated(cli, tmp_path):
     np.testing.assert_array_equal(outputs, [[[4, 7]] * 3, [[-2, -3]] * 3])
 
 
+def test_only_the_inputs_that_the_user_fixes_are_fixed(tmp_path):
+    model = tiny.sum_and_difference([None, 2])
+    for shapes, inputs, output in [
+        ({}, [(-1, 2), (-1, 2)], (-1, 2)),
+        ({"b": (1, 2)}, [(-1, 2), (1, 2)], (-1, 2)),
+        ({"a": (3, 2), "b": (1, 2)}, [(3, 2), (1, 2)], (3, 2)),
+    ]:
+        ulna.load(model, shapes=shapes).save(tmp_path / "m.ulna")
+        saved = ulna.load(tmp_path / "m.ulna")
+        assert [spec.shape for spec in saved.inputs] == inputs
+        assert saved.outputs[0].shape == output
+
+
+def test_signatures_keep_the_variables_that_they_share(tmp_path):
+    ulna.load(three_signatures(), signature="b").save(tmp_path / "m.ulna")
+    first = ulna.load(tmp_path / "m.ulna")
+    assert first.signatures == ("a", "b", "c")
+    np.testing.assert_array_equal(first([1.0, 2]), [101, 202])
+    np.testing.assert_array_equal(first.with_signature("a")([1.0, 2]), [102, 204])
+    np.testing.assert_array_equal(ulna.load(tmp_path / "m.ulna", signature="c")([1.0, 2]), [8, 10])
+
+
+@pytest.mark.parametrize("cached", [False, True])
+def test_external_data_goes_into_the_file(cached, tmp_path):
+    (folder := tmp_path / "source").mkdir()
+    external = {"save_as_external_data": True, "all_tensors_to_one_file": False}
+    onnx.save(onnx.load(DIGITS), folder / "m.onnx", size_threshold=0, **external)
+    ulna.load(folder / "m.onnx").save(path := tmp_path / "m.ulna")
+    shutil.rmtree(folder)
+    saved = ulna.load(path, cache_dir=tmp_path / "cache" if cached else None)
+    saved.save(again := tmp_path / "again.ulna")
+    assert again.read_bytes() == path.read_bytes()
+    path.unlink()
+    for each in (saved, pickle.loads(pickle.dumps(saved)), ulna.load(again.read_bytes())):
+        assert_same_bits(each, ulna.load(DIGITS), seeded_inputs(saved))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["voice", "diacritiser", "recogniser"])
+def test_models_of_applications_keep_their_free_extents(name, tmp_path):
+    original = ulna.load(getattr(dynamic_models, name)())
+    original.save(tmp_path / "m.ulna")
+    saved = ulna.load(tmp_path / "m.ulna")
+    for length in (41, 96, 57):
+        assert_same_bits(saved, original, getattr(dynamic_models, f"{name}_feed")(length))
+
+
 def test_any_damage_is_refused(tmp_path):
     ulna.load(DIGITS).save(tmp_path / "m.ulna")
     content = (tmp_path / "m.ulna").read_bytes()
@@ -88,18 +134,30 @@ def test_any_damage_is_refused(tmp_path):
                 ulna.load(damaged)
     with pytest.raises(ulna.InvalidModelError, match="line ends"):
         ulna.load(content.replace(b"\r\n", b"\n"))
-    with pytest.raises(ulna.UnsupportedError, match="version 2 of the format"):
-        ulna.load(content[:8] + b"\2" + content[9:])
+    with pytest.raises(ulna.UnsupportedError, match="version 3 of the format"):
+        ulna.load(content[:8] + b"\3" + content[9:])
 
 
 @pytest.mark.parametrize("path", sorted(KEPT.glob("*.ulna")), ids=lambda path: path.stem)
-def test_files_of_every_version_still_open(path):
+@pytest.mark.parametrize("saved_again", [False, True])
+def test_files_of_every_version_still_open(path, saved_again, tmp_path):
     """Beside each are its inputs, and what another engine made of its original."""
     session, arrays = ulna.load(path, exact=True), np.load(path.with_suffix(".npz"))
+    if saved_again:
+        session.save(tmp_path / "m.ulna")
+        session = ulna.load(tmp_path / "m.ulna", exact=True)
     for call in range(arrays["calls"]):
         outputs = session.run([arrays[f"in_{call}_{i}"] for i in range(len(session.inputs))])
         for i, output in enumerate(outputs.values()):
             assert ulna.difference(output, arrays[f"out_{call}_{i}"]).agrees
+
+
+def test_a_language_model_of_version_2_still_opens():
+    generator = ulna.Generator(KEPT / "folders/seq2seq_2.ulna")
+    arrays = np.load(KEPT / "folders/seq2seq_2.npz")
+    generator.encode(arrays["source"].tolist())
+    generator.append(arrays["tokens"].tolist())
+    np.testing.assert_allclose(generator.logits, arrays["logits"], atol=5e-3)
 
 
 def test_a_pickle_of_the_first_release_still_opens():

@@ -80,9 +80,11 @@ def test_tosa_counts_leading_zeros(tmp_path):
     check_saved(serialise([graph])[0], [feed], tmp_path, "leading_zeros")
 
 
-def test_a_custom_operator_is_refused(tmp_path):
+def test_a_custom_operator_needs_its_code_at_load(tmp_path):
     graph = Graph()
     graph.add("CUSTOM", [graph.input("FP32", [4])], "FP32", [4], "copy", "acme", [0])
     copy = ulna.CustomOperator(lambda inputs, attributes: inputs[0])
-    with pytest.raises(ulna.UnsupportedError, match="custom operators"):
-        reloaded(serialise([graph])[0], tmp_path, custom_operators={"acme:copy": copy})
+    saved = reloaded(serialise([graph])[0], tmp_path, custom_operators={"acme:copy": copy})
+    np.testing.assert_array_equal(saved([1.0, 2, 3, 4]), [1, 2, 3, 4])
+    with pytest.raises(ulna.UnsupportedError, match="copy"):
+        ulna.load(tmp_path / "m.ulna")

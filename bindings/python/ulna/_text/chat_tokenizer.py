@@ -10,15 +10,14 @@ the template's own tokens into aliases.
 import re
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 
 from tokenizers import AddedToken
 
-from ulna._text.files import read_tokenizer
+from ulna._text.files import AnyPath, read_tokenizer
 
 
 class ChatTokenizer:
-    def __init__(self, folder: Path, template_source: str) -> None:
+    def __init__(self, folder: AnyPath, template_source: str) -> None:
         editable, original = read_tokenizer(folder)
         self._controls = {
             token: added

@@ -53,10 +53,10 @@ class Conversation:
         if source is not None and not np.issubdtype(source.dtype, np.integer):
             raise UnsupportedError(f"{folder}: this model doesn't read text; try `ulna transcribe`")
 
-        folder = find_folder(folder)
-        named_tokens = read_named_tokens(folder)
-        self._template = None if source else find_template(folder, named_tokens)
-        self._tokenizer = ChatTokenizer(folder, self._template.source if self._template else "")
+        files = find_folder(folder)
+        named_tokens = read_named_tokens(files)
+        self._template = None if source else find_template(files, named_tokens)
+        self._tokenizer = ChatTokenizer(files, self._template.source if self._template else "")
         # Some configurations lack the token that the template ends a turn with.
         end = self._tokenizer.token(named_tokens.get("eos_token", ""))
         ends = [*self.generator.end_tokens, *([] if end is None else [end])]

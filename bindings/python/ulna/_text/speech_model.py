@@ -1,12 +1,11 @@
 """Whisper's encoder and decoder, in the files that Optimum exports."""
 
-from pathlib import Path
-
 import numpy as np
 
 from ulna._errors import FileError, InvalidModelError
-from ulna._session import Session, load
+from ulna._session import Session
 from ulna._text.features import Floats, log_mel
+from ulna._text.files import AnyPath, load_model
 from ulna._types import Array, TensorSpec
 
 EXPORT = (
@@ -17,16 +16,16 @@ PAST, PRESENT = "past_key_values.", "present."
 
 
 class SpeechModel:
-    def __init__(self, folder: Path, threads: int | None) -> None:
-        self._encoder = load(_find(folder, "encoder_model.onnx"), threads=threads)
+    def __init__(self, folder: AnyPath, threads: int | None) -> None:
+        self._encoder = load_model(_find(folder, "encoder_model.onnx"), threads)
         if [spec.name for spec in self._encoder.inputs] != ["input_features"]:
             raise InvalidModelError(f"{folder}: this is no Whisper model; {EXPORT}")
 
         first = _find(folder, "decoder_model_merged.onnx", "decoder_model.onnx")
-        self._first = self._later = load(first, threads=threads)
-        with_past = first.with_name("decoder_with_past_model.onnx")
+        self._first = self._later = load_model(first, threads)
+        with_past = first.parent / "decoder_with_past_model.onnx"
         if first.name == "decoder_model.onnx" and with_past.exists():
-            self._later = load(with_past, threads=threads)
+            self._later = load_model(with_past, threads)
 
     def hear(self, samples: Floats, bins: int) -> "Decoding":
         """Runs the encoder on one window."""
@@ -71,7 +70,7 @@ class Decoding:
         return np.array(outputs["logits"][0, -1], np.float32)
 
 
-def _find(folder: Path, *names: str) -> Path:
+def _find(folder: AnyPath, *names: str) -> AnyPath:
     # Repositories on Hugging Face keep their exports in onnx/.
     for path in (place / name for place in (folder, folder / "onnx") for name in names):
         if path.exists():

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from pathlib import Path
 from typing import Any, NoReturn
 
 from jinja2 import TemplateError, nodes
@@ -12,13 +11,13 @@ from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from ulna._errors import InvalidModelError
-from ulna._text.files import read_settings, read_text
+from ulna._text.files import AnyPath, read_settings, read_text
 
 Message = dict[str, str]
 
 
 class ChatTemplate:
-    def __init__(self, path: Path, source: str, named_tokens: Mapping[str, str]) -> None:
+    def __init__(self, path: AnyPath, source: str, named_tokens: Mapping[str, str]) -> None:
         self.source = source
         self._path = path
         self._variables = {"tools": None, "documents": None, **named_tokens}
@@ -49,7 +48,7 @@ class ChatTemplate:
             ) from None
 
 
-def find_template(folder: Path, named_tokens: Mapping[str, str]) -> ChatTemplate | None:
+def find_template(folder: AnyPath, named_tokens: Mapping[str, str]) -> ChatTemplate | None:
     """Looks in each place that a version of transformers has kept it, the newest first."""
     for name in ("chat_template.jinja", "additional_chat_templates/default.jinja"):
         if (path := folder / name).exists():
@@ -60,7 +59,7 @@ def find_template(folder: Path, named_tokens: Mapping[str, str]) -> ChatTemplate
     return None
 
 
-def read_named_tokens(folder: Path) -> dict[str, str]:
+def read_named_tokens(folder: AnyPath) -> dict[str, str]:
     """Such as `bos_token`, which templates use as variables."""
     settings = read_settings(folder / "special_tokens_map.json")
     settings |= read_settings(folder / "tokenizer_config.json")
@@ -75,7 +74,7 @@ def read_named_tokens(folder: Path) -> dict[str, str]:
     return {name: content for name, content in contents.items() if isinstance(content, str)}
 
 
-def _default_source(entry: Any, path: Path) -> str:
+def _default_source(entry: Any, path: AnyPath) -> str:
     if isinstance(entry, list):
         named = [each for each in entry if isinstance(each, dict)]
         entry = {str(each.get("name")): each.get("template") for each in named}

@@ -9,7 +9,7 @@ import numpy as np
 
 from ulna._errors import FileError, InvalidArgumentError, InvalidModelError
 from ulna._text.features import SAMPLE_RATE, Floats
-from ulna._text.files import find_folder, read_settings, read_tokenizer
+from ulna._text.files import find_folder, is_saved, read_settings, read_tokenizer
 from ulna._text.speech_model import EXPORT, Decoding, SpeechModel
 
 TIMESTAMP_SAMPLES = SAMPLE_RATE // 50
@@ -37,16 +37,16 @@ class Reading:
 
 class Whisper:
     def __init__(
-        self, folder: Path, threads: int | None, language: str | None, translate: bool
+        self, path: Path, threads: int | None, language: str | None, translate: bool
     ) -> None:
-        if _is_gguf(folder):
+        if _is_gguf(path):
             raise InvalidModelError(
-                f"{folder}: this model is a GGUF file, which Ulna doesn't read; docs/language.md "
+                f"{path}: this model is a GGUF file, which Ulna doesn't read; docs/language.md "
                 "says how to get the same model as ONNX"
             )
-        if not folder.is_dir():
-            raise FileError(f"{folder}: this isn't a folder; give a Whisper model's, or {EXPORT}")
-        self._folder = folder = find_folder(folder)
+        if not (path.is_dir() or is_saved(path)):
+            raise FileError(f"{path}: this isn't a folder; give a Whisper model's, or {EXPORT}")
+        self._folder = folder = find_folder(path)
         self._settings = read_settings(folder / "config.json")
         if self._settings.get("model_type") != "whisper":
             raise InvalidModelError(f"{folder}: no config.json there describes Whisper; {EXPORT}")
