@@ -49,7 +49,8 @@ Products with_vnni(const Products& base, const DotKernels& shorts, const DotKern
           .shorts = shorts,
           .bytes = &bytes,
           .float_quads = base.float_quads,
-          .short_quads = base.short_quads};
+          .short_quads = base.short_quads,
+          .has_quick_shorts = true};
 }
 
 /// Best first, but for AMX, which has run only in an emulator. The sets are never freed.
@@ -78,6 +79,7 @@ std::vector<Isa> detect_x86() {
   add("avx512vnni", ULNA_KERNELS(avx512, avx512vnni, half, products));
   if (!has.amx || !has.avx512_bf16) return isas;
 
+  products.has_quick_shorts = false;
   products.bytes = new DotKernels(amx::byte_tiles());
   products.bfloat16s = new DotKernels(amx::bfloat16_tiles());
   isas.insert(isas.begin() + 1,

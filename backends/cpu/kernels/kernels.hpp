@@ -49,6 +49,8 @@ struct Products {
   /// [window_width][channels] of weights. Null where four channels fill a vector anyway.
   const DotKernels* float_quads = nullptr;
   const DotKernels* short_quads = nullptr;
+  /// Whether `bytes` go no more than twice as fast as `shorts`.
+  bool has_quick_shorts = false;
 };
 
 /// The kernels of one instruction set.

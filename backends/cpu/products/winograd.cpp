@@ -330,10 +330,11 @@ bool suits_winograd(const Context& context, const LayerSpec& spec, const Target&
   const auto is_plain = [](const Slide& s) {
     return s.size == 3 && s.stride == 1 && s.dilation == 1;
   };
-  // Where bytes are multiplied four at a time, there is nothing to gain.
+  // Where bytes go four times as fast as the int16 that the transforms give, there is no gain.
   const kernels::Kernels& set = *target.kernels;
   const bool takes_bytes = is_8_bit(spec.input.type) && is_8_bit(spec.weights.info.type) &&
-                           set.bytes == nullptr && spec.channels >= 2 * set.shorts.lanes;
+                           (set.bytes == nullptr || set.has_quick_shorts) &&
+                           spec.channels >= 2 * set.shorts.lanes;
   if (!target.winograd || !spec.weights.constant ||
       (spec.input.type != DataType::float32 && !takes_bytes) || spec.groups != 1 ||
       !is_plain(spec.rows) || !is_plain(spec.columns)) {
@@ -342,10 +343,10 @@ bool suits_winograd(const Context& context, const LayerSpec& spec, const Target&
   // With fewer tiles than this, the time goes on fetching the weights.
   constexpr int64_t fewest_tiles = 14;
   const int64_t tiles = std::max(tiles_over(spec.rows.output, spec.columns.output), fewest_tiles);
-  // Pairs of bytes go twice as fast as the int16 that the transforms give.
+  const bool has_quick_bytes = set.pairs != nullptr || set.bytes != nullptr;
   const double direct = static_cast<double>(spec.pixels()) *
                         static_cast<double>(spec.depth() * spec.filters) /
-                        (takes_bytes && set.pairs != nullptr ? 2 : 1);
+                        (takes_bytes && has_quick_bytes ? 2 : 1);
   if (static_cast<double>(tiles) * tile_cost(spec) >= 0.85 * direct) return false;
   if (!takes_bytes) return true;
   const Key key = spec.weights.constant.key().with("small sums", spec.weights.info,

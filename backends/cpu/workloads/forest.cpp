@@ -78,6 +78,15 @@ class ForestWorkload final : public CpuWorkload {
     std::fill_n(scores, rows * op_.targets, op::first_score<Real>(op_.kind));
     int64_t tree = 0;
     int64_t row = 0;
+    // One row needs no lists of keys and scores, and its places then stay in registers.
+    for (; rows == 1 && tree + walkers <= trees_; tree += walkers) {
+      std::array<Key, walkers> places;
+      std::copy_n(roots + tree, walkers, places.begin());
+      walk(nodes, [keys](int /*walker*/) { return keys; }, places);
+#pragma GCC unroll 8
+      for (const Key place : places)
+        op::cast_votes(op_.kind, targets, weights, nodes[place].limit, scores);
+    }
     while (tree < trees_) {
       std::array<Key, walkers> places;
       std::array<const Key*, walkers> keys_of;
@@ -94,21 +103,20 @@ class ForestWorkload final : public CpuWorkload {
           ++tree;
         }
       }
-      walk(nodes, keys_of, places);
+      walk(nodes, [&](int walker) { return keys_of[walker]; }, places);
       for (int i = 0; i < count; ++i)
         op::cast_votes(op_.kind, targets, weights, nodes[places[i]].limit, scores_of[i]);
     }
   }
 
   /// A leaf leads to itself.
-  static void walk(const Node* nodes, const std::array<const Key*, walkers>& keys,
-                   std::array<Key, walkers>& places) {
+  static void walk(const Node* nodes, auto keys_of, std::array<Key, walkers>& places) {
     for (Key moved = 1; moved != 0;) {
       moved = 0;
 #pragma GCC unroll 8
       for (int i = 0; i < walkers; ++i) {
         const Node& node = nodes[places[i]];
-        const Key next = node.next[keys[i][node.source] > node.limit ? 1 : 0];
+        const Key next = node.next[keys_of(i)[node.source] > node.limit ? 1 : 0];
         moved |= next ^ places[i];
         places[i] = next;
       }
