@@ -4,7 +4,7 @@ PREFIX ?= /usr/local
 VENV ?= .venv
 JOBS ?= $(shell nproc)
 FUZZ_SECONDS ?= 1200
-FORMATS ?= onnx tflite tosa ulna npy
+FORMATS ?= armnn onnx tflite tosa ulna npy
 
 TOOLS := $(abspath $(VENV))/bin
 FRAMEWORKS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ulna/frameworks

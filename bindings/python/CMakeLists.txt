@@ -15,7 +15,7 @@ set(package ${CMAKE_CURRENT_BINARY_DIR}/ulna)
 set_target_properties(ulna_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package})
 file(MAKE_DIRECTORY ${package})
 file(GLOB python_files CONFIGURE_DEPENDS ulna/*.py ulna/*.pyi ulna/py.typed ulna/_text
-     ulna/_startup ulna/onnxruntime)
+     ulna/_startup ulna/onnxruntime ulna/pyarmnn)
 file(CREATE_LINK ${PROJECT_BINARY_DIR}/bin ${package}/bin SYMBOLIC)
 file(CREATE_LINK ${PROJECT_BINARY_DIR}/lib ${package}/lib SYMBOLIC)
 foreach(python_file ${python_files})

@@ -38,8 +38,11 @@ std::vector<size_t> order_of(const Ports& ports, const std::string& names) {
 }
 
 Shape parse_shape(const std::string& list) {
+  std::string commas = list;
+  std::ranges::replace_if(commas, [](char c) { return c == ' ' || c == '\t'; }, ',');
   Shape shape;
-  for (const std::string& digits : split(list)) {
+  for (const std::string& digits : split(commas)) {
+    if (digits.empty()) continue;
     const std::optional extent = parse_number<uint32_t>(digits);
     if (!extent)
       throw UsageError(

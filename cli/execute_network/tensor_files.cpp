@@ -23,6 +23,13 @@ std::string_view without_heading(std::string_view content) {
   return colon == std::string_view::npos ? content : content.substr(colon + 2);
 }
 
+/// Arm's tool takes them between numbers too.
+std::string without_colons(std::string_view numbers) {
+  std::string spaced(numbers);
+  std::ranges::replace(spaced, ':', ' ');
+  return spaced;
+}
+
 std::vector<int64_t> long_extents(const Shape& shape) {
   std::vector<int64_t> extents(shape.begin(), shape.end());
   std::erase(extents, 1);
@@ -58,9 +65,10 @@ Tensor read_tensor(const std::string& file, const std::string& name, const Tenso
   const bool reads_reals = quantizes && info.quantization;
   const TensorInfo stored = reads_reals ? TensorInfo{DataType::float32, info.shape} : info;
   try {
-    const Tensor found = is_npy(content) ? parse_npy(content)
-                                         : parse_numbers(without_heading(to_utf8(content)),
-                                                         {name, stored, true, {}, stored.shape});
+    const Tensor found = is_npy(content)
+                             ? parse_npy(content)
+                             : parse_numbers(without_colons(without_heading(to_utf8(content))),
+                                             {name, stored, true, {}, stored.shape});
     check_argument(found.type() == stored.type && found.bytes().size() == stored.bytes() &&
                        keeps_its_order(found.shape(), stored.shape),
                    "it holds {}, but {} needs {}; save it in that type and shape", found.info(),

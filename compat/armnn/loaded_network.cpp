@@ -1,74 +1,79 @@
 #include "loaded_network.hpp"
 
+#include <iostream>
+
 #include "base/fail.hpp"
 
 namespace ulna::compat {
+namespace {
 
-const BindingPoint& Bindings::port(armnn::LayerBindingId binding) const {
-  check_argument(binding >= 0 && binding < std::ssize(ports_),
-                 "there is no {} with binding id {}; ask the parser for it", role_, binding);
-  return ports_[binding];
-}
+class ShownTensor final : public armnn::ITensorHandle {
+ public:
+  explicit ShownTensor(Tensor tensor) : tensor_(std::move(tensor)) {}
 
-Tensor Bindings::borrow(armnn::LayerBindingId binding, const armnn::ConstTensor& tensor) const {
-  const BindingPoint& wanted = port(binding);
-  const armnn::DataType type = wanted.armnn_info().GetDataType();
-  const bool is_symmetric =
-      tensor.GetDataType() == armnn::DataType::QSymmS8 && type == armnn::DataType::QAsymmS8;
-  check_argument(
-      (tensor.GetDataType() == type || is_symmetric) && tensor.GetNumBytes() == wanted.info.bytes(),
-      "{} {} is {} of {}, but got {} of {}; use its binding's TensorInfo", role_,
-      quote(wanted.spec.name), counted(wanted.info.shape.elements(), "element"),
-      GetDataTypeName(type), tensor.GetNumElements(), GetDataTypeName(tensor.GetDataType()));
-  // Outputs come here as constant tensors too, and inputs are never written.
-  auto* memory = static_cast<std::byte*>(const_cast<void*>(tensor.GetMemoryArea()));
-  check_argument(memory != nullptr, "the memory of {} {} is null", role_, quote(wanted.spec.name));
-  return Tensor::borrow({wanted.info.type, wanted.info.shape},
-                        std::span(memory, wanted.info.bytes()));
-}
-
-unsigned Bindings::import(armnn::LayerBindingId binding, const armnn::ConstTensor& tensor) {
-  borrow(binding, tensor);
-  const std::scoped_lock lock(mutex_);
-  imported_[next_id_] = {binding, tensor};
-  return next_id_++;
-}
-
-void Bindings::clear(unsigned imported) {
-  const std::scoped_lock lock(mutex_);
-  check_argument(imported_.erase(imported) > 0, "there is no imported {} {}", role_, imported);
-}
-
-std::vector<Tensor> Bindings::bind(armnn::InputTensors given,
-                                   const std::vector<unsigned>& imported) const {
-  for (const unsigned id : imported) {
-    const std::scoped_lock lock(mutex_);
-    check_argument(imported_.contains(id), "there is no imported {} {}", role_, id);
-    given.push_back(imported_.at(id));
+  const void* Map(bool /*blocking*/) const override { return tensor_.bytes().data(); }
+  void Unmap() const override {}
+  void CopyOutTo(void* memory) const override {
+    std::ranges::copy(tensor_.bytes(), static_cast<std::byte*>(memory));
   }
-  std::vector<Tensor> tensors(ports_.size());
-  std::vector<int> counts(ports_.size());
-  for (const auto& [binding, tensor] : given) {
-    Tensor borrowed = borrow(binding, tensor);
-    tensors[binding] = std::move(borrowed);
-    ++counts[binding];
-  }
-  for (size_t i = 0; i < ports_.size(); ++i) {
-    check_argument(counts[i] == 1, "{} {} is given {} times; give each once", role_,
-                   quote(ports_[i].spec.name), counts[i]);
-  }
-  return tensors;
-}
 
-LoadedNetwork::LoadedNetwork(OptimizedNetwork& optimized, bool profiles)
+  armnn::TensorShape GetShape() const override {
+    const std::vector<unsigned> extents(tensor_.shape().begin(), tensor_.shape().end());
+    return extents.empty() ? armnn::TensorShape{1}
+                           : armnn::TensorShape(extents.size(), extents.data());
+  }
+
+  armnn::TensorShape GetStrides() const override {
+    armnn::TensorShape strides = GetShape();
+    unsigned bytes = size_of(tensor_.type());
+    for (unsigned axis = strides.GetNumDimensions(); axis-- > 0;)
+      bytes *= std::exchange(strides[axis], bytes);
+    return strides;
+  }
+
+ private:
+  Tensor tensor_;
+};
+
+}  // namespace
+
+LoadedNetwork::LoadedNetwork(OptimizedNetwork& optimized,
+                             const armnn::INetworkProperties& properties)
     : session_(std::move(optimized.session)),
-      inputs_(optimized.network.inputs, "input"),
-      outputs_(optimized.network.outputs, "output"),
-      profiles_(profiles || optimized.profiles) {}
+      inputs_(optimized.network.inputs, Bindings::Role::input, properties.m_InputSource),
+      outputs_(optimized.network.outputs, Bindings::Role::output, properties.m_OutputSource),
+      profiles_(properties.m_ProfilingEnabled || optimized.profiles),
+      watched_(std::move(optimized.watched)) {}
+
+void LoadedNetwork::set_debug_callback(const armnn::DebugCallbackFunction& callback) {
+  const std::scoped_lock lock(mutex_);
+  debug_callback_ = callback;
+}
+
+void LoadedNetwork::show_tensors(const std::vector<Tensor>& inputs) const {
+  const armnn::DebugCallbackFunction callback = [&] {
+    const std::scoped_lock lock(mutex_);
+    return debug_callback_;
+  }();
+  const auto show = [&](const std::string& key, const Tensor& tensor) {
+    const TensorOrigin& origin = watched_.at(key);
+    ShownTensor shown(tensor.clone());
+    if (callback) return callback(origin.layer, origin.slot, &shown);
+    std::cout << text("layer {} {}, output {}, {}:", origin.layer, quote(origin.name), origin.slot,
+                      tensor.info());
+    for (const float value : tensor.to_floats()) std::cout << ' ' << value;
+    std::cout << '\n';
+  };
+  std::vector<std::string> keys;
+  keys.reserve(watched_.size());
+  for (const auto& [key, origin] : watched_) keys.push_back(key);
+  session_.clone().watch(inputs, show, keys);
+}
 
 void LoadedNetwork::run(const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs) {
+  // These two run a clone, so that any state moves on only once.
+  if (!watched_.empty()) show_tensors(inputs);
   if (profiles_) {
-    // On a clone, so that any state moves on only once.
     std::vector<ProfileEvent> events = session_.clone().profile(inputs);
     const std::scoped_lock lock(mutex_);
     profile_.add(std::move(events));

@@ -5,6 +5,8 @@
 
 #include <armnn/Utils.hpp>
 
+#include <ulna/backend/memory.hpp>
+
 #include "base/fail.hpp"
 #include "base/tensor_info.hpp"
 #include "compat/types.hpp"
@@ -36,6 +38,23 @@ void read_option(const std::string& name, const armnn::BackendOptions::Var& valu
   }
 }
 
+class CustomAllocator final : public Allocator {
+ public:
+  explicit CustomAllocator(std::shared_ptr<armnn::ICustomAllocator> own) : own_(std::move(own)) {}
+
+  std::shared_ptr<void> allocate(size_t bytes, size_t alignment) override {
+    // Not every one heeds the alignment.
+    size_t room = bytes + alignment;
+    void* start = own_->allocate(room, alignment);
+    if (start == nullptr) return nullptr;
+    const std::shared_ptr<void> whole(start, [own = own_](void* memory) { own->free(memory); });
+    return {whole, std::align(alignment, bytes, start, room)};
+  }
+
+ private:
+  std::shared_ptr<armnn::ICustomAllocator> own_;
+};
+
 }  // namespace
 
 armnn::TensorInfo BindingPoint::armnn_info() const {
@@ -56,21 +75,60 @@ armnn::TensorInfo BindingPoint::armnn_info() const {
           static_cast<unsigned>(quantization.axis())};
 }
 
-Network::Network(Model parsed, const std::map<std::string, Shape>& chosen)
+BoundModel::BoundModel(Model parsed, const std::map<std::string, Shape>& chosen)
     : model(std::move(parsed)), shapes(chosen) {
+  const bool has_own_ids = model.format().find("Arm NN") != std::string::npos;
+  const auto id_of = [&](const TensorSpec& spec, size_t place) {
+    return has_own_ids ? std::stoi(spec.aliases.front()) : static_cast<int>(place);
+  };
   for (const TensorSpec& spec : model.inputs()) {
     inputs.push_back(
-        {spec,
+        {id_of(spec, inputs.size()), spec,
          with_shape(spec.info, shapes.try_emplace(spec.name, spec.default_shape).first->second)});
   }
   const std::optional<std::vector<TensorInfo>> results = model.describe_outputs(shapes);
   for (const TensorSpec& spec : model.outputs()) {
     // If only a run can tell, it checks the file's word.
     outputs.push_back(
-        {spec, results ? (*results)[outputs.size()] : with_shape(spec.info, spec.default_shape)});
+        {id_of(spec, outputs.size()), spec,
+         results ? (*results)[outputs.size()] : with_shape(spec.info, spec.default_shape)});
   }
   for (const std::vector<BindingPoint>* ports : {&inputs, &outputs})
     std::ranges::for_each(*ports, &BindingPoint::armnn_info);
+}
+
+const LayerGraph& Network::layers() const {
+  if (parsed_)
+    throw armnn::UnimplementedException("a parsed network has no layers to add to or save");
+  return layers_;
+}
+
+LayerGraph& Network::layers() {
+  return const_cast<LayerGraph&>(std::as_const(*this).layers());
+}
+
+std::map<std::string, TensorOrigin> Network::tensors() const {
+  std::map<std::string, TensorOrigin> all;
+  if (parsed_) {
+    for (const std::string& name : parsed_->model.tensor_names()) all[name] = {all.size(), 0, name};
+  }
+  size_t place = 0;
+  for (const Layer& layer : layers_.layers()) {
+    for (unsigned slot = 0; slot < layer.GetNumOutputSlots(); ++slot, ++place) {
+      if (layer.GetOutputSlot(slot).GetNumConnections() > 0)
+        all[text("#{}", place)] = {layer.GetGuid(), slot, layer.GetName()};
+    }
+  }
+  return all;
+}
+
+std::shared_ptr<Allocator> DeviceSpec::allocator_for(
+    const std::vector<armnn::BackendId>& backends) const {
+  for (const armnn::BackendId& backend : backends) {
+    const auto found = allocators_.find(backend);
+    if (found != allocators_.end()) return std::make_shared<CustomAllocator>(found->second);
+  }
+  return nullptr;
 }
 
 const armnn::BackendIdSet& DeviceSpec::GetSupportedBackends() const {
@@ -104,6 +162,16 @@ namespace armnn {
 
 using ulna::compat::Network;
 using ulna::compat::OptimizedNetwork;
+
+INetwork* INetwork::CreateRaw(const NetworkOptions& /*options*/) {
+  return new Network;
+}
+
+Status INetwork::PrintGraph() const {
+  for (const auto& [key, tensor] : static_cast<const Network*>(this)->tensors())
+    std::cout << ulna::text("{}: layer {}, output {}\n", tensor.name, tensor.layer, tensor.slot);
+  return Status::Success;
+}
 
 void INetwork::Destroy(INetwork* network) {
   delete static_cast<Network*>(network);
@@ -142,11 +210,10 @@ IOptimizedNetworkPtr Optimize(const INetwork& network, const std::vector<Backend
   try {
     return ulna::compat::translated<InvalidArgumentException>([&] {
       ulna::check_argument(!backends.empty(), "no back end is given; list CpuAcc and CpuRef");
-      ulna::check_argument(
-          !options.m_Debug && !options.m_DebugToFile,
-          "the option Debug is not supported; use `ulna compare` or `ulna run --tensor`");
-      ulna::compat::Settings settings =
-          static_cast<const ulna::compat::DeviceSpec&>(device).settings();
+      ulna::check_argument(!options.m_DebugToFile,
+                           "the option DebugToFile is not supported; register a debug callback");
+      const auto& spec = static_cast<const ulna::compat::DeviceSpec&>(device);
+      ulna::compat::Settings settings = spec.settings();
       settings.backends.assign(backends.begin(), backends.end());
       settings.fast_math |= options.m_ReduceFp32ToFp16 || options.m_ReduceFp32ToBf16;
       ulna::compat::read_options(options.m_ModelOptions, settings);
@@ -154,11 +221,14 @@ IOptimizedNetworkPtr Optimize(const INetwork& network, const std::vector<Backend
       std::vector<std::string> warnings;
       ulna::Options resolved = options_for(settings, warnings);
       for (const std::string& warning : warnings) ARMNN_LOG(warning) << said.emplace_back(warning);
-      const auto& parsed = static_cast<const Network&>(network);
-      resolved.shapes = parsed.shapes;
-      return IOptimizedNetworkPtr(
-          new OptimizedNetwork(parsed, resolved, options.m_ProfilingEnabled),
-          IOptimizedNetwork::Destroy);
+      const auto& own = static_cast<const Network&>(network);
+      const ulna::compat::BoundModel bound =
+          ulna::compat::translated<LayerValidationException>([&] { return own.bind(); });
+      resolved.shapes = bound.shapes;
+      resolved.allocator = spec.allocator_for(backends);
+      auto made = std::make_unique<OptimizedNetwork>(bound, resolved, options.m_ProfilingEnabled);
+      if (options.m_Debug) made->watched = own.tensors();
+      return IOptimizedNetworkPtr(made.release(), IOptimizedNetwork::Destroy);
     });
   } catch (const Exception& error) {
     said.emplace_back(error.what());

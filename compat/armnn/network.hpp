@@ -2,19 +2,22 @@
 
 #include <mutex>
 
-#include <armnn/INetwork.hpp>
+#include <armnn/IRuntime.hpp>
 
 #include <ulna/error.hpp>
 #include <ulna/session.hpp>
 
 #include "compat/settings.hpp"
+#include "layer_graph.hpp"
 
 // What stands behind Arm NN's opaque classes.
 
 namespace ulna::compat {
 
-/// An input or an output. Its binding id is its place among them.
+/// An input or an output.
 struct BindingPoint {
+  /// Its place among them, unless the model is Arm NN's own.
+  armnn::LayerBindingId id;
   TensorSpec spec;
   /// At the network's shapes.
   TensorInfo info;
@@ -22,8 +25,15 @@ struct BindingPoint {
   armnn::TensorInfo armnn_info() const;
 };
 
-struct Network final : armnn::INetwork {
-  Network(Model parsed, const std::map<std::string, Shape>& chosen);
+/// What a debug callback is told of a tensor.
+struct TensorOrigin {
+  armnn::LayerGuid layer;
+  unsigned slot;
+  std::string name;
+};
+
+struct BoundModel {
+  BoundModel(Model parsed, const std::map<std::string, Shape>& chosen);
 
   Model model;
   std::map<std::string, Shape> shapes;
@@ -31,25 +41,51 @@ struct Network final : armnn::INetwork {
   std::vector<BindingPoint> outputs;
 };
 
+class Network final : public armnn::INetwork {
+ public:
+  Network() = default;
+  explicit Network(BoundModel parsed) : parsed_(std::move(parsed)) {}
+
+  /// Throws for a parsed one.
+  const LayerGraph& layers() const;
+  LayerGraph& layers();
+  const std::optional<BoundModel>& parsed() const { return parsed_; }
+  BoundModel bind() const { return parsed_ ? *parsed_ : BoundModel(layers_.to_model(), {}); }
+  /// By the names that a session watches them as.
+  std::map<std::string, TensorOrigin> tensors() const;
+
+ private:
+  std::optional<BoundModel> parsed_;
+  LayerGraph layers_;
+};
+
 struct OptimizedNetwork final : armnn::IOptimizedNetwork {
-  OptimizedNetwork(Network parsed, const Options& options, bool profiling)
+  OptimizedNetwork(BoundModel parsed, const Options& options, bool profiling)
       : network(std::move(parsed)), session(network.model, options), profiles(profiling) {}
 
-  Network network;
+  BoundModel network;
   Session session;
   bool profiles;
+  /// Empty unless the option Debug is on.
+  std::map<std::string, TensorOrigin> watched{};
 };
 
 /// It carries a runtime's options to `Optimize`, which is where Ulna plans.
 class DeviceSpec final : public armnn::IDeviceSpec {
  public:
-  explicit DeviceSpec(Settings settings) : settings_(std::move(settings)) {}
+  using Allocators = decltype(armnn::IRuntime::CreationOptions::m_CustomAllocatorMap);
+
+  explicit DeviceSpec(Settings settings = {}, Allocators allocators = {})
+      : settings_(std::move(settings)), allocators_(std::move(allocators)) {}
 
   const armnn::BackendIdSet& GetSupportedBackends() const override;
   const Settings& settings() const { return settings_; }
+  /// That of the first of these back ends that has one, or null.
+  std::shared_ptr<Allocator> allocator_for(const std::vector<armnn::BackendId>& backends) const;
 
  private:
   Settings settings_;
+  Allocators allocators_;
   mutable std::once_flag listed_;
   mutable armnn::BackendIdSet backends_;
 };

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include <armnn/Utils.hpp>
+#include <armnnDeserializer/IDeserializer.hpp>
 #include <armnnOnnxParser/IOnnxParser.hpp>
 #include <armnnTfLiteParser/ITfLiteParser.hpp>
 
@@ -33,16 +34,17 @@ INetworkPtr parse(const Source& source, const Shapes& given, INetworkPtr& latest
     for (unsigned axis = 0; axis < shape.GetNumDimensions(); ++axis)
       converted.push_back(shape[axis]);
   }
-  const Network network = translated<ParseException>([&] { return Network(read(source), shapes); });
+  const BoundModel network =
+      translated<ParseException>([&] { return BoundModel(read(source), shapes); });
   latest.reset(new Network(network));
   return {new Network(network), armnn::INetwork::Destroy};
 }
 
-const Network& parsed(const INetworkPtr& latest, size_t subgraph = 0) {
+const BoundModel& parsed(const INetworkPtr& latest, size_t subgraph = 0) {
   if (!latest) throw ParseException("no model has been parsed");
   if (subgraph != 0)
     throw ParseException(text("there is no subgraph {}; only the first can be run", subgraph));
-  return static_cast<const Network&>(*latest);
+  return static_cast<const Network&>(*latest).parsed().value();
 }
 
 std::vector<std::string> names_of(const std::vector<BindingPoint>& ports) {
@@ -59,7 +61,7 @@ armnn::BindingPointInfo binding_of(const std::vector<BindingPoint>& ports,
   const auto place = std::ranges::find(names, name) - names.begin();
   if (place == std::ssize(names))
     throw Unknown(text("there is no binding {}; choose from {}", quote(name), join(names)));
-  return {static_cast<int>(place), ports[place].armnn_info()};
+  return {ports[place].id, ports[place].armnn_info()};
 }
 
 }  // namespace
@@ -160,3 +162,23 @@ BindingPointInfo IOnnxParser::GetNetworkOutputBindingInfo(const std::string& nam
 }
 
 }  // namespace armnnOnnxParser
+
+namespace armnnDeserializer {  // NOLINT(readability-identifier-naming)
+
+armnn::INetworkPtr IDeserializer::CreateNetworkFromBinary(const std::vector<uint8_t>& content) {
+  return parse(content, {}, latest_);
+}
+
+BindingPointInfo IDeserializer::GetNetworkInputBindingInfo(unsigned /*layer*/,
+                                                           const std::string& name) const {
+  const auto [id, info] = binding_of<armnn::ParseException>(parsed(latest_).inputs, name);
+  return {id, info};
+}
+
+BindingPointInfo IDeserializer::GetNetworkOutputBindingInfo(unsigned /*layer*/,
+                                                            const std::string& name) const {
+  const auto [id, info] = binding_of<armnn::ParseException>(parsed(latest_).outputs, name);
+  return {id, info};
+}
+
+}  // namespace armnnDeserializer

@@ -17,25 +17,31 @@ auto translated(const Work& work) {
 }
 
 ulna::compat::Settings settings_of(const IRuntime::CreationOptions& options) {
+  if (options.m_ProtectedMode) throw InvalidArgumentException("protected mode is not supported");
+  for (const auto& [backend, allocator] : options.m_CustomAllocatorMap) {
+    if (!allocator || allocator->GetMemorySourceType() != MemorySource::Malloc)
+      throw InvalidArgumentException("the allocator for " + backend.Get() +
+                                     " must give MemorySource::Malloc");
+  }
   ulna::compat::Settings settings{.plugins = options.m_DynamicBackendsPath};
   ulna::compat::read_options(options.m_BackendOptions, settings);
   return settings;
 }
 
-constexpr const char* host_memory_only =
-    "only MemorySource::Malloc is supported; map the buffer, and pass its address";
+constexpr const char* other_memory =
+    "only Malloc and DmaBuf memory is supported; map the buffer, and pass its address";
 
-bool is_on_host(MemorySource source) {
-  return source == MemorySource::Undefined || source == MemorySource::Malloc;
+bool is_supported(MemorySource source) {
+  return source <= MemorySource::DmaBuf;
 }
 
 template <class Tensors>
 std::vector<unsigned> import_all(Bindings& bindings, const Tensors& tensors, MemorySource source) {
-  if (!is_on_host(source)) throw MemoryImportException(host_memory_only);
+  if (!is_supported(source)) throw MemoryImportException(other_memory);
   std::vector<unsigned> ids;
   ids.reserve(tensors.size());
   for (const auto& entry : tensors)
-    ids.push_back(translated([&] { return bindings.import(entry.first, entry.second); }));
+    ids.push_back(translated([&] { return bindings.import(entry.first, entry.second, source); }));
   return ids;
 }
 
@@ -52,7 +58,8 @@ std::string unknown(NetworkId id) {
 
 class IRuntime::State {
  public:
-  explicit State(const CreationOptions& options) : device_(settings_of(options)) {}
+  explicit State(const CreationOptions& options)
+      : device_(settings_of(options), options.m_CustomAllocatorMap) {}
 
   const IDeviceSpec& device() const { return device_; }
 
@@ -110,10 +117,10 @@ Status IRuntime::LoadNetwork(NetworkId& id, IOptimizedNetworkPtr network) {
 Status IRuntime::LoadNetwork(NetworkId& id, IOptimizedNetworkPtr network, std::string& error,
                              const INetworkProperties& properties) {
   if (!network) return failure(error = "the network is null; pass the result of Optimize, once");
-  if (!is_on_host(properties.m_InputSource) || !is_on_host(properties.m_OutputSource))
-    return failure(error = host_memory_only);
+  if (!is_supported(properties.m_InputSource) || !is_supported(properties.m_OutputSource))
+    return failure(error = other_memory);
   id = state_->add(std::make_shared<LoadedNetwork>(
-      static_cast<ulna::compat::OptimizedNetwork&>(*network), properties.m_ProfilingEnabled));
+      static_cast<ulna::compat::OptimizedNetwork&>(*network), properties));
   return Status::Success;
 }
 
@@ -131,6 +138,10 @@ TensorInfo IRuntime::GetOutputTensorInfo(NetworkId id, LayerBindingId binding) c
 
 std::shared_ptr<IProfiler> IRuntime::GetProfiler(NetworkId id) const {
   return state_->find(id);
+}
+
+void IRuntime::RegisterDebugCallback(NetworkId id, const DebugCallbackFunction& callback) {
+  state_->at(id)->set_debug_callback(callback);
 }
 
 Status IRuntime::EnqueueWorkload(NetworkId id, const InputTensors& inputs,

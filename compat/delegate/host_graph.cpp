@@ -27,9 +27,7 @@ bool is_constant(const litert::Tensor& tensor) {
 class FileWriter {
  public:
   FileWriter(const litert::Context& context, bool is_litert)
-      : context_(context), is_litert_(is_litert) {
-    buffers_.push_back(wire::CreateBuffer(builder_));
-  }
+      : context_(context), is_litert_(is_litert) {}
 
   void add_node(const HostGraph::HostNode& node) {
     const auto code = static_cast<wire::Builtin>(node.code);
@@ -58,10 +56,10 @@ class FileWriter {
         wire::CreateSubgraph(builder_, tensors, inputs, outputs, builder_.CreateVector(operators_));
     const auto subgraphs = builder_.CreateVector(&subgraph, 1);
     const auto codes = builder_.CreateVector(codes_);
-    wire::FinishModelBuffer(builder_, wire::CreateModel(builder_, 3, codes, subgraphs,
-                                                        builder_.CreateVector(buffers_)));
+    wire::FinishModelBuffer(builder_, wire::CreateModel(builder_, 3, codes, subgraphs));
     return Model::from_bytes(
-        std::as_bytes(std::span(builder_.GetBufferPointer(), builder_.GetSize())));
+        std::as_bytes(std::span(builder_.GetBufferPointer(), builder_.GetSize())),
+        {.external_buffers = weights_});
   }
 
  private:
@@ -79,13 +77,32 @@ class FileWriter {
   }
 
   Offset<flatbuffers::Vector<int32_t>> list(std::vector<int> tensors) {
-    for (int& index : tensors) {
-      if (index < 0) continue;
-      const auto [entry, is_new] = numbers_.try_emplace(index, tensors_.size());
-      if (is_new) tensors_.push_back(write(context_.tensors[index]));
-      index = entry->second;
-    }
+    for (int& index : tensors) index = number_of(index);
     return builder_.CreateVector(tensors);
+  }
+
+  int number_of(int index) {
+    if (index < 0) return index;
+    const auto [entry, is_new] = numbers_.try_emplace(index, tensors_.size());
+    const int number = entry->second;
+    if (!is_new) return number;
+    // Writing it may add the tensors of its scales.
+    tensors_.emplace_back();
+    const Offset<wire::Tensor> written = write(context_.tensors[index]);
+    tensors_[number] = written;
+    return number;
+  }
+
+  Offset<wire::Quantization> write_quantization(const litert::Tensor& tensor) {
+    if (tensor.scheme == litert::Scheme::none) return 0;
+    if (tensor.scheme == litert::Scheme::affine)
+      return write(*static_cast<const litert::Affine*>(tensor.quantization));
+    const auto& blocks = *static_cast<const litert::Blockwise*>(tensor.quantization);
+    check_supported(blocks.block_size > 0, "blocks of more than one axis");
+    const int scales = number_of(blocks.scales);
+    const int zero_points = number_of(blocks.zero_points);
+    const auto table = wire::CreateBlocks(builder_, scales, zero_points, blocks.block_size);
+    return wire::CreateQuantization(builder_, 0, 0, wire::Scheme::Blocks, table.Union());
   }
 
   Offset<wire::Quantization> write(const litert::Affine& affine) {
@@ -117,22 +134,28 @@ class FileWriter {
     check_supported(tensor.type >= 0 && tensor.type < std::ssize(stored_types) &&
                         stored_types[tensor.type] >= 0,
                     "a tensor of LiteRT's type {}", tensor.type);
-    check_supported(tensor.scheme <= litert::Scheme::affine, "blockwise quantisation");
+    check_supported(tensor.scheme <= litert::Scheme::blockwise, "LiteRT's quantisation of kind {}",
+                    static_cast<int>(tensor.scheme));
     uint32_t buffer = 0;
     if (is_constant(tensor)) {
-      buffer = buffers_.size();
-      builder_.ForceVectorAlignment(tensor.bytes, 1, 16);
-      buffers_.push_back(wire::CreateBuffer(
-          builder_,
-          builder_.CreateVector(reinterpret_cast<const uint8_t*>(tensor.data), tensor.bytes)));
+      weights_.emplace_back(tensor.data, tensor.bytes);
+      buffer = weights_.size();
     }
     const auto shape = vector_of(tensor.shape);
     const auto name = builder_.CreateString(tensor.name != nullptr ? tensor.name : "");
-    const auto quantization = tensor.scheme == litert::Scheme::affine ? write(*tensor.affine) : 0;
+    const auto quantization = write_quantization(tensor);
     const auto sparsity = tensor.sparsity != nullptr ? write(*tensor.sparsity) : 0;
     const auto free_shape = builder_.CreateVector(std::vector(items_of(tensor.shape).size(), -1));
-    return wire::CreateTensor(builder_, shape, stored_types[tensor.type], buffer, name,
-                              quantization, tensor.is_variable, sparsity, free_shape);
+    wire::TensorBuilder table(builder_);
+    table.add_shape(shape);
+    table.add_type(stored_types[tensor.type]);
+    table.add_name(name);
+    table.add_quantization(quantization);
+    table.add_variable(tensor.is_variable);
+    table.add_sparsity(sparsity);
+    table.add_free_shape(free_shape);
+    table.add_external_buffer(buffer);
+    return table.Finish();
   }
 
   const litert::Context& context_;
@@ -140,7 +163,8 @@ class FileWriter {
   flatbuffers::FlatBufferBuilder builder_;
   std::unordered_map<int, int> numbers_;
   std::vector<Offset<wire::Tensor>> tensors_;
-  std::vector<Offset<wire::Buffer>> buffers_;
+  /// The host's own, which outlast its delegates' kernels.
+  std::vector<std::span<const std::byte>> weights_;
   std::vector<Offset<wire::Code>> codes_;
   std::vector<Offset<wire::Operator>> operators_;
 };

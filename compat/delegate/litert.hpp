@@ -14,7 +14,7 @@ namespace ulna::litert {
 // NOLINTBEGIN(performance-enum-size): each is a C enum.
 enum class Status : int32_t { ok, error };
 enum class Allocation : int32_t { none, mapped, arena, persistent, dynamic };
-enum class Scheme : int32_t { none, affine };
+enum class Scheme : int32_t { none, affine, blockwise };
 // NOLINTEND(performance-enum-size)
 
 /// A count, with its elements after it. LiteRT frees them with `free`.
@@ -34,6 +34,13 @@ struct Affine {
   Array<float>* scales;
   Ints* zero_points;
   int32_t axis;
+};
+
+/// The first two are tensors of the same subgraph.
+struct Blockwise {
+  int32_t scales;
+  int32_t zero_points;
+  int32_t block_size;
 };
 
 struct SparseLevel {
@@ -68,7 +75,8 @@ struct Tensor {
   bool is_stale;
   bool is_variable;
   Scheme scheme;
-  const Affine* affine;
+  /// An `Affine` or a `Blockwise`.
+  const void* quantization;
   const Sparsity* sparsity;
   const Ints* free_shape;
 };

@@ -110,6 +110,9 @@ struct LoadOptions {
   uint64_t cache_limit = uint64_t{4} << 30;
   /// Which of `bundled_models` to load, if the file is a bundle of several.
   std::string member{};
+  /// For a TFLite model, the memory of each buffer that its tensors mark as external, by that
+  /// number less 1. It isn't copied, so it must outlive the model and its sessions, unchanged.
+  std::vector<std::span<const std::byte>> external_buffers{};
 };
 
 /// The models in a bundle, such as MediaPipe's `.task` files. Empty for any other file.

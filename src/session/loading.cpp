@@ -8,6 +8,7 @@
 
 #include "base/fail.hpp"
 #include "base/function_ref.hpp"
+#include "formats/arm_nn/importer.hpp"
 #include "formats/onnx/importer.hpp"
 #include "formats/tflite/bundle.hpp"
 #include "formats/tflite/importer.hpp"
@@ -29,9 +30,10 @@ constexpr size_t head_bytes = size_t{64} << 10;
 Importer importer_for(std::span<const std::byte> bytes) {
   if (tflite::recognises(bytes)) return tflite::import_model;
   if (tosa::recognises(bytes)) return tosa::import_model;
-  // ONNX has no magic number, so whatever does have one is ruled out first.
+  // The rest have no magic number, so whatever does have one is ruled out first.
   const std::string_view diagnosis = diagnose_foreign_file(bytes);
   check_model(diagnosis.empty(), "{}", diagnosis);
+  if (arm_nn::recognises(bytes)) return arm_nn::import_model;
   if (onnx::recognises(bytes)) return onnx::import_model;
 
   constexpr size_t shortest_header = 8;
@@ -123,7 +125,10 @@ Model read_model(const std::string& name, std::span<const std::byte> head, ReadF
     const std::shared_ptr<const ModelFile> file = read();
     // A damaged file's structure may lie within a constant, and must not be freed with it.
     const Buffer whole = file->hold(file->bytes());
-    return ModelAccess::make(name, import_model(file, options), {file, file, bundle});
+    // Without its weights, the file is no source to save.
+    const bool is_whole = options.external_buffers.empty();
+    return ModelAccess::make(name, import_model(file, options),
+                             {file, is_whole ? file : nullptr, bundle});
   });
 }
 

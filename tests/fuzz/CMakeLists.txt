@@ -18,7 +18,7 @@ function(ulna_fuzzer format)
   target_link_libraries(${format}_fuzzer PRIVATE fuzz_support)
 endfunction()
 
-foreach(format onnx tflite tosa ulna)
+foreach(format armnn onnx tflite tosa ulna)
   ulna_fuzzer(${format} model_fuzzer.cpp)
   target_compile_definitions(${format}_fuzzer PRIVATE ULNA_FORMAT="${format}")
 endforeach()

@@ -104,7 +104,9 @@ std::string_view format_of(std::span<const uint8_t> file) {
   if (text.size() < 8) return "onnx";
   if (text.starts_with("ULNA")) return "ulna";
   if (text.substr(4, 4) == "TFL3") return "tflite";
-  return text.substr(4, 4) == "TOSA" ? "tosa" : "onnx";
+  if (text.substr(4, 4) == "TOSA") return "tosa";
+  // Arm NN's files have no mark, but begin with a small offset.
+  return file[1] == 0 && file[2] == 0 ? "armnn" : "onnx";
 }
 
 }  // namespace ulna::fuzz

@@ -13,7 +13,7 @@ void damage(std::span<uint8_t> file, uint64_t seed);
 /// Gives a `.ulna` file the checksum of what it now holds, as a forger would. Leaves others alone.
 void reseal(std::span<uint8_t> file);
 
-/// "tflite", "tosa", "ulna", or else "onnx", which has no mark.
+/// "armnn", "tflite", "tosa", "ulna", or else "onnx", which has no mark.
 std::string_view format_of(std::span<const uint8_t> file);
 
 }  // namespace ulna::fuzz

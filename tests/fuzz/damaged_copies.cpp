@@ -41,7 +41,7 @@ std::vector<fs::path> find_models(std::span<char*> folders) {
   std::vector<fs::path> models;
   for (const char* folder : folders) {
     for (const fs::path& path : fs::recursive_directory_iterator(folder)) {
-      for (const char* extension : {".tflite", ".onnx", ".tosa", ".ulna"}) {
+      for (const char* extension : {".tflite", ".onnx", ".tosa", ".armnn", ".ulna"}) {
         if (path.extension() == extension) models.push_back(path);
       }
     }

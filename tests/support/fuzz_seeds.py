@@ -18,14 +18,17 @@ PER_TEST = 2
 class Collector:
     def __init__(self, folder):
         self.folder, self.kept = Path(folder), Counter()
-        for kind in ("tflite", "onnx", "tosa", "ulna", "npy"):
+        for kind in ("armnn", "tflite", "onnx", "tosa", "ulna", "npy"):
             (self.folder / kind).mkdir(parents=True, exist_ok=True)
         for file in (ROOT / "tests/formats/saved/kept").rglob("*.ulna"):
-            self._path("ulna", file.read_bytes()).write_bytes(file.read_bytes())
+            self.keep("ulna", file.read_bytes())
         for dtype in ("<f4", ">f8", "<f2", "i1", ">u2", "<i8", "?"):
             for array in (np.zeros((), dtype), np.ones((2, 3, 4), dtype, order="F")):
                 np.save(content := io.BytesIO(), array)
-                self._path("npy", content.getvalue()).write_bytes(content.getvalue())
+                self.keep("npy", content.getvalue())
+
+    def keep(self, kind, content):
+        self._path(kind, content).write_bytes(content)
 
     def watching(self, load, test):
         """`load`, which now also keeps the first few models of `test`, in each form they take."""
@@ -39,7 +42,7 @@ class Collector:
         return load_and_keep
 
     def _keep(self, model, session, test, is_custom):
-        kind = session.format.split()[0].lower()
+        kind = session.format.replace("Arm NN", "armnn").split()[0].lower()
         path = self._path(kind, model)
         if path.exists():
             return

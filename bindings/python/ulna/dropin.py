@@ -1,4 +1,4 @@
-"""Runs a program that was written for ONNX Runtime or LiteRT on Ulna, unchanged.
+"""Runs a program that was written for ONNX Runtime, LiteRT or PyArmNN on Ulna, unchanged.
 
     python -m ulna.dropin app.py [ARGUMENT]...
     python -m ulna.dropin -m package [ARGUMENT]...
@@ -61,6 +61,8 @@ class _Finder(DistributionFinder):
     ) -> ModuleSpec | None:
         if name.partition(".")[0] == "onnxruntime":
             return _alias(name, f"ulna.{name}") if _exists(f"ulna.{name}") else None
+        if name == "pyarmnn":
+            return _alias(name, "ulna.pyarmnn")
         if name in _INTERPRETERS:
             return _alias(name, "ulna.litert")
         if name in _VERSIONS:
@@ -138,7 +140,7 @@ def install() -> None:
         return
     sys.meta_path.insert(0, _Finder())
     for name in list(sys.modules):
-        if name.partition(".")[0] == "onnxruntime":
+        if name.partition(".")[0] in ("onnxruntime", "pyarmnn"):
             del sys.modules[name]
     for name in _INTERPRETERS:
         sys.modules.pop(name, None)

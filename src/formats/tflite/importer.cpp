@@ -79,7 +79,7 @@ bool recognises(std::span<const std::byte> bytes) {
 }
 
 Program import_model(const std::shared_ptr<const ModelFile>& file, const LoadOptions& options) {
-  return import_signature(file, read_structure(file), options, nullptr);
+  return import_signature(file, read_structure(file, options.external_buffers), options, nullptr);
 }
 
 }  // namespace ulna::tflite

@@ -70,10 +70,12 @@ const wire::Model& verified_root(std::span<const std::byte> bytes) {
 
 class Reader : flat::Copier {
  public:
-  explicit Reader(std::shared_ptr<const ModelFile> file)
+  Reader(std::shared_ptr<const ModelFile> file,
+         std::span<const std::span<const std::byte>> external)
       : Copier(file->bytes().size()),
         file_(std::move(file)),
-        model_(verified_root(file_->bytes())) {}
+        model_(verified_root(file_->bytes())),
+        external_(external) {}
 
   std::shared_ptr<const Structure> read() && {
     check_supported(model_.version() == 3, "it has schema version {}, and Ulna reads only 3",
@@ -111,7 +113,7 @@ class Reader : flat::Copier {
     try {
       const StoredType& stored = read_type(source, tensor);
       read_shape(source, tensor);
-      check_supported(source.external_buffer() == 0, "weights in a separate file");
+      check_supported(source.external_buffer() <= external_.size(), "weights in a separate file");
       if (source.quantization() != nullptr && tensor.kind != Declaration::Kind::complex)
         read_quantization(*source.quantization(), tensor.info);
       if (tensor.kind != Declaration::Kind::resource) read_data(source, stored, tensor);
@@ -170,9 +172,22 @@ class Reader : flat::Copier {
                 info.quantization.scales().size(), axis);
   }
 
+  Constant constant_of(const wire::Tensor& source, std::span<const std::byte> range,
+                       size_t alignment) {
+    if (source.external_buffer() == 0) return Constant::stored(file_, range, alignment);
+    if (range.size() <= buffer_alignment ||
+        reinterpret_cast<uintptr_t>(range.data()) % alignment != 0)
+      return Constant::copy_of(range);
+    return Constant::provided(
+        borrowed_.with(source.external_buffer(), range.size()), range.size(),
+        [range](const Context& /*context*/) { return Buffer{range, nullptr}; });
+  }
+
   void read_data(const wire::Tensor& source, const StoredType& stored, Declaration& tensor) {
     std::span<const std::byte> range;
-    if (source.buffer() != 0) {
+    if (source.external_buffer() != 0) {
+      range = external_[source.external_buffer() - 1];
+    } else if (source.buffer() != 0) {
       const wire::Buffer& buffer = element(model_.buffers(), source.buffer(), "buffer");
       range = locate(buffer.data(), buffer.offset(), buffer.size());
     }
@@ -183,10 +198,9 @@ class Reader : flat::Copier {
     }
     if (source.sparsity() != nullptr) {
       check_supported(stored.packed_bits == 0, "sparse {} tensors", stored.name);
-      tensor.data =
-          densified(Constant::stored(file_, range, 1), info, read_layout(*source.sparsity()));
+      tensor.data = densified(constant_of(source, range, 1), info, read_layout(*source.sparsity()));
     } else if (stored.packed_bits != 0) {
-      tensor.data = unpacked(Constant::stored(file_, range, 1), info, stored.packed_bits);
+      tensor.data = unpacked(constant_of(source, range, 1), info, stored.packed_bits);
     } else {
       check_model(range.size() >= info.bytes(), "{} takes {} bytes, but its buffer has {}", info,
                   info.bytes(), range.size());
@@ -195,7 +209,7 @@ class Reader : flat::Copier {
       check_model(info.type != DataType::boolean ||
                       std::ranges::all_of(range, [](std::byte x) { return x <= std::byte{1}; }),
                   "it holds a boolean that is neither 0 nor 1");
-      tensor.data = Constant::stored(file_, range, size_of(info.type));
+      tensor.data = constant_of(source, range, size_of(info.type));
     }
   }
 
@@ -399,6 +413,9 @@ class Reader : flat::Copier {
 
   std::shared_ptr<const ModelFile> file_;
   const wire::Model& model_;
+  std::span<const std::span<const std::byte>> external_;
+  /// Nothing tells whether another load has the same memory.
+  Key borrowed_ = Key::unique();
   std::shared_ptr<Structure> structure_ = std::make_shared<Structure>();
   /// By subgraph.
   std::vector<Declarations> tensors_;
@@ -406,8 +423,10 @@ class Reader : flat::Copier {
 
 }  // namespace
 
-std::shared_ptr<const Structure> read_structure(const std::shared_ptr<const ModelFile>& file) {
-  return Reader(file).read();
+std::shared_ptr<const Structure> read_structure(
+    const std::shared_ptr<const ModelFile>& file,
+    std::span<const std::span<const std::byte>> external_buffers) {
+  return Reader(file, external_buffers).read();
 }
 
 }  // namespace ulna::tflite

@@ -114,7 +114,8 @@ TEST_F(Digits, RefusalsAreExceptions) {
   EXPECT_TRUE(Optimize(*network, {"EthosNAcc", "CpuRef"}, device, OptimizerOptions(), messages));
   EXPECT_THAT(messages, testing::ElementsAre(HasSubstr("EthosNAcc")));
   EXPECT_THROW(Optimize(*network, {"EthosNAcc"}, device), InvalidArgumentException);
-  EXPECT_THROW(optimize(OptimizerOptions(false, true)), InvalidArgumentException);
+  EXPECT_THROW(optimize(OptimizerOptions(false, true, false, false, {}, false, true)),
+               InvalidArgumentException);
   EXPECT_THROW(
       optimize({false, false, false, false, {BackendOptions("CpuAcc", {{"SveEnabled", true}})}}),
       InvalidArgumentException);

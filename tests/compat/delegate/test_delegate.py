@@ -1,6 +1,7 @@
 """The LiteRT delegate, in the pinned LiteRT."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,14 +9,23 @@ from ai_edge_litert.interpreter import Interpreter, load_delegate
 
 import ulna
 from helpers import relative_l2, seeded_inputs
+from test_tflite_files import floats, packed, single
 from test_tflite_models import FLOAT, INTEGER, MIXED, assert_same_bits, oracle_for, path_of
 from test_tflite_operators import documented, draw_case
-from tflite_writer import OPTIMIZED, XNNPACK, run_litert, write
+from tflite_writer import (
+    OPTIMIZED,
+    XNNPACK,
+    Graph,
+    Node,
+    Tensor,
+    constant,
+    options,
+    run_litert,
+    write,
+)
 
 # LiteRT runs these itself, and hands their subgraphs to the delegate.
 CONTROL = {"ASSIGN_VARIABLE", "CALL_ONCE", "IF", "READ_VARIABLE", "VAR_HANDLE", "WHILE"}
-# Complex tensors can't pass between LiteRT and Ulna.
-COMPLEX = {"RFFT2D", "COMPLEX_ABS", "REAL", "IMAG"}
 # LiteRT doesn't pass on the version of a custom operator that it lacks, or work out its shapes.
 MEDIAPIPE = {
     "Landmarks2TransformMatrix",
@@ -23,7 +33,7 @@ MEDIAPIPE = {
     "TransformLandmarks",
     "TransformTensorBilinear",
 }
-LEFT = CONTROL | COMPLEX | MEDIAPIPE | {"STABLEHLO_COMPOSITE", "STABLEHLO_PAD", "BUCKETIZE"}
+LEFT = CONTROL | MEDIAPIPE | {"STABLEHLO_COMPOSITE", "STABLEHLO_PAD", "BUCKETIZE"}
 
 
 def delegate(**options):
@@ -53,9 +63,7 @@ def test_real_models_agree_with_litert(models, name, capfd):
         oracle.content, oracle.feeds, XNNPACK, [delegate(logging_severity="debug")]
     )
     oracle.check(oracle.stacked(results))
-    assert set(left_to_litert(capfd)) <= (
-        COMPLEX | {"RESHAPE"} if name == "yamnet_audio" else CONTROL
-    )
+    assert set(left_to_litert(capfd)) <= CONTROL
 
 
 @pytest.mark.parametrize("exact", [False, True])
@@ -85,6 +93,34 @@ def test_each_operator_s_options_arrive(operator):
         results = run_litert(model, feeds, OPTIMIZED, [delegate(disable_tflite_runtime_fallback=1)])
         for feed, actual in zip(feeds, results, strict=True):
             np.testing.assert_equal(actual, list(session.run(feed).values()))
+
+
+def test_blockwise_weights_are_taken():
+    rng = np.random.default_rng(0)
+    stored, scales = rng.integers(-8, 8, (8, 64)), rng.uniform(0.1, 1, (8, 2)).astype(np.float16)
+    weights = packed(stored, 4, blocks=(constant(scales), 32))
+    table = options("FullyConnected")
+    model = write(single("FULLY_CONNECTED", weights, None, table=table, x=floats((1, 64))))
+    x = rng.uniform(-1, 1, (1, 64)).astype(np.float32)
+    ((y,),) = run_litert(model, [[x]], OPTIMIZED, [delegate(disable_tflite_runtime_fallback=1)])
+    assert relative_l2(y, x @ (stored * scales.astype(float).repeat(32, axis=1)).T) < 1e-5
+
+
+def test_it_keeps_no_copy_of_a_table(tmp_path):
+    def private_bytes():
+        return 1024 * int(re.search(r"RssAnon:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+    table = np.arange(2**24, dtype=np.float32).reshape(-1, 4)
+    rows, y = Tensor("int32", (1,)), floats((1, 4))
+    gather = Node("GATHER", [constant(table), rows], [y], options("Gather"))
+    (path := tmp_path / "m.tflite").write_bytes(write(Graph([rows], [y], [gather])))
+    before = private_bytes()
+    interpreter, _ = running_plan(path, disable_tflite_runtime_fallback=True)
+    interpreter.set_tensor(interpreter.get_input_details()[0]["index"], np.int32([1000]))
+    interpreter.invoke()
+    assert private_bytes() - before < table.nbytes / 4
+    found = interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
+    np.testing.assert_array_equal(found, table[[1000]])
 
 
 def test_inputs_can_be_resized(models):

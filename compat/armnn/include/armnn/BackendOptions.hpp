@@ -1,7 +1,6 @@
 #pragma once
 
 #include <initializer_list>
-#include <variant>
 
 #include <armnn/Types.hpp>
 
@@ -12,32 +11,40 @@ class BackendOptions {
  public:
   class Var {
    public:
-    explicit Var(bool value) : value_(value) {}
-    explicit Var(int value) : value_(value) {}
-    explicit Var(unsigned value) : value_(value) {}
-    explicit Var(float value) : value_(value) {}
-    explicit Var(std::string value) : value_(std::move(value)) {}
-    explicit Var(const char* value) : value_(std::string(value)) {}
+    explicit Var(bool value) : type_(Type::truth), number_(value ? 1 : 0) {}
+    explicit Var(int value) : type_(Type::integer), number_(value) {}
+    explicit Var(unsigned value) : type_(Type::count), number_(value) {}
+    explicit Var(float value) : type_(Type::real), number_(value) {}
+    explicit Var(std::string value) : type_(Type::words), words_(std::move(value)) {}
+    explicit Var(const char* value) : Var(std::string(value)) {}
 
-    bool IsBool() const { return std::holds_alternative<bool>(value_); }
-    bool IsInt() const { return std::holds_alternative<int>(value_); }
-    bool IsUnsignedInt() const { return std::holds_alternative<unsigned>(value_); }
-    bool IsFloat() const { return std::holds_alternative<float>(value_); }
-    bool IsString() const { return std::holds_alternative<std::string>(value_); }
-    bool AsBool() const { return as<bool>(); }
-    int AsInt() const { return as<int>(); }
-    unsigned AsUnsignedInt() const { return as<unsigned>(); }
-    float AsFloat() const { return as<float>(); }
-    std::string AsString() const { return as<std::string>(); }
-
-   private:
-    template <class T>
-    T as() const {
-      if (const T* value = std::get_if<T>(&value_)) return *value;
-      throw InvalidArgumentException("its value is of another type");
+    bool IsBool() const { return type_ == Type::truth; }
+    bool IsInt() const { return type_ == Type::integer; }
+    bool IsUnsignedInt() const { return type_ == Type::count; }
+    bool IsFloat() const { return type_ == Type::real; }
+    bool IsString() const { return type_ == Type::words; }
+    bool AsBool() const { return as(Type::truth).number_ != 0; }
+    int AsInt() const { return static_cast<int>(as(Type::integer).number_); }
+    unsigned AsUnsignedInt() const { return static_cast<unsigned>(as(Type::count).number_); }
+    float AsFloat() const { return static_cast<float>(as(Type::real).number_); }
+    std::string AsString() const { return as(Type::words).words_; }
+    std::string ToString() const {
+      if (IsString()) return words_;
+      if (IsBool()) return AsBool() ? "true" : "false";
+      return IsFloat() ? std::to_string(number_) : std::to_string(static_cast<int64_t>(number_));
     }
 
-    std::variant<bool, int, unsigned, float, std::string> value_;
+   private:
+    enum class Type { truth, integer, count, real, words };
+
+    const Var& as(Type type) const {
+      if (type != type_) throw InvalidArgumentException("its value is of another type");
+      return *this;
+    }
+
+    Type type_;
+    double number_ = 0;
+    std::string words_;
   };
 
   class BackendOption {

@@ -3,15 +3,144 @@
 #include <memory>
 
 #include <armnn/BackendOptions.hpp>
-#include <armnn/Tensor.hpp>
+#include <armnn/Deprecated.hpp>
+#include <armnn/IConnectableLayer.hpp>
+#include <armnn/LstmParams.hpp>
+#include <armnn/Utils.hpp>
 
 // NOLINTBEGIN(readability-identifier-naming, performance-*): Arm NN sets these signatures.
 namespace armnn {
 
-/// A parsed model. Only a parser makes one: to build a model in code, use `ulna::GraphBuilder`.
+class INetwork;
+using INetworkPtr = std::unique_ptr<INetwork, void (*)(INetwork*)>;
+
+/// Layers that are added in code, or else a parsed model, to which none can be added. A layer keeps
+/// a copy of its constants.
 class ULNA_ARMNN_API INetwork {
  public:
+  using Added = IConnectableLayer*;
+  using Name = const char*;
+
+  /// Shapes are always inferred, whatever the options say.
+  static INetwork* CreateRaw(const NetworkOptions& options = {});
+  static INetworkPtr Create(const NetworkOptions& options = {}) {
+    return {CreateRaw(options), Destroy};
+  }
   static void Destroy(INetwork* network);
+
+  /// Lists the layers on standard output.
+  Status PrintGraph() const;
+
+  Added AddInputLayer(LayerBindingId binding, Name name = nullptr);
+  Added AddOutputLayer(LayerBindingId binding, Name name = nullptr);
+  Added AddConstantLayer(const ConstTensor& tensor, Name name = nullptr);
+
+  // A product that is given no weights here has them, and any bias, as inputs. Depthwise weights
+  // are then [1, H, W, outputs], and otherwise [multiplier, channels, H, W], as in release 20.08.
+  Added AddAbsLayer(Name name = nullptr);
+  Added AddActivationLayer(const ActivationDescriptor& d, Name name = nullptr);
+  Added AddAdditionLayer(Name name = nullptr);
+  Added AddArgMinMaxLayer(const ArgMinMaxDescriptor& d, Name name = nullptr);
+  Added AddBatchMatMulLayer(const BatchMatMulDescriptor& d, Name name = nullptr);
+  Added AddBatchNormalizationLayer(const BatchNormalizationDescriptor& d, const ConstTensor& mean,
+                                   const ConstTensor& variance, const ConstTensor& beta,
+                                   const ConstTensor& gamma, Name name = nullptr);
+  Added AddBatchToSpaceNdLayer(const BatchToSpaceNdDescriptor& d, Name name = nullptr);
+  Added AddBroadcastToLayer(const BroadcastToDescriptor& d, Name name = nullptr);
+  Added AddCastLayer(Name name = nullptr);
+  Added AddChannelShuffleLayer(const ChannelShuffleDescriptor& d, Name name = nullptr);
+  Added AddComparisonLayer(const ComparisonDescriptor& d, Name name = nullptr);
+  Added AddConcatLayer(const OriginsDescriptor& d, Name name = nullptr);
+  Added AddConvolution2dLayer(const Convolution2dDescriptor& d, Name name = nullptr);
+  Added AddConvolution2dLayer(const Convolution2dDescriptor& d, const ConstTensor& weights,
+                              const Optional<ConstTensor>& bias, Name name = nullptr);
+  Added AddConvolution3dLayer(const Convolution3dDescriptor& d, Name name = nullptr);
+  Added AddDepthToSpaceLayer(const DepthToSpaceDescriptor& d, Name name = nullptr);
+  Added AddDepthwiseConvolution2dLayer(const DepthwiseConvolution2dDescriptor& d,
+                                       Name name = nullptr);
+  Added AddDepthwiseConvolution2dLayer(const DepthwiseConvolution2dDescriptor& d,
+                                       const ConstTensor& weights,
+                                       const Optional<ConstTensor>& bias, Name name = nullptr);
+  Added AddDequantizeLayer(Name name = nullptr);
+  Added AddDetectionPostProcessLayer(const DetectionPostProcessDescriptor& d,
+                                     const ConstTensor& anchors, Name name = nullptr);
+  Added AddDivisionLayer(Name name = nullptr);
+  Added AddElementwiseBinaryLayer(const ElementwiseBinaryDescriptor& d, Name name = nullptr);
+  Added AddElementwiseUnaryLayer(const ElementwiseUnaryDescriptor& d, Name name = nullptr);
+  Added AddEqualLayer(Name name = nullptr);
+  Added AddFillLayer(const FillDescriptor& d, Name name = nullptr);
+  Added AddFloorLayer(Name name = nullptr);
+  Added AddFullyConnectedLayer(const FullyConnectedDescriptor& d, Name name = nullptr);
+  Added AddFullyConnectedLayer(const FullyConnectedDescriptor& d, const ConstTensor& weights,
+                               const Optional<ConstTensor>& bias, Name name = nullptr);
+  Added AddGatherLayer(const GatherDescriptor& d, Name name = nullptr);
+  Added AddGatherNdLayer(Name name = nullptr);
+  Added AddGreaterLayer(Name name = nullptr);
+  Added AddInstanceNormalizationLayer(const InstanceNormalizationDescriptor& d,
+                                      Name name = nullptr);
+  Added AddL2NormalizationLayer(const L2NormalizationDescriptor& d, Name name = nullptr);
+  Added AddLogicalBinaryLayer(const LogicalBinaryDescriptor& d, Name name = nullptr);
+  Added AddLogSoftmaxLayer(const LogSoftmaxDescriptor& d, Name name = nullptr);
+  Added AddLstmLayer(const LstmDescriptor& d, const LstmInputParams& operands, Name name = nullptr);
+  Added AddMaximumLayer(Name name = nullptr);
+  Added AddMeanLayer(const MeanDescriptor& d, Name name = nullptr);
+  Added AddMergeLayer(Name name = nullptr);
+  Added AddMinimumLayer(Name name = nullptr);
+  Added AddMultiplicationLayer(Name name = nullptr);
+  Added AddNormalizationLayer(const NormalizationDescriptor& d, Name name = nullptr);
+  Added AddPadLayer(const PadDescriptor& d, Name name = nullptr);
+  Added AddPermuteLayer(const PermuteDescriptor& d, Name name = nullptr);
+  Added AddPooling2dLayer(const Pooling2dDescriptor& d, Name name = nullptr);
+  Added AddPooling3dLayer(const Pooling3dDescriptor& d, Name name = nullptr);
+  Added AddPreluLayer(Name name = nullptr);
+  Added AddQLstmLayer(const QLstmDescriptor& d, const LstmInputParams& operands,
+                      Name name = nullptr);
+  Added AddQuantizeLayer(Name name = nullptr);
+  Added AddRankLayer(Name name = nullptr);
+  Added AddReduceLayer(const ReduceDescriptor& d, Name name = nullptr);
+  Added AddReshapeLayer(const ReshapeDescriptor& d, Name name = nullptr);
+  Added AddResizeLayer(const ResizeDescriptor& d, Name name = nullptr);
+  Added AddResizeBilinearLayer(const ResizeBilinearDescriptor& d, Name name = nullptr);
+  Added AddReverseV2Layer(Name name = nullptr);
+  Added AddRsqrtLayer(Name name = nullptr);
+  Added AddScatterNdLayer(const ScatterNdDescriptor& d, Name name = nullptr);
+  Added AddShapeLayer(Name name = nullptr);
+  Added AddSliceLayer(const SliceDescriptor& d, Name name = nullptr);
+  Added AddSoftmaxLayer(const SoftmaxDescriptor& d, Name name = nullptr);
+  Added AddSpaceToBatchNdLayer(const SpaceToBatchNdDescriptor& d, Name name = nullptr);
+  Added AddSpaceToDepthLayer(const SpaceToDepthDescriptor& d, Name name = nullptr);
+  Added AddSplitterLayer(const ViewsDescriptor& d, Name name = nullptr);
+  Added AddStackLayer(const StackDescriptor& d, Name name = nullptr);
+  Added AddStandInLayer(const StandInDescriptor& d, Name name = nullptr);
+  Added AddStridedSliceLayer(const StridedSliceDescriptor& d, Name name = nullptr);
+  Added AddSubtractionLayer(Name name = nullptr);
+  Added AddSwitchLayer(Name name = nullptr);
+  Added AddTileLayer(const TileDescriptor& d, Name name = nullptr);
+  Added AddTransposeLayer(const TransposeDescriptor& d, Name name = nullptr);
+  Added AddTransposeConvolution2dLayer(const TransposeConvolution2dDescriptor& d,
+                                       const ConstTensor& weights,
+                                       const Optional<ConstTensor>& bias, Name name = nullptr);
+  Added AddUnidirectionalSequenceLstmLayer(const LstmDescriptor& d, const LstmInputParams& operands,
+                                           Name name = nullptr);
+  Added AddQuantizedLstmLayer(const LstmInputParams& operands, Name name = nullptr);
+
+  // Shorter forms in release 20.08.
+  Added AddConvolution2dLayer(const Convolution2dDescriptor& d, const ConstTensor& weights,
+                              Name name = nullptr) {
+    return AddConvolution2dLayer(d, weights, EmptyOptional(), name);
+  }
+  Added AddDepthwiseConvolution2dLayer(const DepthwiseConvolution2dDescriptor& d,
+                                       const ConstTensor& weights, Name name = nullptr) {
+    return AddDepthwiseConvolution2dLayer(d, weights, EmptyOptional(), name);
+  }
+  Added AddFullyConnectedLayer(const FullyConnectedDescriptor& d, const ConstTensor& weights,
+                               Name name = nullptr) {
+    return AddFullyConnectedLayer(d, weights, EmptyOptional(), name);
+  }
+  Added AddGatherLayer(Name name = nullptr) { return AddGatherLayer(GatherDescriptor(), name); }
+  Added AddMergerLayer(const OriginsDescriptor& d, Name name = nullptr) {
+    return AddConcatLayer(d, name);
+  }
 
  protected:
   INetwork() = default;
@@ -33,7 +162,6 @@ class ULNA_ARMNN_API IOptimizedNetwork {
   ~IOptimizedNetwork() = default;
 };
 
-using INetworkPtr = std::unique_ptr<INetwork, void (*)(INetwork*)>;
 using IOptimizedNetworkPtr = std::unique_ptr<IOptimizedNetwork, void (*)(IOptimizedNetwork*)>;
 
 struct OptimizerOptions {

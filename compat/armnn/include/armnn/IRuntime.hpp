@@ -1,7 +1,11 @@
 #pragma once
 
+#include <map>
+
 #include <armnn/INetwork.hpp>
 #include <armnn/TypesUtils.hpp>
+#include <armnn/backends/ICustomAllocator.hpp>
+#include <armnn/backends/ITensorHandle.hpp>
 
 // NOLINTBEGIN(readability-identifier-naming, performance-*): Arm NN sets these signatures.
 namespace armnn {
@@ -75,6 +79,10 @@ class ULNA_ARMNN_API IRuntime {
     /// Plug-ins for Ulna.
     std::string m_DynamicBackendsPath;
     std::vector<BackendOptions> m_BackendOptions;
+    /// A network takes that of the first of its back ends that has one, for all its host memory.
+    std::map<BackendId, std::shared_ptr<ICustomAllocator>> m_CustomAllocatorMap;
+    /// Refused.
+    bool m_ProtectedMode = false;
   };
 
   static IRuntime* CreateRaw(const CreationOptions& options);
@@ -94,6 +102,9 @@ class ULNA_ARMNN_API IRuntime {
   /// Null for an unknown network.
   std::shared_ptr<IProfiler> GetProfiler(NetworkId id) const;
 
+  /// With the optimizer's option Debug, it is shown each tensor, which is otherwise printed.
+  void RegisterDebugCallback(NetworkId id, const DebugCallbackFunction& callback);
+
   /// Each input and output is given once, as a tensor or by an imported id. Throws for one of the
   /// wrong size or type.
   Status EnqueueWorkload(NetworkId id, const InputTensors& inputs, const OutputTensors& outputs,
@@ -107,7 +118,8 @@ class ULNA_ARMNN_API IRuntime {
     return EnqueueWorkload(handle.GetNetworkId(), inputs, outputs, importedInputs, importedOutputs);
   }
 
-  /// The memory must last until its ids are cleared. Only the host's can be imported.
+  /// The memory must last until its ids are cleared. For `DmaBuf`, a tensor's memory is the address
+  /// of its file descriptor. `Undefined` means the source in the network's properties.
   std::vector<ImportedInputId> ImportInputs(NetworkId id, const InputTensors& inputs,
                                             MemorySource source = MemorySource::Undefined);
   std::vector<ImportedOutputId> ImportOutputs(NetworkId id, const OutputTensors& outputs,

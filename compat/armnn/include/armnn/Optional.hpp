@@ -1,8 +1,8 @@
 #pragma once
 
 #include <functional>
-#include <optional>
 #include <type_traits>
+#include <vector>
 
 #include <armnn/Exceptions.hpp>
 
@@ -17,25 +17,32 @@ class Optional {
  public:
   Optional() = default;
   Optional(EmptyOptional /*empty*/) {}
-  Optional(const T& value) : held_(value) {}
+  Optional(const T& value) : held_{Held{value}} {}
 
-  bool has_value() const noexcept { return held_.has_value(); }
+  bool has_value() const noexcept { return !held_.empty(); }
   explicit operator bool() const noexcept { return has_value(); }
-  void reset() { held_.reset(); }
+  void reset() { held_.clear(); }
   T& value() { return checked(held_); }
   const T& value() const { return checked(held_); }
-  bool operator==(const Optional& other) const { return held_ == other.held_; }
-
- private:
-  template <class Held>
-  static auto& checked(Held& held) {
-    if (!held) throw BadOptionalAccessException("the Optional is empty");
-    return *held;
+  bool operator==(const Optional& other) const {
+    return has_value() == other.has_value() && (!has_value() || value() == other.value());
   }
 
-  std::optional<std::conditional_t<std::is_reference_v<T>,
-                                   std::reference_wrapper<std::remove_reference_t<T>>, T>>
-      held_;
+ private:
+  struct Held {
+    std::conditional_t<std::is_reference<T>::value,
+                       std::reference_wrapper<std::remove_reference_t<T>>, std::remove_const_t<T>>
+        value;
+  };
+
+  template <class List>
+  static auto& checked(List& held) {
+    if (held.empty()) throw BadOptionalAccessException("the Optional is empty");
+    return held.front().value;
+  }
+
+  /// One or none.
+  std::vector<Held> held_;
 };
 
 template <class T, class... Arguments>

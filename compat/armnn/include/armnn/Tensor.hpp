@@ -13,8 +13,10 @@ namespace armnn {
 class ULNA_ARMNN_API TensorShape {
  public:
   TensorShape() = default;
-  explicit TensorShape(unsigned rank);
-  TensorShape(unsigned rank, const unsigned* extents);
+  explicit TensorShape(Dimensionality dimensionality);
+  explicit TensorShape(unsigned rank, bool isSpecified = true);
+  TensorShape(unsigned rank, const unsigned* extents, const bool* areSpecified = nullptr);
+  TensorShape(std::initializer_list<unsigned> extents, std::initializer_list<bool> areSpecified);
   TensorShape(std::initializer_list<unsigned> extents)
       : TensorShape(static_cast<unsigned>(extents.size()), extents.begin()) {}
 
@@ -23,13 +25,19 @@ class ULNA_ARMNN_API TensorShape {
   unsigned GetNumDimensions() const { return rank_; }
   /// 0 for a shape without axes.
   unsigned GetNumElements() const;
-  // NOLINTBEGIN(readability-convert-member-functions-to-static): every shape here is known.
-  Dimensionality GetDimensionality() const { return Dimensionality::Specified; }
-  bool AreAllDimensionsSpecified() const { return true; }
-  // NOLINTEND(readability-convert-member-functions-to-static)
+  Dimensionality GetDimensionality() const { return dimensionality_; }
+  /// An extent that is left to be inferred is 0.
+  bool GetDimensionSpecificity(unsigned axis) const { return (*this)[axis] != 0; }
+  bool AreAllDimensionsSpecified() const;
+  bool IsAtLeastOneDimensionSpecified() const { return extents_ != decltype(extents_){}; }
+  void SetNumDimensions(unsigned rank, bool isSpecified = false) {
+    *this = TensorShape(rank, isSpecified);
+  }
+  void SetDimensionSize(unsigned axis, unsigned extent) { (*this)[axis] = extent; }
 
   bool operator==(const TensorShape& other) const {
-    return rank_ == other.rank_ && extents_ == other.extents_;
+    return rank_ == other.rank_ && extents_ == other.extents_ &&
+           dimensionality_ == other.dimensionality_;
   }
   bool operator!=(const TensorShape& other) const { return !(*this == other); }
 
@@ -38,6 +46,7 @@ class ULNA_ARMNN_API TensorShape {
 
   std::array<unsigned, MaxNumOfTensorDimensions> extents_{};
   unsigned rank_ = 0;
+  Dimensionality dimensionality_ = Dimensionality::Specified;
 };
 
 class ULNA_ARMNN_API TensorInfo {
@@ -52,6 +61,9 @@ class ULNA_ARMNN_API TensorInfo {
   TensorInfo(const TensorShape& shape, DataType type, std::vector<float> scales, unsigned axis,
              bool constant = false)
       : shape_(shape), type_(type), scales_(std::move(scales)), axis_(axis), constant_(constant) {}
+  TensorInfo(unsigned rank, const unsigned* extents, DataType type, std::vector<float> scales,
+             unsigned axis, bool constant = false)
+      : TensorInfo(TensorShape(rank, extents), type, std::move(scales), axis, constant) {}
 
   const TensorShape& GetShape() const { return shape_; }
   TensorShape& GetShape() { return shape_; }

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <string_view>
 
 #include <armnn/Tensor.hpp>
 
@@ -50,7 +49,7 @@ constexpr bool IsQuantizedType(DataType type) {
   return IsQuantized8BitType(type) || type == DataType::QSymmS16;
 }
 
-constexpr Compute ParseComputeDevice(std::string_view name) {
+inline Compute ParseComputeDevice(const std::string& name) {
   for (const Compute compute : {Compute::CpuRef, Compute::CpuAcc, Compute::GpuAcc}) {
     if (name == GetComputeDeviceAsCString(compute)) return compute;
   }
@@ -62,8 +61,8 @@ template <class Stored>
 Stored Quantize(float value, float scale, int32_t offset) {
   if (std::isnan(value / scale)) throw InvalidArgumentException("NaN can't be quantised");
   const double stored = double{std::round(value / scale)} + offset;
-  return static_cast<Stored>(std::clamp<double>(stored, std::numeric_limits<Stored>::lowest(),
-                                                std::numeric_limits<Stored>::max()));
+  const double limited = std::max<double>(stored, std::numeric_limits<Stored>::lowest());
+  return static_cast<Stored>(std::min<double>(limited, std::numeric_limits<Stored>::max()));
 }
 
 template <class Stored>

@@ -1,0 +1,1 @@
+ulna_module(formats_arm_nn USES formats_common)
