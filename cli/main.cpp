@@ -167,7 +167,7 @@ class CommandLine {
   CLI::App& add_model_command(const char* name, const char* help) {
     CLI::App& command = add_command(name, help);
     Options& options = arguments_.options;
-    command.add_option("MODEL", arguments_.path, "A TFLite, ONNX, TOSA or .ulna file")
+    command.add_option("MODEL", arguments_.path, "A TFLite, ONNX, TOSA, .armnn or .ulna file")
         ->required()
         ->type_name("");
     add(command, "--backends", "A,B", "In order of preference (default: cpu,reference)",
@@ -232,7 +232,7 @@ class CommandLine {
 
   void add_prompt_length(CLI::App& command) {
     command.get_option("MODEL")->description(
-        "A TFLite, ONNX, TOSA or .ulna file, or a language model's folder");
+        "A TFLite, ONNX, TOSA, .armnn or .ulna file, or a language model's folder");
     add(command, "--prompt-tokens", "N", "The length of a language model's prompt (default: 256)",
         count_into(arguments_.language.prompt_tokens, "--prompt-tokens", 1));
   }
