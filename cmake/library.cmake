@@ -11,6 +11,9 @@ set(compact_flags
     "$<$<CXX_COMPILER_ID:GNU>:--param=max-inline-insns-single=30;-fno-inline-functions>"
     "$<$<CXX_COMPILER_ID:GNU>:-fno-reorder-blocks-and-partition;-freorder-blocks-algorithm=simple>"
     "$<$<CXX_COMPILER_ID:GNU>:-fno-align-functions;-fno-align-jumps>")
+# The first module of a group makes its precompiled header, so it mustn't depend on the others.
+list(PREPEND modules ulna_base ulna_formats_common)
+list(REMOVE_DUPLICATES modules)
 foreach(module ${modules})
   set(group fast)
   if(CMAKE_BUILD_TYPE STREQUAL "Release")
@@ -45,10 +48,10 @@ function(ulna_small_sources module)
                               COMPILE_OPTIONS ${small_flags} SKIP_PRECOMPILE_HEADERS ON)
 endfunction()
 if(CMAKE_BUILD_TYPE STREQUAL "Release")
-  ulna_small_sources(base labels parse text text_files)
+  ulna_small_sources(base labels parse symbols text text_files)
   ulna_small_sources(graph extract)
   ulna_small_sources(ops fields)
-  ulna_small_sources(os cache_folder draft_file machine processor shared_library)
+  ulna_small_sources(os cache_folder draft_file machine paths processor shared_library)
   ulna_small_sources(program custom watching whole_graph)
   ulna_small_sources(runtime plugins registry report substitute)
   ulna_small_sources(session foreign_files graph_builder likely_shapes loading model rehearsal save)
