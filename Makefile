@@ -24,7 +24,7 @@ endif
 
 # Each build and test run already uses every core.
 .NOTPARALLEL:
-.PHONY: release-configure release build-deps deps dev demo install wheel aarch64-configure aarch64 armv7 packages lint format clean \
+.PHONY: release-configure release build-deps deps dev demo install wheel aarch64-configure aarch64 armv7 manylinux sdist packages lint format clean \
         test test-asan test-tsan test-aarch64 test-armv7 test-arm-kernels test-old-x86 test-oclgrind test-slow test-all \
         test-clang test-damaged test-damaged-models fuzz \
         bench bench-arm bench-kernels bench-options bench-cache bench-delegate bench-dynamic bench-opencl bench-tosa bench-models \
@@ -84,7 +84,15 @@ armv7: build-deps
 	cmake --preset armv7 --log-level=WARNING
 	cmake --build build/armv7
 
-packages: release aarch64 armv7
+manylinux: deps aarch64-configure
+	scripts/wheels.sh x86_64 $(PYTHONS)
+	scripts/wheels.sh aarch64 $(PYTHONS)
+
+sdist: deps
+	@scripts/venv.sh build/manylinux/tools requirements/packaging.txt
+	build/manylinux/tools/bin/python -m build --sdist --outdir dist .
+
+packages: release aarch64 armv7 manylinux sdist
 	cpack --config build/release/CPackConfig.cmake -B dist
 	cpack --config build/aarch64/CPackConfig.cmake -B dist
 	cpack --config build/armv7/CPackConfig.cmake -B dist

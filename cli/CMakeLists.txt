@@ -1,6 +1,10 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
-find_library(EXIF_LIBRARY exif REQUIRED)
+if(ULNA_STATIC_LIBRARIES)
+  find_library(EXIF_LIBRARY libexif.a REQUIRED)
+else()
+  find_library(EXIF_LIBRARY exif REQUIRED)
+endif()
 
 # The command line drives libulna through its public interface alone.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp files/*.cpp)

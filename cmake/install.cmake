@@ -20,6 +20,10 @@ install(FILES ${PROJECT_BINARY_DIR}/package/ulna.pc DESTINATION lib/pkgconfig CO
 if(ULNA_BUILD_CLI)
   set_target_properties(ulna_cli PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
   install(TARGETS ulna_cli RUNTIME DESTINATION bin COMPONENT runtime)
+  install(FILES cli/shell/ulna.1 DESTINATION share/man/man1 COMPONENT shell)
+  install(FILES cli/shell/ulna.bash DESTINATION share/bash-completion/completions RENAME ulna
+          COMPONENT shell)
+  install(FILES cli/shell/_ulna DESTINATION share/zsh/vendor-completions COMPONENT shell)
 endif()
 
 if(ULNA_BUILD_PYTHON)

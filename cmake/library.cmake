@@ -57,6 +57,12 @@ if(CMAKE_BUILD_TYPE STREQUAL "Release")
   ulna_small_sources(session foreign_files graph_builder likely_shapes loading model rehearsal save)
 endif()
 
+foreach(format ARMNN ONNX TFLITE TOSA)
+  foreach(module ulna_backends ulna_session)
+    target_compile_definitions(${module} PRIVATE ULNA_BUILD_${format}=$<BOOL:${ULNA_BUILD_${format}}>)
+  endforeach()
+endforeach()
+
 # Joining files changes what is inlined, so the modules that a run spends its time in stay apart.
 set(joined_modules ${modules})
 list(FILTER joined_modules EXCLUDE REGEX "^ulna_(cpu.*|kernels.*|ops)$")
@@ -78,7 +84,12 @@ if(ULNA_FOLDS_IDENTICAL_CODE AND CMAKE_BUILD_TYPE STREQUAL "Release"
    AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_link_options(ulna PRIVATE -fuse-ld=gold LINKER:--icf=safe)
 endif()
-ulna_exports_namespace(ulna 4ulna ulna_*)
+# With a copy of the C++ library in each binary, they must still share one record of the exceptions
+# that are in flight.
+if(ULNA_STATIC_LIBRARIES)
+  set(exception_record __cxa_get_globals*)
+endif()
+ulna_exports_namespace(ulna 4ulna ulna_* ${exception_record})
 set_target_properties(ulna PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
                                       SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 

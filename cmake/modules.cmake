@@ -15,7 +15,6 @@ endfunction()
 
 # ulna_schema(<module> <file>.fbs [<flatc option>...]) lets a module include <<file>_generated.h>.
 function(ulna_schema name schema)
-  find_program(FLATC flatc REQUIRED)
   cmake_path(GET schema STEM stem)
   set(generated ${CMAKE_CURRENT_BINARY_DIR}/${stem}_generated.h)
   add_custom_command(OUTPUT ${generated} DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/${schema}

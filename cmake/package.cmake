@@ -12,7 +12,7 @@ set(CPACK_PACKAGE_DESCRIPTION "The ulna command, and the C++ library with its he
 set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
-# Stated, because dpkg-shlibdeps can't resolve those of a cross build.
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "libc6 (>= 2.36), libstdc++6 (>= 12), libexif12")
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libsndfile1, libsoxr0")
+set(CPACK_ULNA_BUILD ${PROJECT_BINARY_DIR})
+set(CPACK_ULNA_READELF ${CMAKE_READELF})
+set(CPACK_PROJECT_CONFIG_FILE ${CMAKE_CURRENT_LIST_DIR}/debian_dependencies.cmake)
 include(CPack)

@@ -15,9 +15,17 @@ for package in "${wanted[@]}"; do
 done
 ((${#missing[@]})) || exit 0
 
-echo "Installing ${missing[*]}"
 as_root=()
-((EUID == 0)) || as_root=(sudo)
+if ((EUID != 0)); then
+  as_root=(sudo)
+  if ! sudo true 2>/dev/null; then
+    echo "Ulna lacks packages that only root can install. Have this run as root, and try again:" >&2
+    echo "  apt-get install ${missing[*]}" >&2
+    exit 1
+  fi
+fi
+
+echo "Installing ${missing[*]}"
 "${as_root[@]}" apt-get update -qq
 "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
   apt-get install -qq --yes --no-install-recommends "${missing[@]}"

@@ -1,14 +1,17 @@
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy
+             ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB native_sources CONFIGURE_DEPENDS native/*.cpp)
-nanobind_add_module(ulna_python NOMINSIZE NB_SUPPRESS_WARNINGS ${native_sources})
+nanobind_add_module(ulna_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS ${native_sources})
 target_link_libraries(ulna_python PRIVATE ulna::ulna ulna_helpers Python::NumPy)
 ulna_exports(ulna_python PyInit_*)
 # Our warning flags are not for nanobind's own sources.
-target_compile_options(nanobind-static PRIVATE -w)
+get_target_property(nanobind_library ulna_python LINK_LIBRARIES)
+list(FILTER nanobind_library INCLUDE REGEX "^nanobind")
+target_compile_options(${nanobind_library} PRIVATE -w)
 
 # The build folder holds a whole package, so that tests need only PYTHONPATH.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/ulna)

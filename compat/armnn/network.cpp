@@ -47,8 +47,8 @@ class CustomAllocator final : public Allocator {
     size_t room = bytes + alignment;
     void* start = own_->allocate(room, alignment);
     if (start == nullptr) return nullptr;
-    const std::shared_ptr<void> whole(start, [own = own_](void* memory) { own->free(memory); });
-    return {whole, std::align(alignment, bytes, start, room)};
+    std::shared_ptr<void> whole(start, [own = own_](void* memory) { own->free(memory); });
+    return {std::move(whole), std::align(alignment, bytes, start, room)};
   }
 
  private:

@@ -13,6 +13,8 @@
 namespace ulna {
 namespace {
 
+/// `MADV_POPULATE_WRITE`, which older headers lack.
+constexpr int populate_for_writing = 23;
 constexpr size_t block_bytes = 4096;
 /// So many are hashed while they are still in the processor's cache.
 constexpr size_t blocks_per_read = 64;
@@ -46,7 +48,7 @@ FileCopy::FileCopy(InputFile file)
   for (size_t first = 0; whole && first < blocks_.size(); first += blocks_per_read) {
     const std::span<std::byte> memory = memory_of({first, first + blocks_per_read});
     // One call in place of a fault for each page. An older kernel just refuses it.
-    madvise(memory.data(), memory.size(), MADV_POPULATE_WRITE);
+    madvise(memory.data(), memory.size(), populate_for_writing);
     whole = file.read(first * block_bytes, memory);
     hash_blocks(memory, hashes_);
   }

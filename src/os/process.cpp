@@ -4,6 +4,7 @@
 #include <fstream>
 #include <string>
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 namespace ulna {
@@ -24,7 +25,7 @@ size_t peak_memory_bytes() {
 }
 
 bool is_main_thread() {
-  return gettid() == getpid();
+  return syscall(SYS_gettid) == getpid();
 }
 
 bool is_standard_error_a_terminal() {

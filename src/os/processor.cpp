@@ -173,10 +173,13 @@ bool request_amx() {
 }
 #elif defined(__aarch64__)
 ArmExtensions ArmExtensions::detect() {
+  // Older headers lack these bits of AT_HWCAP2.
+  constexpr unsigned i8mm = 1U << 13U;
+  constexpr unsigned bf16 = 1U << 14U;
   return {.dotprod = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0,
           .fp16 = (getauxval(AT_HWCAP) & HWCAP_ASIMDHP) != 0,
-          .i8mm = (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0,
-          .bf16 = (getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0};
+          .i8mm = (getauxval(AT_HWCAP2) & i8mm) != 0,
+          .bf16 = (getauxval(AT_HWCAP2) & bf16) != 0};
 }
 #elif defined(__arm__)
 bool has_neon() {

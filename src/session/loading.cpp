@@ -6,6 +6,7 @@
 
 #include <ulna/save.hpp>
 
+#include "base/built_formats.hpp"
 #include "base/fail.hpp"
 #include "base/function_ref.hpp"
 #include "formats/arm_nn/importer.hpp"
@@ -27,14 +28,20 @@ using ReadFile = FunctionRef<std::shared_ptr<const ModelFile>()>;
 /// Enough to tell the formats apart, so that a large file of another kind isn't read.
 constexpr size_t head_bytes = size_t{64} << 10;
 
+template <const FormatOption& Format, Importer Import>
+Importer if_built() {
+  if constexpr (Format.is_on) return Import;
+  Format.refuse();
+}
+
 Importer importer_for(std::span<const std::byte> bytes) {
-  if (tflite::recognises(bytes)) return tflite::import_model;
-  if (tosa::recognises(bytes)) return tosa::import_model;
+  if (tflite::recognises(bytes)) return if_built<with_tflite, tflite::import_model>();
+  if (tosa::recognises(bytes)) return if_built<with_tosa, tosa::import_model>();
   // The rest have no magic number, so whatever does have one is ruled out first.
   const std::string_view diagnosis = diagnose_foreign_file(bytes);
   check_model(diagnosis.empty(), "{}", diagnosis);
-  if (arm_nn::recognises(bytes)) return arm_nn::import_model;
-  if (onnx::recognises(bytes)) return onnx::import_model;
+  if (arm_nn::recognises(bytes)) return if_built<with_arm_nn, arm_nn::import_model>();
+  if (onnx::recognises(bytes)) return if_built<with_onnx, onnx::import_model>();
 
   constexpr size_t shortest_header = 8;
   check_model(bytes.size() >= shortest_header,

@@ -3,6 +3,7 @@
 #include <ulna/save.hpp>
 
 #include "backends/tosa/translator.hpp"
+#include "base/built_formats.hpp"
 #include "base/fail.hpp"
 #include "base/function_ref.hpp"
 #include "formats/saved/saved.hpp"
@@ -124,6 +125,7 @@ void record_shapes(const Context& context, const Model& model, const Options& op
 }  // namespace
 
 std::vector<std::byte> export_tosa(const Model& original, const Options& given) {
+  if constexpr (!with_tosa.is_on) with_tosa.refuse();
   ModelAccess::check_runnable(original);
   Options options = given;
   const Model model = ModelAccess::resized(original, options);

@@ -37,7 +37,7 @@ class Shipping : public testing::Test {
 TEST_F(Shipping, ASavedModelRunsAndKeepsItsNames) {
   const Session session(Model::load(path()));
   const std::vector inputs{Tensor({1, 2}, std::vector<float>{1, 1})};
-  EXPECT_EQ(session.model().format(), "Ulna 1");
+  EXPECT_EQ(session.model().format(), "Ulna 2");
   EXPECT_THAT(session.run(inputs)[0].to_floats(), ElementsAre(4, 0));
   EXPECT_THAT(session.fetch(inputs, {"matmul_0"})[0].to_floats(), ElementsAre(4, -2));
   EXPECT_TRUE(compare(session.model(), inputs).agrees);

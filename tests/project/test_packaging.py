@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import subprocess
 import sys
 
 import numpy as np
@@ -115,12 +116,15 @@ def test_a_gpu_plugin_builds_against_the_installation_alone(backend, prefix, tmp
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", "git", "sdist"])
 def test_pip_installs_the_package_and_the_command(source, tmp_path):
     if source == "wheel":
         build = ["wheel", "--no-deps", "--no-build-isolation", "--wheel-dir", tmp_path, ROOT]
         run(sys.executable, "-m", "pip", *build)
-    requirement = next(tmp_path.glob("*.whl")) if source == "wheel" else f"git+{ROOT.as_uri()}"
+    if source == "sdist":
+        hook = "import sys, scikit_build_core.build as hooks; hooks.build_sdist(sys.argv[1])"
+        helpers.run(sys.executable, "-c", hook, tmp_path, cwd=ROOT)
+    requirement = f"git+{ROOT.as_uri()}" if source == "git" else next(tmp_path.glob("ulna-*"))
     tools = tmp_path / "environment/bin"
     run(sys.executable, "-m", "venv", tools.parent)
     run(tools / "pip", "install", requirement)
@@ -128,3 +132,45 @@ def test_pip_installs_the_package_and_the_command(source, tmp_path):
     check_command(tools / "ulna")
     script = "import sys, ulna; print(ulna.load(sys.argv[1])([[[[0.0] * 8] * 8]]).shape)"
     assert run(tools / "python", "-c", script, MODEL) == "(1, 10)\n"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("version", "tag"), [("3.11", "cp311-cp311"), ("3.12", "cp312-abi3")])
+def test_a_manylinux_wheel_installs_and_runs(version, tag, tmp_path):
+    if not shutil.which("micromamba"):
+        pytest.skip("the wheels' compilers are fetched by micromamba")
+    run(ROOT / "scripts/wheels.sh", "x86_64", version)
+    (wheel,) = ROOT.glob(f"dist/ulna-{ulna.__version__}-{tag}-manylinux_2_28_x86_64.whl")
+    run(ROOT / f"build/manylinux/python{version}/bin/python", "-m", "venv", tmp_path)
+    run(tmp_path / "bin/pip", "install", wheel)
+
+    check_command(tmp_path / "bin/ulna")
+    # Errors cross from one copy of the C++ library to another.
+    script = "import ulna\ntry: ulna.load('absent.onnx')\nexcept ulna.Error as error: print(error)"
+    assert "absent.onnx" in run(tmp_path / "bin/python", "-c", script)
+
+
+@pytest.mark.slow
+def test_a_build_that_leaves_formats_out_is_smaller_and_says_so(prefix, tmp_path):
+    parts = ["ARMNN", "COMPAT", "GLES", "ONNX", "OPENCL", "TOSA"]
+    run("cmake", ROOT, "-B", tmp_path, "-GNinja", *(f"-DULNA_BUILD_{part}=OFF" for part in parts))
+    run("cmake", "--build", tmp_path, "--parallel", "2")
+
+    sizes = [(folder / "lib/libulna.so").stat().st_size for folder in (tmp_path, prefix)]
+    assert sizes[0] < 0.9 * sizes[1]
+    assert "tosa" not in run(tmp_path / "bin/ulna", "backends")
+    command = [tmp_path / "bin/ulna", "inspect", MODEL]
+    refusal = subprocess.run(command, capture_output=True, text=True)
+    assert refusal.returncode == 1
+    assert "-DULNA_BUILD_ONNX=ON" in refusal.stderr
+
+
+def test_a_debs_dependencies_are_those_of_its_binaries(build_folder, prefix, tmp_path):
+    run("cpack", "--config", build_folder / "CPackConfig.cmake", "-G", "DEB", "-B", tmp_path)
+    (package,) = tmp_path.glob("ulna_*.deb")
+    symbols = run("objdump", "-T", prefix / "bin/ulna", *prefix.glob("lib/**/*.so"))
+    newest = max(map(int, re.findall(r"GLIBC_2\.(\d+)", symbols)))
+    needs = run("dpkg-deb", "--field", package, "Depends").strip().split(", ")
+    assert {f"libc6 (>= 2.{newest})", "libexif12"} <= set(needs)
+    assert "libegl1" not in needs
+    assert "share/man/man1/ulna.1" in run("dpkg-deb", "--contents", package)

@@ -53,7 +53,7 @@ std::optional<Tensor> to_strings(const Shape& shape, PyObject* const* items) {
   for (std::string& words : strings) {
     const nb::handle item = *items++;
     if (item.is_valid() && PyBytes_Check(item.ptr())) {
-      words.assign(PyBytes_AS_STRING(item.ptr()), PyBytes_GET_SIZE(item.ptr()));
+      words.assign(PyBytes_AsString(item.ptr()), PyBytes_Size(item.ptr()));
     } else if (!item.is_valid() || !nb::try_cast(item, words)) {
       return std::nullopt;
     }
@@ -82,7 +82,7 @@ nb::object to_array(Tensor tensor) {
   PyArray_Descr* descriptor = descriptor_of(tensor.type());
   void* data = tensor.mutable_bytes().data();
 
-  Py_INCREF(descriptor);
+  Py_INCREF(reinterpret_cast<PyObject*>(descriptor));
   nb::object array =
       checked(PyArray_NewFromDescr(&PyArray_Type, descriptor, tensor.shape().rank(), extents.data(),
                                    nullptr, data, data == nullptr ? 0 : NPY_ARRAY_CARRAY, nullptr));

@@ -65,7 +65,7 @@ struct type_caster<std::string> {
       PyErr_Clear();
       return false;
     }
-    value.assign(PyBytes_AS_STRING(bytes.ptr()), PyBytes_GET_SIZE(bytes.ptr()));
+    value.assign(PyBytes_AsString(bytes.ptr()), PyBytes_Size(bytes.ptr()));
     return true;
   }
 

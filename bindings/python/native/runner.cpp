@@ -14,10 +14,11 @@ std::vector<nb::object> plain_items(nb::handle values, const std::vector<nb::obj
   items.reserve(names.size());
   PyObject* container = values.ptr();
   if (PyList_CheckExact(container) || PyTuple_CheckExact(container)) {
-    for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(container); ++i) {
-      items.push_back(nb::borrow(PySequence_Fast_GET_ITEM(container, i)));
+    const auto item_at = PyList_CheckExact(container) ? PyList_GetItem : PyTuple_GetItem;
+    for (Py_ssize_t i = 0; i < Py_SIZE(container); ++i) {
+      items.push_back(nb::borrow(item_at(container, i)));
     }
-  } else if (PyDict_CheckExact(container) && PyDict_GET_SIZE(container) == std::ssize(names)) {
+  } else if (PyDict_CheckExact(container) && PyDict_Size(container) == std::ssize(names)) {
     for (const nb::object& name : names) {
       PyObject* item = PyDict_GetItem(container, name.ptr());
       if (item != nullptr) items.push_back(nb::borrow(item));
@@ -26,9 +27,14 @@ std::vector<nb::object> plain_items(nb::handle values, const std::vector<nb::obj
   return items;
 }
 
-/// What a `match` statement takes for one, unlike `PyMapping_Check`, which arrays pass.
+/// Unlike `PyMapping_Check`, which arrays pass.
 bool is_mapping(nb::handle object) {
-  return PyType_HasFeature(Py_TYPE(object.ptr()), Py_TPFLAGS_MAPPING) != 0;
+  if (PyDict_Check(object.ptr())) return true;
+  // Arrays are by far the most common, and are spared the call into Python.
+  if (PyObject_CheckBuffer(object.ptr()) != 0) return false;
+  return unless_exiting([&] {
+    return nb::isinstance(object, nb::module_::import_("collections.abc").attr("Mapping"));
+  });
 }
 
 /// From what `as_data` gives.
@@ -99,6 +105,7 @@ std::vector<nb::object> Runner::results_of_any(nb::handle inputs) const {
   for (const nb::handle value : given) data.push_back(to_datum(value, inputs_.specs[data.size()]));
   data = without_gil([&] { return session_.run_any(data); });
   std::vector<nb::object> values;
+  values.reserve(data.size());
   for (Datum& datum : data) values.push_back(from_datum(std::move(datum)));
   return values;
 }

@@ -45,6 +45,7 @@ Archive::Archive(const ArchiveSource& source) : zip_(open_archive(source), unzCl
 
 std::vector<std::string> Archive::names() const {
   std::vector<std::string> names;
+  names.reserve(members_.size());
   for (const auto& [name, place] : members_) names.push_back(name);
   return names;
 }

@@ -119,6 +119,17 @@ def test_models_of_applications_keep_their_free_extents(name, tmp_path):
         assert_same_bits(saved, original, getattr(dynamic_models, f"{name}_feed")(length))
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("quantized", [False, True])
+def test_minilm_keeps_its_batch_and_length_free(quantized, cli, tmp_path):
+    source, path = dynamic_models.minilm(quantized), tmp_path / "m.ulna"
+    cli("convert", source, path)
+    assert path.stat().st_size < source.stat().st_size + 4096
+    original, saved = ulna.load(source), ulna.load(path)
+    for batch, length in [(1, 1), (3, 40), (2, 128)]:
+        assert_same_bits(saved, original, dynamic_models.minilm_feed(batch, length))
+
+
 def test_any_damage_is_refused(tmp_path):
     ulna.load(DIGITS).save(tmp_path / "m.ulna")
     content = (tmp_path / "m.ulna").read_bytes()

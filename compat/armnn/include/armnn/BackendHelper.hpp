@@ -8,18 +8,13 @@
 // The layers, by the form of their queries.
 #define ULNA_ARMNN_UNARY(X) \
   X(Abs) X(Cast) X(Dequantize) X(Floor) X(Quantize) X(Rank) X(Rsqrt) X(Shape)
-#define ULNA_ARMNN_DESCRIBED_UNARY(X)                                                         \
-  X(Activation)                                                                               \
-  X(ArgMinMax)                                                                                \
-  X(BatchToSpaceNd)                                                                           \
-  X(BroadcastTo)                                                                              \
-  X(ChannelShuffle)                                                                           \
-  X(DepthToSpace)                                                                             \
-  X(ElementwiseUnary)                                                                         \
-  X(Fill)                                                                                     \
-  X(InstanceNormalization) X(L2Normalization) X(LogSoftmax) X(Mean) X(Normalization) X(Pad)   \
-      X(Permute) X(Pooling2d) X(Pooling3d) X(Reduce) X(Reshape) X(Resize) X(Slice) X(Softmax) \
-          X(SpaceToBatchNd) X(SpaceToDepth) X(StridedSlice) X(Tile) X(Transpose)
+// clang-format off: it finds no stable layout for these lists.
+#define ULNA_ARMNN_DESCRIBED_UNARY(X)                                                          \
+  X(Activation) X(ArgMinMax) X(BatchToSpaceNd) X(BroadcastTo) X(ChannelShuffle)                \
+  X(DepthToSpace) X(ElementwiseUnary) X(Fill) X(InstanceNormalization) X(L2Normalization)      \
+  X(LogSoftmax) X(Mean) X(Normalization) X(Pad) X(Permute) X(Pooling2d) X(Pooling3d) X(Reduce) \
+  X(Reshape) X(Resize) X(Slice) X(Softmax) X(SpaceToBatchNd) X(SpaceToDepth) X(StridedSlice)   \
+  X(Tile) X(Transpose)
 #define ULNA_ARMNN_BINARY(X) \
   X(Addition)                \
   X(Division)                \
@@ -28,7 +23,6 @@
   X(Greater) X(Maximum) X(Merge) X(Minimum) X(Multiplication) X(Prelu) X(ReverseV2) X(Subtraction)
 #define ULNA_ARMNN_DESCRIBED_BINARY(X) \
   X(BatchMatMul) X(Comparison) X(ElementwiseBinary) X(Gather) X(LogicalBinary)
-// clang-format off: it finds no stable layout for this list.
 #define ULNA_ARMNN_OTHERS(X)                                                                   \
   X(BatchNormalization) X(Concat) X(Constant) X(Convolution2d) X(Convolution3d)                \
   X(DepthwiseConvolution) X(DetectionPostProcess) X(DilatedDepthwiseConvolution)               \

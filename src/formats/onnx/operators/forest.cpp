@@ -157,6 +157,7 @@ Forest::Forest(const Trees& trees) {
               trees.targets);
   Flattener flat(trees);
   std::vector<int32_t> roots;
+  roots.reserve(trees.roots.size());
   for (const int64_t root : trees.roots) roots.push_back(flat.add_tree(root));
   for (int32_t& root : roots) root = static_cast<int32_t>(flat.branches.size()) - 1 - root;
   const Key key = Key{}.with("forest", std::as_bytes(std::span(flat.branches)));

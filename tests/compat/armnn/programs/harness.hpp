@@ -24,6 +24,7 @@ struct Port {
   Port(std::initializer_list<unsigned> extents) : shape(extents) {}
   Port(const TensorShape& extents, Kind how, std::vector<int32_t> given = {})
       : shape(extents), kind(how), values(std::move(given)) {}
+  // NOLINTNEXTLINE(google-explicit-constructor): the cases list ports of every form together.
   Port(const TensorInfo& stated) : shape(stated.GetShape()), info(stated) {}
 
   TensorShape shape;

@@ -286,7 +286,7 @@ void detection() {
 }  // namespace
 }  // namespace harness
 
-int main() {
+int main() try {
   harness::elementwise();
   harness::along_axes();
   harness::movement();
@@ -294,4 +294,7 @@ int main() {
   harness::Images(armnn::DataLayout::NHWC).all();
   harness::recurrent();
   harness::detection();
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
 }

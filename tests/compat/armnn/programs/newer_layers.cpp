@@ -93,8 +93,11 @@ void products() {
 }  // namespace
 }  // namespace harness
 
-int main() {
+int main() try {
   harness::elementwise();
   harness::movement();
   harness::products();
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
 }
