@@ -29,19 +29,25 @@ mapfile -t compilers < <(grep -vE '^(#|$)' requirements/conda-compilers.txt)
 conda_environment compilers "${compilers[@]}"
 scripts/venv.sh "$work/tools" requirements/packaging.txt
 
+mkdir -p dist
 for version in "$@"; do
   conda_environment "python$version" "python=$version" pip
   # Installed ahead, or pip would fetch those for the target's processor.
   PYTHON=$work/python$version/bin/python scripts/venv.sh "$work/builder$version" requirements/wheels.txt
   settings=(-C "build-dir=$work/$processor" -C "cmake.toolchain-file=$PWD/cmake/manylinux.cmake")
-  rm -rf "$work/unchecked" "$work/$processor/CMakeCache.txt"
+  rm -rf "$work"/{un,}checked "$work/$processor/CMakeCache.txt"
   # Python's and NumPy's headers describe the same types on both processors, so the host's serve.
   ULNA_WHEEL_PROCESSOR=$processor _PYTHON_HOST_PLATFORM=linux-$processor \
     SETUPTOOLS_EXT_SUFFIX=.cpython-${version/./}-$processor-linux-gnu.so \
     "$work/builder$version/bin/pip" wheel --no-deps --no-build-isolation \
     --wheel-dir "$work/unchecked" "${settings[@]}" .
   # The drivers are the device's own, and a plug-in whose driver is missing is passed over.
-  PATH=$work/tools/bin:$PATH auditwheel repair --only-plat --plat "manylinux_2_28_$processor" \
+  PATH=$work/tools/bin:$PATH auditwheel repair --wheel-dir "$work/checked" \
     --exclude libEGL.so.1 --exclude libGLESv2.so.2 --exclude libOpenCL.so.1 \
-    --wheel-dir dist "$work"/unchecked/*.whl
+    "$work"/unchecked/*.whl
+  # auditwheel can't be told another processor's policy, so it finds the oldest that the wheel meets.
+  # The pattern matches nothing if that is a later one.
+  "$work/tools/bin/wheel" tags --remove --platform-tag "manylinux_2_28_$processor" \
+    "$work"/checked/*manylinux_2_2[0-8]_"$processor".whl
+  mv "$work"/checked/*.whl dist/
 done

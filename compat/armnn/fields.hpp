@@ -7,7 +7,7 @@
 #include <armnn/Descriptors.hpp>
 #include <flatbuffers/flatbuffers.h>
 
-#include "formats/arm_nn/codes.hpp"
+#include "base/arm_nn_codes.hpp"
 
 // Writes the tables of Arm NN's files, given their fields in order.
 

@@ -134,13 +134,37 @@ def test_pip_installs_the_package_and_the_command(source, tmp_path):
     assert run(tools / "python", "-c", script, MODEL) == "(1, 10)\n"
 
 
+def manylinux_wheel(processor, version, tag):
+    if not shutil.which("micromamba"):
+        pytest.skip("the wheels' compilers are fetched by micromamba")
+    run(ROOT / "scripts/wheels.sh", processor, version)
+    return ROOT / f"dist/ulna-{ulna.__version__}-{tag}-manylinux_2_28_{processor}.whl"
+
+
+@pytest.mark.emulated
+def test_the_aarch64_wheel_runs_and_its_command_needs_only_glibc_2_28(tmp_path):
+    wheel = manylinux_wheel("aarch64", "3.11", "cp311-cp311")
+    system, packages = ROOT / "build/manylinux/debian-arm64", tmp_path / "packages"
+    run(ROOT / "scripts/sysroot.sh", "arm64", system, ROOT / "requirements/debian-arm-python.txt")
+    target = ["--platform=manylinux_2_28_aarch64", "--python-version=3.11", "--only-binary=:all:"]
+    run(sys.executable, "-m", "pip", "install", *target, "--target", packages, wheel)
+
+    script = "import sys, ulna; print(ulna.load(sys.argv[1])([[[[0.0] * 8] * 8]])[0, 0])"
+    python = ["qemu-aarch64", "-L", system, system / "usr/bin/python3.11"]
+    first = run(*python, "-c", script, MODEL, PYTHONHOME=system / "usr", PYTHONPATH=packages)
+    expected = ulna.load(MODEL)(np.zeros((1, 1, 8, 8), np.float32))[0, 0]
+    assert float(first) == pytest.approx(expected, rel=1e-4)
+
+    compilers, triple = ROOT / "build/manylinux/compilers", "aarch64-conda-linux-gnu"
+    (libgcc,) = compilers.glob(f"lib/gcc/{triple}/*/libgcc_s.so.1")
+    old = ["qemu-aarch64", "-L", compilers / triple / "sysroot", "-E", f"LD_PRELOAD={libgcc}"]
+    run(*old, packages / "ulna/bin/ulna", "compare", MODEL)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(("version", "tag"), [("3.11", "cp311-cp311"), ("3.12", "cp312-abi3")])
 def test_a_manylinux_wheel_installs_and_runs(version, tag, tmp_path):
-    if not shutil.which("micromamba"):
-        pytest.skip("the wheels' compilers are fetched by micromamba")
-    run(ROOT / "scripts/wheels.sh", "x86_64", version)
-    (wheel,) = ROOT.glob(f"dist/ulna-{ulna.__version__}-{tag}-manylinux_2_28_x86_64.whl")
+    wheel = manylinux_wheel("x86_64", version, tag)
     run(ROOT / f"build/manylinux/python{version}/bin/python", "-m", "venv", tmp_path)
     run(tmp_path / "bin/pip", "install", wheel)
 

@@ -9,7 +9,7 @@
 #include <ulna/backend/constant.hpp>
 #include <ulna/tensor.hpp>
 
-#include "formats/arm_nn/codes.hpp"
+#include "base/arm_nn_codes.hpp"
 #include "os/model_file.hpp"
 
 // An Arm NN network as plain data.

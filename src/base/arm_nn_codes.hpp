@@ -2,7 +2,8 @@
 
 #include <cstdint>
 
-// The numbers in Arm NN's files. compat/armnn writes them too, for networks that are built in code.
+// The numbers in Arm NN's files. They are here because compat/armnn writes them too, for networks
+// that are built in code, and may include no reader.
 
 namespace ulna::arm_nn {
 
