@@ -12,7 +12,7 @@ using FusedActivation = std::function<Term(Term)>;
 
 /// `parameters` are those that the node states, in order. None has a default.
 FusedActivation read_activation(NodeReader& reader, std::vector<double> parameters) {
-  struct Kind {
+  struct Known {
     FusedActivation apply;
     size_t parameters = 0;
   };
@@ -23,7 +23,7 @@ FusedActivation read_activation(NodeReader& reader, std::vector<double> paramete
   const auto unary = [=](UnaryKind kind) -> FusedActivation {
     return [op = op::Unary{kind, alpha, beta}](Term x) { return x.apply(op); };
   };
-  const Kind kind = reader.choice<Kind>(
+  const Known kind = reader.choice<Known>(
       "activation", {{"", {[](Term x) { return x; }}},
                      {"Relu", {[](Term x) { return x.clamp({.min = 0}); }}},
                      {"Clip", {[=](Term x) { return x.clamp({alpha, beta}); }, 2}},

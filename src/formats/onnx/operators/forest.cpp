@@ -8,10 +8,9 @@
 #include "ops/support/forest.hpp"
 
 namespace ulna::onnx {
-namespace {
 
 /// A node of `op::Forest`, before its floats have a width. Its children come before it.
-struct Branch {
+struct TreeBranch {
   double limit = 0;
   /// 1 if the limit itself is above.
   int32_t is_strict = 0;
@@ -19,6 +18,8 @@ struct Branch {
   int32_t below = 0;
   int32_t above = 0;
 };
+
+namespace {
 
 /// A mean is a sum until the end.
 ReduceKind summed(ReduceKind kind) {
@@ -48,7 +49,7 @@ class Flattener {
     return places_[root];
   }
 
-  std::vector<Branch> branches;
+  std::vector<TreeBranch> branches;
   std::vector<int32_t> targets;
   std::vector<double> weights;
 
@@ -61,7 +62,7 @@ class Flattener {
     return places_[node];
   }
 
-  int32_t add(const Branch& branch) {
+  int32_t add(const TreeBranch& branch) {
     check_supported(std::max(branches.size(), targets.size()) < INT32_MAX,
                     "trees of so many nodes");
     branches.push_back(branch);
@@ -125,12 +126,12 @@ class Flattener {
 
 /// In reverse, so that children follow their parents.
 template <class Real>
-void write_nodes(std::span<const Branch> branches, std::span<std::byte> memory) {
+void write_nodes(std::span<const TreeBranch> branches, std::span<std::byte> memory) {
   using Integer = op::OrderedBits<Real>;
   const auto last = static_cast<Integer>(branches.size()) - 1;
   auto* const nodes = reinterpret_cast<op::ForestNode<Integer>*>(memory.data());
   for (Integer place = 0; place <= last; ++place) {
-    const Branch& branch = branches[place];
+    const TreeBranch& branch = branches[place];
     const Integer limit =
         branch.below == place
             ? static_cast<Integer>(branch.limit)
@@ -142,7 +143,7 @@ void write_nodes(std::span<const Branch> branches, std::span<std::byte> memory) 
 }  // namespace
 
 struct Forest::Tables {
-  std::vector<Branch> branches;
+  std::vector<TreeBranch> branches;
   Key key;
   Value roots;
   Value targets;
