@@ -1,5 +1,5 @@
-// Times the opencl back end's matrix product beside CLBlast's, on the first device. Ulna's time is
-// a whole run, from the host's memory and back; CLBlast's operands stay on the device.
+// Times the opencl back end's matrix product beside CLBlast's, on the first device. Each has its
+// weights on the device, and is timed from the host's memory and back.
 
 #define CL_HPP_TARGET_OPENCL_VERSION 120
 #define CL_HPP_MINIMUM_OPENCL_VERSION 120
@@ -93,17 +93,18 @@ double time_clblast(const Tensor& a, const Tensor& b, const Tensor& result) {
   double least = HUGE_VAL;
   for (const Transpose layout : {Transpose::kYes, Transpose::kNo}) {
     const auto multiply = [&] {
+      queue.enqueueWriteBuffer(buffers[0], CL_FALSE, 0, a.bytes().size(), a.bytes().data());
       const clblast::StatusCode status = clblast::Gemm(
           clblast::Layout::kRowMajor, Transpose::kNo, layout, rows, columns, depth, 1.0F,
           buffers[0](), 0, depth, buffers[1](), 0, layout == Transpose::kYes ? depth : columns,
           0.0F, buffers[2](), 0, columns, &queue());
-      check_argument(status == clblast::StatusCode::kSuccess && queue.finish() == CL_SUCCESS,
+      const cl_int read = queue.enqueueReadBuffer(buffers[2], CL_TRUE, 0, result.bytes().size(),
+                                                  result.mutable_bytes().data());
+      check_argument(status == clblast::StatusCode::kSuccess && read == CL_SUCCESS,
                      "CLBlast failed with status {}", static_cast<int>(status));
     };
     least = std::min(least, least_seconds(multiply));
   }
-  queue.enqueueReadBuffer(buffers[2], CL_TRUE, 0, result.bytes().size(),
-                          result.mutable_bytes().data());
   return least;
 }
 

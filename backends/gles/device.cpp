@@ -27,6 +27,16 @@ int64_t integer_of(GLenum name, GLuint index) {
   return value;
 }
 
+/// The standard can't tell. NVIDIA's driver answers desktop GL's question, though it doesn't list
+/// that extension.
+int64_t count_cores() {
+  constexpr GLenum sm_count_nv = 0x933B;
+  if (!string_of(GL_VENDOR).starts_with("NVIDIA")) return gpu::cores_of_a_board;
+  GLint count = 0;
+  glGetIntegerv(sm_count_nv, &count);
+  return glGetError() == GL_NO_ERROR && count > 0 ? count : gpu::cores_of_a_board;
+}
+
 gpu::DeviceTraits current_traits() {
   const std::string name = string_of(GL_RENDERER);
   const int64_t group = std::min({integer_of(GL_MAX_COMPUTE_WORK_GROUP_INVOCATIONS),
@@ -43,6 +53,7 @@ gpu::DeviceTraits current_traits() {
   return {.name = name,
           .identity =
               Key{}.with(name, string_of(GL_VENDOR), string_of(GL_VERSION), kernel_source("gemm")),
+          .cores = count_cores(),
           .largest_group = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(group))),
           .largest_buffer = static_cast<size_t>(block / buffer_slack * buffer_slack - buffer_slack),
           .most_arguments = static_cast<int>(std::min<int64_t>(blocks, most_arguments)),
@@ -99,7 +110,7 @@ std::string why_no_device() {
 GlDevice::GlDevice(std::shared_ptr<GlThread> thread, bool is_shared)
     : Device(traits_of(*thread)), thread_(std::move(thread)), is_shared_(is_shared) {
   const std::array<std::byte, 8> zeros{};
-  status_ = create_buffer(zeros.size(), zeros);
+  status_ = create_buffer(zeros.size(), GL_DYNAMIC_READ, zeros);
   empty_ = GlDevice::build({.name = "empty", .local = {1, 1, 1}}, {});
   thread_->call("starting", [&] {
     for (GLuint axis = 0; axis < 3; ++axis)

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+
 #include <ulna/gl.hpp>
 
 #include "gles/gl_thread.hpp"
@@ -29,9 +31,9 @@ struct StorageBuffer : gpu::DeviceBuffer {
   std::shared_ptr<GlThread> thread;
   GLuint name = 0;
   size_t bytes = 0;
-  /// GL allows one mapping of a buffer, so its tensors share one. Both belong to `thread`.
+  /// GL allows one mapping of a buffer, so its tensors share one. Only `thread` changes these.
   mutable std::byte* mapped = nullptr;
-  mutable int maps = 0;
+  mutable std::atomic<int> maps = 0;
 };
 
 /// Where a tensor is.
@@ -87,8 +89,14 @@ class GlDevice final : public gpu::Device {
   std::unique_ptr<gpu::Queue> make_queue() override;
   void add_factories(HandleFactoryRegistry& registry) override;
 
-  // These three are for the device's thread.
+  /// These go through staging buffers. Mapping a tensor maps its whole arena, which a GPU with its
+  /// own memory then moves to the host.
+  void write(Place to, std::span<const std::byte> bytes);
+  void read(Place from, std::span<std::byte> bytes);
 
+  // These four are for the device's thread.
+
+  void unmap(GLenum target) const;
   /// Later commands see what it writes.
   void dispatch(const Dispatch& dispatch);
   /// Notes a command that is no dispatch.
@@ -112,8 +120,9 @@ class GlDevice final : public gpu::Device {
 
   std::unique_ptr<gpu::Kernel> build(const gpu::KernelSpec& spec,
                                      const std::filesystem::path& cache) const override;
-  std::shared_ptr<StorageBuffer> create_buffer(size_t bytes,
-                                               std::span<const std::byte> content) const;
+  std::shared_ptr<StorageBuffer> create_buffer(size_t bytes, GLenum usage,
+                                               std::span<const std::byte> content = {}) const;
+  void make_staging();
 
   std::shared_ptr<GlThread> thread_;
   bool is_shared_;
@@ -123,6 +132,9 @@ class GlDevice final : public gpu::Device {
   uint32_t dispatches_ = 0;
   bool is_finished_ = true;
   std::unique_ptr<gpu::Kernel> empty_;
+  std::once_flag has_staging_;
+  std::shared_ptr<StorageBuffer> inbound_;
+  std::shared_ptr<StorageBuffer> outbound_;
   std::once_flag has_picture_;
   std::unique_ptr<gpu::Kernel> picture_;
 };

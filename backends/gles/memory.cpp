@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstring>
 
 #include "gles/device.hpp"
@@ -5,8 +6,25 @@
 namespace ulna::gles {
 namespace {
 
+/// The most that passes through a staging buffer at once.
+constexpr size_t staging_bytes = 4 << 20;
+
+/// Part of the buffer that is bound to `target`.
+std::byte* map_start(GLenum target, size_t bytes, GLbitfield access) {
+  void* const address = glMapBufferRange(target, 0, static_cast<GLsizeiptr>(bytes), access);
+  if (address != nullptr) return static_cast<std::byte*>(address);
+  throw Error(ErrorKind::out_of_memory,
+              "the device can't map a tensor; try smaller inputs, or the cpu back end");
+}
+
+/// From the buffer that is bound for reading to the one that is bound for writing.
+void copy_bound(size_t from, size_t to, size_t bytes) {
+  glCopyBufferSubData(GL_COPY_READ_BUFFER, GL_COPY_WRITE_BUFFER, static_cast<GLintptr>(from),
+                      static_cast<GLintptr>(to), static_cast<GLsizeiptr>(bytes));
+}
+
 /// Part of a buffer: one that it is bound to, or that of its parent.
-class Handle final : public TensorHandle {
+class Handle final : public TensorHandle, private Transfers {
  public:
   Handle(GlDevice& device, TensorInfo info, std::shared_ptr<Allocator> allocator)
       : TensorHandle(std::move(allocator)), device_(device), info_(std::move(info)) {}
@@ -52,11 +70,12 @@ class Handle final : public TensorHandle {
       glBindBuffer(GL_COPY_WRITE_BUFFER, own.buffer->name);
       glFlushMappedBufferRange(GL_COPY_WRITE_BUFFER, static_cast<GLintptr>(own.offset),
                                static_cast<GLsizeiptr>(info_.bytes()));
-      // A driver says so if the content has been corrupted meanwhile.
-      if (--own.buffer->maps == 0 && glUnmapBuffer(GL_COPY_WRITE_BUFFER) == GL_FALSE)
-        device_.thread().fail_as_lost();
+      if (--own.buffer->maps == 0) device_.unmap(GL_COPY_WRITE_BUFFER);
     });
   }
+
+  /// GL can't copy within a buffer that is mapped.
+  Transfers* transfers() override { return bound_place().buffer->maps == 0 ? this : nullptr; }
 
   void copy_from(const GlBuffer& buffer) override {
     copy_buffer(device_, buffer, place(), info_.bytes());
@@ -69,6 +88,9 @@ class Handle final : public TensorHandle {
   }
 
  private:
+  void upload(std::span<const std::byte> from) override { device_.write(bound_place(), from); }
+  void download(std::span<std::byte> to) override { device_.read(bound_place(), to); }
+
   Place bound_place() const {
     if (place().buffer != nullptr) return place();
     throw Error(ErrorKind::invalid_argument,
@@ -77,12 +99,8 @@ class Handle final : public TensorHandle {
 
   static std::byte* map_whole(const StorageBuffer& buffer) {
     glBindBuffer(GL_COPY_WRITE_BUFFER, buffer.name);
-    void* const address =
-        glMapBufferRange(GL_COPY_WRITE_BUFFER, 0, static_cast<GLsizeiptr>(buffer.bytes),
-                         GL_MAP_READ_BIT | GL_MAP_WRITE_BIT | GL_MAP_FLUSH_EXPLICIT_BIT);
-    if (address != nullptr) return static_cast<std::byte*>(address);
-    throw Error(ErrorKind::out_of_memory,
-                "the device can't map a tensor; try smaller inputs, or the cpu back end");
+    return map_start(GL_COPY_WRITE_BUFFER, buffer.bytes,
+                     GL_MAP_READ_BIT | GL_MAP_WRITE_BIT | GL_MAP_FLUSH_EXPLICIT_BIT);
   }
 
   GlDevice& device_;
@@ -125,7 +143,7 @@ StorageBuffer::~StorageBuffer() {
   thread->clean_up([&] { glDeleteBuffers(1, &name); });
 }
 
-std::shared_ptr<StorageBuffer> GlDevice::create_buffer(size_t bytes,
+std::shared_ptr<StorageBuffer> GlDevice::create_buffer(size_t bytes, GLenum usage,
                                                        std::span<const std::byte> content) const {
   check_buffer(bytes);
   auto buffer = std::make_shared<StorageBuffer>(thread_);
@@ -133,8 +151,7 @@ std::shared_ptr<StorageBuffer> GlDevice::create_buffer(size_t bytes,
   thread_->call("allocating a buffer", [&] {
     glGenBuffers(1, &buffer->name);
     glBindBuffer(GL_COPY_WRITE_BUFFER, buffer->name);
-    glBufferData(GL_COPY_WRITE_BUFFER, static_cast<GLsizeiptr>(buffer->bytes), nullptr,
-                 content.empty() ? GL_DYNAMIC_COPY : GL_STATIC_DRAW);
+    glBufferData(GL_COPY_WRITE_BUFFER, static_cast<GLsizeiptr>(buffer->bytes), nullptr, usage);
     if (!content.empty())
       glBufferSubData(GL_COPY_WRITE_BUFFER, 0, std::ssize(content), content.data());
   });
@@ -142,11 +159,55 @@ std::shared_ptr<StorageBuffer> GlDevice::create_buffer(size_t bytes,
 }
 
 std::shared_ptr<gpu::DeviceBuffer> GlDevice::make_buffer(size_t bytes) const {
-  return create_buffer(bytes, {});
+  return create_buffer(bytes, GL_DYNAMIC_COPY);
 }
 
 gpu::BufferPointer GlDevice::upload(std::span<const std::byte> bytes) const {
-  return create_buffer(bytes.size(), bytes);
+  return create_buffer(bytes.size(), GL_STATIC_DRAW, bytes);
+}
+
+// A driver says so if the content has been corrupted meanwhile.
+void GlDevice::unmap(GLenum target) const {
+  if (glUnmapBuffer(target) == GL_FALSE) thread_->fail_as_lost();
+}
+
+void GlDevice::make_staging() {
+  std::call_once(has_staging_, [&] {
+    inbound_ = create_buffer(staging_bytes, GL_STREAM_DRAW);
+    outbound_ = create_buffer(staging_bytes, GL_STREAM_READ);
+  });
+}
+
+void GlDevice::write(Place to, std::span<const std::byte> bytes) {
+  make_staging();
+  thread_->call("taking a tensor", [&] {
+    glBindBuffer(GL_COPY_READ_BUFFER, inbound_->name);
+    glBindBuffer(GL_COPY_WRITE_BUFFER, to.buffer->name);
+    for (size_t done = 0; done < bytes.size(); done += staging_bytes) {
+      const size_t count = std::min(bytes.size() - done, staging_bytes);
+      std::memcpy(
+          map_start(GL_COPY_READ_BUFFER, count, GL_MAP_WRITE_BIT | GL_MAP_INVALIDATE_RANGE_BIT),
+          &bytes[done], count);
+      unmap(GL_COPY_READ_BUFFER);
+      copy_bound(0, to.offset + done, count);
+      note_copy();
+    }
+  });
+}
+
+void GlDevice::read(Place from, std::span<std::byte> bytes) {
+  make_staging();
+  thread_->call("handing back a tensor", [&] {
+    finish();
+    glBindBuffer(GL_COPY_READ_BUFFER, from.buffer->name);
+    glBindBuffer(GL_COPY_WRITE_BUFFER, outbound_->name);
+    for (size_t done = 0; done < bytes.size(); done += staging_bytes) {
+      const size_t count = std::min(bytes.size() - done, staging_bytes);
+      copy_bound(from.offset + done, 0, count);
+      std::memcpy(&bytes[done], map_start(GL_COPY_WRITE_BUFFER, count, GL_MAP_READ_BIT), count);
+      unmap(GL_COPY_WRITE_BUFFER);
+    }
+  });
 }
 
 // They go in a uniform block, which leaves all four storage blocks for tensors but pads its arrays.

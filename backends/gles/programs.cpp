@@ -11,8 +11,8 @@ namespace {
 std::string source_of(const gpu::KernelSpec& spec, int arguments) {
   std::string source = gpu::text(
       "#version 310 es\nprecision highp float;\nprecision highp int;\n"
-      "#define LOCAL_X {}\n#define LOCAL_Y {}\n#define ARGUMENTS {}\n",
-      spec.local[0], spec.local[1], arguments);
+      "#define LOCAL_X {}\n#define LOCAL_Y {}\n#define TEAM {}\n#define ARGUMENTS {}\n",
+      spec.local[0], spec.local[1], spec.team, arguments);
   for (const auto& [name, value] : spec.macros) source += gpu::text("#define {} {}\n", name, value);
   using Files = std::initializer_list<std::string_view>;
   int number = 0;
@@ -82,13 +82,15 @@ void find_parameters(Program& program) {
   GLint count = 0;
   glGetProgramInterfaceiv(program.name, GL_UNIFORM, GL_ACTIVE_RESOURCES, &count);
   for (GLint uniform = 0; uniform < count; ++uniform) {
-    const std::array<GLenum, 4> asked{GL_BLOCK_INDEX, GL_OFFSET, GL_ARRAY_SIZE, GL_ARRAY_STRIDE};
-    std::array<GLint, 4> answers{};
+    const std::array<GLenum, 5> asked{GL_TYPE, GL_BLOCK_INDEX, GL_OFFSET, GL_ARRAY_SIZE,
+                                      GL_ARRAY_STRIDE};
+    std::array<GLint, 5> answers{};
     glGetProgramResourceiv(program.name, GL_UNIFORM, uniform, asked.size(), asked.data(),
                            answers.size(), nullptr, answers.data());
-    const auto [block, offset, size, stride] = answers;
-    for (GLint i = 0; block >= 0 && i < size; ++i)
-      program.word_offsets.push_back(offset + i * stride);
+    const auto [type, block, offset, size, stride] = answers;
+    // NVIDIA's driver gives an atomic counter a block too.
+    if (block < 0 || type == GL_UNSIGNED_INT_ATOMIC_COUNTER) continue;
+    for (GLint i = 0; i < size; ++i) program.word_offsets.push_back(offset + i * stride);
   }
   std::ranges::sort(program.word_offsets);
   if (!program.word_offsets.empty())

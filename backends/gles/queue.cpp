@@ -123,7 +123,8 @@ bool GlDevice::finish() {
   is_finished_ = true;
   const bool has_fault = std::exchange(words[0], 0) != 0;
   const bool has_run = words[1] == dispatches_;
-  if (glUnmapBuffer(GL_COPY_WRITE_BUFFER) == GL_FALSE || !has_run) thread_->fail_as_lost();
+  unmap(GL_COPY_WRITE_BUFFER);
+  if (!has_run) thread_->fail_as_lost();
   return has_fault;
 }
 

@@ -36,7 +36,7 @@ void Device::check_buffer(size_t bytes) const {
 
 std::shared_ptr<const Kernel> Device::kernel(const KernelSpec& spec,
                                              const std::filesystem::path& cache) {
-  Key key = Key{}.with(spec.name, spec.local[0], spec.local[1], cache.native());
+  Key key = Key{}.with(spec.name, spec.local[0], spec.local[1], spec.team, cache.native());
   for (const auto& [name, value] : spec.macros) key = key.with(name, value);
   const std::scoped_lock lock(kernels_mutex_);
   std::shared_ptr<const Kernel>& built = kernels_[key].kernel;

@@ -17,6 +17,9 @@
 
 namespace ulna::gpu {
 
+/// For a driver that doesn't say.
+inline constexpr int64_t cores_of_a_board = 2;
+
 struct DeviceTraits {
   std::string name;
   /// Changes with the device, its driver or the GEMM kernel's source.
@@ -24,6 +27,8 @@ struct DeviceTraits {
   bool is_cpu = false;
   /// The floats in one of a CPU's vectors.
   int vector_width = 4;
+  /// A GPU's shader cores, each of which needs hundreds of work items to be busy.
+  int64_t cores = cores_of_a_board;
   int64_t largest_group = 1;
   size_t largest_buffer = 0;
   /// The tensors and tables that one launch may have, which is at least four.
@@ -54,6 +59,8 @@ struct KernelSpec {
   std::string_view prelude{};
   Macros macros{};
   Grid local{64, 1, 1};
+  /// The neighbouring work items that share a sum, and so must be in one group.
+  int team = 1;
 };
 
 /// Runs launches in order, and returns before they finish.

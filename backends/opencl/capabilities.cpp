@@ -75,6 +75,7 @@ gpu::DeviceTraits traits_of(const cl::Device& device) {
                                  platform.getInfo<CL_PLATFORM_VERSION>(), kernel_source("gemm")),
           .is_cpu = !is_gpu(device) && (device.getInfo<CL_DEVICE_TYPE>() & CL_DEVICE_TYPE_CPU) != 0,
           .vector_width = static_cast<int>(std::bit_floor(std::clamp(width, 4U, 16U))),
+          .cores = device.getInfo<CL_DEVICE_MAX_COMPUTE_UNITS>(),
           .largest_group = static_cast<int64_t>(std::bit_floor(
               std::min({device.getInfo<CL_DEVICE_MAX_WORK_GROUP_SIZE>(), sizes[0], sizes[1]}))),
           .largest_buffer = largest,

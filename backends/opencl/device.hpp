@@ -17,7 +17,7 @@ std::string_view kernel_source(std::string_view name);
 struct Driver {
   cl::Device device;
   cl::Context context;
-  /// For maps, which come between runs' own work.
+  /// For maps and copies, which come between runs' own work.
   cl::CommandQueue transfers;
   Capabilities can;
 };

@@ -14,7 +14,7 @@ constexpr const char* import_factory_id = "opencl_import";
 constexpr size_t import_alignment = 64;
 
 /// Part of a buffer: one that it is bound to, one that it imports, or that of its parent.
-class Handle final : public TensorHandle {
+class Handle final : public TensorHandle, private Transfers {
  public:
   Handle(const ClDevice& device, TensorInfo info, std::shared_ptr<Allocator> allocator,
          MemorySource imports)
@@ -53,8 +53,8 @@ class Handle final : public TensorHandle {
     if (maps_ == 0 && info_.bytes() > 0) {
       cl_int status = CL_SUCCESS;
       mapped_ =
-          transfers().enqueueMapBuffer(place().buffer->memory, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE,
-                                       place().offset, info_.bytes(), nullptr, nullptr, &status);
+          queue().enqueueMapBuffer(place().buffer->memory, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE,
+                                   place().offset, info_.bytes(), nullptr, nullptr, &status);
       check(status, "mapping a tensor");
     }
     ++maps_;
@@ -65,10 +65,15 @@ class Handle final : public TensorHandle {
     if (is_imported_by_arm()) return host_view().unmap();
     if (--maps_ > 0 || mapped_ == nullptr) return;
     cl::Event done;
-    check(transfers().enqueueUnmapMemObject(place().buffer->memory, std::exchange(mapped_, nullptr),
-                                            nullptr, &done),
+    check(queue().enqueueUnmapMemObject(place().buffer->memory, std::exchange(mapped_, nullptr),
+                                        nullptr, &done),
           "unmapping a tensor");
     check(done.wait(), "unmapping a tensor");
+  }
+
+  Transfers* transfers() override {
+    return device_.driver().can.shares_host_memory || is_imported_by_arm() || maps_ > 0 ? nullptr
+                                                                                        : this;
   }
 
   bool import(const ExternalMemory& memory) override {
@@ -93,6 +98,20 @@ class Handle final : public TensorHandle {
   }
 
  private:
+  void upload(std::span<const std::byte> from) override {
+    check(queue().enqueueWriteBuffer(place().buffer->memory, CL_FALSE, place().offset, from.size(),
+                                     from.data()),
+          "taking a tensor");
+    // Kernels are on another queue, and even a blocking write may return before it has landed.
+    check(queue().finish(), "taking a tensor");
+  }
+
+  void download(std::span<std::byte> to) override {
+    check(queue().enqueueReadBuffer(place().buffer->memory, CL_TRUE, place().offset, to.size(),
+                                    to.data()),
+          "handing back a tensor");
+  }
+
   /// Null if the driver won't have it.
   cl::Buffer wrap(ExternalMemory memory) const {
     const Driver& driver = device_.driver();
@@ -120,7 +139,7 @@ class Handle final : public TensorHandle {
     return *(host_view_ = std::move(view));
   }
 
-  const cl::CommandQueue& transfers() const { return device_.driver().transfers; }
+  const cl::CommandQueue& queue() const { return device_.driver().transfers; }
 
   const ClDevice& device_;
   TensorInfo info_;

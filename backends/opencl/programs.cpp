@@ -51,6 +51,7 @@ std::unique_ptr<gpu::Kernel> ClDevice::build(const gpu::KernelSpec& spec,
   std::string options = "-cl-std=CL1.2 -w";
   for (const auto& [name, value] : spec.macros) options += gpu::text(" -D{}={}", name, value);
   const Capabilities& can = driver().can;
+  options += gpu::text(" -DTEAM={} -DLOCAL_X={}", spec.team, spec.local[0]);
   options += gpu::text(" -DHAS_FMA={:d} -DDIVIDES_EXACTLY={:d}", can.has_fma, can.divides_exactly);
   if (can.divides_exactly) options += " -cl-fp32-correctly-rounded-divide-sqrt";
 
@@ -71,7 +72,8 @@ std::unique_ptr<gpu::Kernel> ClDevice::build(const gpu::KernelSpec& spec,
       kernel->entry.getWorkGroupInfo<CL_KERNEL_WORK_GROUP_SIZE>(driver().device));
   kernel->local = spec.local;
   while (kernel->local[0] * kernel->local[1] > std::min(limit, traits().largest_group)) {
-    if (spec.prelude == "team") check(CL_OUT_OF_RESOURCES, "sharing a line between work items");
+    if (kernel->local[0] <= spec.team && spec.team > 1)
+      check(CL_OUT_OF_RESOURCES, "sharing a sum between work items");
     kernel->local[kernel->local[0] > kernel->local[1] ? 0 : 1] /= 2;
   }
   return kernel;

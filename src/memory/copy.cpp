@@ -42,6 +42,8 @@ class LoopNest {
   }
 
   bool empty() const { return empty_; }
+  /// The elements in each run.
+  int64_t run_length() const { return loops_[0].extent; }
 
   /// Calls `copy(to, from, count)` for each run.
   template <class Copy>
@@ -96,6 +98,17 @@ class LoopNest {
   bool empty_ = false;
 };
 
+/// Copies dense tensors of one size. Returns false unless exactly one of them has transfers.
+bool transfer(TensorHandle& from, TensorHandle& to, Profiler* profiler) {
+  Transfers* const source = from.transfers();
+  Transfers* const destination = to.transfers();
+  if ((source == nullptr) == (destination == nullptr)) return false;
+  const ScopedMap host(source != nullptr ? to : from, profiler);
+  const std::span bytes(host.data(), from.info().bytes());
+  source != nullptr ? source->download(bytes) : destination->upload(bytes);
+  return true;
+}
+
 void check_size(size_t bytes, const TensorInfo& info) {
   check_argument(bytes == info.bytes(), "{} takes {} bytes, but the buffer has {}", info,
                  info.bytes(), bytes);
@@ -110,6 +123,9 @@ void copy_tensor(TensorHandle& from, TensorHandle& to, const CopyFunction& copy,
                  "copying {} to {} needs a copy function that converts", from.info(), to.info());
   const LoopNest nest(from, to);
   if (nest.empty()) return;
+  const bool is_whole =
+      nest.run_length() == from.shape().elements() && nest.run_length() == to.shape().elements();
+  if (!copy && is_whole && transfer(from, to, profiler)) return;
 
   const ScopedMap source(from, profiler);
   const ScopedMap destination(to, profiler);

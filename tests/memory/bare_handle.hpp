@@ -9,7 +9,7 @@ namespace ulna::test {
 inline const TensorInfo floats_2x3{DataType::float32, {2, 3}};
 
 /// Overrides only what it must, and counts its mappings.
-class BareHandle final : public TensorHandle {
+class BareHandle : public TensorHandle {
  public:
   const TensorInfo& info() const override { return floats_2x3; }
   const Shape& strides() const override { return strides_; }

@@ -110,6 +110,41 @@ TEST(Copy, ConvertsThroughTheCallersFunctionAndShowsItsMappings) {
       4);
 }
 
+class RemoteHandle final : public BareHandle, private Transfers {
+ public:
+  Transfers* transfers() override { return this; }
+
+  int transferred = 0;
+
+ private:
+  void upload(std::span<const std::byte> from) override {
+    ++transferred;
+    std::memcpy(values.data(), from.data(), from.size());
+  }
+  void download(std::span<std::byte> to) override {
+    ++transferred;
+    std::memcpy(to.data(), values.data(), to.size());
+  }
+};
+
+TEST(Copy, TransfersOnlyAWholeDenseTensor) {
+  const std::array<float, 6> values{1, 2, 3, 4, 5, 6};
+  std::array<float, 6> result{};
+  RemoteHandle remote;
+  copy_in(std::as_bytes(std::span(values)), remote);
+  copy_out(remote, std::as_writable_bytes(std::span(result)));
+  EXPECT_EQ(result, values);
+  EXPECT_EQ(remote.transferred, 2);
+
+  ReadOnlyTensorHandle row(Tensor({1, 3}, std::vector<float>{7, 8, 9}));
+  copy_tensor(row, remote);
+  OwningTensorHandle transposed(floats_2x3, Shape{4, 8});
+  transposed.allocate();
+  copy_tensor(remote, transposed);
+  EXPECT_THAT(std::span(transposed.data<float>(), 6), ElementsAre(7, 4, 8, 5, 9, 6));
+  EXPECT_EQ(remote.transferred, 2);
+}
+
 TEST(Copy, GoesInThroughPairsOfHandlesAndOut) {
   const std::array<float, 6> values{1, 2, 3, 4, 5, 6};
   OwningTensorHandle padded(floats_2x3, Shape{64, 4});

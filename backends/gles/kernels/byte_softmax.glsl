@@ -1,5 +1,4 @@
-// One work item for each line. The formula divides in double precision, so this does those two
-// divisions in integers.
+// The formula divides in double precision, so this does those two divisions in integers.
 
 PARAMETERS(ByteSoftmax);
 /// `weights` has one for each distance below the largest element.
@@ -35,8 +34,14 @@ void run() {
   SKIP_BEYOND;
   int largest = -256;
   FOR_EACH(i) largest = max(largest, ELEMENT(i));
-  uvec2 sum = uvec2(0u);
-  FOR_EACH(i) sum = add_long(sum, uvec2(load_word(weights, largest - ELEMENT(i)), 0u));
+  largest = int(fold_team(by_maximum, float(largest)));
+  uvec2 own = uvec2(0u), sum = uvec2(0u);
+  FOR_EACH(i) own = add_long(own, uvec2(load_word(weights, largest - ELEMENT(i)), 0u));
+  // Floats hold a team's sum of 16 bits exactly.
+  for (int shift = 0; shift < 64; shift += 16) {
+    float bits = float((shift < 32 ? own.x : own.y) >> (shift & 31) & 0xFFFFu);
+    sum = add_long(sum, shift_left(uvec2(uint(fold_team(by_sum, bits)), 0u), shift));
+  }
 
   uint scale = floatBitsToUint(p.output_scale);
   Wide wide = divide(divide(widen(uvec2(1u, 0u), 0), widen(sum, 0)),

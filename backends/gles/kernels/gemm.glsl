@@ -1,6 +1,8 @@
 // A convolution or a matrix product. Each work item keeps a tile of ROWS pixels by VECTORS
 // vectors of filters in registers, and reads its windows where they lie, four channels at a time.
-// It uses no shared memory, which on mobile GPUs is no faster than the cache.
+// Operands don't go through shared memory, which on mobile GPUs is no faster than the cache.
+//
+// TEAM work items may share a tile. They take turns with the channels, and add up at the end.
 //
 // The grid is [tiles of pixels, panels of filters, parts]. A part is a group or a matrix of a
 // batch, and has four offsets: into the input, the weights, the output and the channels.
@@ -8,6 +10,8 @@
 // GPUs multiply floats faster than integers. A float holds any sum of 256 products of bytes, so
 // each such burst is exact, however it is rounded, fused or reordered.
 const int burst = 256;
+
+#define MEMBER (ID.x % TEAM)
 
 #if TRANSPOSED
 
@@ -72,6 +76,9 @@ mat4 taps_at(int vector) {
 }
 
 Sums sums[ROWS][VECTORS];
+#if TEAM > 1
+shared Sums shares[ROWS * VECTORS][LOCAL_X];
+#endif
 #if INTEGER
 vec4 partial[ROWS][VECTORS];
 #define BEGIN_BURST(r, v) partial[r][v] = vec4(0.0);
@@ -84,11 +91,11 @@ vec4 partial[ROWS][VECTORS];
 
 /// Adds the products of one tap, whose weights start at vector `panel`.
 void add_tap(int rows[ROWS], int offset, int panel) {
-  for (int channel = 0; channel < p.channels;) {
+  for (int channel = 4 * MEMBER; channel < p.channels;) {
 #define BEGIN_ROW(r) EACH_VECTOR(BEGIN_BURST, r)
     EACH_ROW(BEGIN_ROW)
-    int end = min(channel + burst, p.channels);
-    for (; channel + 4 <= end; channel += 4) {
+    int end = min(channel + burst * TEAM, p.channels);
+    for (; channel + 4 <= end; channel += 4 * TEAM) {
       mat4 taps[VECTORS];
       vec4 x;
 #define LOAD_FOUR(r, v) taps[v] = taps_at(panel + channel * VECTORS + v);
@@ -111,13 +118,15 @@ void add_tap(int rows[ROWS], int offset, int panel) {
 }
 
 void run() {
-  int first = ID.x * ROWS;
+  int first = ID.x / TEAM * ROWS;
   int column = ID.y * 4 * VECTORS;
+#if TEAM == 1
   if (first >= p.images * p.rows.output_ * line_length(p.columns) || column >= p.filters) return;
+#endif
   ivec4 part = ivec4(load_words(table, p.parts + 4 * ID.z));
 
   ivec3 pixels[ROWS];
-#define START(r, v) sums[r][v] = load_biases(part.w + column + 4 * v);
+#define START(r, v) sums[r][v] = MEMBER == 0 ? load_biases(part.w + column + 4 * v) : Sums(0);
 #define START_ROW(r) pixels[r] = pixel_at(first + r); EACH_VECTOR(START, r)
   EACH_ROW(START_ROW)
 
@@ -132,13 +141,26 @@ void run() {
     }
   }
 
+#if TEAM > 1
+  int seat = int(gl_LocalInvocationID.x);
+#define SHARE(r, v) shares[r * VECTORS + v][seat] = sums[r][v];
+#define SHARE_ROW(r) EACH_VECTOR(SHARE, r)
+  EACH_ROW(SHARE_ROW)
+  memoryBarrierShared();
+  barrier();
+#endif
+
   // The epilogue is too long to have once for each vector, so each in turn is picked for it.
-  for (int i = 0; i < ROWS * VECTORS; ++i) {
+  for (int i = MEMBER; i < ROWS * VECTORS; i += TEAM) {
     Sums own = sums[0][0];
     ivec3 pixel = pixels[0];
 #define PICK(r, v) if (i == r * VECTORS + v) own = sums[r][v], pixel = pixels[r];
 #define PICK_FROM_ROW(r) EACH_VECTOR(PICK, r)
     EACH_ROW(PICK_FROM_ROW)
+#if TEAM > 1
+    own = Sums(0);
+    for (int k = 0; k < TEAM; ++k) own += shares[i][seat - MEMBER + k];
+#endif
     int channel = column + i % VECTORS * 4;
     if (pixel.z < 0 || channel >= p.filters) continue;
     int place = (pixel.z * p.rows.output_ + pixel.y) * p.columns.output_ + pixel.x;

@@ -10,11 +10,33 @@
 namespace ulna::gpu {
 namespace {
 
+constexpr Tile small_team{4, 1, 4, 4, 64, 1, 8};
+constexpr Tile large_team{4, 1, 4, 4, 64, 1, 32};
+
+bool has_teams(const DeviceTraits& device) {
+  return !device.is_cpu && device.largest_group >= large_team.group_rows;
+}
+
+int64_t count_tiles(const GemmProblem& problem, const Tile& tile) {
+  return ceil_div(problem.pixels(), tile.rows) * ceil_div(problem.product.filters, tile.columns());
+}
+
 /// The multiplies and loads for each channel, with those that padding wastes.
 double estimated_cost(const GemmProblem& problem, const Tile& tile) {
-  const int64_t tiles =
-      ceil_div(problem.pixels(), tile.rows) * ceil_div(problem.product.filters, tile.columns());
-  return static_cast<double>(tiles) * (tile.rows * tile.vectors + 0.5 * (tile.rows + tile.vectors));
+  return static_cast<double>(count_tiles(problem, tile)) *
+         (tile.rows * tile.vectors + 0.5 * (tile.rows + tile.vectors));
+}
+
+/// A lone work item waits for each load, so a GPU with too few tiles is better off sharing them.
+/// The limits are where teams won on an H100.
+Tile estimate_tile(const GemmProblem& problem, std::span<const Tile> usual,
+                   const DeviceTraits& device) {
+  const Tile alone =
+      std::ranges::min(usual, {}, [&](const Tile& tile) { return estimated_cost(problem, tile); });
+  if (!has_teams(device)) return alone;
+  const int64_t tiles_per_core = problem.parts * count_tiles(problem, alone) / device.cores;
+  if (tiles_per_core < 16 && problem.product.channels >= 256) return large_team;
+  return tiles_per_core < 128 && problem.product.channels >= 32 ? small_team : alone;
 }
 
 /// The device's least time on zeros of the right sizes, with every part over the first.
@@ -105,8 +127,12 @@ std::vector<Tile> candidate_tiles(const DeviceTraits& device) {
             {4, vectors, width, 1, 1, 1},
             {1, vectors, width, 1, 1, 1}};
   }
-  return {{4, 2, 4, 4, 8, 8},  {4, 1, 4, 4, 32, 2}, {8, 2, 4, 4, 8, 8}, {4, 2, 4, 4, 4, 32},
-          {4, 2, 4, 4, 32, 4}, {2, 1, 4, 4, 8, 8},  {1, 1, 4, 4, 1, 64}};
+  std::vector<Tile> tiles{{4, 2, 4, 4, 8, 8},  {4, 1, 4, 4, 32, 2}, {8, 2, 4, 4, 8, 8},
+                          {4, 2, 4, 4, 4, 32}, {4, 2, 4, 4, 32, 4}, {2, 1, 4, 4, 8, 8},
+                          {1, 1, 4, 4, 1, 64}};
+  if (has_teams(device))
+    tiles.insert(tiles.end(), {{4, 2, 4, 4, 64, 1, 4}, small_team, large_team});
+  return tiles;
 }
 
 Key tile_key(const GemmProblem& problem, const DeviceTraits& device) {
@@ -126,10 +152,8 @@ Tile choose_tile(const GemmProblem& problem, const Target& target) {
     std::memcpy(&tile, saved.bytes.data(), sizeof tile);
     if (std::ranges::count(tiles, tile) > 0) return tile;
   }
-  if (!target.tunes) {
-    return std::ranges::min(std::span(tiles).first(2), {},
-                            [&](const Tile& usual) { return estimated_cost(problem, usual); });
-  }
+  if (!target.tunes)
+    return estimate_tile(problem, std::span(tiles).first(2), target.device.traits());
   tile = tune(problem, tiles, target);
   write_cache(target.cache, key, std::as_bytes(std::span(&tile, 1)));
   return tile;
@@ -143,10 +167,13 @@ Launch gemm_launch(const GemmProblem& problem, const Tile& tile, std::vector<Arg
                                   {"VECTORS", tile.vectors},
                                   {"WIDTH", tile.width},
                                   {"STEP", tile.step}};
-  const KernelSpec kernel{
-      "gemm", "sums", problem.storage.macros(macros), {tile.group_rows, tile.group_panels, 1}};
-  const Grid grid{ceil_div(problem.pixels(), tile.rows), ceil_div(p.filters, tile.columns()),
-                  problem.parts};
+  const KernelSpec kernel{"gemm",
+                          "sums",
+                          problem.storage.macros(macros),
+                          {tile.group_rows, tile.group_panels, 1},
+                          tile.team};
+  const Grid grid{ceil_div(problem.pixels(), tile.rows) * tile.team,
+                  ceil_div(p.filters, tile.columns()), problem.parts};
   return target.launch(kernel, grid, p, std::move(tensors));
 }
 

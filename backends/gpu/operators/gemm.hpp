@@ -33,6 +33,9 @@ struct Tile {
   int step;
   int group_rows;
   int group_panels;
+  /// The work items that share a tile's channels, where tiles are too few to fill a GPU. Those of
+  /// a team count towards `group_rows`.
+  int team = 1;
 
   int columns() const { return vectors * width; }
   bool operator==(const Tile&) const = default;
@@ -75,7 +78,8 @@ inline int table_length(int filters) {
   return filters + widest_panel;
 }
 
-/// The first two are all that an untuned model uses, because each tile is a program to compile.
+/// An untuned model uses only the first two, and two with teams, because each is a program to
+/// compile.
 std::vector<Tile> candidate_tiles(const DeviceTraits& device);
 /// What the cache keeps a tuned tile under.
 Key tile_key(const GemmProblem& problem, const DeviceTraits& device);
@@ -86,7 +90,7 @@ Tile choose_tile(const GemmProblem& problem, const Target& target);
 
 /// No work item makes more passes, for a window of `taps` pixels.
 inline int64_t gemm_iterations(int64_t taps, int64_t channels) {
-  return taps * (channels / 3 + 16) + 64;
+  return taps * (channels / 3 + 16) + 128;
 }
 
 /// `tensors` are the input, the weights, the table, the output and any residual.

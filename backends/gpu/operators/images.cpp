@@ -1,3 +1,5 @@
+#include <optional>
+
 #include <ulna/backend/formulas.hpp>
 
 #include "gpu/operators/operators.hpp"
@@ -25,6 +27,28 @@ void add_samples(const Sampling& sampling, int extent, bool blends, std::vector<
   }
 }
 
+/// An average over each whole picture has too few results to fill a GPU, but a team can share each
+/// line of a reduction.
+std::optional<Reduction> as_reduction(const NodeView& node) {
+  const op::Pool& op = *node.as<op::Pool>();
+  const TensorInfo& input = node.input_info();
+  const TensorInfo& output = node.output_info();
+  for (int axis = 0; axis < 2; ++axis) {
+    const Slide s = slide_of(node, op.window, axis);
+    if (s.size != s.input || s.output != 1 || s.padding != 0 || s.dilation != 1) return {};
+  }
+  if (op.kind != PoolKind::average || !op.bounds.unbounded()) return {};
+  const int64_t taps = op.window.size.elements();
+  return Reduction{
+      .lines = {to_int(output.shape.elements()), to_int(taps), to_int(output.shape[3])},
+      .fold = by_sum,
+      .input_type = element_of(input.type),
+      .output_type = element_of(output.type),
+      .input_zero = static_cast<float>(input.quantization.zero_point()),
+      .multiplier = mean_multiplier(input.quantization, output.quantization, taps),
+      .output_zero = static_cast<float>(output.quantization.zero_point())};
+}
+
 }  // namespace
 
 void check_pool(const NodeView& node) {
@@ -42,12 +66,15 @@ void check_pool(const NodeView& node) {
   check_supported(taps <= largest_window, "has no window of {} taps", taps);
 }
 
-int64_t pool_iterations(const NodeView& node, const DeviceTraits& /*device*/) {
+int64_t pool_iterations(const NodeView& node, const DeviceTraits& device) {
+  if (const auto mean = as_reduction(node)) return reduce_iterations(mean->lines, device);
   const Shape& size = node.as<op::Pool>()->window.size;
   return size.elements() + 3 * size[0] + size[1] + 64;
 }
 
 Recipe make_pool(const NodeView& node, const Target& target) {
+  if (const auto mean = as_reduction(node))
+    return {{.kernel = "reduce"}, {reduce_launch(*mean, target)}};
   const op::Pool& op = *node.as<op::Pool>();
   const TensorInfo& input = node.input_info();
   const TensorInfo& output = node.output_info();

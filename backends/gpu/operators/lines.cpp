@@ -22,10 +22,10 @@ Lines lines_of(const Shape& shape, Axes axes) {
   return {to_int(shape.elements() / length), to_int(length), to_int(inner)};
 }
 
-/// A long line that lies together is read fastest by neighbouring work items.
+/// A long line is shared if neighbours then read neighbours, or if lines are too few to fill a GPU.
 int64_t team_for(const Lines& lines, const DeviceTraits& device) {
-  const bool is_long = lines.inner == 1 && lines.length >= 128;
-  return is_long && !device.is_cpu ? std::min<int64_t>(device.largest_group, 32) : 1;
+  const bool gains = lines.length >= 128 && (lines.inner == 1 || lines.count < 256 * device.cores);
+  return gains && !device.is_cpu ? std::min<int64_t>(device.largest_group, 32) : 1;
 }
 
 /// For a work item that goes over its share of a line so many times, in blocks.
@@ -38,9 +38,9 @@ Launch launch_over_lines(std::string_view name, const Parameters& parameters,
                          std::vector<Argument> tensors, const Target& target) {
   const Lines& lines = parameters.lines;
   const DeviceTraits& device = target.device.traits();
-  const int64_t team = name == "byte_softmax" ? 1 : team_for(lines, device);
+  const int64_t team = team_for(lines, device);
   const Grid local{team > 1 ? team : std::min<int64_t>(device.largest_group, 16), 1, 1};
-  return target.launch({name, "team", {{"TEAM", to_int(team)}}, local}, {lines.count * team, 1, 1},
+  return target.launch({name, "team", {}, local, to_int(team)}, {lines.count * team, 1, 1},
                        parameters, std::move(tensors));
 }
 
@@ -115,9 +115,15 @@ void check_reduce(const NodeView& node) {
 }
 
 Recipe make_reduce(const NodeView& node, const Target& target) {
-  return {{.kernel = "reduce"},
-          {launch_over_lines("reduce", reduction_of(node), {Argument::input(0), Argument::output()},
-                             target)}};
+  return {{.kernel = "reduce"}, {reduce_launch(reduction_of(node), target)}};
+}
+
+int64_t reduce_iterations(const Lines& lines, const DeviceTraits& device) {
+  return iterations_of(1, ceil_div(lines.length, team_for(lines, device)));
+}
+
+Launch reduce_launch(const Reduction& reduction, const Target& target) {
+  return launch_over_lines("reduce", reduction, {Argument::input(0), Argument::output()}, target);
 }
 
 void check_softmax(const NodeView& node) {
@@ -135,13 +141,12 @@ int64_t softmax_iterations(const Lines& lines, const DeviceTraits& device) {
 int64_t line_iterations(const NodeView& node, const DeviceTraits& device) {
   const TensorInfo& input = node.input_info();
   if (const auto* softmax = node.as<op::Softmax>()) {
-    const Lines lines = lines_of(input.shape, Axes::only(softmax->axis));
-    return is_float(input.type) ? softmax_iterations(lines, device)
-                                : iterations_of(3, lines.length);
+    return softmax_iterations(lines_of(input.shape, Axes::only(softmax->axis)), device);
   }
-  const auto* reduce = node.as<op::Reduce>();
-  const Lines lines = lines_of(input.shape, reduce ? reduce->axes : node.as<op::Normalize>()->axes);
-  return iterations_of(reduce ? 1 : 3, ceil_div(lines.length, team_for(lines, device)));
+  if (const auto* reduce = node.as<op::Reduce>())
+    return reduce_iterations(lines_of(input.shape, reduce->axes), device);
+  const Lines lines = lines_of(input.shape, node.as<op::Normalize>()->axes);
+  return iterations_of(3, ceil_div(lines.length, team_for(lines, device)));
 }
 
 Launch softmax_launch(const Softmax& softmax, Argument input, Argument mask, Argument output,

@@ -22,6 +22,9 @@ Recipe make_resize(const NodeView& node, const Target& target);
 
 void check_reduce(const NodeView& node);
 Recipe make_reduce(const NodeView& node, const Target& target);
+int64_t reduce_iterations(const Lines& lines, const DeviceTraits& device);
+/// From the first input to the output.
+Launch reduce_launch(const Reduction& reduction, const Target& target);
 void check_softmax(const NodeView& node);
 Recipe make_softmax(const NodeView& node, const Target& target);
 void check_normalize(const NodeView& node);

@@ -208,6 +208,7 @@ Recipe DeviceProduct::recipe(const Target& target) const {
   const std::string_view name = is_depthwise() ? "depthwise" : "gemm";
   Recipe recipe{
       {.kernel = text("{} {} {}x{}", name, type_name(problem.storage), tile.rows, tile.columns())}};
+  if (tile.team > 1) recipe.traits.kernel += text(" team {}", tile.team);
   if (is_constant) recipe.traits.keeps.push_back(1);
   if (nodes()[0].input_count() > 2) recipe.traits.keeps.push_back(2);
   const std::vector tensors{

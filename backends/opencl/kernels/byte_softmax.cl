@@ -1,5 +1,5 @@
-// One work item for each line. The formula divides in double precision, which few GPUs have, so
-// this does those two divisions in integers.
+// The formula divides in double precision, which few GPUs have, so this does those two divisions
+// in integers.
 
 /// `mantissa * 2^exponent`.
 struct Wide {
@@ -28,13 +28,18 @@ INLINE struct Wide divide_wide(struct Wide a, struct Wide b) {
 
 /// `weights` has one for each distance below the largest element.
 kernel void byte_softmax(TENSOR(parameters), TENSOR(input), TENSOR(weights), TENSOR(output)) {
+  local float shared[TEAM];
   const struct ByteSoftmax p = *AT(struct ByteSoftmax, parameters);
   SKIP_BEYOND(p.lines);
 #define ELEMENT(i) (int)load_whole(p.input_type, AT(uchar, input), place_of(p.lines, i))
-  int largest = INT_MIN;
+  int largest = -256;
   FOR_EACH(i, p.lines) largest = max(largest, ELEMENT(i));
-  ulong sum = 0;
-  FOR_EACH(i, p.lines) sum += AT(int, weights)[largest - ELEMENT(i)];
+  largest = fold_team(by_maximum, largest, shared);
+  ulong own = 0, sum = 0;
+  FOR_EACH(i, p.lines) own += AT(int, weights)[largest - ELEMENT(i)];
+  // Floats hold a team's sum of 16 bits exactly.
+  for (int shift = 0; shift < 64; shift += 16)
+    sum += (ulong)fold_team(by_sum, own >> shift & 0xFFFF, shared) << shift;
 
   int exponent;
   const ulong scale = frexp(p.output_scale, &exponent) * 0x1p24f;

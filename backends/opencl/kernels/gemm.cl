@@ -1,11 +1,16 @@
 // A convolution or a matrix product. Each work item keeps a tile of ROWS pixels by VECTORS
 // vectors of filters in registers, and reads its windows where they lie, STEP channels at a time.
-// It uses no local memory, which on mobile GPUs is no faster than the cache.
+// Operands don't go through local memory, which on mobile GPUs is no faster than the cache.
+//
+// TEAM work items may share a tile. They take turns with the channels, and add up at the end.
 //
 // The grid is [tiles of pixels, panels of filters, parts]. A part is a group or a matrix of a
 // batch, and has four offsets: into the input, the weights, the output and the channels.
 
 #define COLUMNS (VECTORS * WIDTH)
+#define MEMBER ((int)get_global_id(0) % TEAM)
+/// From the end of a member's four channels to the start of its next four.
+#define SKIPPED_WEIGHTS (4 * (TEAM - 1) * COLUMNS)
 
 #if TRANSPOSED
 
@@ -67,9 +72,13 @@ kernel void gemm(TENSOR(parameters), TENSOR(input), TENSOR(weights), TENSOR(tabl
                  TENSOR(output), TENSOR(residual)) {
   const struct Product p = *AT(struct Product, parameters);
   const int line = line_length(p.columns);
-  const int first = get_global_id(0) * ROWS;
+  const int first = get_global_id(0) / TEAM * ROWS;
   const int column = get_global_id(1) * COLUMNS;
+#if TEAM == 1
   if (first >= p.images * p.rows.output * line || column >= p.filters) return;
+#else
+  local Sums shares[ROWS * VECTORS][LOCAL_X];
+#endif
   const int4 part = vload4(get_global_id(2), AT(int, table) + p.parts);
   global const Input* const padding = (global const Input*)(AT(int, table) + p.padding);
 
@@ -86,13 +95,15 @@ kernel void gemm(TENSOR(parameters), TENSOR(input), TENSOR(weights), TENSOR(tabl
   global const Number* biases = AT(Number, table) + part.w + column;
   Sums sums[ROWS][VECTORS];
   UNROLL for (int r = 0; r < ROWS; ++r) {
-    UNROLL for (int v = 0; v < VECTORS; ++v) sums[r][v] = LOAD(v, biases);
+    UNROLL for (int v = 0; v < VECTORS; ++v) sums[r][v] = MEMBER == 0 ? LOAD(v, biases) : 0;
   }
 
   const int depth = p.rows.size * p.columns.size * p.channels;
-  global const Weight* panel = AT(Weight, weights) + part.y + column * depth;
+  global const Weight* next = AT(Weight, weights) + part.y + column * depth + 4 * MEMBER * COLUMNS;
   for (int down = 0; down < p.rows.size; ++down) {
     for (int across = 0; across < p.columns.size; ++across) {
+      global const Weight* panel = next;
+      next += p.channels * COLUMNS;
       global const Input* rows[ROWS];
       bool any_inside = false;
       UNROLL for (int r = 0; r < ROWS; ++r) {
@@ -103,13 +114,10 @@ kernel void gemm(TENSOR(parameters), TENSOR(input), TENSOR(weights), TENSOR(tabl
         rows[r] = inside ? AT(Input, input) + part.x + pixel * p.input_stride : padding;
         any_inside |= inside;
       }
-      if (!any_inside && !BYTE_DOTS) {
-        panel += p.channels * COLUMNS;
-        continue;
-      }
-      int channel = 0;
+      if (!any_inside && !BYTE_DOTS) continue;
+      int channel = 4 * MEMBER;
 #if BYTE_DOTS
-      for (; channel < p.channels; channel += 4, panel += 4 * COLUMNS) {
+      for (; channel < p.channels; channel += 4 * TEAM, panel += 4 * TEAM * COLUMNS) {
         char16 taps[VECTORS];
         UNROLL for (int v = 0; v < VECTORS; ++v) taps[v] = vload16(v, panel);
         UNROLL for (int r = 0; r < ROWS; ++r) {
@@ -120,7 +128,8 @@ kernel void gemm(TENSOR(parameters), TENSOR(input), TENSOR(weights), TENSOR(tabl
 #elif FLOAT16_SUMS
       while (channel + 4 <= p.channels) {
         half4 burst[ROWS][VECTORS] = {0};
-        for (const int end = min(channel + BURST, p.channels); channel + 4 <= end; channel += 4) {
+        const int end = min(channel + BURST * TEAM, p.channels);
+        for (; channel + 4 <= end; channel += 4 * TEAM, panel += SKIPPED_WEIGHTS) {
           half4 inputs[ROWS];
           UNROLL for (int r = 0; r < ROWS; ++r) inputs[r] = vload4(0, rows[r] + channel);
           ADD_TO_BURST(inputs[r].x)
@@ -133,7 +142,7 @@ kernel void gemm(TENSOR(parameters), TENSOR(input), TENSOR(weights), TENSOR(tabl
         }
       }
 #elif STEP == 4
-      for (; channel + 4 <= p.channels; channel += 4) {
+      for (; channel + 4 <= p.channels; channel += 4 * TEAM, panel += SKIPPED_WEIGHTS) {
 #if INTEGER
         int4 inputs[ROWS];
 #else
@@ -151,18 +160,31 @@ kernel void gemm(TENSOR(parameters), TENSOR(input), TENSOR(weights), TENSOR(tabl
   }
 
   // From here the sums are in memory, so that the long code of the epilogue isn't unrolled.
-  Sums results[ROWS][VECTORS];
+#if TEAM == 1
+  Sums results[ROWS * VECTORS];
+#define RESULT(i) results[i]
+#else
+#define RESULT(i) shares[i][get_local_id(0)]
+#endif
   int pixels[ROWS];
   UNROLL for (int r = 0; r < ROWS; ++r) {
-    UNROLL for (int v = 0; v < VECTORS; ++v) results[r][v] = sums[r][v];
+    UNROLL for (int v = 0; v < VECTORS; ++v) RESULT(r * VECTORS + v) = sums[r][v];
     pixels[r] = images[r] < 0 ? -1 : (images[r] * p.rows.output + ys[r]) * p.columns.output + xs[r];
   }
-  for (int r = 0; r < ROWS; ++r) {
-    if (pixels[r] < 0) continue;
-    for (int v = 0, filter = column; v < VECTORS && filter < p.filters; ++v, filter += WIDTH) {
-      epilogue(results[r][v], p, AT(float, table) + p.factors + part.w + filter,
-               AT(float, residual), AT(uchar, output), part.z + pixels[r] * p.output_stride + filter,
-               p.filters - filter);
-    }
+#if TEAM > 1
+  barrier(CLK_LOCAL_MEM_FENCE);
+#endif
+  for (int i = MEMBER; i < ROWS * VECTORS; i += TEAM) {
+    const int pixel = pixels[i / VECTORS];
+    const int filter = column + i % VECTORS * WIDTH;
+    if (pixel < 0 || filter >= p.filters) continue;
+#if TEAM == 1
+    const Sums result = results[i];
+#else
+    Sums result = 0;
+    for (int k = 0; k < TEAM; ++k) result = WRAPPING_ADD(result, shares[i][get_local_id(0) - MEMBER + k]);
+#endif
+    epilogue(result, p, AT(float, table) + p.factors + part.w + filter, AT(float, residual),
+             AT(uchar, output), part.z + pixel * p.output_stride + filter, p.filters - filter);
   }
 }

@@ -5,6 +5,13 @@ typedef PASTE(float, WIDTH) Floats;
 #define LOAD PASTE(vload, WIDTH)
 #define STORE PASTE(vstore, WIDTH)
 
+// Packed weights are aligned to four. Some compilers load a vector at once only if they know that.
+#if WIDTH == 4
+#define LOAD_WEIGHTS(type, from) (*(global const type##4 *)(from))
+#else
+#define LOAD_WEIGHTS(type, from) LOAD(0, from)
+#endif
+
 #if INTEGER
 
 typedef int Number;
@@ -19,13 +26,15 @@ typedef short Weight;
 #define INPUT(from) ((*(from) ^ p.flip) - p.input_zero)
 #define INPUTS(width, from) \
   ((PASTE(convert_int, width)(PASTE(vload, width)(0, from)) ^ p.flip) - p.input_zero)
-#define WEIGHTS(from) TO_SUMS(LOAD(0, from))
+#define WEIGHTS(from) TO_SUMS(LOAD_WEIGHTS(short, from))
 #define MULTIPLY_ADD mad24
+#define WRAPPING_ADD(a, b) PASTE(as_int, WIDTH)(PASTE(as_uint, WIDTH)(a) + PASTE(as_uint, WIDTH)(b))
 
 #else
 
 typedef float Number;
 typedef Floats Sums;
+#define WRAPPING_ADD(a, b) ((a) + (b))
 #if HAS_FMA
 #define MULTIPLY_ADD fma
 #else
@@ -48,7 +57,7 @@ typedef half Weight;
 #define WEIGHTS(from) PASTE(vload_half, WIDTH)(0, from)
 #else
 typedef float Weight;
-#define WEIGHTS(from) LOAD(0, from)
+#define WEIGHTS(from) LOAD_WEIGHTS(float, from)
 #endif
 
 #endif

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 
 #include <ulna/export.hpp>
 #include <ulna/tensor.hpp>
@@ -53,6 +54,17 @@ struct ExternalMemory {
   }
 };
 
+/// Moves all of a dense tensor between the host and a device. The host's bytes are finished with
+/// when each returns.
+class Transfers {
+ public:
+  virtual void upload(std::span<const std::byte> from) = 0;
+  virtual void download(std::span<std::byte> to) = 0;
+
+ protected:
+  ~Transfers() = default;
+};
+
 /// A tensor in some back end's memory.
 class ULNA_API TensorHandle {
  public:
@@ -74,6 +86,9 @@ class ULNA_API TensorHandle {
   /// Unless `blocking`, they may be touched only after the back end's next `Stream::wait`.
   virtual std::byte* map(bool blocking) = 0;
   virtual void unmap() = 0;
+  /// What copies should use in place of a map, which on a device with its own memory moves the
+  /// elements both ways. Null if a map is as cheap.
+  virtual Transfers* transfers() { return nullptr; }
 
   /// Starts the tensor's lifetime in `group`, which gives it memory whenever it is acquired.
   void manage(MemoryGroup& group);

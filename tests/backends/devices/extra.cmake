@@ -14,6 +14,7 @@ ulna_device_test(minimum gles *)
 ulna_device_test(truncating gles *Operators*:Numerics.Quant*)
 ulna_device_test(mali opencl *)
 ulna_device_test(adreno opencl *)
+ulna_device_test(discrete opencl Device.*:Products/*conv)
 
 # Built here so that the compiler and the linter see it. The packaging tests run it.
 add_library(example_gles OBJECT ${PROJECT_SOURCE_DIR}/examples/gles/own_buffers.cpp)

@@ -1,15 +1,10 @@
-#include <filesystem>
+#include <numeric>
 #include <thread>
 
-#include <unistd.h>
-
-#include <ulna/backend/cache.hpp>
 #include <ulna/backend/copy.hpp>
 #include <ulna/ulna.hpp>
 
-#include "base/text.hpp"
 #include "gles/displays.hpp"
-#include "gpu/operators/gemm.hpp"
 #include "tests/backends/devices/device.hpp"
 
 namespace ulna::test {
@@ -90,31 +85,12 @@ TEST_F(Gles, ALostContextIsAnErrorWhetherOrNotTheDriverSaysSo) {
   EXPECT_THAT(negated(Session(negation(3), on_device())), ElementsAre(-1, -2, -3));
 }
 
-TEST_F(Gles, EveryTileThatTuningMayChooseIsRight) {
-  const std::filesystem::path folder = testing::TempDir() + text("ulna-tiles-{}", getpid());
-  Options options;
-  options.backend_options["gles"]["cache"] = folder;
-  const gpu::DeviceTraits device = open_tested()->traits();
-  for (const Encoding& encoding : {Encoding{}, int8(0.5F, 3)}) {
-    Draw draw(1);
-    const ValueId x = draw.tensor({37, 11}, encoding);
-    const bool is_integer = encoding.type != DataType::float32;
-    const ValueId weights = draw.weights({11, 13}, is_integer ? int8(0.01F, 0) : encoding);
-    const ValueId y = draw.add(op::MatMul{}, {x, weights}, encoding);
-    const Tensor input =
-        random_tensor({encoding.type, {37, 11}, encoding.quantization}, draw.random);
-    const Graph graph = std::move(draw).finish({y});
-    const Key key =
-        gpu::tile_key({gpu::plain_product(37, 11, 13), {.integer = is_integer}}, device);
-    for (const gpu::Tile& tile : gpu::candidate_tiles(device)) {
-      write_cache(folder, key, std::as_bytes(std::span(&tile, 1)));
-      EXPECT_THAT(plan_on_device(graph, options).report().steps.at(1).kernel,
-                  testing::EndsWith(text("{}x{}", tile.rows, tile.columns())));
-      EXPECT_TRUE(
-          agrees(run_guarded(graph, {input}, on_device(options)), run(graph, {input})[0], 1e-6));
-    }
-  }
-  std::filesystem::remove_all(folder);
+TEST_F(Gles, ATensorLargerThanTheStagingBuffersArrivesWhole) {
+  const int64_t count = (9 << 20) / 4 + 3;
+  Floats values(count);
+  std::iota(values.begin(), values.end(), 1.0F);
+  const Tensor result = Session(negation(count), on_device()).run({Tensor({count}, values)})[0];
+  EXPECT_TRUE(std::ranges::equal(result.values<float>(), values, {}, std::negate{}));
 }
 
 /// An application, with a context of its own that is current.

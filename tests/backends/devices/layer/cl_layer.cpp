@@ -29,6 +29,11 @@ std::string bytes_of(const char* text) {
 
 std::optional<std::string> answer(cl_device_info name) {
   if (is_device("embedded") && name == CL_DEVICE_PROFILE) return bytes_of("EMBEDDED_PROFILE");
+  if (is_device("discrete")) {
+    if (name == CL_DEVICE_TYPE) return bytes_of<cl_device_type>(CL_DEVICE_TYPE_GPU);
+    if (name == CL_DEVICE_MAX_COMPUTE_UNITS) return bytes_of<cl_uint>(132);
+    if (name == CL_DEVICE_HOST_UNIFIED_MEMORY) return bytes_of<cl_bool>(CL_FALSE);
+  }
   if (!is_board()) return std::nullopt;
   const bool is_mali = is_device("mali");
   switch (name) {
@@ -132,6 +137,7 @@ void* clEnqueueMapBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocks, 
   cl_mem_flags flags = 0;
   clGetMemObjectInfo(buffer, CL_MEM_FLAGS, sizeof flags, &flags, nullptr);
   require(!is_device("mali") || (flags & CL_MEM_USE_HOST_PTR) == 0, "a map of imported memory");
+  require(!is_device("discrete"), "a map that doesn't copy both ways");
   return ULNA_DRIVER(clEnqueueMapBuffer)(queue, buffer, blocks, access, offset, size, count, after,
                                          event, status);
 }

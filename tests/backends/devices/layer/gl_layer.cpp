@@ -85,6 +85,19 @@ void glGetIntegeri_v(GLenum name, GLuint index, GLint* value) {
   *value = static_cast<GLint>(limited(name, *value));
 }
 
+void glGetProgramResourceiv(GLuint program, GLenum kind, GLuint index, GLsizei count,
+                            const GLenum* asked, GLsizei room, GLsizei* length, GLint* answers) {
+  const auto ask = ULNA_DRIVER(glGetProgramResourceiv);
+  ask(program, kind, index, count, asked, room, length, answers);
+  if (!is_device("minimum") || kind != GL_UNIFORM) return;
+  const GLenum property = GL_TYPE;
+  GLint type = 0;
+  ask(program, kind, index, 1, &property, 1, nullptr, &type);
+  for (GLsizei i = 0; i < count && type == GL_UNSIGNED_INT_ATOMIC_COUNTER; ++i) {
+    if (asked[i] == GL_BLOCK_INDEX) answers[i] = 0;
+  }
+}
+
 void glShaderSource(GLuint shader, GLsizei /*count*/, const GLchar* const* texts,
                     const GLint* /*lengths*/) {
   std::string source = texts[0];

@@ -9,10 +9,12 @@
 // A thin layer over Mesa and PoCL, which makes them act like the device that ULNA_TEST_DEVICE
 // names. It ends the process if it is asked for what such a device can't do.
 //
-//   minimum      OpenGL ES 3.1 with the least that the standard allows, and glslang's checks
+//   minimum      OpenGL ES 3.1 with the least that the standard allows, and glslang's checks.
+//                Like NVIDIA's driver, it puts atomic counters in a uniform block.
 //   truncating   OpenGL ES that rounds every float towards zero
 //   mali         OpenCL with inexact division, Arm's imports and dot products, and float16
 //   adreno       OpenCL with inexact division, no `fma`, Khronos's dot products, and float16
+//   discrete     OpenCL on a GPU with many cores and memory of its own
 //   embedded     OpenCL's embedded profile, with no 64-bit integers
 
 namespace ulna::layer {
