@@ -34,7 +34,9 @@ for version in "$@"; do
   conda_environment "python$version" "python=$version" pip
   # Installed ahead, or pip would fetch those for the target's processor.
   PYTHON=$work/python$version/bin/python scripts/venv.sh "$work/builder$version" requirements/wheels.txt
-  settings=(-C "build-dir=$work/$processor" -C "cmake.toolchain-file=$PWD/cmake/manylinux.cmake")
+  # The pip of Python 3.10 has no short form of this flag.
+  settings=(--config-settings "build-dir=$work/$processor"
+            --config-settings "cmake.toolchain-file=$PWD/cmake/manylinux.cmake")
   rm -rf "$work"/{un,}checked "$work/$processor/CMakeCache.txt"
   # Python's and NumPy's headers describe the same types on both processors, so the host's serve.
   ULNA_WHEEL_PROCESSOR=$processor _PYTHON_HOST_PLATFORM=linux-$processor \

@@ -162,7 +162,9 @@ def test_the_aarch64_wheel_runs_and_its_command_needs_only_glibc_2_28(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("version", "tag"), [("3.11", "cp311-cp311"), ("3.12", "cp312-abi3")])
+@pytest.mark.parametrize(
+    ("version", "tag"), [("3.10", "cp310-cp310"), ("3.11", "cp311-cp311"), ("3.12", "cp312-abi3")]
+)
 def test_a_manylinux_wheel_installs_and_runs(version, tag, tmp_path):
     wheel = manylinux_wheel("x86_64", version, tag)
     run(ROOT / f"build/manylinux/python{version}/bin/python", "-m", "venv", tmp_path)
