@@ -8,6 +8,18 @@ install(TARGETS ulna EXPORT ulna
 install(DIRECTORY include/ulna DESTINATION include COMPONENT development)
 install(FILES LICENSE DESTINATION share/doc/ulna RENAME copyright COMPONENT development)
 
+# These libraries are linked in, and their licences ask to go with the binaries. Debian's notices
+# refer to the two common texts.
+set(notices share/doc/ulna/third-party)
+foreach(package libabsl-dev libcli11-dev libexif-dev libflatbuffers-dev libfmt-dev libminizip-dev
+                libprotozero-dev libstb-dev libxxhash-dev nlohmann-json3-dev opencl-clhpp-headers
+                robin-map-dev zlib1g-dev)
+  install(FILES /usr/share/doc/${package}/copyright DESTINATION ${notices} RENAME ${package}
+          COMPONENT runtime OPTIONAL)
+endforeach()
+install(FILES /usr/share/common-licenses/Apache-2.0 /usr/share/common-licenses/LGPL-2.1
+        DESTINATION ${notices} COMPONENT runtime OPTIONAL)
+
 write_basic_package_version_file(package/ulna-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(EXPORT ulna FILE ulna-config.cmake NAMESPACE ulna:: DESTINATION lib/cmake/ulna
         COMPONENT development)
@@ -29,4 +41,7 @@ endif()
 if(ULNA_BUILD_PYTHON)
   set_target_properties(ulna_python PROPERTIES INSTALL_RPATH $ORIGIN/lib)
   install(TARGETS ulna_python LIBRARY DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)
+  file(GLOB nanobind_notice ${nanobind_DIR}/../../nanobind-*.dist-info/licenses/LICENSE)
+  install(FILES ${nanobind_notice} DESTINATION ${notices} RENAME nanobind COMPONENT python
+          EXCLUDE_FROM_ALL)
 endif()

@@ -40,3 +40,23 @@ jobs:
         with:
           name: packages
           path: dist/ulna*
+
+  # The packages are cross-built, so this is where those for AArch64 meet a real processor.
+  install:
+    needs: packages
+    strategy:
+      fail-fast: false
+      matrix:
+        runner: [ubuntu-24.04, ubuntu-24.04-arm]
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 15
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/download-artifact@v4
+        with:
+          name: packages
+          path: dist
+      - run: sudo apt-get update -qq && sudo apt-get install -qq --yes ./dist/ulna_*_"$(dpkg --print-architecture)".deb
+      - run: ulna compare examples/demo/digits.onnx
+      - run: python3 -m venv venv && venv/bin/pip install dist/*-abi3-*_"$(uname -m)".whl
+      - run: venv/bin/python examples/python/look_inside.py examples/demo/digits.onnx

@@ -171,6 +171,8 @@ def test_a_manylinux_wheel_installs_and_runs(version, tag, tmp_path):
     run(tmp_path / "bin/pip", "install", wheel)
 
     check_command(tmp_path / "bin/ulna")
+    notices = {path.name for path in tmp_path.glob("lib/*/site-packages/ulna/share/doc/ulna/*/*")}
+    assert {"libexif-dev", "LGPL-2.1", "nanobind"} <= notices
     # Errors cross from one copy of the C++ library to another.
     script = "import ulna\ntry: ulna.load('absent.onnx')\nexcept ulna.Error as error: print(error)"
     assert "absent.onnx" in run(tmp_path / "bin/python", "-c", script)
@@ -191,6 +193,15 @@ def test_a_build_that_leaves_formats_out_is_smaller_and_says_so(prefix, tmp_path
     assert "-DULNA_BUILD_ONNX=ON" in refusal.stderr
 
 
+def test_a_build_without_its_libraries_stops_at_once_with_the_command_to_install_them(tmp_path):
+    nowhere = [f"-DCMAKE_FIND_ROOT_PATH={tmp_path}", "-DCMAKE_FIND_ROOT_PATH_MODE_INCLUDE=ONLY"]
+    command = ["cmake", ROOT, "-B", tmp_path, "-GNinja", *nowhere]
+    refusal = subprocess.run(command, capture_output=True, text=True)
+    assert refusal.returncode == 1
+    (line,) = [line for line in refusal.stderr.splitlines() if "sudo apt-get install" in line]
+    assert {"libfmt-dev", "zlib1g-dev"} <= set(line.split())
+
+
 def test_a_debs_dependencies_are_those_of_its_binaries(build_folder, prefix, tmp_path):
     run("cpack", "--config", build_folder / "CPackConfig.cmake", "-G", "DEB", "-B", tmp_path)
     (package,) = tmp_path.glob("ulna_*.deb")
@@ -199,4 +210,6 @@ def test_a_debs_dependencies_are_those_of_its_binaries(build_folder, prefix, tmp
     needs = run("dpkg-deb", "--field", package, "Depends").strip().split(", ")
     assert {f"libc6 (>= 2.{newest})", "libexif12"} <= set(needs)
     assert "libegl1" not in needs
-    assert "share/man/man1/ulna.1" in run("dpkg-deb", "--contents", package)
+    contents = run("dpkg-deb", "--contents", package)
+    assert "share/man/man1/ulna.1" in contents
+    assert "share/doc/ulna/third-party/libfmt-dev" in contents

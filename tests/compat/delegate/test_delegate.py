@@ -9,7 +9,7 @@ from ai_edge_litert.interpreter import Interpreter, load_delegate
 
 import ulna
 from helpers import relative_l2, seeded_inputs
-from test_tflite_files import floats, packed, single
+from test_tflite_files import blockwise_product, floats
 from test_tflite_models import FLOAT, INTEGER, MIXED, assert_same_bits, oracle_for, path_of
 from test_tflite_operators import documented, draw_case
 from tflite_writer import (
@@ -96,14 +96,9 @@ def test_each_operator_s_options_arrive(operator):
 
 
 def test_blockwise_weights_are_taken():
-    rng = np.random.default_rng(0)
-    stored, scales = rng.integers(-8, 8, (8, 64)), rng.uniform(0.1, 1, (8, 2)).astype(np.float16)
-    weights = packed(stored, 4, blocks=(constant(scales), 32))
-    table = options("FullyConnected")
-    model = write(single("FULLY_CONNECTED", weights, None, table=table, x=floats((1, 64))))
-    x = rng.uniform(-1, 1, (1, 64)).astype(np.float32)
+    model, x, expected = blockwise_product()
     ((y,),) = run_litert(model, [[x]], OPTIMIZED, [delegate(disable_tflite_runtime_fallback=1)])
-    assert relative_l2(y, x @ (stored * scales.astype(float).repeat(32, axis=1)).T) < 1e-5
+    assert relative_l2(y, expected) < 1e-5
 
 
 def test_it_keeps_no_copy_of_a_table(tmp_path):

@@ -95,15 +95,20 @@ def test_a_buffer_past_the_flatbuffer():
         ulna.load(content[:-1])
 
 
-def test_blockwise_int4_weights():
+def blockwise_product():
+    """A model, an input, and the right result."""
     rng = np.random.default_rng(0)
     stored, scales = rng.integers(-8, 8, (8, 64)), rng.uniform(0.1, 1, (8, 2)).astype(np.float16)
     weights = packed(stored, 4, blocks=(constant(scales), 32))
     table = options("FullyConnected")
     model = write(single("FULLY_CONNECTED", weights, None, table=table, x=floats((1, 64))))
     x = rng.uniform(-1, 1, (1, 64)).astype(np.float32)
-    actual = ulna.load(model)(x)
-    assert relative_l2(actual, x @ (stored * scales.astype(float).repeat(32, axis=1)).T) < 1e-5
+    return model, x, x @ (stored * scales.astype(float).repeat(32, axis=1)).T
+
+
+def test_blockwise_int4_weights():
+    model, x, expected = blockwise_product()
+    assert relative_l2(ulna.load(model)(x), expected) < 1e-5
     assert relative_l2(actual, run_litert(model, [[x]], OPTIMIZED)[0][0]) < 0.02
 
 
