@@ -108,7 +108,8 @@ def blockwise_product():
 
 def test_blockwise_int4_weights():
     model, x, expected = blockwise_product()
-    assert relative_l2(ulna.load(model)(x), expected) < 1e-5
+    actual = ulna.load(model)(x)
+    assert relative_l2(actual, expected) < 1e-5
     assert relative_l2(actual, run_litert(model, [[x]], OPTIMIZED)[0][0]) < 0.02
 
 
