@@ -198,12 +198,15 @@ void GlDevice::write(Place to, std::span<const std::byte> bytes) {
 void GlDevice::read(Place from, std::span<std::byte> bytes) {
   make_staging();
   thread_->call("handing back a tensor", [&] {
-    finish();
     glBindBuffer(GL_COPY_READ_BUFFER, from.buffer->name);
-    glBindBuffer(GL_COPY_WRITE_BUFFER, outbound_->name);
     for (size_t done = 0; done < bytes.size(); done += staging_bytes) {
       const size_t count = std::min(bytes.size() - done, staging_bytes);
+      glBindBuffer(GL_COPY_WRITE_BUFFER, outbound_->name);
       copy_bound(from.offset + done, 0, count);
+      // Without a receipt, a dropped copy would hand back an earlier result.
+      note_copy();
+      finish();
+      glBindBuffer(GL_COPY_WRITE_BUFFER, outbound_->name);
       std::memcpy(&bytes[done], map_start(GL_COPY_WRITE_BUFFER, count, GL_MAP_READ_BIT), count);
       unmap(GL_COPY_WRITE_BUFFER);
     }
