@@ -136,6 +136,11 @@ def declared(operator, *shapes, constants=(), options=None):
 WIDE = 2**25
 GROUPS = 2**18
 TOSA_CONSTANTS = {
+    "indices": lambda: declared(
+        "SPACE_TO_BATCH_ND",
+        (2**15, 8, 5, 17),
+        constants=[tflite.constant([3, 2]), tflite.constant([[0, 1], [0, 255]])],
+    ),
     "ones to sum with": lambda: declared(
         "MEAN", (1, 8, 8, WIDE // 64), constants=[tflite.constant([1, 2])]
     ),

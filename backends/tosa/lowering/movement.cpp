@@ -29,8 +29,8 @@ Operand from_start(const Site& site, int64_t extent) {
                                    Emitter::scalar(indices, 0));
     return e.binary(Code::add, indices, start);
   }
-  std::vector<int64_t> values =
-      Declaration{.type = indices.type, .shape = indices.shape, .data = indices.data}.integers();
+  const Declaration list{.type = indices.type, .shape = indices.shape, .data = indices.data};
+  std::vector<int64_t> values = list.integers(e.context());
   for (int64_t& index : values) {
     check_supported(index >= -extent && index < extent, "can't gather index {} of {}", index,
                     extent);

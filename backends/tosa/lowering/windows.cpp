@@ -103,7 +103,7 @@ Operand apply_stated_rescales(const Site& site, const Operand& sums) {
   const auto column = [&](int index, Type type) {
     const Operand entries = site.e.slice(rows, 1, index, 1);
     const Declaration list{.type = entries.type, .shape = {rows.shape[0]}, .data = entries.data};
-    return Emitter::integers(type, list.shape, list.integers());
+    return Emitter::integers(type, list.shape, list.integers(site.e.context()));
   };
   const bool twice = site.node.input(3).constant().values<int32_t>()[2] == 2;
   return add_rescale(site.e, sums, column(0, Type::int32), column(1, Type::int8), 0,

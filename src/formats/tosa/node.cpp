@@ -35,7 +35,7 @@ std::vector<int64_t> TosaNode::integers(int index, int64_t length) const {
   const Declaration& list = operand(index);
   check_model(list.shape == Shape{length}, "input {} has shape {}, and should have [{}]", index,
               list.shape, length);
-  return list.integers();
+  return list.integers(Context());
 }
 
 int32_t TosaNode::zero_point(int index) const {

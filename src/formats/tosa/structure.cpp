@@ -11,9 +11,9 @@ TensorInfo Declaration::info() const {
   return {storage_of(type), shape};
 }
 
-std::vector<int64_t> Declaration::integers() const {
-  std::vector<int64_t> values(shape.elements());
-  load_elements(storage_of(type), data.get(Context()).bytes.data(), values);
+std::vector<int64_t> Declaration::integers(const Context& context) const {
+  std::vector values = context.workspace<int64_t>(shape.elements());
+  load_elements(storage_of(type), data.get(context).bytes.data(), values);
   return values;
 }
 

@@ -150,7 +150,7 @@ struct Declaration {
 
   TensorInfo info() const;
   /// The elements of a constant.
-  std::vector<int64_t> integers() const;
+  std::vector<int64_t> integers(const Context& context) const;
 };
 
 /// Operands are indices into `Block::tensors`.
