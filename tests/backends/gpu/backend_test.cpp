@@ -181,11 +181,11 @@ TEST(Gpu, KernelsThatLoseInTuningAreBuiltOnceAndThenFreed) {
   Options tuned;
   tuned.backend_options["noting"]["tune"] = "on";
   launches_of(graph, tuned);
-  // Both products try seven tiles. All tie, so the first wins, which the untuned plan has built.
-  EXPECT_EQ(NotedKernel::built, 6);
-  EXPECT_EQ(NotedKernel::freed, 6);
+  // Both products try ten tiles. All tie, so the first wins, which the untuned plan has built.
+  EXPECT_EQ(NotedKernel::built, 9);
+  EXPECT_EQ(NotedKernel::freed, 9);
   launches_of(graph);
-  EXPECT_EQ(NotedKernel::built, 6);
+  EXPECT_EQ(NotedKernel::built, 9);
 }
 
 TEST(Gpu, WhatNoKernelHasIsDeclinedByName) {
