@@ -156,8 +156,8 @@ numpy.testing.assert_array_equal(*(session(x) for session in sessions))
 def test_a_model_is_split_over_both_devices_and_the_cpu(models):
     oracle = oracle_for(models, "ssd_mobilenet_v1_coco_uint8")
     oracle.check(oracle.run(backends="gles,opencl,cpu"))
-    # No loop of llvmpipe's is this long, and neither device sorts.
-    model = parse("""split (float[70000, 2] x) => (float[1, 1] y, int64[1, 1] place)
+    # No loop of llvmpipe's is this long, even in a team, and neither device sorts.
+    model = parse("""split (float[2200000, 2] x) => (float[1, 1] y, int64[1, 1] place)
     <int64[1] one = {1}, int64[1] first = {0}> {
         squashed = Tanh(x)
         means = ReduceMean(squashed, first)
@@ -165,9 +165,10 @@ def test_a_model_is_split_over_both_devices_and_the_cpu(models):
     }""").SerializeToString()
     session = ulna.load(model, backends="gles,opencl,cpu")
     assert {step.backend for step in working_steps(session)} == {"gles", "opencl", "cpu"}
-    x = np.random.default_rng(0).random((70000, 2), np.float32)
-    for compared in zip(session(x), load_peer(model).run(None, {"x": x}), strict=True):
-        np.testing.assert_allclose(*compared, rtol=1e-4)
+    x = np.random.default_rng(0).random((2_200_000, 2), np.float32)
+    means = np.tanh(x).mean(axis=0, dtype=np.float64)
+    y, place = session(x)
+    assert (y.item(), place.item()) == (pytest.approx(means.max(), rel=1e-5), means.argmax())
 
 
 @pytest.mark.slow
