@@ -157,8 +157,10 @@ TEST(Numerics, LongLoopsAreFinishedOrDeclined) {
       }};
   for (const Make make : kinds) {
     Graph graph;
-    for (int64_t length = 300'000;
-         length == 300'000 || !uses_device(plan_on_device(graph).report()); length -= length / 20) {
+    // The first two are shared by teams, which go 32 times as far.
+    const int64_t longest = make == kinds[0] || make == kinds[1] ? 2'200'000 : 300'000;
+    for (int64_t length = longest;
+         length == longest || !uses_device(plan_on_device(graph).report()); length -= length / 20) {
       Network net;
       const ValueId y = make(net, length);
       graph = std::move(net).finish({y});
