@@ -9,9 +9,9 @@ from pathlib import Path
 
 import suite
 from text_table import markdown_table
+from tosa import COMMAND
 
 HEADER = ["Model", "Back end", "Cold start s", "Cached start s", "Run ms", "Tuned ms"]
-COMMAND = Path(__file__).absolute().parents[1] / "build/test/bin/ulna"
 NO_DRIVER_CACHES = {
     "POCL_KERNEL_CACHE": "0",
     "CUDA_CACHE_DISABLE": "1",

@@ -52,11 +52,8 @@ void copy_between(GlDevice& device, GLenum target, const GlBuffer& buffer, Place
     if (bytes == 0) return;
     const bool reads = target == GL_COPY_READ_BUFFER;
     glBindBuffer(reads ? GL_COPY_WRITE_BUFFER : GL_COPY_READ_BUFFER, own.buffer->name);
-    glCopyBufferSubData(GL_COPY_READ_BUFFER, GL_COPY_WRITE_BUFFER,
-                        static_cast<GLintptr>(reads ? buffer.offset : own.offset),
-                        static_cast<GLintptr>(reads ? own.offset : buffer.offset),
-                        static_cast<GLsizeiptr>(bytes));
-    device.note_copy();
+    device.copy_bound(reads ? buffer.offset : own.offset, reads ? own.offset : buffer.offset,
+                      bytes);
     // What comes in is read by later commands of ours, but what goes out is read by another
     // context.
     if (!reads) device.finish();

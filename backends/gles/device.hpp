@@ -99,8 +99,8 @@ class GlDevice final : public gpu::Device {
   void unmap(GLenum target) const;
   /// Later commands see what it writes.
   void dispatch(const Dispatch& dispatch);
-  /// Notes a command that is no dispatch.
-  void note_copy() { is_finished_ = false; }
+  /// From the buffer that is bound for reading to the one that is bound for writing.
+  void copy_bound(size_t from, size_t to, size_t bytes);
   /// Waits for any commands, and makes sure that they were carried out. Says whether one has set
   /// the fault.
   bool finish();

@@ -17,12 +17,6 @@ std::byte* map_start(GLenum target, size_t bytes, GLbitfield access) {
               "the device can't map a tensor; try smaller inputs, or the cpu back end");
 }
 
-/// From the buffer that is bound for reading to the one that is bound for writing.
-void copy_bound(size_t from, size_t to, size_t bytes) {
-  glCopyBufferSubData(GL_COPY_READ_BUFFER, GL_COPY_WRITE_BUFFER, static_cast<GLintptr>(from),
-                      static_cast<GLintptr>(to), static_cast<GLsizeiptr>(bytes));
-}
-
 /// Part of a buffer: one that it is bound to, or that of its parent.
 class Handle final : public TensorHandle, private Transfers {
  public:
@@ -190,7 +184,6 @@ void GlDevice::write(Place to, std::span<const std::byte> bytes) {
           &bytes[done], count);
       unmap(GL_COPY_READ_BUFFER);
       copy_bound(0, to.offset + done, count);
-      note_copy();
     }
   });
 }
@@ -204,7 +197,6 @@ void GlDevice::read(Place from, std::span<std::byte> bytes) {
       glBindBuffer(GL_COPY_WRITE_BUFFER, outbound_->name);
       copy_bound(from.offset + done, 0, count);
       // Without a receipt, a dropped copy would hand back an earlier result.
-      note_copy();
       finish();
       glBindBuffer(GL_COPY_WRITE_BUFFER, outbound_->name);
       std::memcpy(&bytes[done], map_start(GL_COPY_WRITE_BUFFER, count, GL_MAP_READ_BIT), count);

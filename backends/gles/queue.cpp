@@ -111,6 +111,12 @@ void GlDevice::dispatch(const Dispatch& dispatch) {
                   GL_BUFFER_UPDATE_BARRIER_BIT);
 }
 
+void GlDevice::copy_bound(size_t from, size_t to, size_t bytes) {
+  glCopyBufferSubData(GL_COPY_READ_BUFFER, GL_COPY_WRITE_BUFFER, static_cast<GLintptr>(from),
+                      static_cast<GLintptr>(to), static_cast<GLsizeiptr>(bytes));
+  is_finished_ = false;
+}
+
 bool GlDevice::finish() {
   if (is_finished_) return false;
   dispatch({static_cast<const Program*>(empty_.get()), {1, 1, 1}, {fault()}});

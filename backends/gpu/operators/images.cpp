@@ -31,22 +31,14 @@ void add_samples(const Sampling& sampling, int extent, bool blends, std::vector<
 /// line of a reduction.
 std::optional<Reduction> as_reduction(const NodeView& node) {
   const op::Pool& op = *node.as<op::Pool>();
-  const TensorInfo& input = node.input_info();
-  const TensorInfo& output = node.output_info();
   for (int axis = 0; axis < 2; ++axis) {
     const Slide s = slide_of(node, op.window, axis);
     if (s.size != s.input || s.output != 1 || s.padding != 0 || s.dilation != 1) return {};
   }
   if (op.kind != PoolKind::average || !op.bounds.unbounded()) return {};
-  const int64_t taps = op.window.size.elements();
-  return Reduction{
-      .lines = {to_int(output.shape.elements()), to_int(taps), to_int(output.shape[3])},
-      .fold = by_sum,
-      .input_type = element_of(input.type),
-      .output_type = element_of(output.type),
-      .input_zero = static_cast<float>(input.quantization.zero_point()),
-      .multiplier = mean_multiplier(input.quantization, output.quantization, taps),
-      .output_zero = static_cast<float>(output.quantization.zero_point())};
+  const Shape& shape = node.output_info().shape;
+  const int taps = to_int(op.window.size.elements());
+  return sum_of(node, {to_int(shape.elements()), taps, to_int(shape[3])}, taps);
 }
 
 }  // namespace

@@ -57,19 +57,14 @@ Fold fold_of(const NodeView& node) {
 
 Reduction reduction_of(const NodeView& node) {
   const op::Reduce& op = *node.as<op::Reduce>();
-  const TensorInfo& input = node.input_info();
-  const TensorInfo& output = node.output_info();
-  Reduction reduction{.lines = lines_of(input.shape, op.axes),
-                      .fold = fold_of(node),
-                      .input_type = element_of(input.type),
-                      .output_type = element_of(output.type),
-                      .multiplier = 1};
-  if (reduction.fold != by_sum) return reduction;
-  reduction.input_zero = static_cast<float>(input.quantization.zero_point());
-  reduction.output_zero = static_cast<float>(output.quantization.zero_point());
-  reduction.multiplier = mean_multiplier(input.quantization, output.quantization,
-                                         op.kind == ReduceKind::mean ? reduction.lines.length : 1);
-  return reduction;
+  const Lines lines = lines_of(node.input_info().shape, op.axes);
+  const Fold fold = fold_of(node);
+  if (fold == by_sum) return sum_of(node, lines, op.kind == ReduceKind::mean ? lines.length : 1);
+  return {.lines = lines,
+          .fold = fold,
+          .input_type = element_of(node.input_info().type),
+          .output_type = element_of(node.output_info().type),
+          .multiplier = 1};
 }
 
 Recipe make_byte_softmax(const NodeView& node, const Lines& lines, const Target& target) {
@@ -101,6 +96,18 @@ bool follows_line(const NodeView& node, size_t index) {
 }
 
 }  // namespace
+
+Reduction sum_of(const NodeView& node, const Lines& lines, int divisor) {
+  const TensorInfo& input = node.input_info();
+  const TensorInfo& output = node.output_info();
+  return {.lines = lines,
+          .fold = by_sum,
+          .input_type = element_of(input.type),
+          .output_type = element_of(output.type),
+          .input_zero = static_cast<float>(input.quantization.zero_point()),
+          .multiplier = mean_multiplier(input.quantization, output.quantization, divisor),
+          .output_zero = static_cast<float>(output.quantization.zero_point())};
+}
 
 void check_reduce(const NodeView& node) {
   const TensorInfo& input = node.input_info();

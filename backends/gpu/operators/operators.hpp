@@ -22,6 +22,8 @@ Recipe make_resize(const NodeView& node, const Target& target);
 
 void check_reduce(const NodeView& node);
 Recipe make_reduce(const NodeView& node, const Target& target);
+/// Sums each line of a node's input, and divides that by `divisor`.
+Reduction sum_of(const NodeView& node, const Lines& lines, int divisor);
 int64_t reduce_iterations(const Lines& lines, const DeviceTraits& device);
 /// From the first input to the output.
 Launch reduce_launch(const Reduction& reduction, const Target& target);
